@@ -1,0 +1,31 @@
+"""Gradient descent that sets its own step size and proves how close it got."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from talweg.errors import ConvergenceWarning, InputError
+
+if TYPE_CHECKING:
+    from talweg import losses, optim
+    from talweg.estimators import LinearClassifier, LinearRegressor
+
+__version__ = "0.1.0"
+__all__ = ["ConvergenceWarning", "InputError", "LinearClassifier", "LinearRegressor", "losses", "optim"]
+
+# Names load on first use, so that the command line pays for neither Numba nor scikit-learn until it must.
+_HOMES = {
+    "LinearClassifier": "talweg.estimators",
+    "LinearRegressor": "talweg.estimators",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in __all__:
+        return import_module(f"talweg.{name}")
+    raise AttributeError(f"module 'talweg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,118 @@
+"""The few things that kernels need and Numba does not offer. Each works only inside a kernel."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """The address of a contiguous array's element, counted flat."""
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+@intrinsic
+def select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no` as a float, without a branch."""
+    signature = types.float64(types.boolean, types.float64, types.float64)
+    return signature, lambda context, builder, _, values: builder.select(*values)
+
+
+@intrinsic
+def float_to_bits(typing: Any, x: Any) -> Any:
+    return types.int64(types.float64), lambda context, builder, _, x: builder.bitcast(x[0], ir.IntType(64))
+
+
+@intrinsic
+def bits_to_float(typing: Any, bits: Any) -> Any:
+    return types.float64(types.int64), lambda context, builder, _, x: builder.bitcast(x[0], ir.DoubleType())
+
+
+@intrinsic
+def truncate(typing: Any, x: Any) -> Any:
+    """A small whole float as an integer, read from the low bits of x + 1.5·2⁵². Defined for NaN too."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        shifted = builder.fadd(values[0], ir.Constant(ir.DoubleType(), 1.5 * 2**52))
+        return builder.trunc(builder.bitcast(shifted, ir.IntType(64)), ir.IntType(32))
+
+    return types.int32(types.float64), build
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line of an element, counted flat. An index past the end is harmless."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_element(context, builder, array, *values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, cgutils.int32_t(0), cgutils.int32_t(3), cgutils.int32_t(1)])
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
+def pointer(typing: Any, array: Any, index: Any) -> Any:
+    """A pointer to an element, counted flat. Indexing it has no test for negative indices to slow a loop."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _element(context, builder, array, *values)
+
+    return types.CPointer(array.dtype)(array, types.intp), build
+
+
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at `address` with a tuple of arguments. It returns nothing."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        unpacked = cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in unpacked])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), unpacked)
+
+    return types.void(types.intp, arguments), build
+
+
+@intrinsic
+def load_each(typing: Any, arrays: Any, index: Any) -> Any:
+    """`tuple(array[index] for array in arrays)`, counted flat."""
+    result = types.Tuple([array.dtype for array in arrays])
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True)
+        loaded = [builder.load(_element(context, builder, *pair, values[1])) for pair in pairs]
+        return context.make_tuple(builder, result, loaded)
+
+    return result(arrays, types.intp), build
+
+
+@intrinsic
+def store_each(typing: Any, arrays: Any, index: Any, items: Any) -> Any:
+    """`array[index] = item` for each array and item, counted flat."""
+    if len(arrays) != len(items):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pairs = zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True)
+        for pair, item in zip(pairs, cgutils.unpack_tuple(builder, values[2]), strict=True):
+            builder.store(item, _element(context, builder, *pair, values[1]))
+
+    return types.void(arrays, types.intp, types.Tuple([array.dtype for array in arrays])), build
+
+
+def twin_reader(twin: Any) -> Any:
+    """An intrinsic that builds this named tuple of floats from a pointer to its fields."""
+    result = types.BaseTuple.from_types([types.float64] * len(twin._fields), twin)
+
+    @intrinsic
+    def read(typing: Any, address: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            cells = [builder.gep(values[0], [cgutils.intp_t(k)]) for k in range(len(result))]
+            return context.make_tuple(builder, result, [builder.load(cell) for cell in cells])
+
+        return result(address), build
+
+    return read

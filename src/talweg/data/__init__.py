@@ -1,0 +1,1 @@
+"""Data as a sequence of row blocks, and the compiled kernels that read them."""

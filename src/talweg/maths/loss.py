@@ -1,0 +1,95 @@
+"""What a loss is: a convex function of one row's score, and what solvers and the certificate ask of it."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from talweg.compiler.component import Component
+from talweg.maths.elementary import Value, clip, maximum, minimum
+
+
+class Loss(Component):
+    """A convex loss of a target `y` and a score `z`.
+
+    A subclass gives `value`, `slope` and `curvature`, written with operators and `talweg.losses`' elementary
+    functions so that they compile. With `conjugate` and `domain` as well, its fits are certified.
+    """
+
+    name: ClassVar[str] = "custom"
+    #: No value is below this.
+    floor: ClassVar[float] = -math.inf
+    #: Whether the slope is continuous.
+    smooth: ClassVar[bool] = True
+    #: "identity", "log" or "logit": how a score stands to the prediction.
+    link: ClassVar[str] = "identity"
+    #: No curvature is above this.
+    most_curvature: ClassVar[float] = math.inf
+
+    @property
+    def outputs(self) -> int:
+        """Scores per row."""
+        return 1
+
+    def value(self, y: Value, z: Value) -> Value:
+        raise NotImplementedError
+
+    def slope(self, y: Value, z: Value) -> Value:
+        """The derivative in z, or at a kink any subgradient."""
+        raise NotImplementedError
+
+    def curvature(self, y: Value, z: Value) -> Value:
+        """The second derivative in z."""
+        raise NotImplementedError
+
+    def conjugate(self, y: Value, theta: Value) -> Value:
+        """The largest value of θz − value(y, z) over all z, for θ within `domain`."""
+        return np.full_like(theta, math.inf)
+
+    def domain(self, y: Value) -> tuple[Value, Value]:
+        """The lowest and highest θ at which the conjugate is finite. Zero lies between them."""
+        return -math.inf, math.inf
+
+    def feasible(self, y: Value, theta: Value) -> Value:
+        """θ moved into the conjugate's domain, and unchanged where it is already inside."""
+        return clip(theta, *self.domain(y))
+
+    def dual_step(self, y: Value, z: Value, theta: Value, q: Value) -> Value:
+        """The t that maximises tz − conjugate(y, t) − q(t − θ)²/2, for one row inside a kernel.
+
+        That t is the slope at the root u of u − z + q(slope(u) − θ), which Newton's method finds.
+        """
+        u = z
+        low, high = -math.inf, math.inf
+        for _ in range(100):
+            slope, curvature = self.slope(y, u), self.curvature(y, u)
+            excess = u - z + q * (slope - theta)
+            step = -excess / (1.0 + q * curvature)
+            if abs(step) <= 1e-3 * abs(u - z) or u + step == u:
+                break
+            if excess > 0:  # the left side rises with slope one or more, which brackets the root
+                low, high = maximum(low, u - excess), u
+            else:
+                low, high = u, minimum(high, u - excess)
+            u = u + step if low <= u + step <= high and abs(step) < 0.9 * (high - low) else (low + high) / 2
+        return slope
+
+    def mean(self, z: Value) -> Value:
+        """The prediction at a score."""
+        if self.link == "logit":
+            return np.exp(-np.logaddexp(0, -z))
+        return np.exp(z) if self.link == "log" else z
+
+    def constant(self, mean: float) -> float:
+        """A good constant score for targets with this mean."""
+        if self.link == "logit":
+            return math.log(mean / (1 - mean))
+        return math.log(mean) if self.link == "log" else mean
+
+    def refuses(self, y: np.ndarray) -> tuple[np.ndarray, str] | None:
+        """Which targets this loss cannot take, and what it needs instead."""
+        return None
+
+    def smoothed(self, width: float) -> "Loss":
+        """A smooth stand-in that differs from this loss by at most `width`."""
+        return self

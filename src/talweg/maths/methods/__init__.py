@@ -1,0 +1,1 @@
+"""The optimisation methods by name."""

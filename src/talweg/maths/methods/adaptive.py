@@ -1,0 +1,74 @@
+"""Rules that give each coordinate its own rate."""
+
+import math
+
+import numpy as np
+
+from talweg.maths.elementary import Value, maximum, sqrt, where
+from talweg.maths.methods.rule import Geometry, Rate, Rule, State, check_fraction
+
+
+class AdaGrad(Rule):
+    """G ← G + g²; w ← w − ηg/(√G + ε).
+
+    η is `rate` and ε is `epsilon`.
+
+    >>> float(AdaGrad(epsilon=0).step(1.0, 2.0, (0.0,), 0.5, 1)[0])
+    0.5
+
+    Duchi, Hazan and Singer (2011), Adaptive subgradient methods.
+    """
+
+    name = "adagrad"
+    slots = 1
+    epsilon: float = 1e-10
+
+    def step(self, w: Value, g: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
+        state = (state[0] + g * g,)
+        return w - self.stride(state, rate, k) * g, state
+
+    def stride(self, state: State, rate: float, k: float) -> Value:
+        size = sqrt(state[0]) + self.epsilon
+        return rate / where(size > 0, size, 1.0)
+
+    def automatic_rate(self, geometry: Geometry) -> Rate:
+        return geometry.distance / math.sqrt(2 * geometry.dimension)
+
+
+class Adam(Rule):
+    """m ← β₁m + (1 − β₁)g; v ← β₂v + (1 − β₂)g²; w ← w − ηm̂/(√v̂ + ε).
+
+    η is `rate`; m̂ = m/(1 − β₁ᵏ) and v̂ = v/(1 − β₂ᵏ) undo the pull of the zero start. `amsgrad` divides by
+    the largest v so far, and `decay` first shrinks w by the factor 1 − η × decay, as AdamW does.
+
+    >>> float(Adam(epsilon=0).step(1.0, 2.0, (0.0, 0.0, 0.0), 0.5, 1)[0])
+    0.5
+
+    Kingma and Ba (2015), Adam: a method for stochastic optimization.
+    """
+
+    name = "adam"
+    slots = 3
+    beta1: float = 0.9
+    beta2: float = 0.999
+    epsilon: float = 1e-8
+    amsgrad: bool = False
+    decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_fraction(self, "beta1", "beta2")
+
+    def step(self, w: Value, g: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
+        mean = self.beta1 * state[0] + (1 - self.beta1) * g
+        square = self.beta2 * state[1] + (1 - self.beta2) * g * g
+        state = (mean, square, maximum(square, state[2]) if self.amsgrad else square)
+        return (1 - rate * self.decay) * w - self.stride(state, rate, k) * (1 / (1 - self.beta1**k)) * mean, state
+
+    def stride(self, state: State, rate: float, k: float) -> Value:
+        size = sqrt(state[2] * (1 / (1 - self.beta2**k))) + self.epsilon
+        return rate / where(size > 0, size, 1.0)
+
+    def automatic_rate(self, geometry: Geometry) -> Rate:
+        first = geometry.distance / math.sqrt(geometry.dimension * max(geometry.epoch, 100))
+        return lambda k: first / np.sqrt(1 + (k - 1) / geometry.epoch)
