@@ -39,8 +39,7 @@ def source_digest() -> str:
 
 
 def directory() -> Path:
-    root = os.environ.get("TALWEG_CACHE_DIR") or platformdirs.user_cache_dir("talweg")
-    return Path(root) / source_digest()
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "talweg" / source_digest()
 
 
 def is_ours(kind: type) -> bool:

@@ -2,6 +2,8 @@
 
 from collections import namedtuple
 from dataclasses import dataclass, fields
+from functools import cache
+from inspect import Parameter, Signature, isfunction
 from numbers import Real
 from typing import Any, ClassVar, dataclass_transform
 
@@ -9,8 +11,6 @@ from numba import types
 from numba.extending import overload_method
 
 from talweg.compiler.jit import IN_ORDER, INLINED
-
-_exposed: set[str] = set()
 
 
 @dataclass_transform(frozen_default=True)
@@ -30,17 +30,21 @@ class Component:
         cls.Twin.__qualname__ = f"{cls.__qualname__}.Twin"
         cls.Twin.original = cls
         for name, member in vars(cls).items():
-            if callable(member) and name[0].islower() and name not in _exposed:
-                _expose(name)
+            if isfunction(member) and not name.startswith("__"):
+                _expose(name, member.__code__.co_argcount)
 
     def twin(self) -> Any:
         settings = (getattr(self, field.name) for field in fields(self))
         return self.Twin(*(float(each) if isinstance(each, Real) else 0.0 for each in settings))
 
 
-def _expose(name: str) -> None:
-    _exposed.add(name)
+@cache
+def _expose(name: str, count: int) -> None:
+    """Let kernels call any twin's method that has this name and this many parameters."""
 
-    @overload_method(types.BaseNamedTuple, name, strict=False, jit_options=IN_ORDER | INLINED)
-    def method(self: Any, *arguments: Any) -> Any:
+    def find(self: Any, *arguments: Any) -> Any:
         return getattr(getattr(self.instance_class, "original", None), name, None)
+
+    parameters = [Parameter(f"a{k}", Parameter.POSITIONAL_OR_KEYWORD) for k in range(count)]
+    find.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=IN_ORDER | INLINED)(find)
