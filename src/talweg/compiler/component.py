@@ -26,7 +26,8 @@ class Component:
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
-        cls.Twin = namedtuple(cls.__name__, [field.name for field in fields(cls)], module=cls.__module__)  # type: ignore[misc]
+        names = [field.name for field in fields(cls)] + ["padding"]  # Numba drops an empty tuple as `self`
+        cls.Twin = namedtuple(cls.__name__, names, module=cls.__module__)  # type: ignore[misc]
         cls.Twin.__qualname__ = f"{cls.__qualname__}.Twin"
         cls.Twin.original = cls
         for name, member in vars(cls).items():
@@ -35,7 +36,7 @@ class Component:
 
     def twin(self) -> Any:
         settings = (getattr(self, field.name) for field in fields(self))
-        return self.Twin(*(float(each) if isinstance(each, Real) else 0.0 for each in settings))
+        return self.Twin(*(float(each) if isinstance(each, Real) else 0.0 for each in settings), 0.0)
 
 
 @cache

@@ -65,6 +65,12 @@ def pointer(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def advanced(typing: Any, address: Any, count: Any) -> Any:
+    """A pointer moved on by `count` elements."""
+    return address(address, types.intp), lambda context, builder, _, values: builder.gep(values[0], values[1:])
+
+
+@intrinsic
 def call(typing: Any, address: Any, arguments: Any) -> Any:
     """Call the C function at `address` with a tuple of arguments. It returns nothing."""
 

@@ -40,9 +40,7 @@ class Settings:
         if method_named(self.optimizer) is None and self.batch_size is not None:
             raise InputError('batch_size needs a named optimizer such as "sgd": "auto" chooses its own')
 
-    def _check(
-        self, name: str, kind: Any, low: float, high: float, need: str, optional: bool = False
-    ) -> None:
+    def _check(self, name: str, kind: Any, low: float, high: float, need: str, optional: bool = False) -> None:
         value = getattr(self, name)
         if value is None and optional:
             return

@@ -63,9 +63,7 @@ class Adam(Rule):
         mean = self.beta1 * state[0] + (1 - self.beta1) * g
         square = self.beta2 * state[1] + (1 - self.beta2) * g * g
         state = (mean, square, maximum(square, state[2]) if self.amsgrad else square)
-        return (1 - rate * self.decay) * w - self.stride(state, rate, k) * (
-            1 / (1 - self.beta1**k)
-        ) * mean, state
+        return (1 - rate * self.decay) * w - self.stride(state, rate, k) * (1 / (1 - self.beta1**k)) * mean, state
 
     def stride(self, state: State, rate: float, k: float) -> Value:
         size = sqrt(state[2] * (1 / (1 - self.beta2**k))) + self.epsilon

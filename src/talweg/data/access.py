@@ -1,0 +1,98 @@
+"""One row of either layout, as kernels see it. A loop written with these serves dense and sparse alike."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from talweg.compiler.intrinsics import pointer, prefetch
+from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
+
+CACHE_LINE = 64
+#: Past this many bytes of a row the processor's own prefetcher has taken over.
+PREFETCH_BYTES = 1024
+
+
+def row(X: Any, i: int) -> tuple[Any, Any, int]:
+    """Pointers to row i's values and to their columns, and how many there are."""
+    raise NotImplementedError("only inside a kernel")
+
+
+def column(columns: Any, p: int) -> int:
+    """The column of a row's p-th value."""
+    raise NotImplementedError("only inside a kernel")
+
+
+def prefetch_row(X: Any, i: int) -> None:
+    raise NotImplementedError("only inside a kernel")
+
+
+def prefetch_extent(X: Any, i: int) -> None:
+    """Ask for what `prefetch_row` will need to find row i."""
+    raise NotImplementedError("only inside a kernel")
+
+
+def is_dense(X: Any) -> bool:
+    return isinstance(X, types.Array)
+
+
+@compiled_as(row)
+def _row(X: Any, i: Any) -> Any:
+    if is_dense(X):
+        return lambda X, i: (pointer(X, i * X.shape[1]), None, X.shape[1])
+
+    def sparse(X: Any, i: int) -> tuple[Any, Any, int]:
+        extent = pointer(X.indptr, i)
+        return pointer(X.data, extent[0]), pointer(X.indices, extent[0]), extent[1] - extent[0]
+
+    return sparse
+
+
+@compiled_as(column)
+def _column(columns: Any, p: Any) -> Any:
+    return (lambda columns, p: p) if columns == types.none else (lambda columns, p: np.intp(columns[p]))
+
+
+@loop
+def _prefetch_span(array: Any, start: int, count: int) -> None:
+    step = CACHE_LINE // array.itemsize
+    p, stop = start, start + min(count, PREFETCH_BYTES // array.itemsize) + step - 1
+    while p < stop:
+        prefetch(array, p)
+        p += step
+
+
+@compiled_as(prefetch_row, ANY_ORDER)
+def _prefetch_row(X: Any, i: Any) -> Any:
+    if is_dense(X):
+        return lambda X, i: _prefetch_span(X, i * X.shape[1], X.shape[1])
+
+    def sparse(X: Any, i: int) -> None:
+        extent = pointer(X.indptr, i)
+        _prefetch_span(X.data, extent[0], extent[1] - extent[0])
+        _prefetch_span(X.indices, extent[0], extent[1] - extent[0])
+
+    return sparse
+
+
+@compiled_as(prefetch_extent)
+def _prefetch_extent(X: Any, i: Any) -> Any:
+    return (lambda X, i: None) if is_dense(X) else (lambda X, i: prefetch(X.indptr, i))
+
+
+@loop
+def dot(X: Any, i: int, w: Any) -> float:
+    """Row i times the coefficients at the pointer `w`."""
+    values, columns, count = row(X, i)
+    total = 0.0
+    for p in range(count):
+        total += values[p] * w[column(columns, p)]
+    return total
+
+
+@loop
+def add_row(X: Any, i: int, factor: float, w: Any) -> None:
+    """Add a multiple of row i to the coefficients at the pointer `w`."""
+    values, columns, count = row(X, i)
+    for p in range(count):
+        w[column(columns, p)] += factor * values[p]

@@ -1,0 +1,206 @@
+"""scikit-learn estimators."""
+
+import sys
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from talweg.errors import InputError
+from talweg.maths.loss import Loss
+from talweg.maths.methods.rule import Method
+from talweg.maths.named_losses import classification_loss, regression_loss
+from talweg.solvers import linear
+from talweg.solvers.checks import check_offset, check_weight
+from talweg.solvers.result import Progress
+from talweg.solvers.settings import Settings
+
+
+class _Linear(BaseEstimator):
+    coef_: np.ndarray
+    intercept_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _features(self, X: Any, reset: bool) -> Any:
+        # Values are checked by the first pass that reads them, which also names the row and column.
+        options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
+        return validate_data(self, X, reset=reset, **options)
+
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        X, y = self._features(X, reset=True), column_or_1d(y, warn=True)
+        check_consistent_length(X, y)
+        return X, y
+
+    def _solve(self, X: Any, y: np.ndarray, loss: Loss, classes: int, weight: Any, offset: Any) -> Settings:
+        asked = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            asked["random_state"] = int(check_random_state(self.random_state).randint(2**31 - 1))
+        settings, start = Settings(**asked), None
+        if self.warm_start and hasattr(self, "coef_"):
+            start = np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)])
+            if start.shape != (classes if classes > 2 else 1, X.shape[1] + 1):
+                raise InputError("warm_start needs the same columns and number of classes as the last fit")
+        observer = _print_progress if self.verbose else None
+        coef, intercept, self.result_ = linear.fit_linear(
+            X,
+            y,
+            loss,
+            settings,
+            classes=classes,
+            weight=weight,
+            offset=offset,
+            start=start,
+            observer=observer,
+        )
+        self.coef_, self.intercept_ = (coef, intercept) if classes else (coef[0], float(intercept[0]))
+        self.n_iter_ = max(entry.epoch for entry in self.result_.trace)
+        self._fitted_loss = loss
+        return settings
+
+    def _scores(self, X: Any, offset: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        X = self._features(X, reset=False)
+        scores = linear.linear_scores(X, np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
+        return scores if offset is None else scores + check_offset(offset, *scores.shape)
+
+    def _conclude(self, settings: Settings) -> Self:
+        if self.result_.status == "interrupted":  # the work so far stays on the estimator
+            raise KeyboardInterrupt
+        linear.warn_unless_converged(self.result_, settings, stacklevel=4)
+        return self
+
+
+def _print_progress(now: Progress) -> None:
+    line = f"epoch {now.epoch}: objective {now.objective:.10g}, gap {now.gap:.1e}, {now.passes:.1f} passes"
+    print(line, file=sys.stderr)
+
+
+class LinearClassifier(ClassifierMixin, _Linear):
+    """A linear classifier, fitted to a certified optimum with no scaling and no rate.
+
+    `loss` is "logistic", "hinge" or "squared_hinge". After `fit`, `result_.gap` is a proved bound on how far
+    the objective is above its minimum. docs/estimators.md describes every option.
+
+    >>> model = LinearClassifier().fit([[0.0], [1.0], [2.0], [3.0]], ["no", "yes", "no", "yes"])
+    >>> model.predict([[4.0]]).tolist(), model.result_.converged
+    (['yes'], True)
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "logistic",
+        *,
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        optimizer: str | Method = "auto",
+        tol: float | None = None,
+        max_epochs: int | None = None,
+        batch_size: int | None = None,
+        shuffle: bool = True,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        X, y = self._training_data(X, y)
+        labels, codes = _encode(y)
+        weight = linear.class_weights(self.class_weight, labels.tolist(), codes, check_weight(sample_weight, len(y)))
+        if weight is not None:  # a class without weight is as good as absent
+            present = np.bincount(codes, weight, len(labels)) > 0
+            labels, codes = labels[present], np.maximum(present.cumsum() - 1, 0)[codes]
+        if len(labels) < 2:
+            raise InputError(
+                f"a classifier needs two classes or more, but y has only one class with any weight: {labels.tolist()}"
+            )
+        settings = self._solve(X, codes, classification_loss(self.loss, len(labels)), len(labels), weight, offset)
+        self.classes_ = labels
+        return self._conclude(settings)
+
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self._scores(X, offset)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self.decision_function(X, offset)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    @available_if(lambda self: self.loss == "logistic" or getattr(self.loss, "link", "") == "logit")
+    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self._scores(X, offset)
+        return linear.class_probabilities(self._fitted_loss, scores)
+
+
+def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels, and each row's place among them."""
+    if y.dtype.kind in "iub" and y.min() >= 0 and y.max() < len(y):  # counting is quicker than sorting
+        present = np.bincount(whole := y.astype(np.intp, copy=False)) > 0
+        return np.flatnonzero(present).astype(y.dtype), whole if present.all() else (present.cumsum() - 1)[whole]
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
+
+
+class LinearRegressor(RegressorMixin, _Linear):
+    """A linear or generalised linear regression, fitted to a certified optimum with no scaling and no rate.
+
+    `loss` is "squared", "poisson", "gamma", "tweedie" (with `power`), "huber" (with `delta`) or "quantile"
+    (with `quantile`). After `fit`, `result_.gap` is a proved bound on how far the objective is above its
+    minimum. docs/estimators.md describes every option.
+
+    >>> model = LinearRegressor(alpha=0).fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
+    >>> model.coef_.round(6).tolist(), round(model.intercept_, 6)
+    ([2.0], 1.0)
+    """
+
+    def __init__(
+        self,
+        loss: str | Loss = "squared",
+        *,
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.0,
+        power: float = 1.5,
+        quantile: float = 0.5,
+        delta: float = 1.0,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        optimizer: str | Method = "auto",
+        tol: float | None = None,
+        max_epochs: int | None = None,
+        batch_size: int | None = None,
+        shuffle: bool = True,
+        warm_start: bool = False,
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        X, y = self._training_data(X, y)
+        loss = regression_loss(self.loss, self.power, self.quantile, self.delta)
+        return self._conclude(self._solve(X, y, loss, 0, sample_weight, offset))
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self._scores(X, offset)
+        return self._fitted_loss.mean(scores[:, 0])

@@ -1,0 +1,182 @@
+"""The Hessian of F, from all rows or a sample: its product with a vector, and a quick approximate inverse.
+
+Its variables are centred: the intercept is the score at the rows' mean, which uncouples it from the rest.
+`inward` and `outward` translate, so the rows themselves are never centred or scaled.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.data import passes
+from talweg.data.blocks import Block, total
+from talweg.data.gram import Request, gram
+from talweg.data.moments import row_squares
+from talweg.data.random import draw, key_of
+from talweg.solvers.factor import Factor
+from talweg.solvers.problem import Problem
+
+Inverse = Callable[[np.ndarray], np.ndarray]
+
+
+class Plan(NamedTuple):
+    """How much of the Hessian to form."""
+
+    rows: int
+    request: Request
+    #: Whether to form a block for each pair of classes, or one block for all classes to share.
+    coupled: bool
+    #: Roughly, in nanoseconds.
+    cost: float
+
+
+class Curvature:
+    """The curvature at the problem's latest point. The sample stays beside the rows, under `name`."""
+
+    def __init__(self, problem: Problem, plan: Plan, name: str = "sample") -> None:
+        self.problem, self.plan, self.name = problem, plan, name
+        K, p = problem.shape
+        self.pivots = plan.request.pivots
+        #: The variables that the formed part covers.
+        self.columns = np.arange(p) if plan.request.wide else self.pivots
+        #: Whether `matrix` is there to use.
+        self.explicit = len(self.columns) == len(self.pivots) and (K == 1 or plan.coupled)
+        self.share = self._draw() / problem.rows.count
+        self.cross, self.diagonal, self.class_mass = total(problem.rows, _form, name, plan.request, plan.coupled)
+        problem.passes += self.share * (K * (K - 1) / 2 if plan.coupled else 1)
+        self.centre = plan.request.centre.copy()
+        if problem.intercept:
+            self._finish_centring()
+        # A column that the sample shows no curvature for gets a trace of it, so that its step stays finite.
+        least = 1e-12 * self.class_mass.mean() * np.append(problem.survey.variance, 1.0)
+        self.ridge = np.maximum(problem.penalty.l2, least)[self.columns]
+
+    def inward(self, G: np.ndarray) -> np.ndarray:
+        """A gradient, in the centred variables."""
+        return G - G[:, -1:] * self.centre
+
+    def outward(self, V: np.ndarray) -> np.ndarray:
+        """A step in the centred variables, in the user's."""
+        V = V.copy()
+        V[:, -1] -= V @ self.centre
+        return V
+
+    def times(self, V: np.ndarray) -> np.ndarray:
+        """The Hessian of the sample, L2 penalty included, times V. This reads the rows."""
+        self.problem.passes += self.share
+        product = total(self.problem.rows, _product, self.name, self.outward(V))
+        return self.inward(product) + self.problem.penalty.l2 * V
+
+    def matrix(self) -> np.ndarray:
+        """The Hessian of the loss among `columns`, one class after another."""
+        K, _, count, _ = self.cross.shape
+        return self.cross.transpose(0, 2, 1, 3).reshape(K * count, K * count)
+
+    def inverse(self, free: np.ndarray | None = None) -> Inverse:
+        """An approximate inverse of `times` among the free variables; exact if `explicit`."""
+        K, p = self.problem.shape
+        if self.plan.coupled:
+            matrix = self.matrix()
+            mask = np.broadcast_to(self.problem.free if free is None else free, (K, p)).ravel()
+            whole = Factor(matrix, matrix.diagonal(), np.arange(K * p), np.tile(self.ridge, K), mask)
+            return lambda G: whole.solve(G.reshape(1, -1)).reshape(K, p)
+        # Classes of like curvature share one factor, unless each has its own free variables.
+        sizes = np.maximum(self.class_mass / (self.class_mass.mean() or 1.0), 1e-6) if K > 1 else np.ones(1)
+        kinds = np.round(np.log(sizes) / np.log(3)) if free is None else np.arange(K)
+        factors = []
+        for group in (np.flatnonzero(kinds == kind) for kind in sorted(set(kinds.tolist()))):
+            size, mask = sizes[group].mean(), self.problem.free if free is None else free[group[0]]
+            factors.append((group, size, Factor(self.cross[0, 0], self.diagonal, self.pivots, self.ridge / size, mask)))
+
+        def solve(G: np.ndarray) -> np.ndarray:
+            out = np.empty(G.shape)
+            for group, size, factor in factors:
+                out[group] = factor.solve(G[group]) / size
+            # Softmax ignores what all classes have in common, so under L2 alone that part belongs at zero.
+            return out - out.mean(axis=0) if K > 1 and free is None else out
+
+        return solve
+
+    def _draw(self) -> int:
+        """Sample the rows, half evenly and half by curvature × distance from the crowd. Returns how many."""
+        problem, wanted = self.problem, self.plan.rows
+        rows = problem.rows
+        if wanted >= rows.count:
+            return total(rows, _keep_all, self.name)
+        spread = problem.survey.variance + problem.penalty.l2[:-1]
+        scale = 1 / np.maximum(spread, 1e-30 * (spread.max() or 1.0))
+        importance, measured = total(rows, _importance, problem.survey.mean * problem.intercept, scale)
+        problem.passes += measured / rows.count
+        if not np.isfinite(importance):
+            rows.refuse_extremes()
+        key = key_of((problem.seed, int(1000 * problem.passes)))
+        return total(rows, _keep_some, self.name, wanted / 2 / (importance or 1.0), wanted / 2 / rows.count, key)
+
+    def _finish_centring(self) -> None:
+        """Move the centre from the request's rough one to the curvature-weighted mean."""
+        cross, own = self.cross, np.arange(len(self.cross))
+        sums = cross[..., -1].copy()  # each column against the intercept's
+        mass = sums[..., -1].copy()
+        shift = sums[own, own].sum(axis=0) / (mass.trace() or 1.0)
+        shift[-1] = 0.0
+        at = self.pivots if len(self.columns) > len(self.pivots) else slice(None)
+        rest = sums - mass[..., None] * shift
+        cross -= shift[:, None] * sums[..., None, at]
+        if len(own) > 1:
+            cross -= rest[..., None] * shift[at]
+        else:  # the rest is rounding, but for the intercept's own row
+            cross[0, 0, -1, :-1] = cross[0, 0, :-1, -1] = 0.0
+        self.diagonal = np.maximum(self.diagonal - shift * sums[0, 0], 0.0)
+        self.centre[self.columns] += shift
+
+
+def _keep_all(block: Block, name: str) -> int:
+    omega = block.weight[:, None] * block.state["curvature"]
+    live = (omega > 0).any(axis=1)
+    block.state[name] = (block.every, omega) if live.all() else (block.every[live], omega[live])
+    return len(block.state[name][0])
+
+
+def _importance(block: Block, centre: np.ndarray, scale: np.ndarray) -> tuple[float, int]:
+    state = block.state
+    measured = 0 if "reach" in state else len(block)
+    if measured:
+        # Past the cap a row is certain to be kept, and must not crowd out the others.
+        reach = np.minimum(1 + row_squares(block.X, centre, scale), 300.0 * len(scale))
+        state["reach"] = reach * block.weight
+    h = state["curvature"]
+    h = h[:, 0] if h.shape[1] == 1 else np.einsum("ik,ik->i", h, 1 - h)
+    state["importance"] = np.where(block.weight > 0, h * state["reach"], 0.0)
+    return float(state["importance"].sum()), measured
+
+
+def _keep_some(block: Block, name: str, scale: float, least: float, key: np.uint64) -> int:
+    index, chance = draw(block.state.pop("importance"), scale, least, key, block.first)
+    block.state[name] = index, (block.weight[index] / chance)[:, None] * block.state["curvature"][index]
+    return len(index)
+
+
+def _product(block: Block, name: str, V: np.ndarray) -> np.ndarray:
+    return passes.curvature_product(block.X, *block.state[name], V)
+
+
+def _form(block: Block, name: str, request: Request, coupled: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The Gram blocks by pair of classes, the first one's diagonal, and each class's total curvature."""
+    index, omega = block.state[name]
+    K = omega.shape[1]
+    own = omega
+    if K > 1:
+        chance = omega / omega.sum(axis=1, keepdims=True)
+        own = omega * (1 - chance)
+    if not coupled:
+        cross, diagonal = gram(block.X, index, own[:, 0] if K == 1 else own.sum(axis=1) / (K - 1), request)
+        return cross[None, None], diagonal, own.sum(axis=0)
+    blocks = np.zeros((K, K, len(request.pivots), len(request.pivots)))
+    for k in range(K):
+        for other in range(k):
+            pair = gram(block.X, index, omega[:, k] * chance[:, other], request)[0]
+            blocks[k, other] = blocks[other, k] = -pair
+            blocks[k, k] += pair  # each row of diag(p) − ppᵀ sums to zero
+            blocks[other, other] += pair
+    return blocks, blocks[0, 0].diagonal().copy(), own.sum(axis=0)

@@ -1,0 +1,162 @@
+"""The automatic solver: full gradients, preconditioned by the curvature of a sample that grows as needed."""
+
+import math
+
+import numpy as np
+
+from talweg.solvers.budget import Budget
+from talweg.solvers.curvature import Curvature
+from talweg.solvers.monitor import Monitor
+from talweg.solvers.newton import Step, newton_step
+from talweg.solvers.problem import Problem
+from talweg.solvers.result import Status
+from talweg.solvers.search import search
+from talweg.solvers.secants import Secants
+
+#: Problems that store no more numbers than this are solved to rounding level, since that costs nothing.
+SMALL = 20_000
+#: Quasi-Newton steps give way to Newton steps by conjugate gradients after this many.
+PATIENCE = 60
+
+
+class Descent:
+    """The state of one descent: `propose` a step from `point`, then `take` it."""
+
+    def __init__(self, problem: Problem, W: np.ndarray) -> None:
+        self.problem, self.budget = problem, Budget(problem)
+        self.point = problem.evaluate(W)
+        self.width = 0.0
+        if not problem.loss.smooth:
+            self.smooth_to(self.point.objective - problem.penalty.value(W))
+        self.secants = Secants(20)
+        self.damping, self.steps, self.promise, self.slow, self.formed = 0.0, 0, math.inf, True, -math.inf
+        self.curvature: Curvature
+
+    def smooth_to(self, width: float) -> None:
+        self.width = width
+        self.point = self.problem.evaluate(self.point.W, self.problem.loss.smoothed(width))
+
+    @property
+    def by_secants(self) -> bool:
+        problem = self.problem
+        return problem.loss.smooth and not problem.penalty.has_l1 and self.steps < PATIENCE and not self.damping
+
+    def propose(self, goal: float) -> Step:
+        """The next step. One that promises less than `goal` is fit to serve the certificate."""
+        if (
+            self.formed < 0
+            or not self.by_secants
+            or (self.slow and self.budget.spent >= self.formed + self.curvature.plan.cost)
+        ):
+            self._reform()
+        step = self._secant_step() if self.by_secants else None
+        if step is None or (step.promise <= goal and not self.slopes_suffice(goal)):
+            step = newton_step(self.curvature, self.point, 0.01, goal)
+        self.slow, self.promise = step.promise > 0.02 * self.promise, step.promise
+        return step
+
+    def slopes_suffice(self, goal: float) -> bool:
+        """Whether the gradient is so small that the certificate needs no Newton step."""
+        penalty, point = self.problem.penalty, self.point
+        if not (penalty.has_l2 and self.by_secants):
+            return False
+        imbalance = (point.gradient[:, -1] ** 2).sum() * (self.problem.survey.variance / penalty.l2[:-1]).sum()
+        return (
+            penalty.misfit(point.W, self.curvature.inward(point.gradient)) + imbalance * self.problem.intercept
+            <= 0.8 * goal
+        )
+
+    def take(self, step: Step) -> float:
+        """Move along the step, and return the share of it that was taken."""
+        problem, before = self.problem, self.point
+        slack = 0.5 if self.curvature.explicit or not self.by_secants else 0.9
+        self.point, length = search(problem, before, step.change, self.damping, slack)
+        self.secants.add(self.point.W - before.W, problem.smooth_gradient(self.point) - problem.smooth_gradient(before))
+        self.steps += 1
+        if length < 0.2 and problem.loss.smooth and problem.shape[0] == 1:
+            self.damping = min(1.0, max(10 * self.damping, 0.01))
+            self.point = problem.evaluate(self.point.W, self.point.loss, self.damping)
+        elif length >= 0.9:
+            self.damping = self.damping / 10 if self.damping > 1e-9 else 0.0
+        return length
+
+    def _reform(self) -> None:
+        self.curvature = curvature = Curvature(self.problem, self.budget.plan(self.point))
+        self.formed = self.budget.spent
+        if self.by_secants:
+            inverse = curvature.inverse()
+            self.inverse = lambda G: curvature.outward(inverse(curvature.inward(G)))
+            if curvature.explicit:
+                self.secants.pairs.clear()
+
+    def _secant_step(self) -> Step:
+        gradient = self.problem.smooth_gradient(self.point)
+        change = -self.secants.solve(self.inverse, gradient, rescale=not self.curvature.explicit)
+        return Step(change, -float(np.vdot(gradient, change)) / 2)
+
+
+def descend(monitor: Monitor, W: np.ndarray, max_epochs: int) -> Status:
+    problem = monitor.problem
+    descent = Descent(problem, W)
+    polish = problem.loss.smooth and problem.rows.stored * problem.shape[0] <= SMALL
+    caution, failures, lowest = 1.0, 0, math.inf
+    while True:
+        point = descent.point
+        monitor.record(point)
+        if monitor.separated():
+            return "separable"
+        # Progress is a lower value or, once rounding hides that, a step that promises much less.
+        last = monitor.epoch >= max_epochs or failures >= 3
+        goal = monitor.goal(point) - (point.value - point.objective)
+        if monitor.converged(point) and not polish:
+            return "converged"
+        before = descent.promise
+        step = descent.propose(max(goal, 0.0) * caution)
+        ripe = step.promise <= (1e-22 * abs(point.objective) if polish else caution * goal)
+        if ripe or last:
+            if _certify(monitor, descent, step, goal) or (last and monitor.at_rounding_level(point)):
+                monitor.record(point)
+                return "converged"
+            if last:
+                monitor.record(point)
+                return "stalled" if failures >= 3 else "max_epochs"
+            caution /= 4
+        monitor.epoch += 1
+        length = descent.take(step)
+        point = descent.point
+        progress = point.value < lowest - 1e-14 * abs(point.value) or (length > 0 and step.promise < before / 4)
+        failures, lowest = 0 if progress else failures + 1, min(lowest, point.value)
+        excess = point.value - point.objective
+        if step.promise <= excess and excess > 0.3 * caution * monitor.goal(point):
+            descent.smooth_to(descent.width / 4)
+            lowest = math.inf
+
+
+def _certify(monitor: Monitor, descent: Descent, step: Step, goal: float) -> bool:
+    point = descent.point
+    if descent.slopes_suffice(goal) and monitor.judge_slopes(point):
+        return True
+    return monitor.judge_step(point, descent.curvature, step)
+
+
+def head_start(problem: Problem, W: np.ndarray) -> np.ndarray:
+    """On tall data, a start from a few steps on a small sample, which get as close as its noise allows."""
+    variables = problem.shape[0] * problem.shape[1]
+    count = max(50 * variables, 2000, problem.rows.count // 64)
+    if 6 * count > problem.rows.count:
+        return W
+    pilot = Problem(
+        problem.rows.sample(count, problem.seed),
+        problem.loss,
+        problem.penalty,
+        problem.intercept,
+        problem.seed,
+    )
+    pilot.survey = problem.survey
+    descent = Descent(pilot, W)
+    for _ in range(8):
+        step = descent.propose(0.0)
+        if step.promise <= 0.5 * variables / count * descent.point.objective or not descent.take(step):
+            break
+    problem.passes += pilot.passes * count / problem.rows.count
+    return descent.point.W

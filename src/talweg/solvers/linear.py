@@ -1,0 +1,139 @@
+"""Fits a linear model to arrays. Every front end comes through here."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.data import passes
+from talweg.data.blocks import MemoryRows
+from talweg.data.matrix import as_matrix, is_tidy, refuse_extremes
+from talweg.data.threads import serial_blas, thread_count
+from talweg.errors import ConvergenceWarning, InputError
+from talweg.maths.loss import Loss
+from talweg.maths.penalty import Penalty
+from talweg.solvers.checks import check_offset, check_targets, check_weight
+from talweg.solvers.choice import solve
+from talweg.solvers.monitor import Monitor
+from talweg.solvers.problem import Problem
+from talweg.solvers.result import Observer, Result
+from talweg.solvers.settings import Settings
+from talweg.solvers.survey import survey
+
+
+class Solution(NamedTuple):
+    #: A row per score.
+    coef: np.ndarray
+    intercept: np.ndarray
+    result: Result
+
+
+def fit_linear(
+    X: Any,
+    y: np.ndarray,
+    loss: Loss,
+    settings: Settings,
+    *,
+    classes: int = 0,
+    weight: Any = None,
+    offset: Any = None,
+    start: np.ndarray | None = None,
+    observer: Observer | None = None,
+) -> Solution:
+    """Minimise F. With `classes`, y holds the codes 0, 1, 2, ... `start` has the intercepts as a last column."""
+    count, scores = len(y), classes if classes > 2 else 1
+    weight, offset = check_weight(weight, count), check_offset(offset, count, scores)
+    check_targets(y, weight, loss, settings.fit_intercept)
+    if start is not None and not settings.fit_intercept:
+        start = start * (np.arange(start.shape[1]) < start.shape[1] - 1)
+    if scores == loss.outputs:
+        W, result = _fit(X, y, weight, offset, loss, settings, start, observer)
+        return Solution(W[:, :-1].copy(), W[:, -1].copy(), result)
+    W, results = np.zeros((classes, X.shape[1] + 1)), []
+    for k in range(classes):
+        shift, begin = None if offset is None else offset[:, k], None if start is None else start[k : k + 1]
+        W[k : k + 1], result = _fit(X, y == k, weight, shift, loss, settings, begin, observer)
+        results.append(result)
+        if result.status == "interrupted":
+            break
+    return Solution(W[:, :-1].copy(), W[:, -1].copy(), _summed(results, classes))
+
+
+def _fit(
+    X: Any,
+    y: np.ndarray,
+    weight: np.ndarray | None,
+    offset: np.ndarray | None,
+    loss: Loss,
+    settings: Settings,
+    start: np.ndarray | None,
+    observer: Observer | None,
+) -> tuple[np.ndarray, Result]:
+    with serial_blas(), np.errstate(all="ignore"):
+        rows = MemoryRows(X, y, weight, offset, thread_count(settings.n_jobs))
+        scale = np.ones(rows.columns)
+        if settings.standardize:
+            variance = survey(rows).variance
+            scale = np.sqrt(np.where(variance > 0, variance, 1.0))
+        penalty = Penalty.elastic_net(settings.alpha, settings.l1_ratio, scale)
+        problem = Problem(rows, loss, penalty, settings.fit_intercept, settings.random_state)
+        monitor = Monitor(problem, settings.tol, observer)
+        result = solve(monitor, settings, start)
+    assert monitor.point is not None
+    return monitor.point.W, result
+
+
+def _summed(results: list[Result], classes: int) -> Result:
+    """One result for one-against-the-rest fits: F is their sum, and it has converged when each has."""
+    objective, gap, work, seconds = (
+        sum(getattr(each, name) for each in results) for name in ("objective", "gap", "passes", "seconds")
+    )
+    k, worst = min(enumerate(results), key=lambda pair: (pair[1].status != "interrupted", pair[1].converged))
+    message = f"Class number {k} against the rest: {worst.message}"
+    if worst.converged:
+        message = f"Converged: the objective {objective:.8g} is proved to be within {gap:.1e} of the optimum."
+    if len(results) < classes:
+        objective = gap = math.inf
+    trace = tuple(entry for each in results for entry in each.trace)
+    return replace(worst, objective=objective, gap=gap, message=message, passes=work, seconds=seconds, trace=trace)
+
+
+def linear_scores(X: Any, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+    """A row of scores per row of X, in float64."""
+    X = as_matrix(X)
+    is_tidy(X)  # order does not matter to a product, but an index out of range does
+    z = passes.scores(X, np.arange(X.shape[0]), np.column_stack([coef, intercept]))
+    if not np.isfinite(z).all():
+        refuse_extremes(X)
+    return z
+
+
+def class_probabilities(loss: Loss, scores: np.ndarray) -> np.ndarray:
+    """A column per class."""
+    return loss.mean(scores) if scores.shape[1] > 1 else loss.mean(np.hstack([-scores, scores]))
+
+
+def class_weights(spec: Any, labels: Sequence[Any], codes: np.ndarray, weight: np.ndarray | None) -> np.ndarray | None:
+    """Row weights times class weights: None, "balanced" for equal totals, or a mapping from labels."""
+    if spec is None:
+        return weight
+    codes = codes.astype(np.intp)
+    if isinstance(spec, Mapping):
+        if unknown := [label for label in spec if label not in list(labels)]:
+            raise InputError(f"class_weight names {unknown[0]!r}, which is not one of the classes {list(labels)}")
+        factors = check_weight([spec.get(label, 1.0) for label in labels], len(labels), "class_weight")
+    elif isinstance(spec, str) and spec == "balanced":
+        totals = np.bincount(codes, weight, len(labels))
+        factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, math.inf)
+    else:
+        raise InputError(f'class_weight must be "balanced" or a weight for each label, not {spec!r}')
+    assert factors is not None
+    return factors[codes] if weight is None else factors[codes] * weight
+
+
+def warn_unless_converged(result: Result, settings: Settings, stacklevel: int = 3) -> None:
+    if not result.converged and settings.tol != 0:
+        warnings.warn(result.message, ConvergenceWarning, stacklevel=stacklevel)

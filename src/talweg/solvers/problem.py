@@ -1,0 +1,111 @@
+"""The objective F of a linear model, and its value and gradient at a point."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.data import callbacks, passes
+from talweg.data.blocks import Block, Rows, total
+from talweg.maths.loss import Loss
+from talweg.maths.penalty import Penalty
+from talweg.solvers.survey import Survey, survey
+
+EPSILON = float(np.finfo(float).eps)
+
+
+class Point(NamedTuple):
+    #: A row of coefficients per score, with the intercept last.
+    W: np.ndarray
+    #: F(W); infinite where it overflows.
+    objective: float
+    #: The loss that `value`, `gradient` and the rows' slopes belong to: the problem's, or a smooth stand-in.
+    loss: Loss
+    #: F(W) with that loss.
+    value: float
+    #: Of the weighted loss alone, without the penalty.
+    gradient: np.ndarray
+
+
+class Problem:
+    """Σ s × loss(y, x·w + b + o) + penalty(w). Rows keep the scores, slopes and curvature of `latest`."""
+
+    def __init__(self, rows: Rows, loss: Loss, penalty: Penalty, intercept: bool, seed: int = 0) -> None:
+        self.rows, self.loss, self.penalty, self.intercept, self.seed = rows, loss, penalty, intercept, seed
+        self.shape = (loss.outputs, rows.columns + 1)
+        #: Work done so far, in reads of all the rows.
+        self.passes = 0.0
+        self.latest: Point | None = None
+        for name in ("scores", "start", "slopes", "curvature"):
+            rows.allocate(name, loss.outputs)
+
+    @property
+    def penalised(self) -> bool:
+        return self.penalty.has_l1 or self.penalty.has_l2
+
+    @cached_property
+    def survey(self) -> Survey:
+        share = max(2000 / self.rows.count, 300_000 / (self.rows.stored + 1))
+        self.passes += min(share, 1.0)
+        return survey(self.rows, share)
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The coefficients worth moving. Beside an intercept, a constant column's belongs at zero."""
+        return np.append(~(self.survey.constant & self.intercept), self.intercept)
+
+    def evaluate(self, W: np.ndarray, stand_in: Loss | None = None, damping: float = 0.0) -> Point:
+        loss, first = stand_in or self.loss, self.latest is None
+        self.latest = None
+        value, gradient = total(self.rows, passes.evaluate, W, callbacks.derivatives(loss, damping))
+        self.passes += 1
+        if not (np.abs(gradient) < 1e80).all() and first:
+            self.rows.refuse_extremes()
+        if not np.isfinite(gradient).all():
+            value = math.inf
+        objective = value if loss == self.loss else self.along(1.0, self.loss)[0]
+        penalty = self.penalty.value(W)
+        self.latest = Point(W, _or_infinite(objective + penalty), loss, _or_infinite(value + penalty), gradient)
+        return self.latest
+
+    def visit(self, point: Point) -> Point:
+        """The point, with the rows' state made to match it."""
+        return point if point is self.latest else self.evaluate(point.W, point.loss)
+
+    def smooth_gradient(self, point: Point) -> np.ndarray:
+        """The gradient of all but the L1 term. An intercept that is not fitted has none."""
+        gradient = point.gradient + self.penalty.l2 * point.W
+        gradient[:, -1] *= self.intercept
+        return gradient
+
+    def start_line(self) -> None:
+        """Make the latest point the start of the line that `along` follows to the next one evaluated."""
+        self.rows.each(_keep_scores)
+
+    def along(self, t: float, loss: Loss) -> tuple[float, float]:
+        """The weighted loss and its derivative, a share t along that line. It reads no features."""
+        return total(self.rows, passes.along, t, callbacks.derivatives(loss))
+
+    def constant_model(self) -> np.ndarray:
+        """No coefficients, and an intercept that fits the targets' mean."""
+        W = np.zeros(self.shape)
+        if self.intercept:
+            means, shift = total(self.rows, _target_means, self.loss.outputs)
+            W[:, -1] = [self.loss.constant(mean) for mean in means] - shift
+        return W
+
+
+def _or_infinite(value: float) -> float:
+    return math.inf if math.isnan(value) else float(value)
+
+
+def _keep_scores(block: Block) -> None:
+    block.state["start"][:] = block.state["scores"]
+
+
+def _target_means(block: Block, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    shift = block.weight @ block.offset if len(block.offset) else np.zeros(1)
+    if outputs == 1:
+        return np.array([block.weight @ block.y]), shift
+    return np.bincount(block.y.astype(np.intp), block.weight, outputs), shift
