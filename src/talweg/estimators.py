@@ -116,7 +116,7 @@ class LinearClassifier(ClassifierMixin, _Linear):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         X, y = self._training_data(X, y)
@@ -189,7 +189,7 @@ class LinearRegressor(RegressorMixin, _Linear):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

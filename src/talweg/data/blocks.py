@@ -89,8 +89,7 @@ class MemoryRows:
         self.threads = threads
         weight = np.full(self.count, 1 / max(self.count, 1)) if weight is None else weight / weight.sum()
         offset = np.empty((0, 1)) if offset is None else offset.reshape(self.count, -1)
-        per_row = (read_only(each, float) for each in (y, weight, offset))
-        self.whole = Block(X, *per_row, np.arange(self.count))  # type: ignore[arg-type]
+        self.whole = Block(X, read_only(y, float), read_only(weight), read_only(offset), np.arange(self.count))
         self._cut()
         if self.sparse and not all(self.each(lambda block: is_tidy(block.X))):
             self.whole.X = tidied(X)
@@ -106,7 +105,6 @@ class MemoryRows:
         if not isinstance(whole.X, np.ndarray) and parts > 1:  # equal work, not equal rows
             done = whole.X.indptr[:-1] - whole.X.indptr[0] + ROW_WORK * whole.every
             edges[1:-1] = np.searchsorted(done, work * np.arange(1, parts) // parts)
-        edges = sorted(set(edges.tolist()))
         self.blocks = [
             Block(
                 row_range(whole.X, a, b),
@@ -116,7 +114,7 @@ class MemoryRows:
                 whole.every[: b - a],
                 a,
             )
-            for a, b in pairwise(edges)
+            for a, b in pairwise(sorted(set(edges.tolist())))
         ]
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:

@@ -29,21 +29,22 @@ def derivatives(loss: Loss, damping: float = 0.0) -> Callback:
     With `damping`, the curvature leans towards that of the parabola which touches the loss here and bottoms
     out at zero. That keeps Newton steps short where the loss is nearly straight.
     """
-    return _compiled(_derivatives, type(loss)).address, np.array([*loss.twin(), damping])
+    return _compiled(_derivatives, loss.Twin).address, np.array([*loss.twin(), damping])
 
 
 def slopes(loss: Loss) -> Callback:
     """f(settings, y, z, slope) for one row, all by pointer. `slope` has room for 2 × outputs + 1 numbers."""
-    return _compiled(_slopes, type(loss)).address, np.array(loss.twin())
+    return _compiled(_slopes, loss.Twin).address, np.array(loss.twin())
 
 
 def dual_steps(loss: Loss) -> Callback:
     """f(settings, y, z, q, theta) replaces the number behind the pointer `theta` by `Loss.dual_step`."""
-    return _compiled(_dual_step, type(loss)).address, np.array(loss.twin())
+    return _compiled(_dual_step, loss.Twin).address, np.array(loss.twin())
 
 
 @cache
-def _compiled(make: Callable[[Any], tuple[Any, Any]], kind: type[Loss]) -> Any:
+def _compiled(make: Callable[[Any], tuple[Any, Any]], twin: Any) -> Any:
+    kind = twin.original
     function, arguments = make(kind)
     function.__qualname__ = f"{make.__name__}.{kind.__qualname__}"
     return callback(function, types.void(_NUMBERS, *arguments), keep=is_ours(kind))

@@ -16,7 +16,7 @@ def uniform(key: np.uint64, i: int) -> float:
     x = key + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
 def spread(count: int, chosen: int, seed: int) -> np.ndarray:

@@ -106,7 +106,7 @@ class Budget:
 
 def working_set(problem: Problem, point: Point) -> np.ndarray:
     """Under L1: the columns in use, and as many again of those whose gradient most exceeds the penalty."""
-    used = point.W[:, :-1].any(axis=0)
+    used = np.abs(point.W[:, :-1]).max(axis=0) > 0
     gradient = point.gradient[:, :-1] - point.gradient[:, -1:] * (problem.survey.mean * problem.intercept)
     excess = np.where(used | ~problem.free[:-1], 0.0, np.abs(gradient).max(axis=0) / problem.penalty.l1[:-1])
     wanting, room = np.flatnonzero(excess > 0.9), max(int(used.sum()), 100)

@@ -158,7 +158,8 @@ def _keep_some(block: Block, name: str, scale: float, least: float, key: np.uint
 
 
 def _product(block: Block, name: str, V: np.ndarray) -> np.ndarray:
-    return passes.curvature_product(block.X, *block.state[name], V)
+    index, omega = block.state[name]
+    return passes.curvature_product(block.X, index, omega, V)
 
 
 def _form(block: Block, name: str, request: Request, coupled: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

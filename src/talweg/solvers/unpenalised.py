@@ -105,8 +105,8 @@ def _moved_rows(block: Block, directions: np.ndarray, size: np.ndarray, outputs:
     live, moved = block.every[block.weight > 0], 0
     for index in np.array_split(live, 1 + len(live) * len(directions) // 2**20):
         allowed = 16 * EPSILON * reach[index, None] * lengths
-        moved += np.count_nonzero(~(np.abs(passes.scores(block.X, index, directions)) <= allowed))
-    return int(moved)
+        moved += int(np.count_nonzero(~(np.abs(passes.scores(block.X, index, directions)) <= allowed)))
+    return moved
 
 
 def _leaves_domain(block: Block, loss: Loss, proposal: proposals.Proposal) -> int:

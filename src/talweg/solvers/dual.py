@@ -1,0 +1,45 @@
+"""Stochastic dual coordinate ascent (Shalev-Shwartz and Zhang, 2013), for one score under some L2 penalty."""
+
+import numpy as np
+
+from talweg.data.blocks import Block, total
+from talweg.data.dual_sweep import dual_steps
+from talweg.maths.elementary import soft_threshold
+from talweg.solvers import proposals
+from talweg.solvers.problem import Problem
+
+
+class DualAscent:
+    """Starts from θ = 0. An intercept is the multiplier of Σsθ = 0, updated after each sweep."""
+
+    #: Offers the certificate the θ that the sweeps keep.
+    proposal = staticmethod(proposals.kept("theta"))
+
+    def __init__(self, problem: Problem, intercept: float = 0.0) -> None:
+        self.problem = problem
+        problem.rows.allocate("theta", 1)
+        l1, l2 = problem.penalty
+        # The intercept gives way like a column that holds a tenth of a row's size.
+        self.give = np.append(1 / l2[:-1], 0.1 * stiffness(problem) * problem.rows.count if problem.intercept else 0.0)
+        self.threshold = l1 * self.give
+        self.u = np.append(np.zeros(problem.rows.columns), intercept)
+
+    def sweep(self, seed: tuple[int, ...] | None) -> np.ndarray:
+        """Visit every row once, and return the coefficients that θ then implies."""
+        problem = self.problem
+        for block, order in problem.rows.sweep(seed):
+            dual_steps(block, order, problem.loss, self.give, self.threshold, self.u)
+        problem.passes += 1
+        W = soft_threshold(self.u, self.threshold)[None]
+        self.u[-1] -= self.give[-1] * total(problem.rows, _imbalance)
+        return W
+
+
+def stiffness(problem: Problem) -> float:
+    """A typical row's s‖x‖²/l2. Each digit takes about one sweep more for each unit of this times curvature."""
+    survey = problem.survey
+    return float(((survey.variance + survey.mean**2) / problem.penalty.l2[:-1]).sum()) / problem.rows.count
+
+
+def _imbalance(block: Block) -> float:
+    return float(block.weight @ block.state["theta"][:, 0])
