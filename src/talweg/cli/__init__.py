@@ -1,0 +1,45 @@
+"""The command line. Nothing heavy is imported until the arguments have been parsed."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from talweg.cli.arguments import parser
+from talweg.cli.messages import reporting, say
+from talweg.errors import InputError
+
+BAD_INPUT = 2
+# What a shell reports for a program ended by Ctrl-C, and by a closed pipe.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        options = vars(parser().parse_args(argv))
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    try:
+        from talweg.cli.commands import COMMANDS
+
+        with reporting():
+            status = COMMANDS[options.pop("command")](**options)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again on exit
+        return PIPE_CLOSED
+    except InputError as error:
+        say(f"error: {error}")
+    except OSError as error:
+        say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except MemoryError:
+        say("error: out of memory. Use fewer rows, or leave out columns with --ignore")
+    except KeyboardInterrupt:
+        say("interrupted")
+        return INTERRUPTED
+    return BAD_INPUT

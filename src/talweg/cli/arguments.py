@@ -1,0 +1,109 @@
+"""The commands and their options. An option that is not given is left to the library's default."""
+
+import argparse
+from typing import Any
+
+from talweg import __version__
+
+EXAMPLES = """\
+examples:
+  talweg fit penguins.csv --target species -o penguins.talweg
+  talweg predict penguins.talweg new.csv -o predictions.csv
+  talweg evaluate penguins.talweg test.csv
+
+exit status: 0 done, 2 bad input, 3 not converged (the model is still written)"""
+DATA = "a CSV or TSV file (plain, .gz, .bz2 or .zst), or a Parquet file"
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="talweg",
+        description="Fit linear models to tables, with no step size to tune and a proof of how close they are.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"talweg {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, title="commands", metavar="COMMAND")
+    for name, purpose, usage, add_options in (
+        ("fit", "fit a model to a table", "DATA --target COL [-o MODEL]", _fit),
+        ("predict", "write a model's predictions for a table, as CSV", "MODEL DATA [-o FILE]", _predict),
+        ("evaluate", "measure a model on a table that has the target", "MODEL DATA", _evaluate),
+    ):
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            prog=f"talweg {name}",
+            usage=f"%(prog)s {usage} [options]",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,  # or a new option could break a script that abbreviates an old one
+        )
+        add_options(command)
+        _reader(command)
+    return top
+
+
+def _fit(command: Any) -> None:
+    add = command.add_argument
+    add("data", metavar="DATA", help=DATA)
+    add("--target", metavar="COL", required=True, help="the column to predict")
+    add("-o", "--output", metavar="MODEL", help="where to save the model")
+    add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
+
+    add = command.add_argument_group("model").add_argument
+    add(
+        "--loss",
+        metavar="NAME",
+        help="logistic, hinge, squared_hinge, squared, huber, quantile, poisson, gamma or tweedie "
+        "(default: logistic for labels or two values, else squared)",
+    )
+    add("--power", type=float, metavar="P", help="of tweedie loss, from 1 to 2 (default: 1.5)")
+    add("--quantile", type=float, metavar="Q", help="of quantile loss (default: 0.5, the median)")
+    add("--delta", type=float, metavar="D", help="of huber loss, in standard deviations (default: 1)")
+    add("--alpha", type=float, metavar="A", help="strength of the penalty, 0 for none (default: 1e-4)")
+    add("--l1-ratio", type=float, metavar="R", help="the penalty's share of L1, from 0 to 1 (default: 0)")
+    add("--class-weight", action="append", metavar="SPEC", help="balanced, or LABEL=WEIGHT (repeatable)")
+
+    add = command.add_argument_group("solver").add_argument
+    add("--optimizer", metavar="NAME", help="auto (the default), or a method such as sgd or adam")
+    add("--tol", type=float, metavar="T", help="relative gap to prove (default: 1e-6; hinge, quantile: 1e-4)")
+    add("--max-epochs", type=int, metavar="N", help="stop after this many epochs")
+    add("--seed", type=int, metavar="N", help="for sampling and shuffling (default: 0)")
+
+    add = command.add_argument_group("columns").add_argument
+    add("--weight", metavar="COL", help="how much each row counts")
+    add("--exposure", metavar="COL", help="fit target/exposure, weighted by exposure (log-link losses)")
+    add("--offset", metavar="COL", help="a known part of each row's score")
+    add("--ignore", action="append", metavar="COL,...", help="leave these out")
+    add("--categorical", action="append", metavar="COL,...", help="read these as categories, even if numbers")
+    add("--reference", action="append", metavar="COL=LEVEL", help="the category to measure others against")
+
+
+def _predict(command: Any) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a file written by talweg fit")
+    add("data", metavar="DATA", help=DATA)
+    add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
+    add("--keep", action="append", metavar="COL,...", help="copy these columns to the output")
+    add("--per-exposure", action="store_true", help="predict the rate, not rate times exposure")
+
+
+def _evaluate(command: Any) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a file written by talweg fit")
+    add("data", metavar="DATA", help=DATA)
+    add("--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)")
+    add("--json", dest="as_json", action="store_true", help="print the measures as one JSON object")
+
+
+def _reader(command: Any) -> None:
+    add = command.add_argument_group("reader").add_argument
+    add("--format", metavar="NAME", help="csv, tsv or parquet (default: from the file's name)")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
+    add("--names", metavar="A,B,...", help="names for all the columns (default with no header: c1,c2,...)")
+    add("--sep", metavar="CHAR", help="the separator (default: whichever of tab ; , | fits)")
+    add("--quote", metavar="CHAR", help='the quote character, or none (default: ")')
+    add("--decimal", metavar="CHAR", help="the decimal mark, . or , (default: .)")
+    add("--skip", type=int, metavar="N", help="lines to pass over at the top")
+    add("--na", action="append", metavar="TEXT", help="another mark of a missing cell (repeatable)")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")

@@ -1,0 +1,64 @@
+"""Standard error: notes, and progress once work has gone on for a while."""
+
+import contextlib
+import logging
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+
+from talweg.tables.wording import printable
+
+#: Seconds before the first report of progress and between later ones, on a terminal and in a log.
+TERMINAL_PACE = (0.5, 0.1)
+LOG_PACE = (3.0, 5.0)
+CLEAR_LINE = "\r\x1b[K"
+
+
+def say(message: str) -> None:
+    clear_progress()
+    print(f"talweg: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def clear_progress() -> None:
+    if sys.stderr.isatty():
+        print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
+
+
+class Reporter(logging.Handler):
+    """Shows the library's log records. On a terminal, progress is one line that is rewritten."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.live = sys.stderr.isatty()
+        delay, self.interval = TERMINAL_PACE if self.live else LOG_PACE
+        self.due = time.monotonic() + delay
+        self.compiling = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "talweg.compiler":
+            if not self.compiling:
+                say("compiling for this machine; later runs reuse the result")
+            self.compiling = True
+        elif record.name != "talweg.progress":
+            say(f"note: {record.getMessage()}")
+        elif time.monotonic() >= self.due:
+            self.due = time.monotonic() + self.interval
+            if self.live:
+                line = printable(record.getMessage())[: shutil.get_terminal_size().columns - 1]
+                print(CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+            else:
+                say(record.getMessage())
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    logger, reporter = logging.getLogger("talweg"), Reporter()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(reporter)
+    try:
+        yield
+    finally:
+        logger.removeHandler(reporter)
+        logger.setLevel(level)

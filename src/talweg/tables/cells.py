@@ -1,0 +1,141 @@
+"""What the cells of a column say: numbers, categories, or nothing."""
+
+import contextlib
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from talweg.errors import InputError
+from talweg.tables.arrays import TEXT, from_strings, text_scalar, to_numpy
+from talweg.tables.limits import LARGEST_NUMBER
+from talweg.tables.options import ReadOptions
+from talweg.tables.wording import quoted
+
+MISSING = frozenset(
+    spelling
+    for mark in ("", "NA", "N/A", "NaN", "null", "?")
+    for spelling in (mark, mark.lower(), mark.upper())
+)
+NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+WHOLE = re.compile(r"\+?(-?[0-9]+)(?:\.0+)?")
+
+
+class NotANumber(InputError):
+    """A cell that had to be a number is something else."""
+
+
+def category_key(text: str) -> str:
+    """The same for spellings that programs give one value: 7 and 7.0, True and TRUE, é whole or in parts."""
+    if whole := WHOLE.fullmatch(text):
+        return whole[1]
+    return text.lower() if text in ("True", "TRUE", "False", "FALSE") else unicodedata.normalize("NFC", text)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of one batch, and where it came from."""
+
+    array: pa.Array
+    name: str
+    source: str
+    #: Each cell's row, counted from 1 below any header.
+    rows: np.ndarray
+    options: ReadOptions
+
+    @property
+    def typed_as_numbers(self) -> bool:
+        kind = self.array.type
+        return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+    @property
+    def typed_as_categories(self) -> bool:
+        return pa.types.is_dictionary(self.array.type)
+
+    def place(self, index: int) -> str:
+        return f"{self.source}, row {self.rows[index]:,}, column {quoted(self.name)}"
+
+    def verbatim(self) -> pa.Array:
+        """The cells as text, with a null as the empty text."""
+        try:
+            array = self.array
+            if self.typed_as_categories:
+                array = array.dictionary.cast(TEXT).take(array.indices)
+            array = array.cast(TEXT)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise InputError(
+                f"{self.source}, column {quoted(self.name)}: values of type {self.array.type} are neither "
+                "numbers nor categories. Convert the column, or leave it out with --ignore"
+            ) from None
+        return pc.coalesce(array, text_scalar("")) if array.null_count else array
+
+    def text(self) -> pa.Array:
+        return pc.utf8_trim_whitespace(self.verbatim())
+
+    def missing(self) -> np.ndarray:
+        if self.typed_as_numbers or self.options.na:
+            return np.isnan(self._values())
+        return to_numpy(self._marked(self.text()))
+
+    def numbers(self) -> np.ndarray:
+        """The cells as float64, with NaN where they are missing."""
+        values = self._values()
+        if (wrong := np.abs(values) > LARGEST_NUMBER).any():
+            index = int(wrong.argmax())
+            raise NotANumber(f"{self.place(index)}: {self._complaint(index)}")
+        return values
+
+    def categories(self) -> tuple[np.ndarray, list[str]]:
+        """Each cell's position in a list of texts, and that list. The user's marks become empty text."""
+        encoded = self.text().dictionary_encode()
+        texts = encoded.dictionary.to_pylist()
+        if self.options.na:
+            marks = set(map(category_key, self.options.na))
+            texts = ["" if category_key(text) in marks else text for text in texts]
+        return to_numpy(encoded.indices), texts
+
+    def _marked(self, text: pa.Array) -> pa.Array:
+        return pc.is_in(text, value_set=from_strings([*MISSING, *self.options.na]))
+
+    def _values(self) -> np.ndarray:
+        """Numbers, with NaN for a missing cell and a number out of range for one that cannot be read."""
+        if self.typed_as_numbers:
+            values = to_numpy(self.array.cast(pa.float64(), safe=False))
+        else:
+            text = self.text()
+            marked = self._marked(text)
+            if self.options.decimal == ",":  # a point then groups thousands, or the option is wrong
+                text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+            values = _parse(pc.if_else(marked, pa.nulls(1, TEXT)[0], text))
+        marks = [float(mark) for mark in self.options.na if re.match(NUMBER + "|^-?[iI]nf$", mark)]
+        return np.where(np.isin(values, marks), np.nan, values) if marks else values
+
+    def _complaint(self, index: int) -> str:
+        text = self.text()[index].as_py()
+        shown = quoted(text)
+        if self.options.decimal == "," and re.fullmatch(r"[+-]?[\d,]*\.[\d.,]*", text):
+            return f"{shown} has a point, but --decimal says that the decimal mark is a comma"
+        if re.match(NUMBER + r"|^[+-]?(?i:inf|infinity)$", text):
+            return f"{shown} is out of range: numbers must be finite and within ±{LARGEST_NUMBER:g}"
+        if re.fullmatch(r"[+-]?\d*,\d+([eE][+-]?\d+)?", text):
+            return (
+                f"{shown} is not a number. If the comma is a decimal mark, give --decimal ','; "
+                "if it groups thousands, remove it"
+            )
+        if re.search(r"\d", text):
+            return f"{shown} is not a plain number. Remove units, signs of currency and thousands separators"
+        advice = f"{shown} is not a number. If it marks a missing value, give --na {shown}"
+        if self.rows[index] <= 3 and not self.typed_as_numbers:
+            advice += "; if the row is a heading, see --header and --skip"
+        return advice
+
+
+def _parse(text: pa.Array) -> np.ndarray:
+    with contextlib.suppress(pa.ArrowInvalid):
+        text.slice(0, 64).cast(pa.float64())  # a cast that fails still visits every cell, slowly
+        return to_numpy(text.cast(pa.float64()))
+    numeric = pc.match_substring_regex(text, NUMBER)
+    return to_numpy(pc.if_else(numeric, text, text_scalar("1e308")).cast(pa.float64()))

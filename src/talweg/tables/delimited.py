@@ -1,0 +1,184 @@
+"""CSV and its relatives. Every cell is read as text: what a column holds is decided from all of it."""
+
+import contextlib
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from talweg.errors import InputError
+from talweg.tables.arrays import TEXT, text_bytes
+from talweg.tables.cells import NUMBER
+from talweg.tables.limits import LONGEST_ROW
+from talweg.tables.options import SEPARATOR_NAMES, ReadOptions
+from talweg.tables.table import Table, folded
+from talweg.tables.wording import counted, quoted
+
+#: Commas come late because they also turn up inside cells, as decimal marks and in prose.
+SEPARATORS = "\t;,|"
+HEAD_LINES = 50
+
+
+class DelimitedTable(Table):
+    def __init__(self, path: str, options: ReadOptions, expected: Sequence[str]) -> None:
+        """`expected` names columns that the caller will ask for, which tell a header from a row of data."""
+        self.source, self.options = path, options
+        with self._lines() as lines:
+            head = list(islice(lines, HEAD_LINES))
+        self.sep = options.sep or ("\t" if options.format == "tsv" else self._separator(head))
+        with self._explained():
+            self._head = self._records(head, self.sep)
+        if not self._head:
+            raise InputError(f"{path} has no rows")
+        self._refuse_title()
+        end, first = self._head[0]
+        self.header = self._is_header(first, expected) if options.header is None else options.header
+        if self.header and len(self._head) == 1 and len(head) < HEAD_LINES:
+            raise InputError(f"{path} has no rows, only a header")
+        self._lines_above = end if self.header else options.skip
+        self.positional = not self.header and not options.names
+        layout = f"{SEPARATOR_NAMES.get(self.sep, repr(self.sep))}-separated, "
+        layout += "with a header" if self.header else "no header"
+        super().__init__(path, layout, first if self.header else [""] * len(first), options)
+
+    def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        columns = [str(i) for i in range(len(self.names))]
+        reading = pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=max(LONGEST_ROW, min(4096 * len(columns), 2**26)),
+            skip_rows=self._lines_above,
+            column_names=columns,
+            encoding=self.options.encoding,
+        )
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.sep,
+            quote_char=self.options.quote or False,
+            newlines_in_values=True,
+            ignore_empty_lines=len(columns) > 1,  # in a single column, an empty line is a missing cell
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        )
+        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, TEXT))
+        quotes_checked = not self.options.quote
+        with self._explained(), pa.input_stream(self.source) as stream:
+            try:
+                for records in pyarrow.csv.open_csv(stream, reading, parsing, converting):
+                    if not quotes_checked and any(map(_has_line_break, records.columns)):
+                        self._refuse_bad_rows()
+                        quotes_checked = True
+                    yield records.select(positions)
+            except pa.ArrowInvalid as error:
+                self._refuse_bad_rows()
+                raise InputError(f"{self.source} cannot be read as a table: {error}") from None
+
+    def advice(self, absent: str) -> str:
+        for (above, _), (line, cells) in zip(self._head, self._head[1:10], strict=False):
+            if folded(absent) in map(folded, cells):
+                return f"Line {line} has that name: to pass over what is above it, give --skip {above}. "
+        if len(self.names) == 1:
+            return "The file was read as one column: name its separator with --sep. "
+        if self.positional:
+            return "The file was read as having no header: give --header if it has one, or else --names. "
+        return super().advice(absent)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise InputError(
+                f"{self.source} is not {self.options.encoding} text. Name its encoding with --encoding: "
+                "spreadsheets often save cp1252 or utf-16"
+            ) from None
+        except (OSError, csv.Error) as error:
+            raise InputError(f"{self.source} cannot be read: {error}") from None
+
+    @contextlib.contextmanager
+    def _lines(self) -> Iterator[Iterator[str]]:
+        """The lines below any that are skipped."""
+
+        def lines(text: io.TextIOWrapper) -> Iterator[str]:
+            for number, line in enumerate(iter(lambda: text.readline(LONGEST_ROW), ""), 1):
+                if len(line) == LONGEST_ROW:
+                    raise InputError(f"{self.source}, line {number:,}: over {LONGEST_ROW:,} bytes, the limit")
+                yield line.removeprefix("\ufeff") if number == 1 else line
+
+        with self._explained(), pa.input_stream(self.source) as stream:
+            text = io.TextIOWrapper(stream, self.options.encoding, newline="")
+            yield islice(lines(text), self.options.skip, None)
+
+    def _reader(self, lines: Iterable[str], sep: str, strict: bool = False) -> Any:
+        quote = self.options.quote or None
+        quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=sep, quotechar=quote, quoting=quoting, strict=strict)
+
+    def _records(self, lines: list[str], sep: str) -> list[tuple[int, list[str]]]:
+        """The rows that are not blank lines, each with the number of its last line."""
+        reader = self._reader(lines, sep)
+        return [(self.options.skip + reader.line_num, cells) for cells in reader if not _is_blank(cells)]
+
+    def _separator(self, head: list[str]) -> str:
+        """The one that cuts the most rows into the same number of cells."""
+
+        def agreement(sep: str) -> int:
+            with contextlib.suppress(csv.Error):
+                widths = Counter(len(cells) for _, cells in self._records(head, sep))
+                return max((count for width, count in widths.items() if width > 1), default=0)
+            return 0
+
+        best = max(SEPARATORS, key=agreement)
+        return best if agreement(best) > len(head) // 4 else ","
+
+    def _is_header(self, first: list[str], expected: Sequence[str]) -> bool:
+        words = {folded(cell) for cell in first if not re.match(NUMBER, cell.strip().replace(",", "."))}
+        if words.intersection(map(folded, self.options.names or expected)):
+            return True
+        if self.options.names or (expected and all(re.fullmatch(r"c\d+", name) for name in expected)):
+            return False
+        return words == set(map(folded, first))
+
+    def _refuse_title(self) -> None:
+        usual = Counter(len(cells) for _, cells in reversed(self._head)).most_common(1)[0][0]
+        start = next(i for i, (_, cells) in enumerate(self._head) if len(cells) == usual)
+        if start and len(self._head) > 2:
+            line, cells = self._head[0]
+            raise InputError(
+                f"{self.source}, line {line}: {counted(len(cells), 'cell')}, where most lines have {usual}. "
+                f"If the table starts on line {self._head[start][0]}, give --skip {self._head[start][0] - 1}"
+                f"; if {quoted(self.sep)} is not the separator, give --sep"
+            )
+
+    def _refuse_bad_rows(self) -> None:
+        """Go through the file with a parser that counts lines and, unlike Arrow's, objects to a stray quote.
+
+        A stray quote swallows the lines after it, so a cell with a line break is reason enough to look.
+        """
+        with self._lines() as lines:
+            reader, start = self._reader(lines, self.sep, strict=True), self.options.skip + 1
+            try:
+                for cells in reader:
+                    if len(cells) != len(self.names) and not _is_blank(cells):
+                        raise InputError(
+                            f"{self.source}, line {start:,}: {counted(len(cells), 'cell')}, where the first "
+                            f"row has {len(self.names)}. Mend or remove the line, or check --sep and --quote"
+                        )
+                    start = self.options.skip + reader.line_num + 1
+            except csv.Error as error:
+                raise InputError(
+                    f"{self.source}, line {start:,}: a quoted cell does not end properly ({error}). "
+                    "If quotes in this file are ordinary text, give --quote none"
+                ) from None
+
+
+def _is_blank(cells: list[str]) -> bool:
+    return len(cells) <= 1 and not "".join(cells).strip()
+
+
+def _has_line_break(column: pa.Array) -> bool:
+    text = text_bytes(column) if len(column) else b""
+    return b"\n" in text or b"\r" in text

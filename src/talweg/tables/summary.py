@@ -1,0 +1,131 @@
+"""A fitted model in plain words."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from talweg.tables.encoding import Categories, Numbers
+from talweg.tables.wording import counted, listed, printable, quoted, shortened
+
+if TYPE_CHECKING:
+    from talweg.tables.model import TableModel
+
+WIDTH = 100
+MOST_EFFECTS = 15
+MOST_CLASSES_SHOWN = 6
+
+
+def summarise(model: "TableModel") -> str:
+    lines = []
+    for heading, text in _facts(model):
+        lines += textwrap.wrap(
+            printable(text),
+            WIDTH,
+            initial_indent=f"{heading:<12}",
+            subsequent_indent=" " * 12,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    return "\n".join([*lines, "", *_effects(model)])
+
+
+def _facts(model: "TableModel") -> Iterator[tuple[str, str]]:
+    training, target, result = model.training, model.target, model.result
+    read = training.rows + training.without_target + training.without_weight
+    size = f"{counted(read, 'row')} and {counted(len(training.columns), 'column')}"
+    yield "Read", f"{size} from {training.source} ({training.layout})"
+    if training.without_target:
+        yield "Skipped", f"{counted(training.without_target, 'row')} without a target"
+    if training.without_weight:
+        yield "Skipped", f"{counted(training.without_weight, 'row')} with a weight or exposure of zero"
+    kind = f"{len(target.labels):,} classes: {listed(target.labels)}" if target.labels else "a number"
+    yield "Target", f"{quoted(target.roles.target)}, {kind}"
+    for role in ("weight", "exposure", "offset"):
+        if name := getattr(target.roles, role):
+            yield role.capitalize(), quoted(name)
+    yield from _columns(model)
+    yield "Loss", _loss(model)
+    yield "Penalty", _penalty(model)
+    yield "Method", f"{result.method}: {result.reason}"
+    yield "Result", result.message
+    gap = f"at most {result.gap:.2g} above the optimum" if math.isfinite(result.gap) else "with no proved bound"
+    work = f"{result.passes:,.0f} passes over the data, {result.seconds:.2f} s"
+    yield "Objective", f"{result.objective:.10g}, {gap} ({work})"
+    for remark in training.remarks[:10]:
+        yield "Note", remark
+    if len(training.remarks) > 10:
+        yield "Note", f"There are {len(training.remarks) - 10:,} more remarks on columns."
+
+
+def _columns(model: "TableModel") -> Iterator[tuple[str, str]]:
+    numbers = [column for column in model.encoding.columns if isinstance(column, Numbers)]
+    categories = [column for column in model.encoding.columns if isinstance(column, Categories)]
+    if numbers:
+        yield "Numbers", listed([column.name for column in numbers], 20)
+    if gaps := [f"{column.missing:,} in {quoted(column.name)}" for column in numbers if column.missing]:
+        yield "Missing", f"{_joined(gaps)}. Each got its column's mean and an indicator"
+    if categories:
+        yield "Categories", _joined([_levels(column) for column in categories])
+    if model.training.ignored:
+        yield "Ignored", listed(model.training.ignored, 20)
+    zeros = int((~model.coef.any(axis=0)).sum())
+    unused = f", of which {zeros:,} got a coefficient of exactly zero" if zeros else ""
+    yield "Features", f"{model.encoding.width:,}{unused}"
+
+
+def _levels(column: Categories) -> str:
+    if column.reference is None:
+        return f"{quoted(column.name)} ({column.width:,})"
+    return f"{quoted(column.name)} ({column.width + 1:,}, against {quoted(column.reference)})"
+
+
+def _joined(parts: list[str], most: int = 20) -> str:
+    return ", ".join(parts[:most]) + (f" and {len(parts) - most:,} more columns" if len(parts) > most else "")
+
+
+def _loss(model: "TableModel") -> str:
+    target = model.target
+    shapes = {
+        "tweedie": f" with power {target.power:g}",
+        "quantile": f" at {target.quantile:g}",
+        "huber": f" with delta {target.delta:g}",
+    }
+    text = f"{target.loss}{shapes.get(target.loss, '')}, {model.training.why_loss}"
+    if target.scale != 1:
+        text += f". It is measured in standard deviations of the target, which are {target.scale:.6g}"
+    if model.training.class_weight:
+        text += f". Class weights: {model.training.class_weight}"
+    return text
+
+
+def _penalty(model: "TableModel") -> str:
+    alpha, ratio = model.training.alpha, model.training.l1_ratio
+    kind = {0.0: "L2", 1.0: "L1"}.get(ratio, f"elastic net with l1_ratio {ratio:g}")
+    return f"{kind}, alpha {alpha:g}, on standardised numbers" if alpha else "none"
+
+
+def _effects(model: "TableModel") -> list[str]:
+    """The intercept and the features that move the score most, as a table."""
+    size = np.abs(model.coef).max(axis=0)
+    chosen = np.argsort(-size, kind="stable")[:MOST_EFFECTS]
+    coefficients = list(model.coefficients.items())
+    labels = model.classes
+    headings = [str(label) for label in labels[:MOST_CLASSES_SHOWN]] if len(labels) > 2 else ["coefficient"]
+    cells = [["", *(shortened(printable(heading), 20) for heading in headings)]]
+    for name, value in (coefficients[i] for i in [0, *(chosen + 1)]):
+        values = list(value.values())[:MOST_CLASSES_SHOWN] if isinstance(value, dict) else [value]
+        cells.append([shortened(printable(name), 40), *(f"{each + 0.0:.6g}" for each in values)])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    title = "Coefficients in the table's own units"
+    if len(labels) == 2:
+        title += f", towards {quoted(labels[1])}"
+    elif len(labels) > MOST_CLASSES_SHOWN:
+        title += f", for the first {MOST_CLASSES_SHOWN} classes"
+    elif not labels and model.target.loss_in_units(1.0).link == "log":
+        title += ", on the log scale"
+    title += f": the {len(chosen)} strongest" if len(chosen) < len(size) else ", strongest first"
+    rows = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells)
+    return [title, *(f"  {row}" for row in rows)]

@@ -1,0 +1,25 @@
+"""What a model remembers of the table that it was fitted on, and of what was asked."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Training:
+    source: str
+    layout: str
+    #: Every column, used or not, in order.
+    columns: tuple[str, ...]
+    #: Whether they were known only by position.
+    positional: bool
+    #: The user's marks of a missing cell, which hold for new data too.
+    na: tuple[str, ...]
+    #: Rows fitted, and rows skipped for each reason.
+    rows: int
+    without_target: int
+    without_weight: int
+    ignored: tuple[str, ...]
+    why_loss: str
+    alpha: float
+    l1_ratio: float
+    class_weight: str | None
+    remarks: tuple[str, ...]
