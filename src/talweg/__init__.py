@@ -8,14 +8,27 @@ from talweg.errors import ConvergenceWarning, InputError
 if TYPE_CHECKING:
     from talweg import losses, optim
     from talweg.estimators import LinearClassifier, LinearRegressor
+    from talweg.tables.fitting import fit
+    from talweg.tables.model import load
 
 __version__ = "0.1.0"
-__all__ = ["ConvergenceWarning", "InputError", "LinearClassifier", "LinearRegressor", "losses", "optim"]
+__all__ = [
+    "ConvergenceWarning",
+    "InputError",
+    "LinearClassifier",
+    "LinearRegressor",
+    "fit",
+    "load",
+    "losses",
+    "optim",
+]
 
 # Names load on first use, so that the command line pays for neither Numba nor scikit-learn until it must.
 _HOMES = {
     "LinearClassifier": "talweg.estimators",
     "LinearRegressor": "talweg.estimators",
+    "fit": "talweg.tables.fitting",
+    "load": "talweg.tables.model",
 }
 
 

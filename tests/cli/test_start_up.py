@@ -9,7 +9,8 @@ import talweg
 
 def imported_by(*commands):
     program = (
-        f"import sys; sys.path.insert(0, {str(Path(talweg.__file__).parents[1])!r}); from talweg.cli import main\n"
+        f"import sys; sys.path.insert(0, {str(Path(talweg.__file__).parents[1])!r})\n"
+        "from talweg.cli import main\n"
         f"assert not any(main(command.split()) for command in {commands!r})\n"
         "print(*sys.modules)"
     )

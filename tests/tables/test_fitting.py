@@ -167,7 +167,9 @@ def test_every_kind_of_table_gives_the_same_model(penguins, tmp_path):
         tmp_path / "p.csv.gz",
     ]:
         assert model.predict(data) == pytest.approx(expected, rel=1e-12)
-        assert talweg.fit(data, "body_mass_g", categorical="year").predict(penguins) == pytest.approx(expected)
+        assert talweg.fit(data, "body_mass_g", categorical="year").predict(penguins) == pytest.approx(
+            expected
+        )
 
 
 @pytest.mark.parametrize(
@@ -205,6 +207,7 @@ def test_an_unconverged_fit_warns():
         ({"y": ["a", "a", "NA"]}, {}, "every row is 'a'"),
         ({"y": ["", "NA", None]}, {}, "no rows with a value in column 'y'"),
         ({"x": [[1], [2], [3]]}, {}, "column 'x'.*--ignore"),
+        ({"x": range(8), "y": [1, 1, 0, 1, 0, 1, 1, 5]}, {}, "row 8, column 'y': 5 is the sum"),
         ({}, {"exposure": "x"}, "--exposure needs --loss poisson"),
         ({}, {"quantile": 0.9}, "--quantile needs --loss quantile"),
         ({}, {"loss": "tweedie", "power": 3}, "power must lie"),

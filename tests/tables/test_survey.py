@@ -35,12 +35,13 @@ def test_the_users_marks(cells):
         (["1.234,5", "2.000,0"], "thousands"),
         (["12 kg", "13kg", "2 m2"], "units"),
         (["$12", "€ 3.50", "USD 4", "R$ 5"], "currency"),
+        (["kr 12.50", "Rs. 1,200.00"], "currency"),
         (["5%", "7%"], "units"),
         (["(12)", "−3", "<0.1"], "plain number"),
         (['"1.5"', '"2"'], "plain number"),
         (["１２", "３"], "plain number"),
         (["1", "2", "-"], "--na '-'"),
-        (["1", "#DIV/0!", "3"], "row 2"),
+        (["1", "#DIV/0!", "3"], "row 2.*--na"),
         (["unknown"] * 90 + [str(i) for i in range(10)], "--na 'unknown'"),
         (["1", "inf"], "finite"),
         (["1", "1e999"], "finite"),
@@ -108,7 +109,10 @@ def test_too_many_categories():
     ("cells", "remark"),
     [
         (["Dream", "dream"], "both 'Dream' and 'dream'"),
-        (["2024-01-31", "2024-02-01"], "dates"),
+        *(
+            ([date], "dates")
+            for date in ["2024-01-31", "2024/1/31", "31.01.2024", "31 Jan 2024", "May 1, 2024"]
+        ),
         ([f"id{i}" for i in range(30)], "category of their own"),
         (["", "NA"], "no values"),
         ([0.1, 0.1, 0.1], "single value"),

@@ -18,7 +18,7 @@ DATA = "a CSV or TSV file (plain, .gz, .bz2 or .zst), or a Parquet file"
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="talweg",
-        description="Fit linear models to tables, with no step size to tune and a proof of how close they are.",
+        description="Fit linear models to tables, with no step size to tune, to a certified optimum.",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -92,7 +92,9 @@ def _evaluate(command: Any) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file written by talweg fit")
     add("data", metavar="DATA", help=DATA)
-    add("--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)")
+    add(
+        "--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)"
+    )
     add("--json", dest="as_json", action="store_true", help="print the measures as one JSON object")
 
 

@@ -125,8 +125,11 @@ class Cells:
                 f"{shown} is not a number. If the comma is a decimal mark, give --decimal ','; "
                 "if it groups thousands, remove it"
             )
-        if re.search(r"\d", text):
-            return f"{shown} is not a plain number. Remove units, signs of currency and thousands separators"
+        if re.search(r"\d", text) and not text.startswith("#"):  # #DIV/0! is a spreadsheet's missing value
+            return (
+                f"{shown} is not a plain number such as -1234.5. "
+                "Remove units, signs of currency and thousands separators"
+            )
         advice = f"{shown} is not a number. If it marks a missing value, give --na {shown}"
         if self.rows[index] <= 3 and not self.typed_as_numbers:
             advice += "; if the row is a heading, see --header and --skip"

@@ -93,7 +93,9 @@ class Categories:
         return {category_key(level): i for i, level in enumerate(self.levels)} | reference
 
     def features(self) -> list[Feature]:
-        return [Feature(f"{self.name}={level}" if level else f"{self.name} is missing") for level in self.levels]
+        return [
+            Feature(f"{self.name}={level}" if level else f"{self.name} is missing") for level in self.levels
+        ]
 
     def encode(self, cells: Cells) -> tuple[list[Slot], int]:
         positions, texts = cells.categories()

@@ -22,7 +22,7 @@ from talweg.tables.survey import Survey, survey_columns
 from talweg.tables.table import Batch, Table
 from talweg.tables.target import Roles, Target, typed_labels
 from talweg.tables.training import Training
-from talweg.tables.wording import counted, progress, quoted
+from talweg.tables.wording import counted, listed, progress, quoted
 
 #: The losses that take each option which not all of them do.
 LOSS_OPTIONS = {
@@ -159,6 +159,8 @@ def _target(
         return survey_columns(batches, [name], [name] if as_labels else [], roles.weights)[name]
 
     survey = surveyed(categorical)
+    if survey.numeric:
+        _refuse_total(batches, name)
     if loss is None:
         if not survey.numeric:
             loss, why = "logistic", "because the target holds labels"
@@ -183,7 +185,22 @@ def _target(
             "Check --target, and for amounts use a loss such as squared"
         )
     labels = typed_labels(list(survey.levels), pa.types.is_boolean(batches[0][name].array.type))
-    return Target(roles, loss, labels), why, survey.remarks()
+    remarks = survey.remarks()
+    if lone := [level for level, cells in survey.cells.items() if cells == 1]:
+        remarks.append(f"These classes have only one row: {listed(lone)}.")
+    return Target(roles, loss, labels), why, remarks
+
+
+def _refuse_total(batches: list[Batch], name: str) -> None:
+    """A spreadsheet's row of totals would outweigh all the others, and make two classes look like amounts."""
+    y = np.concatenate([batch[name].numbers() for batch in batches])
+    last, above = y[-1], y[:-1]
+    stands_out = np.count_nonzero(above) >= 5 and abs(last) > 2 * np.abs(above).max()
+    if stands_out and abs(last - above.sum()) <= 1e-4 * abs(last):
+        raise InputError(
+            f"{batches[-1][name].place(-1)}: {last:.10g} is the sum of the rows above it. "
+            "Remove this row of totals, or if it is data, move it off the end"
+        )
 
 
 def _check_size(encoding: Encoding, target: Target, table: Table) -> None:

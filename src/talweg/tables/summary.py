@@ -51,7 +51,9 @@ def _facts(model: "TableModel") -> Iterator[tuple[str, str]]:
     yield "Penalty", _penalty(model)
     yield "Method", f"{result.method}: {result.reason}"
     yield "Result", result.message
-    gap = f"at most {result.gap:.2g} above the optimum" if math.isfinite(result.gap) else "with no proved bound"
+    gap = (
+        f"at most {result.gap:.2g} above the optimum" if math.isfinite(result.gap) else "with no proved bound"
+    )
     work = f"{result.passes:,.0f} passes over the data, {result.seconds:.2f} s"
     yield "Objective", f"{result.objective:.10g}, {gap} ({work})"
     for remark in training.remarks[:10]:

@@ -14,15 +14,19 @@ from talweg.tables.limits import MOST_CATEGORIES
 from talweg.tables.table import Batch
 from talweg.tables.wording import progress, quoted
 
-#: A number as people dress it: 1,5 or $1,200 or USD 12 or <0.1 or 12 kg/m2. Not B12, 18-25, 3rd or a date.
+#: A number as people dress it: 1,5 or $1,200 or USD 12 or <0.1 or 12 kg/m2. Not B12, 18-25 or 3rd.
 DRESSED_NUMBER = re.compile(
     r"""[+-]?(?i:inf|infinity)
-    | (?:[A-Z]{3}\s|[A-Za-z]{1,2}(?=\$))? \W{0,6}
+    | (?:[A-Z]{3}\s | [A-Za-z]{1,2}(?=\$) | [A-Za-z]{1,3}\.?\s(?=[\d.,]+[.,]\d\d$))? \W{0,6}
       \d[\d.,'’_\s]{0,40} (?:[eEdD][+-]?\d+)?
       (?!(?:st|nd|rd|th)$) (?:[^\d]{1,12}|[^\d]{0,10}[m^][23])?""",
     re.VERBOSE,
 )
-DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{2,4}")
+DATE = re.compile(
+    r"""\d{4}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2\d{2,4}
+    | \d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4} | [A-Z][a-z]{2,8}\.?\ \d\d?,?\ \d{4}""",
+    re.VERBOSE,
+)
 
 
 class Moments:
@@ -61,7 +65,8 @@ class Survey:
         self.some_values: set[float] = set()
         #: The weight of each category, under the first spelling met.
         self.levels: dict[str, float] = {}
-        self._cells: Counter[str] = Counter()
+        #: The number of cells of each.
+        self.cells: Counter[str] = Counter()
         self._spelling: dict[str, str] = {}
 
     @property
@@ -97,7 +102,7 @@ class Survey:
         counts, weights = np.bincount(codes).tolist(), np.bincount(codes, weight).tolist()
         for text, count, total in zip(texts, counts, weights, strict=True):
             level = self._spelling.setdefault(category_key(text), text)
-            self._cells[level] += count
+            self.cells[level] += count
             self.levels[level] = self.levels.get(level, 0.0) + total
         if len(self.levels) > MOST_CATEGORIES:
             self.refuse_spoiled_numbers()
@@ -110,10 +115,12 @@ class Survey:
         """Stop where most cells, or most of many distinct values, were meant as numbers."""
         if self.declared:
             return
-        present = [level for level in self._cells if level not in MISSING]
-        numbers = list(filter(DRESSED_NUMBER.fullmatch, present))
-        cells = self._cells.__getitem__
-        if 2 * sum(map(cells, numbers)) >= sum(map(cells, present)) or 2 * len(numbers) > max(len(present), 9):
+        present = [level for level in self.cells if level not in MISSING]
+        numbers = [level for level in present if DRESSED_NUMBER.fullmatch(level) and not DATE.match(level)]
+        cells = self.cells.__getitem__
+        if 2 * sum(map(cells, numbers)) >= sum(map(cells, present)) or 2 * len(numbers) > max(
+            len(present), 9
+        ):
             raise InputError(
                 f"{self.fault}. The column is mostly numbers: to read it as categories all the same, "
                 f"give --categorical {quoted(self.name)}"

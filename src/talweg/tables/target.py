@@ -51,7 +51,9 @@ class Roles:
             idle = self.exposures(batch) == 0
             if idle.any():
                 wrong = idle & (batch[self.target].numbers() != 0)
-                _refuse(batch[self.exposure], wrong, "an exposure must be above zero unless the target is zero")
+                _refuse(
+                    batch[self.exposure], wrong, "an exposure must be above zero unless the target is zero"
+                )
                 batch = batch.where(~idle)
         return batch, int(missing.sum())
 

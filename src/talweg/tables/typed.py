@@ -67,7 +67,11 @@ class PandasTable(Table):
             series = self._frame.iloc[:, position]
             try:
                 columns.append(pa.Array.from_pandas(series))
-            except (pa.ArrowException, TypeError, OverflowError):  # mixed types are judged as a file's text is
+            except (
+                pa.ArrowException,
+                TypeError,
+                OverflowError,
+            ):  # mixed types are judged as a file's text is
                 columns.append(pa.Array.from_pandas(series.astype("string")))
         table = pa.Table.from_arrays(columns, names=list(map(str, positions)))
         return map(_plain, table.to_batches(BATCH_ROWS))
