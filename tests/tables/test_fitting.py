@@ -214,6 +214,7 @@ def test_an_unconverged_fit_warns():
         ({}, {"loss": "mse"}, "choose from"),
         ({}, {"class_weight": "balanced"}, "needs a loss for classes"),
         ({}, {"loss": "logistic", "class_weight": {7: 2}}, "7 is not among the labels 1, 2, 4"),
+        ({}, {"loss": "logistic", "class_weight": {"2": 0}}, "2 needs a weight above zero"),
         ({}, {"ignore": "x"}, "no column left"),
         ({}, {"ignore": ["z"]}, "no column 'z'"),
         ({}, {"weight": "y"}, "is the target"),

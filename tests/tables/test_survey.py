@@ -87,7 +87,7 @@ def test_a_column_that_is_empty_for_the_first_block(write, late):
         assert survey.levels == {"": 50_000, "seven": 1}
 
 
-@pytest.mark.parametrize(("shift", "unit"), [(0, 1), (1e9, 1), (0, 1e-200), (0, 1e140)])
+@pytest.mark.parametrize(("shift", "unit"), [(0, 1), (1e9, 1), (0, 1e-200), (0, 1e90)])
 def test_moments_merge_across_batches_at_any_scale(shift, unit):
     values = np.sort(np.random.default_rng(0).normal(size=150_000))
     survey = surveyed(pa.table({"x": values * unit + shift}))

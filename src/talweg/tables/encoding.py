@@ -171,7 +171,7 @@ def stack(blocks: Sequence[np.ndarray | Csr]) -> np.ndarray | Csr:
     """Encoded batches as one matrix."""
     sparse = [block for block in blocks if isinstance(block, Csr)]
     if not sparse:
-        return np.concatenate(blocks)
+        return np.concatenate([np.asarray(block) for block in blocks])
     ends = np.concatenate([[0], *(np.diff(block.indptr) for block in sparse)]).cumsum()
     index = np.int32 if ends[-1] < 2**31 else np.int64
     data = np.concatenate([block.data for block in sparse])

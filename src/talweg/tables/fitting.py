@@ -1,7 +1,9 @@
 """`talweg.fit`: from a table to a model."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -222,10 +224,8 @@ def _solve(
     roles = target.roles
     y, weight = map(np.concatenate, zip(*map(target.observe, batches), strict=True))
     offset = np.concatenate([roles.offsets(batch) for batch in batches]) / target.scale
-    if isinstance(class_weight, Mapping):
-        class_weight = {target.label(name, "--class-weight"): value for name, value in class_weight.items()}
     if class_weight is not None:
-        weight = class_weights(class_weight, np.array(target.labels), y.astype(np.intp), weight)
+        weight = _class_weighted(class_weight, target, y.astype(np.intp), weight)
     blocks = []
     while batches:
         progress.info("making features: row %s", f"{batches[0].rows[0]:,}")
@@ -243,6 +243,15 @@ def _solve(
         observer=_report,
     )
     return coef * target.scale, intercept * target.scale + target.centre, result
+
+
+def _class_weighted(spec: Any, target: Target, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    if isinstance(spec, Mapping):
+        spec = {target.label(name, "--class-weight"): factor for name, factor in spec.items()}
+        for label, factor in spec.items():
+            if not (isinstance(factor, Real) and 0 < float(factor) < math.inf):
+                raise InputError(f"--class-weight: {quoted(label)} needs a weight above zero, not {factor!r}")
+    return np.asarray(class_weights(spec, target.labels, codes, weight))
 
 
 def _report(state: Progress) -> None:

@@ -8,5 +8,5 @@ MOST_CATEGORIES = 100_000
 MOST_CLASSES = 1_000
 #: Features times scores per row.
 MOST_COEFFICIENTS = 20_000_000
-#: The square of a number must not overflow.
-LARGEST_NUMBER = 1e150
+#: Sums of squares must not overflow.
+LARGEST_NUMBER = 1e100
