@@ -20,7 +20,7 @@ def test_the_summary_says_what_was_read_and_chosen(run):
         "Numbers 'bill_length_mm', 'bill_depth_mm', 'flipper_length_mm', 'body_mass_g', 'year'",
         "Categories 'island' (3), 'sex' (3)",
         "logistic, because the target holds labels",
-        "above the optimum",
+        "proved to be within",
     ]:
         assert fact in text
 
@@ -82,7 +82,7 @@ def test_the_users_text_stays_text(run, monkeypatch):
     names = ['a"; DROP TABLE t; --', "<script>", "[red]", "\x1b[2J%s", "@y"]
     with open("d.csv", "w", newline="") as file:
         csv.writer(file).writerows(
-            [names, [1, "-5", "-2+3", "\x1b[31m", "=1+1"], [2, "+7", "a,\nb", "b", "ok"]]
+            [names, [1, "-5", "-2+3", "a\x1b[31m", "=1+1"], [2, "+7", "a,\nb", "b", "ok"]]
         )
     ran = run("fit d.csv --target @y --alpha 0.1 -o m")
     assert all(name in ran.out for name in names[:3])
@@ -90,7 +90,7 @@ def test_the_users_text_stays_text(run, monkeypatch):
     keep = [f"--keep={name}" for name in names]
     header, first, second = csv.reader(io.StringIO(run("predict m d.csv", *keep).out))
     assert header == ["prediction", "p_=1+1", "p_ok", *names[:4], "'@y"]
-    assert [first[0], *first[3:]] == ["'=1+1", "1", "-5", "'-2+3", "\x1b[31m", "'=1+1"]
+    assert [first[0], *first[3:]] == ["'=1+1", "1", "-5", "'-2+3", "a\x1b[31m", "'=1+1"]
     assert second[3:] == ["2", "+7", "a,\nb", "b", "ok"]
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert "\\x1b[31m" in run("predict m d.csv", *keep).out

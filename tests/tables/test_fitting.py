@@ -176,7 +176,7 @@ def test_every_kind_of_table_gives_the_same_model(penguins, tmp_path):
     ("labels", "classes"),
     [
         (["10", "+9", "9.0", "10"], (9, 10)),
-        ([0.5, 2.0, 2.0, 0.5], (0.5, 2.0)),
+        ([2.0, 0.5, 0.5, 2.0], (0.5, 2.0)),
         ([True, False, False, True], (False, True)),
         (["02", "01", "01", "02"], ("01", "02")),
         (["yes", " no", "no", "yes"], ("no", "yes")),

@@ -55,7 +55,7 @@ def test_numbers_never_become_categories_silently(cells, advice):
 
 
 @pytest.mark.parametrize(
-    "cells", [["B12", "B3"], ["18-25", "26-35"], ["1st", "2nd", "3rd"], ["a", "b", "1"], ["2024-01-31"]]
+    "cells", [["B12", "B3"], ["<=50K", ">50K"], ["18-25", "26-35"], ["1st", "2nd", "3rd"], ["a", "b", "1"], ["2024-01-31"]]
 )
 def test_digits_do_not_make_a_category_a_number(cells):
     assert list(surveyed(cells).levels) == cells

@@ -50,12 +50,11 @@ def _facts(model: "TableModel") -> Iterator[tuple[str, str]]:
     yield "Loss", _loss(model)
     yield "Penalty", _penalty(model)
     yield "Method", f"{result.method}: {result.reason}"
+    yield "Work", f"{result.passes:,.0f} passes over the data in {result.seconds:.2f} s"
     yield "Result", result.message
-    gap = (
-        f"at most {result.gap:.2g} above the optimum" if math.isfinite(result.gap) else "with no proved bound"
-    )
-    work = f"{result.passes:,.0f} passes over the data, {result.seconds:.2f} s"
-    yield "Objective", f"{result.objective:.10g}, {gap} ({work})"
+    if not result.converged:
+        bound = f"at most {result.gap:.2g} above the optimum" if result.gap < math.inf else "with no bound"
+        yield "Objective", f"{result.objective:.8g}, {bound}"
     for remark in training.remarks[:10]:
         yield "Note", remark
     if len(training.remarks) > 10:

@@ -117,6 +117,8 @@ class Survey:
             return
         present = [level for level in self.cells if level not in MISSING]
         numbers = [level for level in present if DRESSED_NUMBER.fullmatch(level) and not DATE.match(level)]
+        if all(level[0] in "<>≤≥" for level in numbers):  # bounds alone, such as <=50K and >50K, are labels
+            return
         cells = self.cells.__getitem__
         if 2 * sum(map(cells, numbers)) >= sum(map(cells, present)) or 2 * len(numbers) > max(
             len(present), 9
