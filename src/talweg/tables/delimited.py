@@ -46,6 +46,9 @@ class DelimitedTable(Table):
         layout = f"{SEPARATOR_NAMES.get(self.sep, repr(self.sep))}-separated, "
         layout += "with a header" if self.header else "no header"
         super().__init__(path, layout, first if self.header else [""] * len(first), options)
+        self._unchecked_quotes = bool(options.quote)
+        if any("\n" in cell or "\r" in cell for cell in first):
+            self._refuse_bad_rows()
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         columns = [str(i) for i in range(len(self.names))]
@@ -64,13 +67,11 @@ class DelimitedTable(Table):
             invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
         )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, TEXT))
-        quotes_checked = not self.options.quote
         with self._explained(), pa.input_stream(self.source) as stream:
             try:
                 for records in pyarrow.csv.open_csv(stream, reading, parsing, converting):
-                    if not quotes_checked and any(map(_has_line_break, records.columns)):
+                    if self._unchecked_quotes and any(map(_has_line_break, records.columns)):
                         self._refuse_bad_rows()
-                        quotes_checked = True
                     yield records.select(positions)
             except pa.ArrowInvalid as error:
                 self._refuse_bad_rows()
@@ -173,6 +174,7 @@ class DelimitedTable(Table):
                     f"{self.source}, line {start:,}: a quoted cell does not end properly ({error}). "
                     "If quotes in this file are ordinary text, give --quote none"
                 ) from None
+        self._unchecked_quotes = False
 
 
 def _is_blank(cells: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """From what the user gave to a table."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Tabl
                 "Give CSV or TSV, plain or as .gz, .bz2 or .zst, or Parquet"
             )
         return DelimitedTable(path, options, expected)
-    if hasattr(data, "iloc") and hasattr(data, "columns") and hasattr(data, "__arrow_c_stream__"):
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         return PandasTable(data, options)
     if isinstance(data, Mapping):
         return ArrowTable({str(name): column for name, column in data.items()}, options)

@@ -11,7 +11,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.maths.loss import Loss
 from talweg.maths.named_losses import CLASSIFICATION, classification_loss, regression_loss
-from talweg.tables.cells import WHOLE, Cells, category_key
+from talweg.tables.cells import Cells, category_key
 from talweg.tables.table import Batch
 from talweg.tables.wording import listed, quoted
 
@@ -140,14 +140,14 @@ class Target:
 def typed_labels(texts: Sequence[str], boolean: bool) -> tuple[Label, ...]:
     """Labels in order: as truth values or numbers where that loses nothing, and otherwise as text."""
     keys = list(map(category_key, texts))
-    readers: list[Callable[[str], Label]] = [lambda key: key == "true"] if boolean else [int, float]
+    readers: list[Callable[[str], float]] = [lambda key: key == "true"] if boolean else [int, float]
     for read in readers:
         try:
             labels = [read(key) for key in keys]
         except ValueError:
             continue
         exact = [category_key(str(label)) for label in labels] == keys
-        if exact and not any(WHOLE.fullmatch(key) and len(key) > 18 for key in keys):
+        if exact and all(abs(label) < 2**63 for label in labels):
             return tuple(sorted(labels))
     return tuple(sorted(texts))
 

@@ -36,7 +36,7 @@ class ParquetTable(Table):
         try:
             with pa.OSFile(self.source) as handle:  # given a name, Arrow would follow a URL
                 yield pyarrow.parquet.ParquetFile(handle)
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, KeyError, pa.ArrowException) as error:
             raise InputError(f"{self.source} cannot be read as Parquet: {error}") from None
 
 
