@@ -36,9 +36,7 @@ def test_options_reach_the_fit(run):
     options = "--ignore island,bill_depth_mm --ignore species --reference year=2008 --class-weight male=3"
     found = json.loads(run(f"fit penguins.csv --target sex --alpha 0.1 --l1-ratio 0.2 {options} --json").out)
     frame = pd.read_csv("penguins.csv").drop(columns=["island", "bill_depth_mm", "species"])
-    model = talweg.fit(
-        frame, "sex", alpha=0.1, l1_ratio=0.2, reference={"year": 2008}, class_weight={"male": 3}
-    )
+    model = talweg.fit(frame, "sex", alpha=0.1, l1_ratio=0.2, reference={"year": 2008}, class_weight={"male": 3})
     assert found["coefficients"] == pytest.approx(model.coefficients)
     assert (found["skipped"], "year=2009" in found["coefficients"]) == (11, True)
 
@@ -50,13 +48,9 @@ def test_predictions_are_a_row_for_each_row_to_the_last_bit(run):
     assert Path("p.csv").read_text() == text
     header, *rows = csv.reader(io.StringIO(text))
     assert header == ["prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo", "sex", "year"]
-    assert np.array_equal(
-        np.array(rows)[:, 1:4].astype(float), talweg.load("m").predict_proba("penguins.csv")
-    )
+    assert np.array_equal(np.array(rows)[:, 1:4].astype(float), talweg.load("m").predict_proba("penguins.csv"))
     assert [row[0] for row in rows] == list(talweg.load("m").predict("penguins.csv"))
-    assert [row[4:] for row in rows] == [
-        line.split(",")[6:] for line in Path("penguins.csv").read_text().split()
-    ][1:]
+    assert [row[4:] for row in rows] == [line.split(",")[6:] for line in Path("penguins.csv").read_text().split()][1:]
 
 
 def test_an_unconverged_model_is_still_written(run):
@@ -81,9 +75,7 @@ def test_relabel(run):
 def test_the_users_text_stays_text(run, monkeypatch):
     names = ['a"; DROP TABLE t; --', "<script>", "[red]", "\x1b[2J%s", "@y"]
     with open("d.csv", "w", newline="") as file:
-        csv.writer(file).writerows(
-            [names, [1, "-5", "-2+3", "a\x1b[31m", "=1+1"], [2, "+7", "a,\nb", "b", "ok"]]
-        )
+        csv.writer(file).writerows([names, [1, "-5", "-2+3", "a\x1b[31m", "=1+1"], [2, "+7", "a,\nb", "b", "ok"]])
     ran = run("fit d.csv --target @y --alpha 0.1 -o m")
     assert all(name in ran.out for name in names[:3])
     assert "\x1b" not in ran.out + run("fit d.csv --target z", status=2).err

@@ -167,9 +167,7 @@ def test_every_kind_of_table_gives_the_same_model(penguins, tmp_path):
         tmp_path / "p.csv.gz",
     ]:
         assert model.predict(data) == pytest.approx(expected, rel=1e-12)
-        assert talweg.fit(data, "body_mass_g", categorical="year").predict(penguins) == pytest.approx(
-            expected
-        )
+        assert talweg.fit(data, "body_mass_g", categorical="year").predict(penguins) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -186,6 +184,19 @@ def test_labels_keep_their_kind(labels, classes):
     data = {"x": [1, 0, 0, 1], "y": labels}
     predicted = talweg.fit(data, "y").predict(data).tolist()
     assert repr(predicted) == repr([classes[i] for i in data["x"]])
+
+
+def test_the_intervals_of_pandas_cut_are_categories():
+    frame = pd.DataFrame({"x": pd.cut([1, 2, 3, 4, 9], [0, 2, 4]), "y": [1, 3, 5, 7, 0]})
+    assert talweg.fit(frame, "y", alpha=0, tol=1e-12).predict(frame) == pytest.approx([2, 2, 6, 6, 0], abs=1e-6)
+
+
+def test_rows_can_be_skipped_in_every_kind_of_polars_text():
+    frame = pl.DataFrame({"a": list("pqpq"), "y": [1, None, 2, 4]})
+    frame = frame.with_columns(b=pl.col("a").cast(pl.Enum(["p", "q"])), c=pl.col("a").cast(pl.Binary))
+    assert list(talweg.fit(frame, "y").coefficients)[1:] == ["a=p", "a=q", "b=p", "b=q", "c=p", "c=q"]
+    with pytest.raises(InputError, match="column 'd': values of type struct"):
+        talweg.fit(frame.with_columns(d=pl.struct("a")), "y")
 
 
 def test_an_unconverged_fit_warns():

@@ -55,7 +55,8 @@ def test_numbers_never_become_categories_silently(cells, advice):
 
 
 @pytest.mark.parametrize(
-    "cells", [["B12", "B3"], ["<=50K", ">50K"], ["18-25", "26-35"], ["1st", "2nd", "3rd"], ["a", "b", "1"], ["2024-01-31"]]
+    "cells",
+    [["B12", "B3"], ["<=50K", ">50K"], ["18-25", "26-35"], ["1st", "2nd", "3rd"], ["a", "b", "1"], ["2024-01-31"]],
 )
 def test_digits_do_not_make_a_category_a_number(cells):
     assert list(surveyed(cells).levels) == cells
@@ -109,10 +110,7 @@ def test_too_many_categories():
     ("cells", "remark"),
     [
         (["Dream", "dream"], "both 'Dream' and 'dream'"),
-        *(
-            ([date], "dates")
-            for date in ["2024-01-31", "2024/1/31", "31.01.2024", "31 Jan 2024", "May 1, 2024"]
-        ),
+        *(([date], "dates") for date in ["2024-01-31", "2024/1/31", "31.01.2024", "31 Jan 2024", "May 1, 2024"]),
         ([f"id{i}" for i in range(30)], "category of their own"),
         (["", "NA"], "no values"),
         ([0.1, 0.1, 0.1], "single value"),

@@ -92,9 +92,7 @@ def _evaluate(command: Any) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file written by talweg fit")
     add("data", metavar="DATA", help=DATA)
-    add(
-        "--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)"
-    )
+    add("--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)")
     add("--json", dest="as_json", action="store_true", help="print the measures as one JSON object")
 
 

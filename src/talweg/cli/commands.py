@@ -32,9 +32,7 @@ def fit(
         _check_output(output, data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model = fitting.fit(
-            data, class_weight=_class_weight(class_weight), reference=_references(reference), **options
-        )
+        model = fitting.fit(data, class_weight=_class_weight(class_weight), reference=_references(reference), **options)
     if output is not None:
         model.save(output)
     clear_progress()

@@ -4,6 +4,7 @@ import contextlib
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +17,7 @@ from talweg.tables.options import ReadOptions
 from talweg.tables.wording import quoted
 
 MISSING = frozenset(
-    spelling
-    for mark in ("", "NA", "N/A", "NaN", "null", "?")
-    for spelling in (mark, mark.lower(), mark.upper())
+    spelling for mark in ("", "NA", "N/A", "NaN", "null", "?") for spelling in (mark, mark.lower(), mark.upper())
 )
 NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 WHOLE = re.compile(r"\+?(-?[0-9]+)(?:\.0+)?")
@@ -26,6 +25,13 @@ WHOLE = re.compile(r"\+?(-?[0-9]+)(?:\.0+)?")
 
 class NotANumber(InputError):
     """A cell that had to be a number is something else."""
+
+
+def unusable_type(source: str, name: str, kind: pa.DataType) -> InputError:
+    return InputError(
+        f"{source}, column {quoted(name)}: values of type {kind} are neither numbers nor categories. "
+        "Convert the column, or leave it out with --ignore"
+    )
 
 
 def category_key(text: str) -> str:
@@ -66,10 +72,7 @@ class Cells:
                 array = array.dictionary.cast(TEXT).take(array.indices)
             array = array.cast(TEXT)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            raise InputError(
-                f"{self.source}, column {quoted(self.name)}: values of type {self.array.type} are neither "
-                "numbers nor categories. Convert the column, or leave it out with --ignore"
-            ) from None
+            raise unusable_type(self.source, self.name, self.array.type) from None
         return pc.coalesce(array, text_scalar("")) if array.null_count else array
 
     def text(self) -> pa.Array:
@@ -98,7 +101,7 @@ class Cells:
         return to_numpy(encoded.indices), texts
 
     def _marked(self, text: pa.Array) -> pa.Array:
-        return pc.is_in(text, value_set=from_strings([*MISSING, *self.options.na]))
+        return pc.is_in(text, value_set=_marks(self.options.na))
 
     def _values(self) -> np.ndarray:
         """Numbers, with NaN for a missing cell and a number out of range for one that cannot be read."""
@@ -134,6 +137,11 @@ class Cells:
         if self.rows[index] <= 3 and not self.typed_as_numbers:
             advice += "; if the row is a heading, see --header and --skip"
         return advice
+
+
+@lru_cache(maxsize=8)
+def _marks(extra: tuple[str, ...]) -> pa.Array:
+    return from_strings([*MISSING, *extra])
 
 
 def _parse(text: pa.Array) -> np.ndarray:

@@ -93,9 +93,7 @@ class Categories:
         return {category_key(level): i for i, level in enumerate(self.levels)} | reference
 
     def features(self) -> list[Feature]:
-        return [
-            Feature(f"{self.name}={level}" if level else f"{self.name} is missing") for level in self.levels
-        ]
+        return [Feature(f"{self.name}={level}" if level else f"{self.name} is missing") for level in self.levels]
 
     def encode(self, cells: Cells) -> tuple[list[Slot], int]:
         positions, texts = cells.categories()
@@ -187,8 +185,7 @@ def _categories(survey: Survey, wanted: str | None, penalised: bool) -> Categori
         reference = next((each for each in levels if category_key(each) == category_key(wanted)), None)
         if reference is None:
             raise InputError(
-                f"--reference: column {quoted(survey.name)} has no category {quoted(wanted)}. "
-                f"It has {listed(levels)}"
+                f"--reference: column {quoted(survey.name)} has no category {quoted(wanted)}. It has {listed(levels)}"
             )
     blank = max((level for level in levels if level in MISSING), key=weight, default=None)
     return Categories(survey.name, tuple(level for level in levels if level != reference), reference, blank)

@@ -123,7 +123,11 @@ def _loss_shape(loss: str | None, exposure: str | None, **shape: float | None) -
     for option, value in {**shape, "exposure": exposure}.items():
         if value is not None and loss not in LOSS_OPTIONS[option]:
             raise InputError(f"--{option} needs --loss {' or '.join(LOSS_OPTIONS[option])}")
-    given = {option: float(value) for option, value in shape.items() if value is not None}
+    given = {option: value for option, value in shape.items() if value is not None}
+    for option, value in given.items():
+        if not isinstance(value, Real):
+            raise InputError(f"{option} must be a number, not {value!r}")
+        given[option] = float(value)
     if loss in REGRESSION:
         regression_loss(loss, **given)
     return given

@@ -83,9 +83,7 @@ class TableModel:
         table = self.open(data, **reader)
         return np.concatenate([self.probabilities(scores) for _, scores in self.scored(table)])
 
-    def evaluate(
-        self, data: Any, *, relabel: Mapping[Any, Any] | None = None, **reader: Any
-    ) -> dict[str, float]:
+    def evaluate(self, data: Any, *, relabel: Mapping[Any, Any] | None = None, **reader: Any) -> dict[str, float]:
         """`rows` and the mean `loss`, with `accuracy`, `auc`, `rmse`, `mae` and `deviance` where they apply.
 
         `relabel` maps labels in the data to labels of the model. Rows without a target are skipped.
@@ -93,8 +91,7 @@ class TableModel:
         if relabel and not self.classes:
             raise InputError("--relabel is for classes, and this model predicts numbers")
         renamed = {
-            category_key(str(old).strip()): self.target.label(new, "--relabel")
-            for old, new in (relabel or {}).items()
+            category_key(str(old).strip()): self.target.label(new, "--relabel") for old, new in (relabel or {}).items()
         }
         table, roles = self.open(data, **reader), self.target.roles
         names = roles.names

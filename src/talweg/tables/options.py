@@ -59,9 +59,7 @@ class ReadOptions:
         if self.sep is not None and not _is_mark(self.sep):
             raise InputError(f"sep must be one ASCII character, or 'tab', not {self.sep!r}")
         if self.quote != "" and (not _is_mark(self.quote) or self.quote in (self.sep, *SEPARATOR_NAMES)):
-            raise InputError(
-                f"quote must be 'none' or one ASCII character that is not a separator, not {self.quote!r}"
-            )
+            raise InputError(f"quote must be 'none' or one ASCII character that is not a separator, not {self.quote!r}")
         if self.decimal not in (".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
         if not isinstance(self.skip, int) or not 0 <= self.skip < 2**30:

@@ -120,9 +120,7 @@ class Survey:
         if all(level[0] in "<>≤≥" for level in numbers):  # bounds alone, such as <=50K and >50K, are labels
             return
         cells = self.cells.__getitem__
-        if 2 * sum(map(cells, numbers)) >= sum(map(cells, present)) or 2 * len(numbers) > max(
-            len(present), 9
-        ):
+        if 2 * sum(map(cells, numbers)) >= sum(map(cells, present)) or 2 * len(numbers) > max(len(present), 9):
             raise InputError(
                 f"{self.fault}. The column is mostly numbers: to read it as categories all the same, "
                 f"give --categorical {quoted(self.name)}"

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from talweg.errors import InputError
 from talweg.tables.arrays import from_numpy
-from talweg.tables.cells import Cells
+from talweg.tables.cells import Cells, unusable_type
 from talweg.tables.limits import MOST_COLUMNS
 from talweg.tables.options import ReadOptions
 from talweg.tables.wording import counted, listed, progress, quoted
@@ -57,8 +57,7 @@ class Table:
             raise InputError(f"{source} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}")
         if options.names and len(options.names) != len(names):
             raise InputError(
-                f"--names gives {counted(len(options.names), 'name')}, "
-                f"but {source} has {counted(len(names), 'column')}"
+                f"--names gives {counted(len(options.names), 'name')}, but {source} has {counted(len(names), 'column')}"
             )
         self.names = [name.strip() or f"c{i + 1}" for i, name in enumerate(options.names or names)]
         self._positions = {name: i for i, name in enumerate(self.names)}
@@ -106,6 +105,9 @@ class Table:
         done = 0
         # With no column at all a batch would not know its length.
         for records in self.read([self._positions[name] for name in found] or [0]):
+            for name, kind in zip(names, records.schema.types, strict=False):
+                if pa.types.is_nested(kind):
+                    raise unusable_type(self.source, name, kind)
             if len(records):
                 rows = np.arange(done + 1, done + len(records) + 1)
                 yield Batch(records.rename_columns(names or [""]), self.source, rows, self.options)

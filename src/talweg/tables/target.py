@@ -51,9 +51,7 @@ class Roles:
             idle = self.exposures(batch) == 0
             if idle.any():
                 wrong = idle & (batch[self.target].numbers() != 0)
-                _refuse(
-                    batch[self.exposure], wrong, "an exposure must be above zero unless the target is zero"
-                )
+                _refuse(batch[self.exposure], wrong, "an exposure must be above zero unless the target is zero")
                 batch = batch.where(~idle)
         return batch, int(missing.sum())
 
@@ -152,9 +150,7 @@ def typed_labels(texts: Sequence[str], boolean: bool) -> tuple[Label, ...]:
     return tuple(sorted(texts))
 
 
-def _required(
-    batch: Batch, name: str | None, default: float, what: str, least: float = -math.inf
-) -> np.ndarray:
+def _required(batch: Batch, name: str | None, default: float, what: str, least: float = -math.inf) -> np.ndarray:
     if name is None:
         return np.full(len(batch), default)
     values = batch[name].numbers()

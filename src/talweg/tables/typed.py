@@ -62,22 +62,33 @@ class PandasTable(Table):
         super().__init__("the table", "in memory", [str(name) for name in frame.columns], options)
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        columns = []
-        for position in positions:
-            series = self._frame.iloc[:, position]
-            try:
-                columns.append(pa.Array.from_pandas(series))
-            except (
-                pa.ArrowException,
-                TypeError,
-                OverflowError,
-            ):  # mixed types are judged as a file's text is
-                columns.append(pa.Array.from_pandas(series.astype("string")))
+        try:
+            columns = [_from_series(self._frame.iloc[:, position]) for position in positions]
+        except UnicodeError as error:
+            raise InputError(f"the table holds text that is not valid Unicode: {error}") from None
         table = pa.Table.from_arrays(columns, names=list(map(str, positions)))
         return map(_plain, table.to_batches(BATCH_ROWS))
 
 
+def _from_series(series: Any) -> Any:
+    """What has no plain Arrow type, such as mixed objects or the intervals of `pandas.cut`, becomes text."""
+    with contextlib.suppress(pa.ArrowException, TypeError, OverflowError):
+        array = pa.Array.from_pandas(series)
+        values = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not isinstance(values, pa.BaseExtensionType):
+            return array
+    text = pa.Array.from_pandas(series.astype("string"))
+    return text.dictionary_encode() if series.dtype == "category" else text
+
+
 def _plain(records: pa.RecordBatch) -> pa.RecordBatch:
-    """Without string views, from which Arrow cannot select rows."""
-    columns = [c.cast(pa.large_string()) if c.type == pa.string_view() else c for c in records.columns]
-    return pa.RecordBatch.from_arrays(columns, names=records.schema.names)
+    return pa.RecordBatch.from_arrays(list(map(_without_views, records.columns)), names=records.schema.names)
+
+
+def _without_views(array: pa.Array) -> pa.Array:
+    """Polars keeps text as views, from which Arrow cannot select rows."""
+    if pa.types.is_dictionary(array.type):
+        return pa.DictionaryArray.from_arrays(array.indices, _without_views(array.dictionary))
+    if array.type == pa.binary_view():
+        return array.cast(pa.large_binary())
+    return array.cast(pa.large_string()) if array.type == pa.string_view() else array
