@@ -7,9 +7,10 @@ import numpy as np
 from talweg.compiler.intrinsics import call, pointer, select
 from talweg.compiler.jit import kernel, loop
 from talweg.data.blocks import Block
-from talweg.data.callbacks import Callback
+from talweg.data.callbacks import derivatives
 from talweg.data.matrix import Matrix, stored
 from talweg.data.products import add_rows, arranged, score_rows
+from talweg.maths.loss import Loss
 
 #: About this many stored numbers make a run, which stays in the cache between its two uses.
 RUN = 2048
@@ -33,14 +34,14 @@ def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
     return G
 
 
-def evaluate(block: Block, W: np.ndarray, loss: Callback) -> tuple[float, np.ndarray]:
+def evaluate(block: Block, W: np.ndarray, loss: Loss, damping: float) -> tuple[float, np.ndarray]:
     """The weighted loss and its gradient. Each row's scores, slopes and curvature stay beside it."""
     X, state, run = block.X, block.state, _run_length(block.X)
     G = arranged(X, np.zeros_like(W))
     kept = state["scores"], state["slopes"], state["curvature"]
     scratch = np.empty(run * len(W))
     rows = block.every, block.y, block.weight, block.offset
-    return _evaluate(X, *rows, arranged(X, W), *loss, *kept, G, run, scratch), G
+    return _evaluate(X, *rows, arranged(X, W), *derivatives(loss, damping), *kept, G, run, scratch), G
 
 
 def curvature_product(X: Matrix, index: np.ndarray, omega: np.ndarray, V: np.ndarray) -> np.ndarray:
@@ -56,10 +57,10 @@ def bend(omega: np.ndarray, change: np.ndarray) -> np.ndarray:
     return change
 
 
-def along(block: Block, t: float, loss: Callback) -> tuple[float, float]:
+def along(block: Block, t: float, loss: Loss) -> tuple[float, float]:
     """The weighted loss and its derivative in t, at the scores start + t(scores − start). X is not read."""
     start, end = block.state["start"], block.state["scores"]
-    return _along(block.y, block.weight, start, end, t, *loss, np.empty((4, 256 * end.shape[1])))
+    return _along(block.y, block.weight, start, end, t, *derivatives(loss), np.empty((4, 256 * end.shape[1])))
 
 
 @kernel

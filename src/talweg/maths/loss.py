@@ -91,5 +91,5 @@ class Loss(Component):
         return None
 
     def smoothed(self, width: float) -> "Loss":
-        """A smooth stand-in that differs from this loss by at most `width`."""
+        """A stand-in, never lower, with each corner rounded over scores about `width` apart."""
         return self

@@ -84,21 +84,32 @@ class Logistic(Loss):
 
 
 class SquaredHinge(Loss):
-    """max(0, 1 − ±z)²"""
+    """max(0, 1 − ±z)². With `smoothing` μ > 0, max(0, r) becomes (r + √(r² + μ²))/2."""
 
     name = "squared_hinge"
     floor = 0.0
     most_curvature = 2.0
+    smoothing: float = 0.0
+
+    def shortfall(self, y: Value, z: Value) -> tuple[Value, Value]:
+        """The ramp's height, and the inverse of the root in it."""
+        r = 1 - (2 * y - 1) * z
+        radius = maximum(sqrt(r * r + self.smoothing**2), 1e-300)
+        return maximum(r, 0.0) + self.smoothing**2 / (2 * (radius + abs(r))), 1 / radius
 
     def value(self, y: Value, z: Value) -> Value:
-        shortfall = maximum(1 - (2 * y - 1) * z, 0.0)
-        return shortfall * shortfall
+        return self.shortfall(y, z)[0] ** 2
 
     def slope(self, y: Value, z: Value) -> Value:
-        return 2 * (1 - 2 * y) * maximum(1 - (2 * y - 1) * z, 0.0)
+        height, inverse = self.shortfall(y, z)
+        return 2 * (1 - 2 * y) * height * (height * inverse)
 
     def curvature(self, y: Value, z: Value) -> Value:
-        return where((2 * y - 1) * z < 1, 2.0, 0.0)
+        height, inverse = self.shortfall(y, z)
+        return 2 * (height * inverse) ** 2 + height * inverse * (self.smoothing * inverse) ** 2
+
+    def smoothed(self, width: float) -> Loss:
+        return replace(self, smoothing=width)
 
     def conjugate(self, y: Value, theta: Value) -> Value:
         return theta * (theta / 4 + 2 * y - 1)

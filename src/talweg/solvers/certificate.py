@@ -25,7 +25,7 @@ STRETCH = 16384
 def lower_bound(problem: Problem, point: Point, proposal: Proposal) -> float:
     """A number that F is nowhere below. It needs a penalty, and `point` must be the problem's latest."""
     assert point is problem.latest and problem.penalised
-    imbalance, groups = total(problem.rows, take_proposal, problem.loss, proposal)
+    imbalance, groups, offered = total(problem.rows, take_proposal, problem.loss, proposal)
     mass = np.abs(groups).sum()
     cuts = np.zeros(len(groups))
     imbalance = imbalance + point.gradient[:, -1]
@@ -38,12 +38,16 @@ def lower_bound(problem: Problem, point: Point, proposal: Proposal) -> float:
         return -math.inf
     factor = problem.penalty.reach(v)
     gap = row_misfit(problem, point, factor) + problem.penalty.misfit(point.W, factor * v)
-    return bound_from(point, gap)
+    return bound_from(problem, point, gap, mass / (offered or 1.0))
 
 
-def bound_from(point: Point, gap: float) -> float:
-    """F − gap, less what the subtraction may have lost."""
-    bound = point.objective - gap - 4 * EPSILON * (abs(point.objective) + gap)
+def bound_from(problem: Problem, point: Point, gap: float, slope: float) -> float:
+    """F − gap, less what rounding may have done to F, given the typical size of a row's slope.
+
+    Large coefficients that cancel leave errors in the scores, and F is then known no better than those allow.
+    """
+    blur = 2 * EPSILON * float(np.linalg.norm(point.W * problem.survey.size))
+    bound = point.objective - gap - 4 * EPSILON * (abs(point.objective) + gap) - slope * blur
     return bound if math.isfinite(bound) else -math.inf
 
 
@@ -64,8 +68,8 @@ def row_misfit(problem: Problem, point: Point, factor: float) -> float:
     return total(problem.rows, _misfit, loss, factor, True)
 
 
-def take_proposal(block: Block, loss: Loss, proposal: Proposal) -> tuple[np.ndarray, np.ndarray]:
-    """Clip the proposal to the domain and keep it. Returns its change to Σsθ, and its Σsθ by group."""
+def take_proposal(block: Block, loss: Loss, proposal: Proposal) -> tuple[np.ndarray, np.ndarray, float]:
+    """Clip the proposal to the domain and keep it. Returns its change to Σsθ, its Σsθ by group, and its Σs."""
     index, change = proposal(block)
     if not block.weight.all():
         live = block.weight[index] > 0
@@ -78,7 +82,7 @@ def take_proposal(block: Block, loss: Loss, proposal: Proposal) -> tuple[np.ndar
     group = (inside[:, 0] < 0).astype(np.intp) if loss.outputs == 1 else y[:, 0].astype(np.intp)
     block.state["dual"] = index, group, inside, change
     sums = [np.bincount(group, s * each, max(2, loss.outputs)) for each in inside.T]
-    return s @ change, np.stack(sums, axis=1)
+    return s @ change, np.stack(sums, axis=1), s.sum()
 
 
 def _balancing_cuts(groups: np.ndarray, imbalance: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from talweg.solvers.factor import Factor
 from talweg.solvers.problem import Problem
 
 Inverse = Callable[[np.ndarray], np.ndarray]
+#: Curvature below this share of a column's own is lost in the rounding of the sums.
+TRACE = 1e-14
 
 
 class Plan(NamedTuple):
@@ -48,9 +50,13 @@ class Curvature:
         self.centre = plan.request.centre.copy()
         if problem.intercept:
             self._finish_centring()
-        # A column that the sample shows no curvature for gets a trace of it, so that its step stays finite.
+        # A trace of curvature keeps steps finite where the sample shows none, and along collinear columns.
         least = 1e-12 * self.class_mass.mean() * np.append(problem.survey.variance, 1.0)
-        self.ridge = np.maximum(problem.penalty.l2, least)[self.columns]
+        self.ridge = problem.penalty.l2.copy()
+        self.ridge[self.columns] += np.maximum(least - self.ridge, 0.0)[self.columns] * (
+            self.diagonal < least[self.columns]
+        )
+        self.ridge[self.columns] += TRACE * self.diagonal
 
     def inward(self, G: np.ndarray) -> np.ndarray:
         """A gradient, in the centred variables."""
@@ -63,10 +69,13 @@ class Curvature:
         return V
 
     def times(self, V: np.ndarray) -> np.ndarray:
-        """The Hessian of the sample, L2 penalty included, times V. This reads the rows."""
+        """The Hessian of the loss on the sample, times V. This reads the rows."""
         self.problem.passes += self.share
         product = total(self.problem.rows, _product, self.name, self.outward(V))
-        return self.inward(product) + self.problem.penalty.l2 * V
+        return self.inward(product)
+
+    def ridged_times(self, V: np.ndarray) -> np.ndarray:
+        return self.times(V) + self.ridge * V
 
     def matrix(self) -> np.ndarray:
         """The Hessian of the loss among `columns`, one class after another."""
@@ -74,7 +83,7 @@ class Curvature:
         return self.cross.transpose(0, 2, 1, 3).reshape(K * count, K * count)
 
     def inverse(self, free: np.ndarray | None = None) -> Inverse:
-        """An approximate inverse of `times` among the free variables; exact if `explicit`."""
+        """An approximate inverse of `ridged_times` among the free variables; exact if `explicit`."""
         K, p = self.problem.shape
         if self.plan.coupled:
             matrix = self.matrix()

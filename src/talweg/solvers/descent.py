@@ -39,7 +39,7 @@ class Descent:
     @property
     def by_secants(self) -> bool:
         problem = self.problem
-        return problem.loss.smooth and not problem.penalty.has_l1 and self.steps < PATIENCE and not self.damping
+        return not (self.width or self.damping or problem.penalty.has_l1) and self.steps < PATIENCE
 
     def propose(self, goal: float) -> Step:
         """The next step. One that promises less than `goal` is fit to serve the certificate."""
@@ -69,11 +69,14 @@ class Descent:
     def take(self, step: Step) -> float:
         """Move along the step, and return the share of it that was taken."""
         problem, before = self.problem, self.point
-        slack = 0.5 if self.curvature.explicit or not self.by_secants else 0.9
-        self.point, length = search(problem, before, step.change, self.damping, slack)
+        trusted = self.curvature.explicit or not self.by_secants
+        self.point, length = search(problem, before, step.change, self.damping, 0.5 if trusted else 0.9)
         self.secants.add(self.point.W - before.W, problem.smooth_gradient(self.point) - problem.smooth_gradient(before))
         self.steps += 1
-        if length < 0.2 and problem.loss.smooth and problem.shape[0] == 1:
+        misled = length < 0.2 and trusted and not self.width
+        if misled and problem.loss.smoothed(1.0) != problem.loss:
+            self.smooth_to(0.3)
+        elif misled and problem.shape[0] == 1:
             self.damping = min(1.0, max(10 * self.damping, 0.01))
             self.point = problem.evaluate(self.point.W, self.point.loss, self.damping)
         elif length >= 0.9:
@@ -112,7 +115,7 @@ def descend(monitor: Monitor, W: np.ndarray, max_epochs: int) -> Status:
             return "converged"
         before = descent.promise
         step = descent.propose(max(goal, 0.0) * caution)
-        ripe = step.promise <= (1e-22 * abs(point.objective) if polish else caution * goal)
+        ripe = step.promise <= (1e-22 * abs(point.objective) if polish and not descent.width else caution * goal)
         if ripe or last:
             if _certify(monitor, descent, step, goal) or (last and monitor.at_rounding_level(point)):
                 monitor.record(point)
@@ -122,12 +125,14 @@ def descend(monitor: Monitor, W: np.ndarray, max_epochs: int) -> Status:
                 return "stalled" if failures >= 3 else "max_epochs"
             caution /= 4
         monitor.epoch += 1
-        length = descent.take(step)
+        width, length = descent.width, descent.take(step)
         point = descent.point
         progress = point.value < lowest - 1e-14 * abs(point.value) or (length > 0 and step.promise < before / 4)
         failures, lowest = 0 if progress else failures + 1, min(lowest, point.value)
         excess = point.value - point.objective
-        if step.promise <= excess and excess > 0.3 * caution * monitor.goal(point):
+        if descent.width != width:
+            lowest = math.inf
+        elif step.promise <= excess and excess > 0.3 * caution * monitor.goal(point):
             descent.smooth_to(descent.width / 4)
             lowest = math.inf
 

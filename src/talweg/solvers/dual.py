@@ -37,8 +37,7 @@ class DualAscent:
 
 def stiffness(problem: Problem) -> float:
     """A typical row's s‖x‖²/l2. Each digit takes about one sweep more for each unit of this times curvature."""
-    survey = problem.survey
-    return float(((survey.variance + survey.mean**2) / problem.penalty.l2[:-1]).sum()) / problem.rows.count
+    return float((problem.survey.size[:-1] ** 2 / problem.penalty.l2[:-1]).sum()) / problem.rows.count
 
 
 def _imbalance(block: Block) -> float:

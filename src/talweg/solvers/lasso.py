@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from talweg.data.coordinates import coordinate_sweeps
+from talweg.data.coordinates import coordinate_sweeps, face_minimum
 from talweg.solvers.factor import Factor
 
 
@@ -58,17 +58,19 @@ def solve_lasso(
 
     Coordinate descent finds the face, and a factorisation finishes on it however ill-conditioned it is.
     """
-    x, slope, every = start.copy(), slope.copy(), np.arange(len(start))
+    x, at, every = start.copy(), slope.copy(), np.arange(len(start))
     free = free & (matrix.diagonal() > 0)
-    movable, fallen = np.flatnonzero(free), 0.0
+    movable, lowest = np.flatnonzero(free), np.inf
     for _ in range(100):
-        fallen += coordinate_sweeps(matrix, l1, movable, x, slope, 10 + len(x) // 20)
-        signs, moving = face_of(x, slope, l1, free, admit=False)
+        coordinate_sweeps(matrix, l1, movable, x, at, 10)
+        signs, moving = face_of(x, at, l1, free, admit=False)
         factor = Factor(matrix, matrix.diagonal(), every, np.zeros(len(x)), moving)
-        move = -factor.solve((slope + l1 * signs)[None])[0]
-        x, slope, fall, whole = move_within_face(matrix.dot, x, slope, move, matrix @ move, signs, l1)
-        fallen += fall
-        wanting = free & (x == 0) & (np.abs(slope) > l1 * (1 + 1e-12))
-        if (whole and not wanting.any()) or (whole and fall <= 1e-24 * fallen):
+        scaled, pull = x[moving] / factor.unit, -(at + l1 * signs)[moving] * factor.unit
+        face_minimum(np.ascontiguousarray(factor.lower.T), pull, signs[moving], scaled, np.empty(len(pull)))
+        x[moving] = scaled * factor.unit
+        at = slope + matrix @ (x - start)
+        value = (slope + at) @ (x - start) / 2 + l1 @ (np.abs(x) - np.abs(start))
+        if value >= lowest or not (free & (x == 0) & (np.abs(at) > l1 * (1 + 1e-12))).any():
             break
-    return x, slope
+        lowest = value
+    return x, at

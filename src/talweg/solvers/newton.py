@@ -40,7 +40,7 @@ def newton_step(curvature: Curvature, point: Point, forcing: float, goal: float,
         return left <= 1e-28 * fall or _shortfall(curvature, W + change, slope) <= (goal - fall / 2) / 2
 
     if not penalty.has_l1:
-        change, slope, _ = conjugate_gradients(curvature.times, curvature.inverse(), gradient, enough, most)
+        change, slope, _ = conjugate_gradients(curvature.ridged_times, curvature.inverse(), gradient, enough, most)
     elif curvature.explicit:
         change, slope = _among_columns(curvature, W, gradient)
     else:
@@ -82,7 +82,7 @@ def _shortfall(curvature: Curvature, W: np.ndarray, slope: np.ndarray) -> float:
 
 def _among_columns(curvature: Curvature, W: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     problem, columns, K = curvature.problem, curvature.columns, len(W)
-    matrix = curvature.matrix() + np.diag(np.tile(curvature.ridge, K))
+    matrix = curvature.matrix() + np.diag(np.tile(curvature.ridge[columns], K))
     l1, free = np.tile(problem.penalty.l1[columns], K), np.tile(problem.free[columns], K)
     solution, at = solve_lasso(matrix, gradient[:, columns].ravel(), W[:, columns].ravel(), l1, free)
     change, slope = np.zeros(W.shape), gradient.copy()
@@ -110,8 +110,10 @@ def _by_faces(
         ) -> bool:
             return enough(x + move - W, np.where(free, rest - pull, 0.0), left)
 
-        move, rest, used = conjugate_gradients(curvature.times, curvature.inverse(free), slope + pull, settled, most)
-        x, slope, fall, whole = move_within_face(curvature.times, x, slope, move, rest - pull - slope, signs, l1)
+        move, rest, used = conjugate_gradients(
+            curvature.ridged_times, curvature.inverse(free), slope + pull, settled, most
+        )
+        x, slope, fall, whole = move_within_face(curvature.ridged_times, x, slope, move, rest - pull - slope, signs, l1)
         most -= used
         if (
             most <= 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.data import callbacks, passes
+from talweg.data import passes
 from talweg.data.blocks import Block, Rows, total
 from talweg.maths.loss import Loss
 from talweg.maths.penalty import Penalty
@@ -58,7 +58,7 @@ class Problem:
     def evaluate(self, W: np.ndarray, stand_in: Loss | None = None, damping: float = 0.0) -> Point:
         loss, first = stand_in or self.loss, self.latest is None
         self.latest = None
-        value, gradient = total(self.rows, passes.evaluate, W, callbacks.derivatives(loss, damping))
+        value, gradient = total(self.rows, passes.evaluate, W, loss, damping)
         self.passes += 1
         if not (np.abs(gradient) < 1e80).all() and first:
             self.rows.refuse_extremes()
@@ -85,7 +85,7 @@ class Problem:
 
     def along(self, t: float, loss: Loss) -> tuple[float, float]:
         """The weighted loss and its derivative, a share t along that line. It reads no features."""
-        return total(self.rows, passes.along, t, callbacks.derivatives(loss))
+        return total(self.rows, passes.along, t, loss)
 
     def constant_model(self) -> np.ndarray:
         """No coefficients, and an intercept that fits the targets' mean."""

@@ -15,6 +15,11 @@ class Survey(NamedTuple):
     density: np.ndarray
 
     @property
+    def size(self) -> np.ndarray:
+        """Each column's root mean square, and the intercept's."""
+        return np.sqrt(np.append(self.variance + self.mean**2, 1.0))
+
+    @property
     def constant(self) -> np.ndarray:
         """The columns that only repeat the intercept."""
         return (self.variance == 0) & (self.mean != 0)

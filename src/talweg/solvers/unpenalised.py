@@ -81,19 +81,19 @@ def unpenalised_bound(problem: Problem, point: Point) -> Verdict:
         proposals.linearised(curvature, 2 * curvature.outward(change)),
     ):
         return Verdict(-math.inf, UNBOUNDED)
-    groups = total(
-        problem.rows, take_proposal, problem.loss, proposals.linearised(curvature, curvature.outward(change))
-    )[1]
+    proposal = proposals.linearised(curvature, curvature.outward(change))
+    _, groups, offered = total(problem.rows, take_proposal, problem.loss, proposal)
     v = curvature.inward(column_sums(problem, point, np.zeros(len(groups))))
     misfit, residue = row_misfit(problem, point, 1.0), float(np.vdot(v, solve(v)))
     if not residue <= 1e-6 * misfit:
         return Verdict(-math.inf, COLLINEAR)
-    return Verdict(bound_from(point, (math.sqrt(misfit) + math.sqrt(2 * residue)) ** 2))
+    gap = (math.sqrt(misfit) + math.sqrt(2 * residue)) ** 2
+    return Verdict(bound_from(problem, point, gap, np.abs(groups).sum() / (offered or 1.0)))
 
 
 def _moves_no_score(problem: Problem, directions: np.ndarray) -> bool:
     """Whether each row's product with each direction is no more than the rounding of that product."""
-    size = np.sqrt(np.append(problem.survey.variance + problem.survey.mean**2, 1.0))
+    size = problem.survey.size
     size[size == 0] = 1.0
     problem.passes += 2
     return not total(problem.rows, _moved_rows, directions, size, problem.shape[0])
