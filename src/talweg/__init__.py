@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from talweg.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
-    from talweg import losses, optim
+    from talweg import constraints, losses, optim, schedules, theory
     from talweg.estimators import LinearClassifier, LinearRegressor
+    from talweg.optimize import find_root, minimize, scipy_method
     from talweg.tables.fitting import fit
     from talweg.tables.model import load
 
@@ -17,10 +18,16 @@ __all__ = [
     "InputError",
     "LinearClassifier",
     "LinearRegressor",
+    "constraints",
+    "find_root",
     "fit",
     "load",
     "losses",
+    "minimize",
     "optim",
+    "schedules",
+    "scipy_method",
+    "theory",
 ]
 
 # Names load on first use, so that the command line pays for neither Numba nor scikit-learn until it must.
@@ -29,6 +36,9 @@ _HOMES = {
     "LinearRegressor": "talweg.estimators",
     "fit": "talweg.tables.fitting",
     "load": "talweg.tables.model",
+    "find_root": "talweg.optimize",
+    "minimize": "talweg.optimize",
+    "scipy_method": "talweg.optimize",
 }
 
 

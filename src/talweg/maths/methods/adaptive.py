@@ -2,10 +2,9 @@
 
 import math
 
-import numpy as np
-
 from talweg.maths.elementary import Value, maximum, sqrt, where
-from talweg.maths.methods.rule import Geometry, Rate, Rule, State, check_fraction
+from talweg.maths.methods.rule import Geometry, Rule, State, check_fraction
+from talweg.maths.schedules import Power, Rate, check_range
 
 
 class AdaGrad(Rule):
@@ -22,6 +21,10 @@ class AdaGrad(Rule):
     name = "adagrad"
     slots = 1
     epsilon: float = 1e-10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range(self, "epsilon", 0, ends="[)")
 
     def step(self, w: Value, g: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
         state = (state[0] + g * g,)
@@ -58,6 +61,8 @@ class Adam(Rule):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_fraction(self, "beta1", "beta2")
+        check_range(self, "epsilon", 0, ends="[)")
+        check_range(self, "decay", 0, ends="[)")
 
     def step(self, w: Value, g: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
         mean = self.beta1 * state[0] + (1 - self.beta1) * g
@@ -71,4 +76,4 @@ class Adam(Rule):
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
         first = geometry.distance / math.sqrt(geometry.dimension * max(geometry.epoch, 100))
-        return lambda k: first / np.sqrt(1 + (k - 1) / geometry.epoch)
+        return Power(first, 0.5, geometry.epoch)

@@ -2,20 +2,30 @@
 
 from talweg.errors import InputError
 from talweg.maths.methods.adaptive import AdaGrad, Adam
+from talweg.maths.methods.full_gradient import GradientDescent, HeavyBall, Nesterov
+from talweg.maths.methods.full_matrix import FullAdaGrad, NaturalGradient, Newton
+from talweg.maths.methods.learned_rate import Hypergradient, NewtonRate
 from talweg.maths.methods.rule import Method
-from talweg.maths.methods.sgd import SGD
+from talweg.maths.methods.sgd import SGD, AveragedSGD, Subgradient
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (SGD, AdaGrad, Adam)}
+METHODS: dict[str, type[Method]] = {
+    method.name: method
+    for method in (
+        *(GradientDescent, HeavyBall, Nesterov, Subgradient, Newton),
+        *(SGD, AveragedSGD, Hypergradient, NewtonRate, AdaGrad, FullAdaGrad, Adam, NaturalGradient),
+    )
+}
 
 
 def method_named(optimizer: str | Method) -> Method | None:
     """The method that an `optimizer` argument asks for, or None for "auto"."""
     if isinstance(optimizer, Method):
         return optimizer
-    if optimizer == "auto":
-        return None
-    if isinstance(optimizer, str) and optimizer in METHODS:
-        return METHODS[optimizer]()
+    if isinstance(optimizer, str):
+        if optimizer == "auto":
+            return None
+        if method := METHODS.get(optimizer.lower().replace("_", "-")):
+            return method()
     raise InputError(
         f"optimizer {optimizer!r} is not known; choose from auto, {', '.join(METHODS)}, "
         "or pass an object from talweg.optim"

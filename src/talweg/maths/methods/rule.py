@@ -1,20 +1,24 @@
-"""The protocol of an update rule: a few lines that move one coordinate, given its gradient."""
+"""What a method is, and the simplest kind: a rule of a few lines that moves one coordinate."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from talweg.compiler.component import Component
 from talweg.errors import InputError
+from talweg.maths.averaging import Average
 from talweg.maths.elementary import Value
+from talweg.maths.objective import Objective
+from talweg.maths.schedules import Rate, check_range
 
-#: A schedule maps an array of step numbers, counted from 1, to their rates.
-Rate = float | Callable[[np.ndarray], np.ndarray]
 State = tuple[Value, ...]
+#: What a method carries from one step to the next. It is replaced, never changed in place.
+Memory = Any
+#: Rows a step for the stochastic methods that are not compiled: enough to hide the cost of a Python call.
+LARGE_BATCH = 1024
 
 
 @dataclass(frozen=True)
@@ -32,26 +36,99 @@ class Geometry:
     dimension: int
     #: Steps in one pass over the data.
     epoch: int = 1
+    #: Steps in the whole run.
+    horizon: int = 1
+    #: Whether L holds everywhere, and not only near the start.
+    bounded: bool = True
+    #: Whether a step sees only an estimate of the gradient.
+    noisy: bool = True
+    #: Whether the caller stated m. One found in the data is used only where it helps.
+    stated: bool = False
+    quadratic: bool = False
+
+    def useful_convexity(self, power: float) -> float:
+        """m, for a tuning that takes κ^power steps to pay off; zero if the run will end before then."""
+        m = self.strong_convexity
+        return m if self.stated or (m > 0 and 10 * (self.smoothness / m) ** power <= self.horizon) else 0.0
+
+    @property
+    def safe_rate(self) -> float:
+        """1/L, or at a kink the rate that covers the distance in one step."""
+        return 1 / self.smoothness if 0 < self.smoothness < math.inf else self.distance / self.gradient
 
 
 class Method(Component):
-    """An optimisation method. `rate` is a number, a schedule, or None for the one that theory prescribes."""
+    """An optimisation method. `rate` is a number, a schedule, or None for the one that theory prescribes.
+
+    With `average`, True or an `Average`, the result is a mean of the iterates.
+    """
 
     name: ClassVar[str] = "custom"
+    #: The most that it asks of an objective. "rows" are the separate terms of a linear model's sum.
+    needs: ClassVar[Literal["gradient", "hessian", "fisher", "rows"]] = "gradient"
+    #: Whether it takes a gradient that jumps, as at the corner of the hinge loss.
+    takes_kinks: ClassVar[bool] = False
+    #: Rows a step unless the caller chooses. None is all of them.
+    batch: ClassVar[int | None] = None
+    #: The most parameters that it takes.
+    most_dimensions: ClassVar[float] = math.inf
+
     rate: Rate | None = None
+    average: Average | bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         positive = isinstance(self.rate, Real) and 0 < float(self.rate) < math.inf
         if not (positive or self.rate is None or callable(self.rate)):
             raise InputError(f"rate must be a positive number, a schedule or None, not {self.rate!r}")
+        if not isinstance(self.average, Average | bool):
+            raise InputError(f"average must be True, False or an optim.Average, not {self.average!r}")
+
+    @property
+    def averaging(self) -> Average | None:
+        return Average() if self.average is True else self.average or None
+
+    @property
+    def compares_values(self) -> bool:
+        """Whether a step compares values of one function, which fresh noise in each would defeat."""
+        return False
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
         raise InputError(f"{type(self).__name__} has no automatic rate: give it one with rate=")
+
+    def tuned(self, geometry: Geometry) -> Self:
+        """This method with every setting that was left to theory filled in."""
+        return self if self.rate is not None else replace(self, rate=self.automatic_rate(geometry))
+
+    def stable_rate(self, smoothness: float) -> float | None:
+        """The constant rate above which it diverges on a quadratic with this L, if there is one."""
+        return None
+
+    def start(self, w: np.ndarray) -> Memory:
+        return None
+
+    def advance(
+        self, objective: Objective, w: np.ndarray, memory: Memory, rate: float, k: int
+    ) -> tuple[np.ndarray, Memory]:
+        """The point and the memory after step number k = 1, 2, ..."""
+        raise NotImplementedError
+
+    def lookout(self, w: np.ndarray, memory: Memory) -> np.ndarray:
+        """Where the next step will take its gradient."""
+        return w
+
+    def check_size(self, dimension: int) -> None:
+        if dimension > self.most_dimensions:
+            raise InputError(
+                f"{self.name} keeps a square matrix and takes at most {self.most_dimensions:,} parameters, "
+                f"not {dimension:,}; use adagrad or nesterov"
+            )
 
 
 class Rule(Method):
     """A method that treats each coordinate alone, so that one `step` serves kernels and arrays alike."""
 
+    takes_kinks = True
+    batch: ClassVar[int | None] = 1
     #: How many numbers it remembers per coordinate. Each starts at zero.
     slots: ClassVar[int] = 0
 
@@ -67,8 +144,16 @@ class Rule(Method):
         """A rule with the same steps and less state, where the settings allow one."""
         return self
 
+    def start(self, w: np.ndarray) -> State:
+        return (np.zeros_like(w),) * self.slots
+
+    def advance(
+        self, objective: Objective, w: np.ndarray, memory: State, rate: float, k: int
+    ) -> tuple[np.ndarray, State]:
+        w, state = self.step(w, objective.gradient(w), memory, rate, k)
+        return (objective.prox(w, self.stride(state, rate, k)) if objective.composite else w), state
+
 
 def check_fraction(method: Method, *names: str) -> None:
     for name in names:
-        if not 0 <= getattr(method, name) < 1:
-            raise InputError(f"{name} must be at least 0 and below 1, not {getattr(method, name)!r}")
+        check_range(method, name, 0, 1, "[)")

@@ -1,11 +1,13 @@
-"""Stochastic gradient descent."""
+"""Stochastic gradient descent, and the subgradient method, whose step is the same."""
 
 import math
+from dataclasses import field, replace
+from typing import Self
 
-import numpy as np
-
+from talweg.maths.averaging import Average
 from talweg.maths.elementary import Value
-from talweg.maths.methods.rule import Geometry, Rate, Rule, State, check_fraction
+from talweg.maths.methods.rule import Geometry, Rule, State, check_fraction
+from talweg.maths.schedules import Inverse, Power, Rate, check_range
 
 
 class Plain(Rule):
@@ -39,11 +41,77 @@ class SGD(Rule):
         velocity = self.momentum * state[0] + g
         return w - rate * (g + self.momentum * velocity if self.nesterov else velocity), (velocity,)
 
+    def stride(self, state: State, rate: float, k: float) -> Value:
+        return rate / (1 - self.momentum)
+
     def simplest(self) -> Rule:
-        return self if self.momentum else Plain(self.rate)
+        return self if self.momentum else Plain(self.rate, average=self.average)
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
-        first = 1 / geometry.smoothness
-        if math.isinf(geometry.smoothness):
-            first = geometry.distance / geometry.gradient
-        return lambda k: (1 - self.momentum) * first / np.sqrt(1 + (k - 1) / geometry.epoch)
+        first = (1 - self.momentum) * geometry.safe_rate
+        steady = not geometry.noisy and geometry.smoothness < math.inf
+        return first if steady else Power(first, 0.5, geometry.epoch)
+
+    def stable_rate(self, smoothness: float) -> float:
+        return 2 * (1 + self.momentum) / (1 + 2 * self.momentum * self.nesterov) / smoothness
+
+
+class AveragedSGD(SGD):
+    """w ← w − ηg, and the result is Σkwₖ/Σk.
+
+    η is `rate`. Weights in proportion to the step number k forget the start; `average=True` makes them equal.
+
+    >>> from talweg import minimize
+    >>> minimize(lambda w: w @ w / 2, [6.0], jac=lambda w: w, optimizer=AveragedSGD(0.5), max_iter=2).x
+    array([4.])
+
+    Polyak and Juditsky (1992), Acceleration of stochastic approximation by averaging.
+    """
+
+    name = "averaged-sgd"
+    average: Average | bool = field(default=Average(power=1), kw_only=True)
+
+    def automatic_rate(self, geometry: Geometry) -> Rate:
+        return Power((1 - self.momentum) * geometry.safe_rate, 0.6, geometry.epoch)
+
+
+class Subgradient(Plain):
+    """w ← Π(w − ηg), and the result is the mean of the points.
+
+    g is any subgradient and Π projects onto the constraints. With no `rate`, η = D/(G√k) for a run of k
+    steps, where D is `distance` to the optimum and G is `lipschitz`, a bound on ‖g‖; either is guessed if
+    not given. On an m-strongly convex function ηₖ = 2/(m(k + 1)), and point number k has weight k.
+
+    >>> import numpy as np
+    >>> from talweg import minimize
+    >>> method = Subgradient(lipschitz=1, distance=1)
+    >>> minimize(lambda w: abs(w[0]), [1.0], jac=np.sign, optimizer=method, max_iter=4).x
+    array([0.375])
+
+    Bubeck (2015), Convex optimization: algorithms and complexity, theorems 3.2 and 3.9.
+    """
+
+    name = "subgradient"
+    batch = None
+    lipschitz: float | None = None
+    distance: float | None = None
+    average: Average | bool = field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("lipschitz", "distance"):
+            if getattr(self, name) is not None:
+                check_range(self, name, 0)
+
+    def automatic_rate(self, geometry: Geometry) -> Rate:
+        if geometry.stated and geometry.strong_convexity:
+            return Inverse(2 / geometry.strong_convexity, offset=1)
+        reach = (self.distance or geometry.distance) / (self.lipschitz or geometry.gradient)
+        rate = reach / math.sqrt(geometry.horizon)
+        # Where the slope grows without limit no G exists, and only 1/L is safe.
+        return rate if self.lipschitz or math.isinf(geometry.smoothness) else min(rate, geometry.safe_rate)
+
+    def tuned(self, geometry: Geometry) -> Self:
+        tuned = super().tuned(geometry)
+        weighted = self.rate is None and isinstance(tuned.rate, Inverse) and self.average is True
+        return replace(tuned, average=Average(power=1)) if weighted else tuned

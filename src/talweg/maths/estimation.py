@@ -1,0 +1,115 @@
+"""Least-mean-squares estimation: the Wiener solution, and the split of an error into bias and variance."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.maths.elementary import Value
+
+
+def time_constants(rate: float, eigenvalues: Value) -> np.ndarray:
+    """−1/ln|1 − μλ|: the steps in which a mode of gradient descent falls to 1/e, or infinity."""
+    step = rate * np.asarray(eigenvalues, dtype=np.float64)
+    with np.errstate(divide="ignore"):
+        shrink = np.log1p(-np.minimum(step, 2 - step))
+        return np.where(shrink < 0, -1 / shrink, np.inf)
+
+
+@dataclass(frozen=True)
+class Wiener:
+    """The w* that minimises J(w) = E(y − xᵀw)², from Σ = E[xxᵀ], p = E[xy] and E[y²].
+
+    >>> best = Wiener.from_moments([[2, 0], [0, 1]], [2, 3], power=12)
+    >>> best.weights, best.minimum, best.error([0, 0])
+    (array([1., 3.]), 1.0, 12.0)
+    """
+
+    #: w*, with Σw* = p. The shortest, if there are many.
+    weights: np.ndarray
+    #: J* = E[y²] − pᵀw*
+    minimum: float
+    #: Of Σ, rising.
+    eigenvalues: np.ndarray
+    modes: np.ndarray = field(repr=False)
+
+    @classmethod
+    def from_moments(cls, covariance: Any, cross: Any, power: float) -> "Wiener":
+        sigma, p = _finite("covariance", covariance), _finite("cross", cross)
+        if p.ndim != 1 or sigma.shape != (len(p),) * 2 or not np.allclose(sigma, sigma.T):
+            raise InputError(
+                f"covariance must be symmetric, with a row for each entry of cross; "
+                f"their shapes are {sigma.shape} and {p.shape}"
+            )
+        values, modes = np.linalg.eigh(sigma)
+        if values[0] < -1e-10 * values[-1]:
+            raise InputError(f"covariance has the negative eigenvalue {values[0]:g}")
+        values = np.where(values > len(p) * np.finfo(float).eps * values[-1], values, 0.0)
+        weights = modes @ (p @ modes / np.where(values > 0, values, np.inf))
+        return cls(weights, float(power - p @ weights), values, modes)
+
+    @classmethod
+    def from_samples(cls, X: Any, y: Any) -> "Wiener":
+        """With the means over the rows of a dense X for expectations. It does not square X's conditioning."""
+        X, y = _finite("X", X), _finite("y", y)
+        if X.ndim != 2 or y.shape != X.shape[:1] or not X.size:
+            raise InputError(f"X must have a row for each entry of y; their shapes are {X.shape} and {y.shape}")
+        weights, _, rank, _ = np.linalg.lstsq(X, y)
+        _, singular, modes = np.linalg.svd(np.linalg.qr(X, mode="r"))
+        values = np.pad(singular[:rank] ** 2 / len(y), (0, X.shape[1] - rank))
+        return cls(weights, float(np.mean((y - X @ weights) ** 2)), values[::-1], modes[::-1].T)
+
+    @property
+    def stable_rate(self) -> float:
+        """Steepest descent, w ← w + μ(p − Σw), converges from every start exactly when 0 < μ < this."""
+        return float(2 / self.eigenvalues[-1])
+
+    @property
+    def best_rate(self) -> float:
+        """2/(λmax + λmin), over the eigenvalues that are not zero."""
+        return float(2 / (self.eigenvalues[-1] + self.eigenvalues[self.eigenvalues > 0][0]))
+
+    def error(self, w: Any) -> float:
+        """J(w) = J* + (w − w*)ᵀΣ(w − w*)"""
+        return float(self.learning_curve(0.0, 0, w))
+
+    def time_constants(self, rate: float) -> np.ndarray:
+        """Of each mode of the weights under steepest descent. Those of J are half as long."""
+        return time_constants(rate, self.eigenvalues)
+
+    def learning_curve(self, rate: float, steps: Value, start: Any = 0.0) -> Value:
+        """J after k steps of steepest descent: J* + Σλⱼ(1 − μλⱼ)²ᵏvⱼ², where v is start − w* in modes."""
+        v = (np.asarray(start) - self.weights) @ self.modes
+        decay = (1 - rate * self.eigenvalues) ** (2 * np.asarray(steps)[..., None])
+        return self.minimum + decay @ (self.eigenvalues * v**2)
+
+
+class BiasVariance(NamedTuple):
+    mean_squared_error: float
+    squared_bias: float
+    variance: float
+
+
+def bias_variance(estimates: Any, truth: Any) -> BiasVariance:
+    """Split the mean of ‖estimate − truth‖² over repeated samples, given one estimate per row.
+
+    >>> bias_variance([1.0, 3.0], truth=0.0)
+    BiasVariance(mean_squared_error=5.0, squared_bias=4.0, variance=1.0)
+    """
+    estimates, truth = _finite("estimates", estimates), _finite("truth", truth)
+    if not (estimates.ndim and len(estimates)) or estimates.shape[1:] != truth.shape:
+        raise InputError(
+            f"estimates must have a row of shape {truth.shape}, like truth, for each sample, "
+            f"and not the shape {estimates.shape}"
+        )
+    errors = estimates - truth
+    parts = (errors**2).mean(axis=0), errors.mean(axis=0) ** 2, errors.var(axis=0)
+    return BiasVariance(*(float(np.sum(part)) for part in parts))
+
+
+def _finite(name: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray_chkfinite(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a dense array of finite numbers") from None

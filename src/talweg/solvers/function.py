@@ -1,0 +1,138 @@
+"""A caller's own function as an objective: checked, counted, and never asked the same thing twice running."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.maths import differences
+from talweg.maths.constraints import Box, Constraint
+from talweg.maths.elementary import Value
+from talweg.maths.objective import Objective
+
+#: A step looks at no more than the old point, the new one, a lookahead and a mean.
+REMEMBERED = 4
+
+
+class Function(Objective):
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        args: tuple[Any, ...] = (),
+        jac: Callable[..., Any] | bool | None = None,
+        hess: Callable[..., Any] | None = None,
+        domain: Constraint | None = None,
+        noisy: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.fun, self.args, self.jac, self.hess = fun, args, jac, hess
+        self.domain, self.composite, self.noisy = domain, domain is not None, noisy
+        self.box = domain if isinstance(domain, Box) else Box()
+        self.random = np.random.default_rng(random_state)
+        self.calls: Counter[str] = Counter()
+        self.batches = 1
+        self.known: dict[int, dict[str, Any]] = {}
+
+    def value(self, w: np.ndarray) -> float:
+        return self.recall(w, "value")
+
+    def gradient(self, w: np.ndarray) -> np.ndarray:
+        return self.recall(w, "gradient")
+
+    def hessian(self, w: np.ndarray) -> np.ndarray:
+        assert self.hess is not None
+        matrix = self.call("hess", self.hess, w)
+        return self.numbers("hess", matrix.toarray() if hasattr(matrix, "toarray") else matrix, (w.size,) * 2)
+
+    fisher = hessian
+
+    def prox(self, w: np.ndarray, step: Value) -> np.ndarray:
+        if self.domain is None:
+            return w
+        return self.domain.project(w, step if np.ndim(step) and np.all(step > 0) else 1.0)
+
+    def project(self, w: np.ndarray) -> np.ndarray:
+        return self.prox(w, 1.0)
+
+    def next_batch(self) -> None:
+        if self.noisy:
+            self.batches += 1
+            self.known.clear()
+
+    def defined(self, w: np.ndarray) -> bool:
+        return bool(np.isfinite(w).all() and self.has_value(w) and np.isfinite(self.gradient(w)).all())
+
+    def has_value(self, w: np.ndarray) -> bool:
+        return (self.noisy and not self.jac) or math.isfinite(self.value(w))  # SPSA's gradient will tell
+
+    def steepness(self, w: np.ndarray, g: np.ndarray) -> float:
+        """The norm of the projected gradient."""
+        return float(np.linalg.norm(self.domain.projected_gradient(w, g) if self.domain else g))
+
+    def resolution(self, w: np.ndarray) -> float:
+        """The size of gradient that differences can lose altogether in the rounding of the values."""
+        if self.jac or self.noisy:
+            return 0.0
+        return math.ulp(self.value(w)) / 4 * float(np.linalg.norm(1 / self.widths(w)))
+
+    def widths(self, w: np.ndarray) -> np.ndarray:
+        """Of the differences. Through noise they are wide, and narrow at the pace that Spall advises."""
+        return np.maximum(np.abs(w), 1) * (0.2 / self.batches**0.101 if self.noisy else differences.FINE)
+
+    def sample(self, w: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+        """The mean of fresh gradients, and the standard error of its norm. An exact one is taken once."""
+        if not self.noisy:
+            return self.gradient(w), 0.0
+        draws = np.array([self.evaluate(w, "gradient")["gradient"] for _ in range(count)])
+        return draws.mean(axis=0), math.sqrt(draws.var(axis=0, ddof=1).sum() / count)
+
+    def recall(self, w: np.ndarray, what: str) -> Any:
+        facts = self.known.pop(id(w), None) or {"point": w}  # holding the point keeps its id from reuse
+        if what not in facts:
+            facts |= self.evaluate(w, what)
+        self.known[id(w)] = facts
+        if len(self.known) > REMEMBERED:
+            del self.known[next(iter(self.known))]
+        return facts[what]
+
+    def evaluate(self, w: np.ndarray, what: str) -> dict[str, Any]:
+        if self.jac is True:
+            self.calls["jac"] += 1
+            both = self.call("fun", self.fun, w)
+            both = (both, both) if both is OverflowError else both
+            if not (isinstance(both, tuple | list) and len(both) == 2):
+                raise InputError("with jac=True, fun must return a pair: the value and the gradient")
+            value = float(self.numbers("fun", both[0], ()))
+            return {"value": value, "gradient": self.numbers("the gradient from fun", both[1], w.shape)}
+        if what == "value":
+            return {what: self.fresh_value(w)}
+        if self.jac:
+            return {what: self.numbers("jac", self.call("jac", self.jac, w), w.shape)}
+        if self.noisy:
+            return {what: differences.simultaneous(self.fresh_value, w, self.widths(w), self.box, self.random)}
+        return {what: differences.central(self.fresh_value, w, self.widths(w), self.box)}
+
+    def fresh_value(self, w: np.ndarray) -> float:
+        return float(self.numbers("fun", self.call("fun", self.fun, w), ()))
+
+    def call(self, name: str, function: Callable[..., Any], w: np.ndarray) -> Any:
+        self.calls[name] += 1
+        try:
+            return function(w.copy(), *self.args)
+        except OverflowError:  # math.exp raises where numpy.exp gives infinity, and a trial step may go there
+            return OverflowError
+
+    @staticmethod
+    def numbers(name: str, answer: Any, shape: tuple[int, ...]) -> np.ndarray:
+        """A private copy of what a caller's function returned."""
+        if answer is OverflowError:
+            return np.full(shape, math.inf)
+        array = np.asarray(answer)
+        real = array.dtype.kind in "biuf"
+        if not real or array.size != math.prod(shape):
+            wanted = f"real numbers of shape {shape}" if shape else "one real number"
+            raise InputError(f"{name} must give {wanted}, not {f'shape {array.shape}' if real else repr(answer)}")
+        return array.astype(np.float64).reshape(shape)

@@ -1,0 +1,53 @@
+"""One run of a method on an objective, a step at a time."""
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.maths.averaging import blend
+from talweg.maths.methods.rule import Method
+from talweg.maths.objective import Objective
+from talweg.maths.schedules import Pace
+
+
+class Stepper:
+    """Holds what a tuned method needs between steps. A shallow copy is a snapshot of all but the pace."""
+
+    def __init__(self, method: Method, objective: Objective, w: np.ndarray) -> None:
+        assert method.rate is not None
+        method.check_size(w.size)
+        self.search = getattr(method, "search", None)
+        if self.search and self.search.exact and objective.composite:
+            raise InputError(
+                f"{type(self.search).__name__} searches a straight line, which bounds, a domain or an "
+                "L1 penalty would bend: use Armijo()"
+            )
+        self.method, self.objective, self.averaging = method, objective, method.averaging
+        self.pace = Pace(method.rate)
+        self.steps = 0
+        self.restart(w)
+
+    def restart(self, w: np.ndarray) -> None:
+        """Go on from w with nothing remembered. The schedule keeps its place."""
+        self.w, self.mean, self.total = w, w, 0.0
+        self.forget()
+
+    def forget(self) -> None:
+        self.memory, self.age = self.method.start(self.w), 0
+
+    def step(self, shorten: float = 1.0) -> None:
+        self.steps += 1
+        self.age += 1
+        if self.averaging:
+            self.mean, self.total = blend(self.mean, self.total, self.w, self.averaging.weight(self.steps))
+        rate = shorten * self.pace.at(self.steps)
+        self.w, self.memory = self.method.advance(self.objective, self.w, self.memory, rate, self.age)
+        self.objective.next_batch()
+
+    @property
+    def point(self) -> np.ndarray:
+        """The method's answer so far."""
+        return self.objective.project(self.mean) if self.total else self.w
+
+    @property
+    def lookout(self) -> np.ndarray:
+        return self.method.lookout(self.w, self.memory)

@@ -1,0 +1,42 @@
+"""What the theorems say of a problem or a run."""
+
+from talweg.maths.bounds import (
+    adagrad_regret_bound,
+    adam_step_bound,
+    amsgrad_regret_bound,
+    gradient_descent_bound,
+    gradient_descent_factor,
+    heavy_ball_factor,
+    lower_bound,
+    nesterov_bound,
+    nesterov_strongly_convex_bound,
+    online_gradient_regret_bound,
+    sgd_bound,
+    strongly_convex_bound,
+    subgradient_bound,
+    subgradient_strongly_convex_bound,
+    worst_quadratic,
+)
+from talweg.maths.estimation import Wiener, bias_variance
+from talweg.maths.order import convergence_order
+
+__all__ = [
+    "Wiener",
+    "adagrad_regret_bound",
+    "adam_step_bound",
+    "amsgrad_regret_bound",
+    "bias_variance",
+    "convergence_order",
+    "gradient_descent_bound",
+    "gradient_descent_factor",
+    "heavy_ball_factor",
+    "lower_bound",
+    "nesterov_bound",
+    "nesterov_strongly_convex_bound",
+    "online_gradient_regret_bound",
+    "sgd_bound",
+    "strongly_convex_bound",
+    "subgradient_bound",
+    "subgradient_strongly_convex_bound",
+    "worst_quadratic",
+]
