@@ -9,9 +9,13 @@ from talweg.maths.methods.full_matrix import FullAdaGrad, NaturalGradient, Newto
 from talweg.maths.methods.learned_rate import Hypergradient, NewtonRate
 from talweg.maths.methods.rule import Rule
 from talweg.maths.methods.sgd import SGD, AveragedSGD, Subgradient
+from talweg.maths.methods.variance_reduced import SAGA, SDCA, SVRG
 
 __all__ = [
+    "SAGA",
+    "SDCA",
     "SGD",
+    "SVRG",
     "AdaGrad",
     "Adam",
     "Armijo",

@@ -19,12 +19,14 @@ from talweg.maths.bounds import (
 )
 from talweg.maths.estimation import Wiener, bias_variance
 from talweg.maths.order import convergence_order
+from talweg.solvers.analysis import analyze
 
 __all__ = [
     "Wiener",
     "adagrad_regret_bound",
     "adam_step_bound",
     "amsgrad_regret_bound",
+    "analyze",
     "bias_variance",
     "convergence_order",
     "gradient_descent_bound",

@@ -65,7 +65,7 @@ def _fit(command: Any) -> None:
     add("--class-weight", action="append", metavar="SPEC", help="balanced, or LABEL=WEIGHT (repeatable)")
 
     add = command.add_argument_group("solver").add_argument
-    add("--optimizer", metavar="NAME", help="auto (the default), or a method such as sgd or adam")
+    add("--optimizer", metavar="NAME", help="auto (the default), or a method such as newton, heavy-ball, saga or adam")
     add("--tol", type=float, metavar="T", help="relative gap to prove (default: 1e-6; hinge, quantile: 1e-4)")
     add("--max-epochs", type=int, metavar="N", help="stop after this many epochs")
     add("--seed", type=int, metavar="N", help="for sampling and shuffling (default: 0)")

@@ -55,7 +55,8 @@ class KernelCache(NullCache):
 
     def path(self, signature: Any, codegen: Any) -> Path | None:
         arguments = getattr(signature, "args", signature)
-        if not all(is_ours(each.instance_class) for each in arguments if hasattr(each, "instance_class")):
+        nested = [part for each in arguments for part in (each, *getattr(each, "types", ()))]
+        if not all(is_ours(each.instance_class) for each in nested if hasattr(each, "instance_class")):
             return None
         key = hashlib.sha256(f"{self.name} {arguments} {codegen.magic_tuple()}".encode()).hexdigest()
         return directory() / f"{key[:32]}.kernel"

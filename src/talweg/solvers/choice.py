@@ -3,10 +3,9 @@
 import numpy as np
 
 from talweg.maths.methods.named import method_named
-from talweg.maths.methods.rule import Rule
 from talweg.solvers.descent import descend, head_start
 from talweg.solvers.monitor import Monitor
-from talweg.solvers.named import run_rule
+from talweg.solvers.named import run_named
 from talweg.solvers.result import Result
 from talweg.solvers.settings import Settings
 
@@ -19,9 +18,8 @@ def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Res
     name, reason, detail = "preconditioned descent", "", ""
     try:
         if method:
-            assert isinstance(method, Rule)
             name, reason = method.name, "it was asked for by name"
-            status, detail = run_rule(monitor, method, np.zeros(problem.shape) if start is None else start, settings)
+            status, detail = run_named(monitor, method, np.zeros(problem.shape) if start is None else start, settings)
         else:
             reason = "it measures the curvature as it goes, so it needs no scaling and no rate"
             if start is None:

@@ -1,46 +1,91 @@
 """Runs a method that the user named, exactly as published, and has the certificate judge where it gets to."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from talweg.data.blocks import Block
-from talweg.data.sweep import Sweeper, feed
-from talweg.maths.methods.rule import Rule
+from talweg.maths.line_search import ROUNDING
+from talweg.maths.methods.rule import Geometry, Method, Rule
+from talweg.maths.methods.variance_reduced import SDCA
+from talweg.solvers.epochs import CorrectedEpochs, DualEpochs, Epochs, GeneralEpochs, RuleEpochs
 from talweg.solvers.geometry import row_geometry
 from talweg.solvers.monitor import Monitor
-from talweg.solvers.referee import Referee
+from talweg.solvers.pairing import check_pairing
+from talweg.solvers.problem import Point, Problem
+from talweg.solvers.referee import BLOW_UP, Referee
 from talweg.solvers.result import Status
 from talweg.solvers.settings import Settings
+from talweg.solvers.spectrum import is_quadratic, spectrum
 
-DEFAULT_EPOCHS = 100
+#: For methods that take many steps in an epoch, and for those that take one.
+DEFAULT_EPOCHS, DEFAULT_STEPS = 100, 1000
+#: Epochs at a constant rate after which an objective that is stuck, or far above its start, ends the fit.
+PATIENCE = 10
 
 
-def run_rule(monitor: Monitor, rule: Rule, W: np.ndarray, settings: Settings) -> tuple[Status, str]:
-    """Sweep the rows with the rule. Returns how it ended, and advice for the message."""
-    problem, batch = monitor.problem, settings.batch_size or 1
-    rows, epochs = problem.rows, settings.max_epochs or DEFAULT_EPOCHS
-    start = problem.evaluate(W)
+def run_named(monitor: Monitor, method: Method, W: np.ndarray, settings: Settings) -> tuple[Status, str]:
+    """Returns how it ended, and advice for the message."""
+    problem, count = monitor.problem, monitor.problem.rows.count
+    check_pairing(method, problem, settings.batch_size)
+    batch = min(settings.batch_size or method.batch or count, count)
+    most = settings.max_epochs or (DEFAULT_EPOCHS if batch < count else DEFAULT_STEPS)
+    start = best = problem.evaluate(W)
     monitor.record(start)
-    rate = rule.rate or rule.automatic_rate(row_geometry(problem, start, batch))
-    lightest, heaviest = zip(*rows.each(_weight_range), strict=True)
-    boost = 0.0 if min(lightest) == max(heaviest) else float(rows.count)
-    sweeper, referee = Sweeper(rule, W, problem.penalty, problem.intercept, batch), Referee(monitor)
-    for monitor.epoch in range(1, epochs + 1):
-        for block, order in rows.sweep((problem.seed, monitor.epoch) if settings.shuffle else None, batch):
-            count = math.ceil(len(order) / batch)
-            rates = np.empty(count)
-            rates[:] = rate(sweeper.steps + np.arange(1.0, count + 1)) if callable(rate) else rate
-            sweeper.run(block, feed(block, order, problem.loss, boost), rates)
-        problem.passes += 1
-        status = referee.after_epoch(sweeper.W.copy(), monitor.epoch == epochs)
+    automatic = method.rate is None and not isinstance(method, SDCA)
+    # A given rate needs no constants, and Newton's methods measure the curvature for themselves.
+    geometry = Geometry(math.inf, 0.0, 1.0, 1.0, W.size, math.ceil(count / batch), noisy=batch < count)
+    if automatic and method.needs not in ("hessian", "fisher"):
+        geometry = _measure(problem, start, batch, most)
+    epochs = _kind(method, settings)(problem, method.tuned(geometry), batch, settings.shuffle)
+    epochs.restart(W)
+    # Polyak's tuning overshoots by design. Elsewhere a rise above the start shows that our rate was too bold.
+    ceiling = start.objective + abs(start.objective) * (BLOW_UP / 2 if geometry.quadratic else ROUNDING)
+    referee = Referee(monitor)
+    for monitor.epoch in range(1, most + 1):
+        W = epochs.run(monitor.epoch)
+        if automatic or epochs.pace.watches:
+            point = problem.at(W)
+            epochs.pace.observe(point.objective)
+            best = min(best, point, key=lambda each: each.objective)
+            if automatic and point.objective > ceiling:
+                epochs.pace.scale /= 4
+                epochs.restart(W := best.W)
+        recent = [each.objective for each in monitor.trace[-PATIENCE:]]
+        settled = monitor.tol > 0 and len(recent) == PATIENCE and not callable(epochs.method.rate)
+        stalled = settled and batch == count and min(recent) == max(recent) and epochs.pace.scale == 1
+        status = referee.after_epoch(W, stalled or monitor.epoch == most, epochs.proposal)
+        # Where the slope is bounded, too high a rate does not blow up: it thrashes far above the start.
+        if settled and not (status or is_quadratic(problem)) and min(recent) > start.objective + abs(start.objective):
+            monitor.record(referee.best)
+            status = "diverged"
         if status == "diverged":
-            safe = 1 / row_geometry(problem, start, batch).smoothness
-            return status, f"Lower the rate: {safe:.3g} is safe for plain steps, and rate=None chooses one."
-        if status:
-            return status, ""
+            return status, _advice(epochs.method, _measure(problem, start, batch, most))
+        if status or stalled:
+            return status or "stalled", ""
     return "max_epochs", ' or use optimizer="auto"'
 
 
-def _weight_range(block: Block) -> tuple[float, float]:
-    return block.weight.min(), block.weight.max()
+def _kind(method: Method, settings: Settings) -> type[Epochs]:
+    if method.needs == "rows":
+        return DualEpochs if isinstance(method, SDCA) else CorrectedEpochs
+    return RuleEpochs if isinstance(method, Rule) and (settings.batch_size or method.batch) else GeneralEpochs
+
+
+def _measure(problem: Problem, start: Point, batch: int, epochs: int) -> Geometry:
+    geometry = row_geometry(problem, start, batch)
+    geometry = replace(geometry, horizon=epochs * geometry.epoch, bounded=problem.loss.most_curvature < math.inf)
+    if batch < problem.rows.count:
+        return geometry
+    smoothness, convexity, _ = spectrum(problem, start)
+    geometry = replace(geometry, smoothness=smoothness or 1.0, strong_convexity=convexity)
+    return replace(geometry, noisy=False, quadratic=is_quadratic(problem))
+
+
+def _advice(method: Method, geometry: Geometry) -> str:
+    if math.isinf(geometry.smoothness):
+        return "Lower the rate, or let rate=None choose one."
+    advice = f"Lower the rate: {geometry.safe_rate:.3g} is safe for plain steps, and rate=None chooses one."
+    if not geometry.noisy and (edge := method.stable_rate(geometry.smoothness)):
+        advice += f" Above {edge:.3g}, {method.name} is unstable here."
+    return advice

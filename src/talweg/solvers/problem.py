@@ -69,6 +69,11 @@ class Problem:
         self.latest = Point(W, _or_infinite(objective + penalty), loss, _or_infinite(value + penalty), gradient)
         return self.latest
 
+    def at(self, W: np.ndarray) -> Point:
+        """`evaluate`, unless this very array was the last one evaluated."""
+        latest = self.latest
+        return latest if latest and latest.W is W and latest.loss is self.loss else self.evaluate(W)
+
     def visit(self, point: Point) -> Point:
         """The point, with the rows' state made to match it."""
         return point if point is self.latest else self.evaluate(point.W, point.loss)

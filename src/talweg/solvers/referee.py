@@ -29,7 +29,7 @@ class Referee:
         monitor, problem = self.monitor, self.monitor.problem
         if not (last or monitor.tol > 0 or monitor.observer) and np.abs(W).max() < 1e100:
             return None
-        point = problem.evaluate(W)
+        point = problem.at(W)
         if not point.objective <= BLOW_UP * abs(self.start.objective) + monitor.noise + 1e-300:
             monitor.record(self.best)
             return "diverged"

@@ -3,7 +3,6 @@
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.maths.averaging import blend
 from talweg.maths.methods.rule import Method
 from talweg.maths.objective import Objective
 from talweg.maths.schedules import Pace
@@ -28,7 +27,7 @@ class Stepper:
 
     def restart(self, w: np.ndarray) -> None:
         """Go on from w with nothing remembered. The schedule keeps its place."""
-        self.w, self.mean, self.total = w, w, 0.0
+        self.w, self.mean, self.total, self.counted = w, w, 0.0, 0
         self.forget()
 
     def forget(self) -> None:
@@ -38,7 +37,9 @@ class Stepper:
         self.steps += 1
         self.age += 1
         if self.averaging:
-            self.mean, self.total = blend(self.mean, self.total, self.w, self.averaging.weight(self.steps))
+            self.counted += 1
+            before, self.total = self.total, self.averaging.total(self.counted)
+            self.mean = self.mean + (1 - before / self.total) * (self.w - self.mean) if before else self.w
         rate = shorten * self.pace.at(self.steps)
         self.w, self.memory = self.method.advance(self.objective, self.w, self.memory, rate, self.age)
         self.objective.next_batch()

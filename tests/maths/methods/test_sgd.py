@@ -48,11 +48,11 @@ def test_the_noise_floor_bound_tells_m_from_capital_m():
         theory.sgd_bound(1, 0.13, 1, 4, 0, 1)
 
 
-@pytest.mark.parametrize("average", [True, optim.Average(power=1), optim.Average(power=2, skip=7)])
+@pytest.mark.parametrize("average", [True, optim.Average(skip=3), optim.Average(weighted=True, skip=7)])
 def test_averaging_is_the_weighted_mean_of_the_points_stepped_from(average):
     gradients = np.random.default_rng(0).normal(size=(30, 3))
     plain = play(optim.Adam(0.1), gradients, np.ones(3))
-    power, skip = (0, 0) if average is True else (average.power, average.skip)
+    power, skip = (0, 0) if average is True else (int(average.weighted), average.skip)
     expected = np.average(plain[skip:-1], axis=0, weights=np.arange(1, 31 - skip) ** power)
     assert_allclose(play(optim.Adam(0.1, average=average), gradients, np.ones(3))[-1], expected)
 

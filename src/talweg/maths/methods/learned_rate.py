@@ -82,8 +82,8 @@ class NewtonRate(LearnedRate):
 
     φ(η) is the objective at w − ηg on the current batch, so this is a Newton step on η by differences.
     `rate` is the first η, δ is `floor`, and ε is `spacing` times η. Where the denominator is negative or
-    lost in rounding, η stays as it is; if that would leave it on the floor for good, the next step starts
-    again from `rate`.
+    lost in rounding, or φ is undefined at the new η, it stays as it is; if that would leave it on the floor
+    for good, the next step starts again from `rate`.
 
     >>> from talweg import minimize
     >>> minimize(lambda w: 2 * w @ w, [8.0], jac=lambda w: 4 * w, optimizer=NewtonRate(0.1)).nit
@@ -113,7 +113,7 @@ class NewtonRate(LearnedRate):
         )
         bend = far_right + far_left - 2 * middle
         if 32 * EPSILON * abs(middle) < bend < math.inf:
-            eta = max(eta - 2 * epsilon * (right - left) / bend, self.lowest(rate))
-        elif eta <= self.lowest(rate):
-            return line.point(eta), rate
-        return line.point(eta), eta
+            better = max(eta - 2 * epsilon * (right - left) / bend, self.lowest(rate))
+            if line.value(better) < math.inf:
+                return line.point(better), better
+        return line.point(eta), eta if eta > self.lowest(rate) else rate

@@ -7,12 +7,14 @@ from talweg.maths.methods.full_matrix import FullAdaGrad, NaturalGradient, Newto
 from talweg.maths.methods.learned_rate import Hypergradient, NewtonRate
 from talweg.maths.methods.rule import Method
 from talweg.maths.methods.sgd import SGD, AveragedSGD, Subgradient
+from talweg.maths.methods.variance_reduced import SAGA, SDCA, SVRG
 
 METHODS: dict[str, type[Method]] = {
     method.name: method
     for method in (
         *(GradientDescent, HeavyBall, Nesterov, Subgradient, Newton),
         *(SGD, AveragedSGD, Hypergradient, NewtonRate, AdaGrad, FullAdaGrad, Adam, NaturalGradient),
+        *(SAGA, SVRG, SDCA),
     )
 }
 

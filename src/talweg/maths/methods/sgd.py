@@ -69,7 +69,7 @@ class AveragedSGD(SGD):
     """
 
     name = "averaged-sgd"
-    average: Average | bool = field(default=Average(power=1), kw_only=True)
+    average: Average | bool = field(default=Average(weighted=True), kw_only=True)
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
         return Power((1 - self.momentum) * geometry.safe_rate, 0.6, geometry.epoch)
@@ -114,4 +114,4 @@ class Subgradient(Plain):
     def tuned(self, geometry: Geometry) -> Self:
         tuned = super().tuned(geometry)
         weighted = self.rate is None and isinstance(tuned.rate, Inverse) and self.average is True
-        return replace(tuned, average=Average(power=1)) if weighted else tuned
+        return replace(tuned, average=Average(weighted=True)) if weighted else tuned

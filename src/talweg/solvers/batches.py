@@ -1,0 +1,129 @@
+"""A linear model's F as an objective for any method: on all its rows, or on a batch at a time."""
+
+from collections.abc import Callable, Iterator
+from itertools import combinations, count
+from typing import Any
+
+import numpy as np
+
+from talweg.data import callbacks, passes
+from talweg.data.blocks import Block, total
+from talweg.data.gram import Request, gram
+from talweg.data.matrix import Csr, read_only, take_rows
+from talweg.maths.elementary import Value, soft_threshold
+from talweg.maths.loss import Loss
+from talweg.maths.objective import Objective
+from talweg.solvers.problem import Problem
+
+
+class LinearObjective(Objective):
+    """f is the loss and the L2 term, and h is the L1 term. A point is W, less any intercept that is not fitted."""
+
+    def __init__(self, problem: Problem, batch: int, shuffle: bool) -> None:
+        self.problem, self.composite = problem, problem.penalty.has_l1
+        self.width = problem.rows.columns + problem.intercept
+        self.l1, self.l2 = (each[: self.width] for each in problem.penalty)
+        self.batches = self._draw(batch, shuffle) if batch < problem.rows.count else None
+        self.batch: Block | None = None
+        self.padded: tuple[Any, Any] = None, None
+        #: The last two points evaluated, the latest last, each with its value and gradient.
+        self.seen: list[tuple[np.ndarray, float, np.ndarray]] = []
+
+    def coefficients(self, w: np.ndarray) -> np.ndarray:
+        """W in full, and the same array if asked twice, so that the problem recognises it."""
+        if self.padded[0] is not w:
+            self.padded = w, w if self.problem.intercept else np.column_stack([w, np.zeros(len(w))])
+        return self.padded[1]
+
+    def value(self, w: np.ndarray) -> float:
+        return self._recall(w)[1]
+
+    def gradient(self, w: np.ndarray) -> np.ndarray:
+        return self._recall(w)[2]
+
+    def hessian(self, w: np.ndarray) -> np.ndarray:
+        return self._matrix(w, _observed)
+
+    def fisher(self, w: np.ndarray) -> np.ndarray:
+        return self._matrix(w, _observed if self.problem.shape[0] > 1 else _expected)
+
+    def penalty(self, w: np.ndarray) -> float:
+        return float((np.abs(w) @ self.l1).sum()) if self.composite else 0.0
+
+    def prox(self, w: np.ndarray, step: Value) -> np.ndarray:
+        return soft_threshold(w, step * self.l1) if self.composite else w
+
+    def next_batch(self) -> None:
+        if self.batches:
+            self.batch, self.seen = None, []
+
+    def _recall(self, w: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+        return next((each for each in self.seen if each[0] is w), None) or self._evaluate(w)
+
+    def _evaluate(self, w: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+        """Also leaves the rows' scores and curvature at w."""
+        problem, W = self.problem, self.coefficients(w)
+        if self.batches:
+            self.batch = self.batch or next(self.batches)
+            value, gradient = passes.evaluate(self.batch, W, callbacks.derivatives(problem.loss))
+            value += problem.penalty.value(W)
+            problem.passes += len(self.batch) / problem.rows.count
+        else:
+            point = problem.at(W)
+            value, gradient = point.objective, point.gradient
+        self.seen = [*self.seen[-1:], (w, value - self.penalty(w), gradient[:, : self.width] + self.l2 * w)]
+        return self.seen[-1]
+
+    def _matrix(self, w: np.ndarray, curvature: Callable[[Block, Loss], np.ndarray]) -> np.ndarray:
+        problem = self.problem
+        if not (self.batch and self.seen[-1][0] is w):
+            self._evaluate(w)
+
+        def part(block: Block) -> np.ndarray:
+            return curvature_matrix(block, curvature(block, problem.loss))
+
+        matrix = part(self.batch) if self.batch else total(problem.rows, part)
+        problem.passes += len(self.batch) / problem.rows.count if self.batch else 1
+        return matrix[:, : self.width, :, : self.width].reshape(w.size, w.size) + np.diag(np.tile(self.l2, len(w)))
+
+    def _draw(self, size: int, shuffle: bool) -> Iterator[Block]:
+        """Copies of the rows in the order of the compiled sweeps, weighted so that each batch is unbiased."""
+        problem, outputs = self.problem, self.problem.shape[0]
+        for epoch in count(1):
+            for block, order in problem.rows.sweep((problem.seed, epoch) if shuffle else None, size):
+                for index in np.split(order, range(size, len(order), size)):
+                    weight = block.weight[index] * (problem.rows.count / len(index))
+                    offset = block.offset[index] if len(block.offset) else block.offset
+                    state = {name: np.empty((len(index), outputs)) for name in ("scores", "slopes", "curvature")}
+                    columns = read_only(block.y[index]), read_only(weight), read_only(offset)
+                    yield Block(take_rows(block.X, index), *columns, np.arange(len(index)), state=state)
+
+
+def _observed(block: Block, loss: Loss) -> np.ndarray:
+    return block.state["curvature"]
+
+
+def _expected(block: Block, loss: Loss) -> np.ndarray:
+    """A likelihood's curvature is linear in the target, so its expectation is its value at the mean."""
+    z = block.state["scores"]
+    return loss.curvature(loss.mean(z), z)
+
+
+def curvature_matrix(block: Block, curvature: np.ndarray) -> np.ndarray:
+    """The Hessian that rows with this curvature add up to, indexed by score, column, score and column."""
+    outputs, p = curvature.shape[1], block.X.shape[1] + 1
+    request = Request(np.arange(p), np.zeros(p), False, isinstance(block.X, Csr))
+    live = block.every[block.weight > 0]
+
+    def weighted(factor: np.ndarray) -> np.ndarray:
+        return gram(block.X, live, (block.weight * factor)[live], request)[0]
+
+    if outputs == 1:
+        return weighted(curvature[:, 0])[None, :, None, :]
+    matrix = np.zeros((outputs, p, outputs, p))
+    for a, b in combinations(range(outputs), 2):  # softmax: diag(p) − ppᵀ, whose rows sum to zero
+        pair = weighted(curvature[:, a] * curvature[:, b])
+        matrix[a, :, b] = matrix[b, :, a] = -pair
+        matrix[a, :, a] += pair
+        matrix[b, :, b] += pair
+    return matrix
