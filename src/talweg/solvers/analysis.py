@@ -63,11 +63,12 @@ class Analysis:
         def steps(factor: float) -> float:
             return math.inf if factor >= 1 else math.ceil(math.log(reduction) / math.log(max(factor, 1e-300)))
 
+        # From `nesterov_strongly_convex_bound`, and m‖w − w*‖²/2 ≤ f − f*.
+        accelerated = math.sqrt(kappa) * (math.log(kappa + 1) - 2 * math.log(reduction))
         return {
             "gradient-descent": steps(bounds.gradient_descent_factor(kappa)),
             "heavy-ball": steps(bounds.heavy_ball_factor(kappa)),
-            # From `nesterov_strongly_convex_bound`, and m‖w − w*‖²/2 ≤ f − f*.
-            "nesterov": float(np.ceil(math.sqrt(kappa) * (math.log(kappa + 1) - 2 * math.log(reduction)))),
+            "nesterov": math.ceil(accelerated) if accelerated < math.inf else math.inf,
         }
 
 

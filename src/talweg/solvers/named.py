@@ -12,7 +12,7 @@ from talweg.solvers.epochs import CorrectedEpochs, DualEpochs, Epochs, GeneralEp
 from talweg.solvers.geometry import row_geometry
 from talweg.solvers.monitor import Monitor
 from talweg.solvers.pairing import check_pairing
-from talweg.solvers.problem import Point, Problem
+from talweg.solvers.problem import EPSILON, Point, Problem
 from talweg.solvers.referee import BLOW_UP, Referee
 from talweg.solvers.result import Status
 from talweg.solvers.settings import Settings
@@ -51,9 +51,13 @@ def run_named(monitor: Monitor, method: Method, W: np.ndarray, settings: Setting
             if automatic and point.objective > ceiling:
                 epochs.pace.scale /= 4
                 epochs.restart(W := best.W)
+            elif automatic and method.needs == "fisher" and point is best:
+                epochs.pace.scale = min(2 * epochs.pace.scale, 1.0)  # near the optimum its own scale is right
         recent = [each.objective for each in monitor.trace[-PATIENCE:]]
         settled = monitor.tol > 0 and len(recent) == PATIENCE and not callable(epochs.method.rate)
-        stalled = settled and batch == count and min(recent) == max(recent) and epochs.pace.scale == 1
+        stalled = (
+            settled and batch == count and np.ptp(recent) <= 8 * EPSILON * abs(recent[0]) and epochs.pace.scale == 1
+        )
         status = referee.after_epoch(W, stalled or monitor.epoch == most, epochs.proposal)
         # Where the slope is bounded, too high a rate does not blow up: it thrashes far above the start.
         if settled and not (status or is_quadratic(problem)) and min(recent) > start.objective + abs(start.objective):
@@ -79,6 +83,8 @@ def _measure(problem: Problem, start: Point, batch: int, epochs: int) -> Geometr
         return geometry
     smoothness, convexity, _ = spectrum(problem, start)
     geometry = replace(geometry, smoothness=smoothness or 1.0, strong_convexity=convexity)
+    if problem.loss.smooth:
+        geometry = replace(geometry, gradient=float(np.linalg.norm(problem.smooth_gradient(start))) or 1.0)
     return replace(geometry, noisy=False, quadratic=is_quadratic(problem))
 
 

@@ -57,7 +57,7 @@ def test_its_docstring_is_an_equation_symbols_an_example_and_a_citation(name):
         f"talweg.maths.{each}"
         for each in ["averaging", "bounds", "constraints", "estimation", "line_search", "order", "schedules"]
     ]
-    + ["talweg.optimize", "talweg.theory"],
+    + ["talweg.optimize", "talweg.solvers.analysis"],
 )
 def test_docstring_examples_run(module):
     assert not doctest.testmod(importlib.import_module(module)).failed

@@ -1,0 +1,99 @@
+"""The examples in the pages on methods run, and do what the pages say."""
+
+import doctest
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.optimize
+from numpy.testing import assert_allclose
+
+import talweg
+from talweg import schedules, theory
+from talweg.compiler import cache
+from talweg.maths.methods.named import METHODS
+
+ROOT = Path(__file__).parent.parent
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+
+
+def execute(name):
+    names = {"__name__": "users_own_file"}
+    for block in re.findall(r"```python\n(.*?)```", page(name), re.DOTALL):
+        exec(block, names)
+    return names
+
+
+@pytest.fixture(scope="module")
+def extended():
+    return execute("extending")
+
+
+@pytest.mark.parametrize("name", ["minimize", "theory"])
+def test_sessions_print_what_the_page_shows(name):
+    failed, tried = doctest.testfile(str(ROOT / "docs" / f"{name}.md"), module_relative=False, encoding="utf-8")
+    assert tried and not failed
+
+
+def test_the_pages_cover_every_method_schedule_and_bound():
+    execute("methods")
+    assert all(f"| `{name}`, `{kind.__name__}` |" in page("methods") for name, kind in METHODS.items())
+    assert all(f"| `{name}(" in page("methods") for name in schedules.__all__)
+    assert all(f"`{name}" in page("theory") for name in theory.__all__)
+
+
+def test_a_users_rule_is_rmsprop_in_a_fit_and_in_minimize(extended):
+    import torch
+
+    assert extended["by_rule"].result_.converged
+    assert extended["anywhere"].success
+    X, y = extended["X"][:50], extended["y"][:50]
+    w = torch.zeros(3, dtype=torch.float64)
+    theirs = torch.optim.RMSprop([w], lr=0.01, weight_decay=0.1)
+    for x, target in zip(torch.tensor(X), y, strict=True):
+        w.grad = (x @ w - target) * x
+        theirs.step()
+    settings = {"alpha": 0.1, "fit_intercept": False, "max_epochs": 1, "tol": 0, "shuffle": False}
+    ours = talweg.LinearRegressor(optimizer=extended["RMSProp"](0.01), **settings).fit(X, y)
+    assert_allclose(ours.coef_, w.numpy(), atol=1e-10)
+
+
+def test_a_users_loss_is_certified(extended):
+    X, y, result = extended["X"], extended["y"], extended["by_loss"].result_
+    best = scipy.optimize.minimize(
+        lambda w: np.mean(np.hypot(1, X @ w[:3] + w[3] - y) - 1) + 1e-4 / 2 * w[:3] @ w[:3], np.zeros(4), tol=1e-10
+    )
+    assert result.converged
+    assert -1e-12 <= result.objective - best.fun <= result.gap + 1e-14
+
+
+def test_a_users_rule_and_loss_step_without_python(extended):
+    rule, loss = extended["RMSProp"], extended["PseudoHuber"]
+    model = talweg.LinearRegressor(loss(), optimizer=rule(0.01), max_epochs=2, tol=0).fit(extended["X"], extended["y"])
+    called = set()
+    sys.setprofile(lambda frame, event, argument: called.add(frame.f_code))
+    try:
+        model.fit(extended["X"], extended["y"])
+    finally:
+        sys.setprofile(None)
+    assert type(model).fit.__code__ in called
+    assert not called & {rule.step.__code__, loss.slope.__code__}
+
+
+def test_a_users_rule_never_enters_the_disk_cache_even_inside_an_average(extended, monkeypatch):
+    paths, original = [], cache.KernelCache.path
+
+    def spy(self, signature, codegen):
+        path = original(self, signature, codegen)
+        paths.extend([path] * ("RMSProp" in str(signature)))
+        return path
+
+    monkeypatch.setattr(cache.KernelCache, "path", spy)
+    rule = extended["RMSProp"](0.01, average=True)
+    talweg.LinearRegressor(optimizer=rule, max_epochs=1, tol=0).fit(extended["X"], extended["y"])
+    assert set(paths) == {None}
