@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.data import callbacks, passes
+from talweg.data import passes
 from talweg.data.blocks import Block, total
 from talweg.data.gram import Request, gram
 from talweg.data.matrix import Csr, read_only, take_rows
@@ -65,7 +65,7 @@ class LinearObjective(Objective):
         problem, W = self.problem, self.coefficients(w)
         if self.batches:
             self.batch = self.batch or next(self.batches)
-            value, gradient = passes.evaluate(self.batch, W, callbacks.derivatives(problem.loss))
+            value, gradient = passes.evaluate(self.batch, W, problem.loss, 0.0)
             value += problem.penalty.value(W)
             problem.passes += len(self.batch) / problem.rows.count
         else:
