@@ -84,15 +84,26 @@ def _prefetch_extent(X: Any, i: Any) -> Any:
 def dot(X: Any, i: int, w: Any) -> float:
     """Row i times the coefficients at the pointer `w`."""
     values, columns, count = row(X, i)
-    total = 0.0
-    for p in range(count):
-        total += values[p] * w[column(columns, p)]
-    return total
+    p, even, odd = 0, 0.0, 0.0
+    while columns is not None and p + 4 <= count:  # by hand, as the compiler will not interleave gathers
+        even += values[p] * w[column(columns, p)] + values[p + 2] * w[column(columns, p + 2)]
+        odd += values[p + 1] * w[column(columns, p + 1)] + values[p + 3] * w[column(columns, p + 3)]
+        p += 4
+    for q in range(p, count):
+        even += values[q] * w[column(columns, q)]
+    return even + odd
 
 
 @loop
 def add_row(X: Any, i: int, factor: float, w: Any) -> None:
     """Add a multiple of row i to the coefficients at the pointer `w`."""
     values, columns, count = row(X, i)
-    for p in range(count):
-        w[column(columns, p)] += factor * values[p]
+    p = 0
+    while columns is not None and p + 4 <= count:  # a row's columns differ, so four loads may precede four stores
+        a, b, c, d = column(columns, p), column(columns, p + 1), column(columns, p + 2), column(columns, p + 3)
+        first, second = w[a] + factor * values[p], w[b] + factor * values[p + 1]
+        third, fourth = w[c] + factor * values[p + 2], w[d] + factor * values[p + 3]
+        w[a], w[b], w[c], w[d] = first, second, third, fourth
+        p += 4
+    for q in range(p, count):
+        w[column(columns, q)] += factor * values[q]

@@ -70,7 +70,7 @@ def _scores(X: Any, index: np.ndarray, W: np.ndarray, z: np.ndarray) -> None:
 
 @kernel
 def _weighted_sum(X: Any, index: np.ndarray, theta: np.ndarray, G: np.ndarray) -> None:
-    add_rows(X, pointer(index, 0), len(index), pointer(theta, 0), G)
+    add_rows(X, pointer(index, 0), len(index), pointer(theta, 0), G, 0)
 
 
 @kernel
@@ -111,7 +111,7 @@ def _evaluate(
             for r in range(count):
                 for k in range(r * K, (r + 1) * K):
                     work[k] = s[r] * slope[k]
-        add_rows(X, rows, count, work, G)
+        add_rows(X, rows, count, work, G, len(y) - first)
     return total
 
 
@@ -155,7 +155,7 @@ def _curvature_product(
         count, rows = min(run, len(index) - first), pointer(index, first)
         score_rows(X, rows, count, V, work)
         _bend(count, K, pointer(omega, first * K), work)
-        add_rows(X, rows, count, work, G)
+        add_rows(X, rows, count, work, G, len(index) - first)
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import ANY_ORDER, compiled_as
-from talweg.data.access import add_row, dot, is_dense, row
+from talweg.data.access import add_row, dot, is_dense, prefetch_row, row
 from talweg.data.matrix import Csr, Matrix
 
 
@@ -24,8 +24,8 @@ def score_rows(X: Any, rows: Any, count: int, W: Any, z: Any) -> None:
     raise NotImplementedError("only inside a kernel")
 
 
-def add_rows(X: Any, rows: Any, count: int, theta: Any, G: Any) -> None:
-    """G ← G + θᵀX[rows]"""
+def add_rows(X: Any, rows: Any, count: int, theta: Any, G: Any, left: int) -> None:
+    """G ← G + θᵀX[rows]. These rows are in the cache, so meanwhile it sends for the next of the `left` rows."""
     raise NotImplementedError("only inside a kernel")
 
 
@@ -69,13 +69,15 @@ def _score_rows(X: Any, rows: Any, count: Any, W: Any, z: Any) -> Any:
 
 
 @compiled_as(add_rows, ANY_ORDER)
-def _add_rows(X: Any, rows: Any, count: Any, theta: Any, G: Any) -> Any:
-    def dense(X: Any, rows: Any, count: int, theta: Any, G: Any) -> None:
+def _add_rows(X: Any, rows: Any, count: Any, theta: Any, G: Any, left: int) -> Any:
+    def dense(X: Any, rows: Any, count: int, theta: Any, G: Any, left: int) -> None:
         K, d = G.shape[0], X.shape[1]
         for r in range(0, count, 4):
             r1, r2, r3 = min(r + 1, count - 1), min(r + 2, count - 1), min(r + 3, count - 1)
             x0, x1 = pointer(X, rows[r] * d), pointer(X, rows[r1] * d)
             x2, x3 = pointer(X, rows[r2] * d), pointer(X, rows[r3] * d)
+            for ahead in range(count + r, min(count + r + 4, left)):
+                prefetch_row(X, rows[ahead])
             for k in range(K):
                 g = pointer(G, k * (d + 1))
                 t0, t1 = theta[r * K + k], theta[r1 * K + k] * (r1 > r)
@@ -84,13 +86,13 @@ def _add_rows(X: Any, rows: Any, count: Any, theta: Any, G: Any) -> Any:
                     g[j] += (t0 * x0[j] + t1 * x1[j]) + (t2 * x2[j] + t3 * x3[j])
                 g[d] += (t0 + t1) + (t2 + t3)
 
-    def sparse(X: Any, rows: Any, count: int, theta: Any, G: Any) -> None:
+    def sparse(X: Any, rows: Any, count: int, theta: Any, G: Any, left: int) -> None:
         g = pointer(G, 0)
         for r in range(count):
             add_row(X, rows[r], theta[r], g)
             g[X.shape[1]] += theta[r]
 
-    def sparse_classes(X: Any, rows: Any, count: int, theta: Any, G: Any) -> None:
+    def sparse_classes(X: Any, rows: Any, count: int, theta: Any, G: Any, left: int) -> None:
         K = G.shape[0]
         for r in range(count):
             values, columns, length = row(X, rows[r])

@@ -7,7 +7,9 @@ from talweg.solvers.curvature import Plan
 from talweg.solvers.problem import Point, Problem
 
 # Rough nanoseconds on one core. Only their ratios matter.
-DENSE_ENTRY, SPARSE_ENTRY, ROW, PAIR, BLAS_PRODUCT, CALL = 0.8, 2.0, 15.0, 1.3, 0.17, 100_000.0
+DENSE_ENTRY, SPARSE_ENTRY = 1.3, 4.0  # reading a stored number in a pass
+ROW, CALL = 20.0, 100_000.0  # one row's loss; one round of calls from Python
+PAIR, BLAS_PRODUCT, ENTRY = 1.5, 0.15, 30.0  # a scattered multiply-add; one in BLAS; copying a Hessian's entry about
 #: The most numbers that the formed part of a Hessian may hold.
 MOST_ENTRIES = 1 << 24
 #: A sample has at least this many rows per column, and this share of all rows.
@@ -25,7 +27,7 @@ class Budget:
         self.problem = problem
         rows, survey, K = problem.rows, problem.survey, problem.shape[0]
         entry = SPARSE_ENTRY if rows.sparse else DENSE_ENTRY
-        self.pass_cost = rows.stored * entry * (1 + 0.4 * (K - 1)) + rows.count * K * ROW + 3 * CALL
+        self.pass_cost = rows.stored * entry * (1 + 0.25 * (K - 1)) + rows.count * K * ROW + 3 * CALL
         self.forming = 0.0
         # Other columns lose at most a digit by being centred after the sums, and keep their zeros.
         off_centre = problem.intercept & (survey.mean**2 > 9 * survey.variance)
@@ -34,26 +36,30 @@ class Budget:
         l2 = problem.penalty.l2[:-1] if problem.penalty.has_l2 else 1.0
         size = survey.variance if problem.intercept else survey.variance + survey.mean**2
         self.stiffness = size / l2 * (1 + 1e-3 * survey.density)
+        self.filled = self.density.sum()
+        curvature = size * min(problem.loss.most_curvature, 1.0)
+        matters = curvature / np.maximum(curvature + problem.penalty.l2[:-1], 1e-300)
+        #: How many rows an even sample needs for each column's curvature to be about right.
+        self.rarity = (matters**2 / np.maximum(survey.density, 1e-300)).max()
 
     @property
     def spent(self) -> float:
         return self.problem.passes * self.pass_cost + self.forming
 
-    def plan(self, point: Point, allowance: float | None = None) -> Plan:
-        """The fullest curvature that the allowance buys; by default a share of the work so far."""
+    def plan(self, point: Point) -> Plan:
+        """The fullest curvature that a share of the work so far will buy."""
         problem = self.problem
         K, p = problem.shape
-        if allowance is None:
-            allowance = 2 * self.pass_cost + 20 * CALL + self.spent / 2
-        columns = np.arange(p - 1)
-        options = [self._priced(columns, True, K > 1)]
-        if problem.penalty.has_l1:  # its alternative is many passes a step, so a matrix is worth more
-            options = [option for option in options if option.cost <= allowance]
-            columns, allowance = working_set(problem, point), allowance + 8 * self.pass_cost
-            options.append(self._priced(columns, False, K > 1))
-        plan = next((option for option in options if option.cost <= allowance), None)
-        if plan is None:
-            plan = self._partial(columns, allowance / (4 if problem.penalty.has_l1 else 1))
+        columns, extra = np.arange(p - 1), self.spent / 2
+        allowance = 3 * self.pass_cost + 30 * CALL + extra
+        plan = self._priced(columns, True, K > 1)
+        if plan.cost > allowance and problem.penalty.has_l1:
+            # The alternative to a matrix is many passes a step, so one is worth more. A working set is grown
+            # by stages only while the rows could fail to determine so many coefficients at once.
+            columns, allowance = working_set(problem, point, problem.rows.count // 4), allowance + 8 * self.pass_cost
+            plan = self._priced(columns, False, K > 1)
+        if plan.cost > allowance:
+            plan = self._partial(columns, extra / (4 if problem.penalty.has_l1 else 1))
         self.forming += plan.cost
         return plan
 
@@ -62,55 +68,49 @@ class Budget:
         K, p = self.problem.shape
         return self._priced(np.arange(p - 1), True, K > 1, self.problem.rows.count)
 
-    def _partial(self, columns: np.ndarray, allowance: float) -> Plan:
-        """Pivot on as many of the stiffest columns as the allowance covers."""
-        plan, rank = self._priced(columns[:0], True, False), 4
+    def _partial(self, columns: np.ndarray, extra: float) -> Plan:
+        """Pivot on the stiffest columns: a few, and as many more as double the cost and use up the extra."""
         most = int(min(len(columns), MOST_ENTRIES // self.problem.shape[1]))
         if most < len(columns):
             columns = columns[np.argpartition(-self.stiffness[columns], most)[:most]]
-        ranked = columns[np.argsort(-self.stiffness[columns], kind="stable")]
-        while len(plan.request.pivots) <= most:
-            larger = self._priced(np.sort(ranked[:rank]), True, False)
-            if larger.cost > allowance:
-                break
-            plan, rank = larger, rank * 3 // 2
+        ranked, rank = columns[np.argsort(-self.stiffness[columns], kind="stable")], 4
+        plan = self._priced(np.sort(ranked[:rank]), True, False)
+        allowance = 2 * plan.cost + extra + 30 * CALL
+        while rank < most and (larger := self._priced(np.sort(ranked[: (rank := rank * 3 // 2)]), True, False)).cost <= allowance:
+            plan = larger
         return plan
 
     def _priced(self, columns: np.ndarray, wide: bool, coupled: bool, rows: int | None = None) -> Plan:
         problem = self.problem
         n, (K, p) = problem.rows.count, problem.shape
         pivots = np.append(columns, p - 1)
-        k = len(pivots)
-        covered = p if wide else k
+        k, covered, classes = len(pivots), p if wide else len(pivots), K if coupled else 1
         heavy = self.density[pivots].sum()
-        light = self.density.sum() - heavy if wide else 0.0
+        light = self.filled - heavy if wide else 0.0
         by_pairs = problem.rows.stored / n + 2 * ROW + PAIR * (heavy + 4) * (heavy / 2 + light)
         by_blas = 2 * p + BLAS_PRODUCT * (k * k / 2 + 2 * k * (covered - k)) + (k + covered if k < p else 0)
         grams = K * (K - 1) / 2 if coupled else 1
         per_row = min(by_pairs, by_blas) * grams
-        variables = K if coupled else 1
         if rows is None:
-            affordable = (self.pass_cost / 2 + 5 * CALL + self.spent / 16) / per_row
-            rows = int(max(affordable, ROWS_PER_COLUMN * covered * variables, LEAST_SHARE * n))
+            needed = ROWS_PER_COLUMN * max(k * classes, covered / max(light, 1.0))
+            rows = int(max((0.7 * self.pass_cost + 5 * CALL + self.spent / 16) / per_row, needed, LEAST_SHARE * n))
             rows = n if rows > n / 2 else rows
-        entries = k * covered * variables**2
+        entries = k * covered * classes**2
         factors = K if problem.penalty.has_l1 and not coupled else 1
-        cost = (
-            rows * per_row
-            + grams * CALL
-            + factors * entries * (20 + BLAS_PRODUCT * k * variables * (1 - k / covered / 1.5))
-        )
-        request = Request(pivots, self.centre, wide, by_pairs < by_blas)
-        return Plan(rows, request, coupled, cost if entries <= max(MOST_ENTRIES, p) else np.inf)
+        factoring = factors * entries * (ENTRY + BLAS_PRODUCT * k * classes * (1 - k / covered / 1.2))
+        cost = rows * per_row + grams * CALL + factoring if entries <= max(MOST_ENTRIES, 5 * p) else np.inf
+        # Finding the unusual rows takes a pass. It pays where a column that matters is rare, or the fit is long.
+        by_reach = self.rarity > rows / 5 or self.spent > 15 * self.pass_cost
+        return Plan(rows, Request(pivots, self.centre, wide, by_pairs < by_blas), coupled, by_reach, cost)
 
 
-def working_set(problem: Problem, point: Point) -> np.ndarray:
-    """Under L1: the columns in use, and as many again of those whose gradient most exceeds the penalty."""
+def working_set(problem: Problem, point: Point, safe: int) -> np.ndarray:
+    """Under L1: the columns in use and those that want in; past `safe` in all, only as many as are in use."""
     used = np.abs(point.W[:, :-1]).max(axis=0) > 0
     gradient = point.gradient[:, :-1] - point.gradient[:, -1:] * (problem.survey.mean * problem.intercept)
     excess = np.where(used | ~problem.free[:-1], 0.0, np.abs(gradient).max(axis=0) / problem.penalty.l1[:-1])
     wanting, room = np.flatnonzero(excess > 0.9), max(int(used.sum()), 100)
-    if len(wanting) > room:
+    if len(wanting) > max(room, safe - used.sum()):
         wanting = wanting[np.argpartition(-excess[wanting], room)[:room]]
     used[wanting] = True
     return np.flatnonzero(used)

@@ -29,6 +29,8 @@ class Plan(NamedTuple):
     request: Request
     #: Whether to form a block for each pair of classes, or one block for all classes to share.
     coupled: bool
+    #: Whether the sample should seek out the rows that lie far from the rest.
+    by_reach: bool
     #: Roughly, in nanoseconds.
     cost: float
 
@@ -47,6 +49,8 @@ class Curvature:
         self.share = self._draw() / problem.rows.count
         self.cross, self.diagonal, self.class_mass = total(problem.rows, _form, name, plan.request, plan.coupled)
         problem.passes += self.share * (K * (K - 1) / 2 if plan.coupled else 1)
+        #: Whether the sample, enough for the formed part, is too small to stand for the whole Hessian.
+        self.too_few = not self.explicit and plan.rows < min(problem.rows.count, 10 * K * p)
         self.centre = plan.request.centre.copy()
         if problem.intercept:
             self._finish_centring()
@@ -70,8 +74,11 @@ class Curvature:
 
     def times(self, V: np.ndarray) -> np.ndarray:
         """The Hessian of the loss on the sample, times V. This reads the rows."""
-        self.problem.passes += self.share
-        product = total(self.problem.rows, _product, self.name, self.outward(V))
+        problem = self.problem
+        if self.too_few:
+            self.share, self.too_few = total(problem.rows, _keep_all, self.name) / problem.rows.count, False
+        problem.passes += self.share
+        product = total(problem.rows, _product, self.name, self.outward(V))
         return self.inward(product)
 
     def ridged_times(self, V: np.ndarray) -> np.ndarray:
@@ -113,12 +120,11 @@ class Curvature:
         rows = problem.rows
         if wanted >= rows.count:
             return total(rows, _keep_all, self.name)
-        spread = problem.survey.variance + problem.penalty.l2[:-1]
-        scale = 1 / np.maximum(spread, 1e-30 * (spread.max() or 1.0))
-        importance, measured = total(rows, _importance, problem.survey.mean * problem.intercept, scale)
-        problem.passes += measured / rows.count
-        if not np.isfinite(importance):
-            rows.refuse_extremes()
+        if self.plan.by_reach:
+            spread = problem.survey.variance + problem.penalty.l2[:-1]
+            scale = 1 / np.maximum(spread, 1e-30 * (spread.max() or 1.0))
+            problem.passes += total(rows, _measure_reach, problem.survey.mean * problem.intercept, scale) / rows.count
+        importance = total(rows, _importance)
         key = key_of((problem.seed, int(1000 * problem.passes)))
         return total(rows, _keep_some, self.name, wanted / 2 / (importance or 1.0), wanted / 2 / rows.count, key)
 
@@ -142,22 +148,27 @@ class Curvature:
 
 def _keep_all(block: Block, name: str) -> int:
     omega = block.weight[:, None] * block.state["curvature"]
-    live = (omega > 0).any(axis=1)
+    live = omega[:, 0] > 0 if omega.shape[1] == 1 else block.weight > 0
     block.state[name] = (block.every, omega) if live.all() else (block.every[live], omega[live])
     return len(block.state[name][0])
 
 
-def _importance(block: Block, centre: np.ndarray, scale: np.ndarray) -> tuple[float, int]:
-    state = block.state
-    measured = 0 if "reach" in state else len(block)
-    if measured:
-        # Past the cap a row is certain to be kept, and must not crowd out the others.
-        reach = np.minimum(1 + row_squares(block.X, centre, scale), 300.0 * len(scale))
-        state["reach"] = reach * block.weight
-    h = state["curvature"]
+def _measure_reach(block: Block, centre: np.ndarray, scale: np.ndarray) -> int:
+    """Keep weight × squared distance from the centre, once. Returns how many rows that read."""
+    if "reach" in block.state:
+        return 0
+    # Past the cap a row is certain to be kept, and must not crowd out the others.
+    block.state["reach"] = block.weight * np.minimum(1 + row_squares(block.X, centre, scale), 300.0 * len(scale))
+    return len(block)
+
+
+def _importance(block: Block) -> float:
+    h = block.state["curvature"]
     h = h[:, 0] if h.shape[1] == 1 else np.einsum("ik,ik->i", h, 1 - h)
-    state["importance"] = np.where(block.weight > 0, h * state["reach"], 0.0)
-    return float(state["importance"].sum()), measured
+    importance = block.state["importance"] = h * block.state.get("reach", block.weight)
+    if np.isnan(summed := importance.sum()):  # a row of no weight may have overflowed
+        summed = np.nan_to_num(importance, copy=False).sum()
+    return float(summed)
 
 
 def _keep_some(block: Block, name: str, scale: float, least: float, key: np.uint64) -> int:

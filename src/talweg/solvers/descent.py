@@ -147,7 +147,7 @@ def _certify(monitor: Monitor, descent: Descent, step: Step, goal: float) -> boo
 def head_start(problem: Problem, W: np.ndarray) -> np.ndarray:
     """On tall data, a start from a few steps on a small sample, which get as close as its noise allows."""
     variables = problem.shape[0] * problem.shape[1]
-    count = max(50 * variables, 2000, problem.rows.count // 64)
+    count = max(30 * variables, 2000, problem.rows.count // 32)
     if 6 * count > problem.rows.count:
         return W
     pilot = Problem(
