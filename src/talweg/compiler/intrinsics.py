@@ -21,6 +21,12 @@ def select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 
 @intrinsic
+def fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a × b + c, rounded only once."""
+    return types.float64(*[types.float64] * 3), lambda context, builder, _, values: builder.fma(*values)
+
+
+@intrinsic
 def float_to_bits(typing: Any, x: Any) -> Any:
     return types.int64(types.float64), lambda context, builder, _, x: builder.bitcast(x[0], ir.IntType(64))
 
