@@ -1,7 +1,10 @@
 """Rows in blocks. Solvers reach data only through `Rows`, so they do not know where it lives."""
 
-from collections.abc import Callable, Iterator
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -39,11 +42,15 @@ class Block:
     every: np.ndarray
     #: The number of its first row among all rows.
     first: int = 0
-    #: What solvers keep beside the rows, by name.
-    state: dict[str, Any] = field(default_factory=dict)
+    #: What solvers keep beside the rows, by name: arrays, and tuples of them.
+    state: MutableMapping[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
+
+
+class RowsLost(ConnectionError):
+    """Some blocks have gone, and their state with them."""
 
 
 class Rows(Protocol):
@@ -52,15 +59,22 @@ class Rows(Protocol):
     #: How many numbers a pass reads, and whether it reads their column numbers too.
     stored: int
     sparse: bool
+    #: Whether `sweep` is on offer.
+    sweeps: bool
+    #: The bytes that the fit is asked to stay within.
+    memory: float
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """function(block, *arguments) for every block, in block order."""
+        """function(block, *arguments) for every block, in block order. On a cluster both must pickle."""
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The sum of what `each` gives, without holding every block's part at once."""
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
         """Every row once, in runs of whole batches within a block: shuffled by the seed, or in order."""
 
     def sample(self, count: int, seed: int) -> "Rows":
-        """A copy of about `count` random rows, in memory."""
+        """A copy of about `count` random rows."""
 
     def allocate(self, name: str, width: int) -> None:
         """Keep `width` zeros beside each row, as `block.state[name]`."""
@@ -71,14 +85,17 @@ class Rows(Protocol):
 
 def total(rows: Rows, function: Callable[..., Any], *arguments: Any) -> Any:
     """The sum over blocks, in block order, of a number, an array or a tuple of those."""
-    first, *rest = rows.each(function, *arguments)
-    if isinstance(first, tuple):
-        return tuple(sum(parts[1:], parts[0]) for parts in zip(first, *rest, strict=True))
-    return sum(rest, first)
+    return rows.total(function, *arguments)
+
+
+def summed(parts: Iterable[Any]) -> Any:
+    return reduce(lambda a, b: tuple(map(operator.add, a, b)) if isinstance(a, tuple) else a + b, parts)
 
 
 class MemoryRows:
     """Arrays in memory, cut into a block for each thread without a copy."""
+
+    sweeps, memory = True, math.inf
 
     def __init__(
         self, X: Any, y: np.ndarray, weight: np.ndarray | None, offset: np.ndarray | None, threads: int
@@ -119,6 +136,9 @@ class MemoryRows:
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return in_parallel(lambda block: function(block, *arguments), self.blocks, self.threads)
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return summed(self.each(function, *arguments))
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
         order = self.whole.every if seed is None else shuffled(self.count, seed)

@@ -75,12 +75,12 @@ class LinearObjective(Objective):
         return self.seen[-1]
 
     def _matrix(self, w: np.ndarray, curvature: Callable[[Block, Loss], np.ndarray]) -> np.ndarray:
-        problem = self.problem
+        problem, loss = self.problem, self.problem.loss
         if not (self.batch and self.seen[-1][0] is w):
             self._evaluate(w)
 
         def part(block: Block) -> np.ndarray:
-            return curvature_matrix(block, curvature(block, problem.loss))
+            return curvature_matrix(block, curvature(block, loss))
 
         matrix = part(self.batch) if self.batch else total(problem.rows, part)
         problem.passes += len(self.batch) / problem.rows.count if self.batch else 1

@@ -1,15 +1,17 @@
-"""Fits a linear model to arrays. Every front end comes through here."""
+"""Fits a linear model to arrays, or to row blocks anywhere. Every front end comes through here."""
 
+import logging
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.data import passes
-from talweg.data.blocks import MemoryRows
+from talweg.data.blocks import MemoryRows, Rows, RowsLost
 from talweg.data.matrix import as_matrix, is_tidy, refuse_extremes
 from talweg.data.threads import serial_blas, thread_count
 from talweg.errors import ConvergenceWarning, InputError
@@ -22,6 +24,9 @@ from talweg.solvers.problem import Problem
 from talweg.solvers.result import Observer, Result
 from talweg.solvers.settings import Settings
 from talweg.solvers.survey import survey
+
+#: A fit gives up once rows are lost this often with no epoch gained between.
+MOST_LOSSES = 3
 
 
 class Solution(NamedTuple):
@@ -38,6 +43,7 @@ def fit_linear(
     settings: Settings,
     *,
     classes: int = 0,
+    labels: Sequence[Any] = (),
     weight: Any = None,
     offset: Any = None,
     start: np.ndarray | None = None,
@@ -47,55 +53,88 @@ def fit_linear(
     count, scores = len(y), classes if classes > 2 else 1
     weight, offset = check_weight(weight, count), check_offset(offset, count, scores)
     check_targets(y, weight, loss, settings.fit_intercept)
+
+    def rows(against: int | None) -> Rows:
+        if against is None:
+            return MemoryRows(X, y, weight, offset, thread_count(settings.n_jobs))
+        shift = None if offset is None else offset[:, against]
+        return MemoryRows(X, y == against, weight, shift, thread_count(settings.n_jobs))
+
+    return fit_rows(rows, loss, settings, labels or range(classes), start, observer)
+
+
+def fit_rows(
+    rows: Callable[[int | None], Rows],
+    loss: Loss,
+    settings: Settings,
+    labels: Sequence[Any] = (),
+    start: np.ndarray | None = None,
+    observer: Observer | None = None,
+) -> Solution:
+    """Minimise F on checked rows, wherever they are.
+
+    `rows(None)` gives them with no state, and `rows(k)` gives them with targets that say whether a row is in class k.
+    """
     if start is not None and not settings.fit_intercept:
         start = start * (np.arange(start.shape[1]) < start.shape[1] - 1)
-    if scores == loss.outputs:
-        W, result = _fit(X, y, weight, offset, loss, settings, start, observer)
+    if len(labels) <= 2 or loss.outputs > 1:
+        W, result = _fit(partial(rows, None), loss, settings, start, observer)
         return Solution(W[:, :-1].copy(), W[:, -1].copy(), result)
-    W, results = np.zeros((classes, X.shape[1] + 1)), []
-    for k in range(classes):
-        shift, begin = None if offset is None else offset[:, k], None if start is None else start[k : k + 1]
-        W[k : k + 1], result = _fit(X, y == k, weight, shift, loss, settings, begin, observer)
-        results.append(result)
-        if result.status == "interrupted":
+    fits = []
+    for k in range(len(labels)):
+        fits.append(_fit(partial(rows, k), loss, settings, None if start is None else start[k : k + 1], observer))
+        if fits[-1][1].status == "interrupted":
             break
-    return Solution(W[:, :-1].copy(), W[:, -1].copy(), _summed(results, classes))
+    W = np.pad(np.vstack([W for W, _ in fits]), ((0, len(labels) - len(fits)), (0, 0)))
+    return Solution(W[:, :-1].copy(), W[:, -1].copy(), _summed([result for _, result in fits], labels))
 
 
 def _fit(
-    X: Any,
-    y: np.ndarray,
-    weight: np.ndarray | None,
-    offset: np.ndarray | None,
-    loss: Loss,
-    settings: Settings,
-    start: np.ndarray | None,
-    observer: Observer | None,
+    rows: Callable[[], Rows], loss: Loss, settings: Settings, start: np.ndarray | None, observer: Observer | None
 ) -> tuple[np.ndarray, Result]:
-    with serial_blas(), np.errstate(all="ignore"):
-        rows = MemoryRows(X, y, weight, offset, thread_count(settings.n_jobs))
-        scale = np.ones(rows.columns)
-        if settings.standardize:
-            variance = survey(rows).variance
-            scale = np.sqrt(np.where(variance > 0, variance, 1.0))
-        penalty = Penalty.elastic_net(settings.alpha, settings.l1_ratio, scale)
-        problem = Problem(rows, loss, penalty, settings.fit_intercept, settings.random_state)
-        monitor = Monitor(problem, settings.tol, observer)
-        result = solve(monitor, settings, start)
-    assert monitor.point is not None
-    return monitor.point.W, result
+    """When rows are lost, all state and every bound is given up, and only the last coefficients are kept."""
+    before: Monitor | None = None
+    losses = 0
+    while True:
+        monitor = None
+        try:
+            with serial_blas(), np.errstate(all="ignore"):
+                monitor = Monitor(_problem(rows(), loss, settings), settings.tol, observer)
+                if before:
+                    monitor.began, monitor.epoch, monitor.trace = before.began, before.epoch, before.trace
+                    monitor.problem.passes += before.problem.passes
+                result = solve(monitor, settings, start)
+        except RowsLost as error:
+            if monitor and monitor.point:
+                losses *= not before or monitor.epoch <= before.epoch
+                before, start = monitor, monitor.point.W
+            if (losses := losses + 1) >= MOST_LOSSES:
+                raise
+            logging.getLogger("talweg.notes").warning("%s; making them again, and going on from the last model", error)
+        else:
+            assert monitor.point is not None
+            return monitor.point.W, result
 
 
-def _summed(results: list[Result], classes: int) -> Result:
+def _problem(rows: Rows, loss: Loss, settings: Settings) -> Problem:
+    scale = np.ones(rows.columns)
+    if settings.standardize:
+        variance = survey(rows).variance
+        scale = np.sqrt(np.where(variance > 0, variance, 1.0))
+    penalty = Penalty.elastic_net(settings.alpha, settings.l1_ratio, scale)
+    return Problem(rows, loss, penalty, settings.fit_intercept, settings.random_state)
+
+
+def _summed(results: list[Result], labels: Sequence[Any]) -> Result:
     """One result for one-against-the-rest fits: F is their sum, and it has converged when each has."""
     objective, gap, work, seconds = (
         sum(getattr(each, name) for each in results) for name in ("objective", "gap", "passes", "seconds")
     )
     k, worst = min(enumerate(results), key=lambda pair: (pair[1].status != "interrupted", pair[1].converged))
-    message = f"Class number {k} against the rest: {worst.message}"
+    message = f"Class {labels[k]!r} against the rest: {worst.message}"
     if worst.converged:
         message = f"Converged: the objective {objective:.8g} is proved to be within {gap:.1e} of the optimum."
-    if len(results) < classes:
+    if len(results) < len(labels):
         objective = gap = math.inf
     trace = tuple(entry for each in results for entry in each.trace)
     return replace(worst, objective=objective, gap=gap, message=message, passes=work, seconds=seconds, trace=trace)
@@ -121,17 +160,22 @@ def class_weights(spec: Any, labels: Sequence[Any], codes: np.ndarray, weight: n
     if spec is None:
         return weight
     codes = codes.astype(np.intp)
+    factors = class_factors(spec, labels, np.bincount(codes, weight, len(labels)))
+    return factors[codes] if weight is None else factors[codes] * weight
+
+
+def class_factors(spec: Any, labels: Sequence[Any], totals: np.ndarray) -> np.ndarray:
+    """Each class's factor, given the total weight of its rows."""
     if isinstance(spec, Mapping):
         if unknown := [label for label in spec if label not in list(labels)]:
             raise InputError(f"class_weight names {unknown[0]!r}, which is not one of the classes {list(labels)}")
         factors = check_weight([spec.get(label, 1.0) for label in labels], len(labels), "class_weight")
     elif isinstance(spec, str) and spec == "balanced":
-        totals = np.bincount(codes, weight, len(labels))
         factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, math.inf)
     else:
         raise InputError(f'class_weight must be "balanced" or a weight for each label, not {spec!r}')
     assert factors is not None
-    return factors[codes] if weight is None else factors[codes] * weight
+    return factors
 
 
 def warn_unless_converged(result: Result, settings: Settings, stacklevel: int = 3) -> None:
