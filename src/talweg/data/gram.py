@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from talweg.compiler.intrinsics import pointer
-from talweg.compiler.jit import kernel
+from talweg.compiler.intrinsics import advanced, pointer, select
+from talweg.compiler.jit import kernel, loop
 from talweg.data.access import column, prefetch_row, row
 from talweg.data.matrix import Matrix
 
@@ -68,9 +69,9 @@ def _by_pairs(
     slot[pivots] = np.arange(len(pivots))
     shifted = np.flatnonzero((request.centre != 0) & ((slot >= 0) | wide))
     inner = np.zeros((len(pivots), len(pivots)))
-    places, values = np.empty((3, p + 1), np.intp), np.empty((3, p + 1))
+    places, values = np.zeros((2, p + 4), np.intp), np.zeros((2, p + 4))
     _pairs(X, index, omega, slot, shifted, request.centre, wide, inner, out, diagonal, places, values)
-    out[pivots if wide else slice(None)] = inner + inner.T - np.diag(inner.diagonal())
+    out[pivots if wide else slice(None)] = inner + inner.T
 
 
 @kernel
@@ -104,42 +105,67 @@ def _pairs(
     places: np.ndarray,
     numbers: np.ndarray,
 ) -> None:
-    """Add each pair of pivots to one triangle or the other of `inner`, and each other pair to `outer`."""
-    k, room, slots, c = len(inner), places.shape[1], pointer(slot, 0), pointer(centre, 0)
-    found, heavy, light = pointer(places, 0), pointer(places, room), pointer(places, 2 * room)
-    found_x, heavy_x, light_x = pointer(numbers, 0), pointer(numbers, room), pointer(numbers, 2 * room)
-    squares, moved = pointer(diagonal, 0), pointer(shifted, 0)
+    """Add each pair of pivots to `inner`, which with its transpose is their block, and other pairs to `outer`."""
+    k, room, c = len(inner), places.shape[1], pointer(centre, 0)
+    heavy, light = pointer(places, 0), pointer(places, room)
+    heavy_x, light_x = pointer(numbers, 0), pointer(numbers, room)
+    slots, squares = pointer(slot, 0), pointer(diagonal, 0)
     for r in range(len(index)):
         prefetch_row(X, index[min(r + 4, len(index) - 1)])
-        values, columns, count = row(X, index[r])
-        # Lists grow without branches: write first, then count the entry only if it belongs.
-        length = 0
-        for p in range(count):
-            found[length], found_x[length] = column(columns, p), values[p]
-            length += values[p] != 0
-        p, listed = 0, length
-        for q in range(len(shifted)):
-            while p < listed and found[p] < moved[q]:
-                p += 1
-            if p < listed and found[p] == moved[q]:
-                found_x[p] -= c[moved[q]]
-            else:
-                found[length], found_x[length] = moved[q], -c[moved[q]]
-                length += 1
+        found = _nonzeros(X, index[r], c, shifted, light, light_x)
         heavies = lights = 0
-        for p in range(length):
-            place = slots[found[p]]
-            heavy[heavies], heavy_x[heavies] = place, found_x[p]
-            light[lights], light_x[lights] = found[p], found_x[p]
-            heavies += place >= 0
-            lights += place < 0
-        heavy[heavies], heavy_x[heavies] = k - 1, 1.0
-        for a in range(heavies + 1):
-            target, factor = pointer(inner, heavy[a] * k), omega[r] * heavy_x[a]
-            for b in range(a + 1):
-                target[heavy[b]] += factor * heavy_x[b]
-        for a in range(lights if wide else 0):
-            target, factor = pointer(outer, light[a] * k), omega[r] * light_x[a]
-            squares[light[a]] += factor * light_x[a]
-            for b in range(heavies + 1):
-                target[heavy[b]] += factor * heavy_x[b]
+        for p in range(found):
+            j, x = light[p], light_x[p]
+            if slots[j] >= 0:
+                heavy[heavies], heavy_x[heavies] = slots[j], x
+                heavies += 1
+            elif wide:
+                light[lights], light_x[lights] = j, x
+                squares[j] += omega[r] * x * x
+                lights += 1
+        for p in range(4):  # the intercept, then zeros to fill the last group
+            heavy[heavies + p], heavy_x[heavies + p] = k - 1, np.float64(p == 0)
+        for b in range(0, heavies + 1, 4):  # four pivots at a time stay in registers
+            group = heavy[b], heavy[b + 1], heavy[b + 2], heavy[b + 3]
+            s = omega[r]
+            sizes = s * heavy_x[b], s * heavy_x[b + 1], s * heavy_x[b + 2], s * heavy_x[b + 3]
+            for a in range(b, heavies + 1):  # a pair within the group comes up twice
+                _add_four(pointer(inner, heavy[a] * k), group, sizes, heavy_x[a] * select(a < b + 4, 0.5, 1.0))
+            for a in range(lights):
+                _add_four(pointer(outer, light[a] * k), group, sizes, light_x[a])
+
+
+@loop
+def _add_four(target: Any, group: Any, sizes: Any, factor: float) -> None:
+    target[group[0]] += factor * sizes[0]
+    target[group[1]] += factor * sizes[1]
+    target[group[2]] += factor * sizes[2]
+    target[group[3]] += factor * sizes[3]
+
+
+@loop
+def _nonzeros(X: Any, i: int, c: Any, shifted: np.ndarray, found: Any, found_x: Any) -> int:
+    """List the non-zeros of row i minus the centre, whose own non-zeros are `shifted`. Returns how many."""
+    values, columns, count = row(X, i)
+    length = 0
+    if columns is None:
+        for first in range(0, count, 64):
+            here, middle, marks = advanced(values, first), advanced(c, first), np.uint64(0)
+            for p in range(min(64, count - first)):
+                marks |= np.uint64(here[p] != middle[p]) << np.uint64(p)
+            while marks:
+                p = first + np.intp(trailing_zeros(marks))  # type: ignore[assignment]
+                found[length], found_x[length] = p, values[p] - c[p]
+                length += 1
+                marks &= marks - np.uint64(1)
+        return length
+    for p in range(count):
+        found[p], found_x[p] = column(columns, p), values[p] - c[column(columns, p)]
+    p, length = 0, count
+    for j in shifted:
+        while p < count and found[p] < j:
+            p += 1
+        if p == count or found[p] != j:
+            found[length], found_x[length] = j, -c[j]
+            length += 1
+    return length

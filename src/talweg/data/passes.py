@@ -6,9 +6,10 @@ import numpy as np
 
 from talweg.compiler.intrinsics import call, pointer, select
 from talweg.compiler.jit import kernel, loop
+from talweg.data.access import prefetch_row
 from talweg.data.blocks import Block
 from talweg.data.callbacks import derivatives
-from talweg.data.matrix import Matrix, stored
+from talweg.data.matrix import Csr, Matrix, stored
 from talweg.data.products import add_rows, arranged, score_rows
 from talweg.maths.loss import Loss
 
@@ -17,20 +18,24 @@ RUN = 2048
 
 
 def _run_length(X: Matrix) -> int:
-    return 4 * min(32, max(1, RUN * X.shape[0] // (4 * stored(X) + 1)))
+    """On wide sparse rows the coefficients and the gradient evict each other, so there they take long turns."""
+    rows, columns = X.shape
+    if isinstance(X, Csr) and columns > 4 * RUN:
+        return min(8 * columns * rows // (stored(X) + 1), 16384) + 1
+    return 4 * min(32, max(1, RUN * rows // (4 * stored(X) + 1)))
 
 
 def scores(X: Matrix, index: np.ndarray, W: np.ndarray) -> np.ndarray:
     """X[index] Wᵀ, the intercept included."""
     z = np.empty((len(index), len(W)))
-    _scores(X, index, arranged(X, W), z)
+    _scores(X, index, arranged(X, W), z, _run_length(X))
     return z
 
 
 def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """θᵀX[index], with the sum of θ in the intercept's place."""
     G = arranged(X, np.zeros((theta.shape[1], X.shape[1] + 1)))
-    _weighted_sum(X, index, np.ascontiguousarray(theta), G)
+    _weighted_sum(X, index, np.ascontiguousarray(theta), G, _run_length(X))
     return G
 
 
@@ -64,13 +69,18 @@ def along(block: Block, t: float, loss: Loss) -> tuple[float, float]:
 
 
 @kernel
-def _scores(X: Any, index: np.ndarray, W: np.ndarray, z: np.ndarray) -> None:
-    score_rows(X, pointer(index, 0), len(index), W, pointer(z, 0))
+def _scores(X: Any, index: np.ndarray, W: np.ndarray, z: np.ndarray, run: int) -> None:
+    for first in range(0, len(index), run):
+        for ahead in range(first + run, min(first + run + min(run, 128), len(index))):
+            prefetch_row(X, index[ahead])
+        score_rows(X, pointer(index, first), min(run, len(index) - first), W, pointer(z, first * len(W)))
 
 
 @kernel
-def _weighted_sum(X: Any, index: np.ndarray, theta: np.ndarray, G: np.ndarray) -> None:
-    add_rows(X, pointer(index, 0), len(index), pointer(theta, 0), G, 0)
+def _weighted_sum(X: Any, index: np.ndarray, theta: np.ndarray, G: np.ndarray, run: int) -> None:
+    for first in range(0, len(index), run):
+        left = len(index) - first
+        add_rows(X, pointer(index, first), min(run, left), pointer(theta, first * len(G)), G, left)
 
 
 @kernel

@@ -49,7 +49,7 @@ def draw(
 
     A row of no importance is never kept. `first` numbers the rows, so the draw does not depend on the blocks.
     """
-    index = np.empty(len(importance) + 1, np.intp)
+    index = np.empty(len(importance), np.intp)
     index = index[: _draw(importance, scale, least, key, first, index)].copy()
     return index, np.minimum(least + scale * importance[index], 1.0)
 
@@ -59,6 +59,7 @@ def _draw(importance: np.ndarray, scale: float, least: float, key: np.uint64, fi
     size, kept = pointer(importance, 0), pointer(index, 0)
     count = 0
     for i in range(len(importance)):
-        kept[count] = i
-        count += (uniform(key, first + i) < least + scale * size[i]) & (size[i] > 0)
+        if uniform(key, first + i) < least + scale * size[i] and size[i] > 0:
+            kept[count] = i
+            count += 1
     return count

@@ -9,7 +9,9 @@ from talweg.solvers.problem import Point, Problem
 # Rough nanoseconds on one core. Only their ratios matter.
 DENSE_ENTRY, SPARSE_ENTRY = 1.3, 4.0  # reading a stored number in a pass
 ROW, CALL = 20.0, 100_000.0  # one row's loss; one round of calls from Python
-PAIR, BLAS_PRODUCT, ENTRY = 1.5, 0.15, 30.0  # a scattered multiply-add; one in BLAS; copying a Hessian's entry about
+PAIR, BLAS_PRODUCT, ENTRY = 1.2, 0.13, 15.0  # a scattered multiply-add; one in BLAS; copying a Hessian's entry about
+#: Bytes of Hessian at which scattered additions to it take twice as long.
+CACHE = 8e6
 #: The most numbers that the formed part of a Hessian may hold.
 MOST_ENTRIES = 1 << 24
 #: A sample has at least this many rows per column, and this share of all rows.
@@ -50,13 +52,13 @@ class Budget:
         """The fullest curvature that a share of the work so far will buy."""
         problem = self.problem
         K, p = problem.shape
-        columns, extra = np.arange(p - 1), self.spent / 2
+        columns, extra = np.arange(p - 1), max(self.spent / self.pass_cost - 12, 0.0) * self.pass_cost / 2
         allowance = 3 * self.pass_cost + 30 * CALL + extra
         plan = self._priced(columns, True, K > 1)
         if plan.cost > allowance and problem.penalty.has_l1:
             # The alternative to a matrix is many passes a step, so one is worth more. A working set is grown
             # by stages only while the rows could fail to determine so many coefficients at once.
-            columns, allowance = working_set(problem, point, problem.rows.count // 4), allowance + 8 * self.pass_cost
+            columns, allowance = working_set(problem, point, problem.rows.count // 4), allowance + 5 * self.pass_cost
             plan = self._priced(columns, False, K > 1)
         if plan.cost > allowance:
             plan = self._partial(columns, extra / (4 if problem.penalty.has_l1 else 1))
@@ -69,14 +71,18 @@ class Budget:
         return self._priced(np.arange(p - 1), True, K > 1, self.problem.rows.count)
 
     def _partial(self, columns: np.ndarray, extra: float) -> Plan:
-        """Pivot on the stiffest columns: a few, and as many more as double the cost and use up the extra."""
+        """Pivot on the stiffest columns: a few, and more as the extra allows or if they hold most of the data."""
         most = int(min(len(columns), MOST_ENTRIES // self.problem.shape[1]))
         if most < len(columns):
             columns = columns[np.argpartition(-self.stiffness[columns], most)[:most]]
         ranked, rank = columns[np.argsort(-self.stiffness[columns], kind="stable")], 4
         plan = self._priced(np.sort(ranked[:rank]), True, False)
-        allowance = 2 * plan.cost + extra + 30 * CALL
-        while rank < most and (larger := self._priced(np.sort(ranked[: (rank := rank * 3 // 2)]), True, False)).cost <= allowance:
+        lopsided = self.density[ranked[:200]].sum() > self.filled / 2
+        allowance = plan.cost + extra + 30 * CALL + lopsided * 2 * self.pass_cost
+        while (
+            rank < most
+            and (larger := self._priced(np.sort(ranked[: (rank := rank * 3 // 2)]), True, False)).cost <= allowance
+        ):
             plan = larger
         return plan
 
@@ -87,12 +93,13 @@ class Budget:
         k, covered, classes = len(pivots), p if wide else len(pivots), K if coupled else 1
         heavy = self.density[pivots].sum()
         light = self.filled - heavy if wide else 0.0
-        by_pairs = problem.rows.stored / n + 2 * ROW + PAIR * (heavy + 4) * (heavy / 2 + light)
-        by_blas = 2 * p + BLAS_PRODUCT * (k * k / 2 + 2 * k * (covered - k)) + (k + covered if k < p else 0)
+        pair = PAIR * (1 + min(k * covered * 8 / CACHE, 8.0))
+        by_pairs = problem.rows.stored / n + ROW * (1 + self.filled / 2) + pair * (heavy + 3) * (heavy / 2 + light)
+        by_blas = 3 * p + BLAS_PRODUCT * (k * k / 2 + 2 * k * (covered - k)) + (k + covered if k < p else 0)
         grams = K * (K - 1) / 2 if coupled else 1
         per_row = min(by_pairs, by_blas) * grams
         if rows is None:
-            needed = ROWS_PER_COLUMN * max(k * classes, covered / max(light, 1.0))
+            needed = ROWS_PER_COLUMN * max(k * classes, 4 * (covered - k) / max(light, 4.0))
             rows = int(max((0.7 * self.pass_cost + 5 * CALL + self.spent / 16) / per_row, needed, LEAST_SHARE * n))
             rows = n if rows > n / 2 else rows
         entries = k * covered * classes**2

@@ -5,6 +5,7 @@ Its variables are centred: the intercept is the score at the rows' mean, which u
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,8 @@ class Curvature:
         problem.passes += self.share * (K * (K - 1) / 2 if plan.coupled else 1)
         #: Whether the sample, enough for the formed part, is too small to stand for the whole Hessian.
         self.too_few = not self.explicit and plan.rows < min(problem.rows.count, 10 * K * p)
+        #: Whether `inverse` and `ridged_times` agree exactly in the pivots' rows.
+        self.consistent = not self.too_few and (K == 1 or plan.coupled)
         self.centre = plan.request.centre.copy()
         if problem.intercept:
             self._finish_centring()
@@ -76,10 +79,15 @@ class Curvature:
         """The Hessian of the loss on the sample, times V. This reads the rows."""
         problem = self.problem
         if self.too_few:
-            self.share, self.too_few = total(problem.rows, _keep_all, self.name) / problem.rows.count, False
+            self.renew()
         problem.passes += self.share
         product = total(problem.rows, _product, self.name, self.outward(V))
         return self.inward(product)
+
+    def renew(self) -> None:
+        """Let products use every row, at the latest point. The formed part stays, as a preconditioner."""
+        self.share = total(self.problem.rows, _keep_all, self.name) / self.problem.rows.count
+        self.too_few = self.consistent = False
 
     def ridged_times(self, V: np.ndarray) -> np.ndarray:
         return self.times(V) + self.ridge * V
@@ -91,6 +99,13 @@ class Curvature:
 
     def inverse(self, free: np.ndarray | None = None) -> Inverse:
         """An approximate inverse of `ridged_times` among the free variables; exact if `explicit`."""
+        return self._usual_inverse if free is None else self._factorised(free)
+
+    @cached_property
+    def _usual_inverse(self) -> Inverse:
+        return self._factorised(None)
+
+    def _factorised(self, free: np.ndarray | None) -> Inverse:
         K, p = self.problem.shape
         if self.plan.coupled:
             matrix = self.matrix()
@@ -99,16 +114,20 @@ class Curvature:
             return lambda G: whole.solve(G.reshape(1, -1)).reshape(K, p)
         # Classes of like curvature share one factor, unless each has its own free variables.
         sizes = np.maximum(self.class_mass / (self.class_mass.mean() or 1.0), 1e-6) if K > 1 else np.ones(1)
-        kinds = np.round(np.log(sizes) / np.log(3)) if free is None else np.arange(K)
-        factors = []
+        kinds = np.round(np.log(sizes) / np.log(8)) if free is None else np.arange(K)
+        # Columns share a large mean direction, which the intercept's pivot captures even if there is no intercept.
+        borrow = not self.problem.intercept and len(self.pivots) < len(self.columns)
+        solvers = []
         for group in (np.flatnonzero(kinds == kind) for kind in sorted(set(kinds.tolist()))):
-            size, mask = sizes[group].mean(), self.problem.free if free is None else free[group[0]]
-            factors.append((group, size, Factor(self.cross[0, 0], self.diagonal, self.pivots, self.ridge / size, mask)))
+            size, mask = sizes[group].mean(), (self.problem.free if free is None else free[group[0]]).copy()
+            mask[-1] |= borrow
+            factor = Factor(self.cross[0, 0], self.diagonal, self.pivots, self.ridge / size, mask)
+            solvers.append((group, size, factor.holding_last() if borrow else factor.solve))
 
         def solve(G: np.ndarray) -> np.ndarray:
             out = np.empty(G.shape)
-            for group, size, factor in factors:
-                out[group] = factor.solve(G[group]) / size
+            for group, size, solver in solvers:
+                out[group] = solver(G[group]) / size
             # Softmax ignores what all classes have in common, so under L2 alone that part belongs at zero.
             return out - out.mean(axis=0) if K > 1 and free is None else out
 

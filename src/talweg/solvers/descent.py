@@ -31,6 +31,7 @@ class Descent:
         self.secants = Secants(20)
         self.damping, self.steps, self.promise, self.slow, self.formed = 0.0, 0, math.inf, True, -math.inf
         self.curvature: Curvature
+        self.formed_at, self.length = math.inf, 1.0
 
     def smooth_to(self, width: float) -> None:
         self.width = width
@@ -41,30 +42,30 @@ class Descent:
         problem = self.problem
         return not (self.width or self.damping or problem.penalty.has_l1) and self.steps < PATIENCE
 
-    def propose(self, goal: float) -> Step:
+    def propose(self, goal: float, checked: bool = False) -> Step:
         """The next step. One that promises less than `goal` is fit to serve the certificate."""
-        if (
-            self.formed < 0
-            or not self.by_secants
-            or (self.slow and self.budget.spent >= self.formed + self.curvature.plan.cost)
-        ):
+        if self._outworn():
             self._reform()
-        step = self._secant_step() if self.by_secants else None
-        if step is None or (step.promise <= goal and not self.slopes_suffice(goal)):
-            step = newton_step(self.curvature, self.point, 0.01, goal)
+        elif not self.by_secants:
+            self.curvature.renew()
+        if not self.by_secants:
+            step = newton_step(self.curvature, self.point, 0.03, goal, checked=checked or self.length < 1)
+        elif (step := self._secant_step()).promise <= goal < (cheap := self.slopes_gap()):
+            if self.curvature.explicit or checked or cheap > 100 * goal:
+                step = newton_step(self.curvature, self.point, 0.03, goal, checked=checked)
+            else:  # a few more steps cost less than solving for the certificate
+                step = Step(step.change, cheap)
         self.slow, self.promise = step.promise > 0.02 * self.promise, step.promise
         return step
 
-    def slopes_suffice(self, goal: float) -> bool:
-        """Whether the gradient is so small that the certificate needs no Newton step."""
-        penalty, point = self.problem.penalty, self.point
-        if not (penalty.has_l2 and self.by_secants):
-            return False
-        imbalance = (point.gradient[:, -1] ** 2).sum() * (self.problem.survey.variance / penalty.l2[:-1]).sum()
-        return (
-            penalty.misfit(point.W, self.curvature.inward(point.gradient)) + imbalance * self.problem.intercept
-            <= 0.8 * goal
-        )
+    def slopes_gap(self) -> float:
+        """About the gap that the certificate would find with no Newton step, from the gradient alone."""
+        problem, point = self.problem, self.point
+        if not (problem.penalty.has_l2 and self.by_secants):
+            return math.inf
+        imbalance = (point.gradient[:, -1] ** 2).sum() * (problem.survey.variance / problem.penalty.l2[:-1]).sum()
+        misfit = problem.penalty.misfit(point.W, self.curvature.inward(point.gradient))
+        return 1.05 * misfit + imbalance * problem.intercept
 
     def take(self, step: Step) -> float:
         """Move along the step, and return the share of it that was taken."""
@@ -72,7 +73,7 @@ class Descent:
         trusted = self.curvature.explicit or not self.by_secants
         self.point, length = search(problem, before, step.change, self.damping, 0.5 if trusted else 0.9)
         self.secants.add(self.point.W - before.W, problem.smooth_gradient(self.point) - problem.smooth_gradient(before))
-        self.steps += 1
+        self.steps, self.length = self.steps + 1, length
         misled = length < 0.2 and trusted and not self.width
         if misled and problem.loss.smoothed(1.0) != problem.loss:
             self.smooth_to(0.3)
@@ -83,9 +84,20 @@ class Descent:
             self.damping = self.damping / 10 if self.damping > 1e-9 else 0.0
         return length
 
+    def _outworn(self) -> bool:
+        """Whether progress is slow, and the curvature has been used for long enough to repay a new one.
+
+        That is sooner if F has since fallen so far that the rows' curvature must have changed.
+        """
+        if self.formed < 0 or (not self.by_secants and (self.curvature.explicit or self.width or self.damping)):
+            return True
+        cost, used = self.curvature.plan.cost, self.budget.spent - self.formed
+        moved = self.formed_at - self.point.value > 0.01 * abs(self.point.value) and self.curvature.explicit
+        return self.slow and used >= (cost / 2 if moved else cost + 6 * self.budget.pass_cost)
+
     def _reform(self) -> None:
         self.curvature = curvature = Curvature(self.problem, self.budget.plan(self.point))
-        self.formed = self.budget.spent
+        self.formed, self.formed_at = self.budget.spent, self.point.value
         if self.by_secants:
             inverse = curvature.inverse()
             self.inverse = lambda G: curvature.outward(inverse(curvature.inward(G)))
@@ -114,7 +126,7 @@ def descend(monitor: Monitor, W: np.ndarray, max_epochs: int) -> Status:
         if monitor.converged(point) and not polish:
             return "converged"
         before = descent.promise
-        step = descent.propose(max(goal, 0.0) * caution)
+        step = descent.propose(max(goal, 0.0) * caution, checked=polish or caution < 1)
         ripe = step.promise <= (1e-22 * abs(point.objective) if polish and not descent.width else caution * goal)
         if ripe or last:
             if _certify(monitor, descent, step, goal) or (last and monitor.at_rounding_level(point)):
@@ -139,7 +151,7 @@ def descend(monitor: Monitor, W: np.ndarray, max_epochs: int) -> Status:
 
 def _certify(monitor: Monitor, descent: Descent, step: Step, goal: float) -> bool:
     point = descent.point
-    if descent.slopes_suffice(goal) and monitor.judge_slopes(point):
+    if descent.slopes_gap() <= goal and monitor.judge_slopes(point):
         return True
     return monitor.judge_step(point, descent.curvature, step)
 

@@ -1,5 +1,7 @@
 """A Cholesky factorisation that may stop after some columns."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -15,7 +17,7 @@ class Factor:
     def __init__(
         self, cross: np.ndarray, diagonal: np.ndarray, pivots: np.ndarray, ridge: np.ndarray, free: np.ndarray
     ) -> None:
-        size = diagonal + ridge
+        self.size, size = len(diagonal), diagonal + ridge
         free = free & (size > 0)
         chosen = np.flatnonzero(free[pivots])
         self.heavy = pivots[chosen]
@@ -43,6 +45,17 @@ class Factor:
             half = half - light @ self.coupling
         out[:, self.heavy] = blas.dtrsm(1.0, self.lower, half.T, lower=1, trans_a=1).T * self.unit
         return out
+
+    def holding_last(self) -> Callable[[np.ndarray], np.ndarray]:
+        """`solve` for P without its last row and column."""
+        response = self.solve(np.eye(1, self.size, self.size - 1))
+
+        def solve(G: np.ndarray) -> np.ndarray:
+            out = self.solve(G)
+            out -= out[:, -1:] * (response / (response[0, -1] or 1.0))
+            return out
+
+        return solve
 
 
 def _cholesky(matrix: np.ndarray) -> np.ndarray:
