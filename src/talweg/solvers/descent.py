@@ -7,7 +7,7 @@ import numpy as np
 from talweg.solvers.budget import Budget
 from talweg.solvers.curvature import Curvature
 from talweg.solvers.monitor import Monitor
-from talweg.solvers.newton import Step, newton_step
+from talweg.solvers.newton import Model, Step
 from talweg.solvers.problem import Problem
 from talweg.solvers.result import Status
 from talweg.solvers.search import search
@@ -49,10 +49,10 @@ class Descent:
         elif not self.by_secants:
             self.curvature.renew()
         if not self.by_secants:
-            step = newton_step(self.curvature, self.point, 0.03, goal, checked=checked or self.length < 1)
+            step = Model(self.curvature, self.point, goal).step(checked or self.length < 1)
         elif (step := self._secant_step()).promise <= goal < (cheap := self.slopes_gap()):
             if self.curvature.explicit or checked or cheap > 100 * goal:
-                step = newton_step(self.curvature, self.point, 0.03, goal, checked=checked)
+                step = Model(self.curvature, self.point, goal).step(checked)
             else:  # a few more steps cost less than solving for the certificate
                 step = Step(step.change, cheap)
         self.slow, self.promise = step.promise > 0.02 * self.promise, step.promise

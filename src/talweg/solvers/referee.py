@@ -7,7 +7,7 @@ import numpy as np
 from talweg.solvers.budget import Budget
 from talweg.solvers.curvature import Curvature
 from talweg.solvers.monitor import Monitor
-from talweg.solvers.newton import newton_step
+from talweg.solvers.newton import Model
 from talweg.solvers.problem import Point
 from talweg.solvers.proposals import Proposal
 from talweg.solvers.result import Status
@@ -58,4 +58,4 @@ class Referee:
             return
         budget = Budget(problem)
         curvature = Curvature(problem, budget.plan(point))
-        monitor.judge_step(point, curvature, newton_step(curvature, point, 1e-12, monitor.goal(point), most=20))
+        monitor.judge_step(point, curvature, Model(curvature, point, monitor.goal(point), 1e-12).step(most=20))
