@@ -314,9 +314,16 @@ def test_find_root_needs_no_rate_at_any_slope(slope):
     assert result.x == pytest.approx(50, abs=0.1)
 
 
+def test_find_root_measures_the_slope_again_near_the_root():
+    calls = []
+    result = talweg.find_root(lambda x: calls.append(x) or x**3, 10.0, level=8, max_iter=1000, keep_path=True)
+    assert result.x == pytest.approx(2, abs=1e-4)
+    assert (result.nit, result.nfev, result.path.shape) == (1000, len(calls), (1001,))
+
+
 def test_find_root_finds_a_quantile_from_yes_or_no_answers():
     random = np.random.default_rng(0)
-    result = talweg.find_root(lambda x: random.normal(10, 2) < x, 0.0, level=0.8413, max_iter=3000)
+    result = talweg.find_root(lambda x: random.normal(10, 2) < x, 0.0, level=0.8413, max_iter=2000)
     assert result.x == pytest.approx(12, abs=0.2)
 
 

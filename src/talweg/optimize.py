@@ -164,7 +164,8 @@ def find_root(
     """Find the x at which the mean of `noisy(x)`, which must increase with x, equals `level`.
 
     This is Robbins and Monro's x ← x + ηₖ(level − noisy(x)). With no `rate`, ηₖ falls as 1/k^0.6 from the
-    inverse of a measured slope, and the iterates are averaged. With a `rate` they are averaged on request.
+    inverse of a slope that is measured at x0 and again a tenth of the way in, and the iterates are averaged.
+    With a `rate` they are averaged on request.
 
     `fun` is the mean of noisy(x) − level over 100 more calls, and `success` means that it is within four
     standard errors of zero.
@@ -176,6 +177,7 @@ def find_root(
     if not callable(noisy):
         raise InputError(f"noisy must be a function, not {noisy!r}")
     start, scalar = _start(x0), np.ndim(x0) == 0
+    _check_numbers(None, None, max_iter, 0.0)
     try:
         target = np.broadcast_to(np.asarray_chkfinite(level, dtype=np.float64), start.shape)
     except (TypeError, ValueError):
@@ -187,12 +189,19 @@ def find_root(
     method = AveragedSGD(rate)
     if average is not None or rate is not None:
         method = replace(method, average=average or False)
-    run = minimize(
-        lambda x: 0.0, start, jac=excess, optimizer=method, noisy=True, max_iter=max_iter, keep_path=keep_path
-    )
+
+    def search(x: np.ndarray, steps: int) -> OptimizeResult:
+        settings: dict[str, Any] = {"noisy": True, "max_iter": steps, "keep_path": keep_path}
+        return minimize(lambda x: 0.0, x, jac=excess, optimizer=method, **settings)
+
+    # The slope at x0 may be nothing like the slope at the root, so it is measured again on the way.
+    runs = [search(start, max_iter // 10 if rate is None else max_iter)]
+    if rate is None and runs[0].status <= Status.MAX_ITER:
+        runs.append(search(runs[0].x, max_iter - runs[0].nit))
+    run, steps = runs[-1], sum(each.nit for each in runs)
     status, message = Status(run.status), run.message
     if status in (Status.CONVERGED, Status.MAX_ITER):
-        status, message = general.judge_root(float(np.linalg.norm(run.jac)), run.jac_error, run.nit)
+        status, message = general.judge_root(float(np.linalg.norm(run.jac)), run.jac_error, steps)
     elif status == Status.DIVERGED:
         message = "The iterates diverged: noisy(x) must increase with x, and any given rate must be small enough."
     result = OptimizeResult(
@@ -201,11 +210,12 @@ def find_root(
         success=status == Status.CONVERGED,
         status=int(status),
         message=message,
-        nit=run.nit,
-        nfev=run.njev,
+        nit=steps,
+        nfev=sum(each.njev for each in runs),
     )
     if keep_path:
-        result.path = run.path[:, 0] if scalar else run.path
+        path = np.concatenate([start[None], *(each.path[1:] for each in runs)])
+        result.path = path[:, 0] if scalar else path
     return result
 
 

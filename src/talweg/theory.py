@@ -7,6 +7,7 @@ from talweg.maths.bounds import (
     gradient_descent_bound,
     gradient_descent_factor,
     heavy_ball_factor,
+    hedge_regret_bound,
     lower_bound,
     nesterov_bound,
     nesterov_strongly_convex_bound,
@@ -15,6 +16,8 @@ from talweg.maths.bounds import (
     strongly_convex_bound,
     subgradient_bound,
     subgradient_strongly_convex_bound,
+    weighted_majority_bound,
+    weighted_majority_regret_bound,
     worst_quadratic,
 )
 from talweg.maths.estimation import Wiener, bias_variance
@@ -32,6 +35,7 @@ __all__ = [
     "gradient_descent_bound",
     "gradient_descent_factor",
     "heavy_ball_factor",
+    "hedge_regret_bound",
     "lower_bound",
     "nesterov_bound",
     "nesterov_strongly_convex_bound",
@@ -40,5 +44,7 @@ __all__ = [
     "strongly_convex_bound",
     "subgradient_bound",
     "subgradient_strongly_convex_bound",
+    "weighted_majority_bound",
+    "weighted_majority_regret_bound",
     "worst_quadratic",
 ]

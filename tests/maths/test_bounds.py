@@ -21,7 +21,29 @@ from talweg import theory
         (lambda: theory.adagrad_regret_bound([[3, 0], [4, -2]], width=np.sqrt(2)), 14),
         (lambda: theory.amsgrad_regret_bound([[4]], width=3, rate=1, beta2=0.75), 9 + 4),
         (lambda: theory.online_gradient_regret_bound(16, lipschitz=2, diameter=3), 36),
+        (lambda: theory.hedge_regret_bound(16, experts=8, rate=0.5), 6 * np.log(2) + 1),
+        (lambda: theory.weighted_majority_bound(8, experts=2, beta=0.75), 4 * np.log(2) + 10),
+        (lambda: theory.weighted_majority_regret_bound(20_000, experts=10), 429.193),
     ],
 )
 def test_worked_examples(found, expected):
     assert found() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rounds", [10, 2000])
+def test_the_experts_bounds_hold_when_the_favourite_is_always_wrong(rounds):
+    def play(rate):
+        totals, expected = np.zeros(4), 0.0
+        for _ in range(rounds):
+            chances = np.exp(-rate * (totals - totals.min()))
+            wrong = np.argsort(totals)[:2]
+            expected += chances[wrong].sum() / chances.sum()
+            totals[wrong] += 1
+        return expected, totals.min()
+
+    expected, best = play(0.5)
+    assert 0.1 < (expected - best) / theory.hedge_regret_bound(rounds, 4, 0.5) <= 1
+    beta = max(0.5, 1 - np.sqrt(np.log(4) / rounds))
+    expected, best = play(-np.log(beta))
+    assert expected <= theory.weighted_majority_bound(best, 4, beta)
+    assert expected - best <= theory.weighted_majority_regret_bound(rounds, 4)

@@ -74,3 +74,13 @@ def test_bias_and_variance_of_a_shrunken_mean():
 def test_bad_input_is_refused(call, says):
     with pytest.raises(talweg.InputError, match=says):
         call()
+
+
+def test_the_excess_error_of_lms_at_a_small_rate():
+    random, spread = np.random.default_rng(0), np.array([1.0, 2.0])
+    wiener = theory.Wiener.from_moments(np.diag(spread**2), [0, 0], power=9)
+    w = np.zeros((4000, 2))  # as many filters side by side
+    for _ in range(400):
+        x = spread * random.normal(size=w.shape)
+        w += 0.005 * (3 * random.normal(size=4000) - (x * w).sum(axis=1))[:, None] * x
+    assert np.mean((w * spread) ** 2) * 2 == pytest.approx(wiener.excess_error(0.005), rel=0.08)

@@ -74,6 +74,10 @@ class Wiener:
         """J(w) = J* + (w − w*)ᵀΣ(w − w*)"""
         return float(self.learning_curve(0.0, 0, w))
 
+    def excess_error(self, rate: float) -> float:
+        """J* μ tr Σ/2: about how far above J* the LMS filter settles at a small constant μ."""
+        return float(self.minimum * rate * self.eigenvalues.sum() / 2)
+
     def time_constants(self, rate: float) -> np.ndarray:
         """Of each mode of the weights under steepest descent. Those of J are half as long."""
         return time_constants(rate, self.eigenvalues)

@@ -241,7 +241,11 @@ class Pace:
         self.lowest = math.inf
         self.idle = 0
 
-    def __call__(self, k: np.ndarray) -> np.ndarray:
+    def after(self, done: int, count: int) -> np.ndarray:
+        """The rates of the `count` steps that follow step number `done`."""
+        if isinstance(self.schedule, Constant):
+            return np.full(count, self.at(done + 1))
+        k = np.arange(done + 1.0, done + 1 + count)
         rates = np.broadcast_to(np.asarray(self.schedule(k), dtype=np.float64), k.shape)
         if not (usable := (rates >= 0) & (rates < math.inf)).all():
             first = np.argmin(usable)
@@ -253,8 +257,8 @@ class Pace:
 
     def at(self, k: int) -> float:
         if isinstance(self.schedule, Constant):
-            return self.scale * self.schedule.rate
-        return float(self(np.array([float(k)]))[0])
+            return float(self.scale * self.schedule.rate)
+        return float(self.after(k - 1, 1)[0])
 
     @property
     def watches(self) -> bool:

@@ -60,8 +60,7 @@ class RuleEpochs(Epochs):
     def run(self, epoch: int) -> np.ndarray:
         sweeper = self.sweeper
         for block, rows in self.sweep(epoch):
-            steps = np.arange(sweeper.steps + 1.0, sweeper.steps + 1 + math.ceil(len(rows.order) / self.batch))
-            sweeper.run(block, rows, self.pace(steps))
+            sweeper.run(block, rows, self.pace.after(sweeper.steps, math.ceil(len(rows.order) / self.batch)))
         if isinstance(sweeper.rule, Averaged):
             return sweeper.rule.mean_after(sweeper.W.copy(), sweeper.state, sweeper.steps)
         return sweeper.W.copy()

@@ -74,7 +74,7 @@ class Method(Component):
     most_dimensions: ClassVar[float] = math.inf
 
     rate: Rate | None = None
-    average: Average | bool = field(default=False, kw_only=True, repr=False)
+    average: Average | bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         positive = isinstance(self.rate, Real) and 0 < float(self.rate) < math.inf
