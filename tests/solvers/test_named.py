@@ -195,6 +195,15 @@ def test_a_batch_gradient_is_unbiased_and_its_variance_falls_with_its_size(batch
     assert draws.var(axis=0).sum() == pytest.approx(variance, rel=0.4)
 
 
+@pytest.mark.parametrize("name", ["newton", "natural-gradient"])
+def test_matrix_methods_solve_a_lasso_on_raw_collinear_columns(name):
+    case = make_case("squared", l1_ratio=1.0)
+    case.X = np.column_stack([case.X * [1e4, 1, 1e-2, 1, 1, 1] + 50, case.X[:, 1]])
+    model = case.fit(optimizer=name)
+    assert case.reached(model) == pytest.approx(case.optimum(), rel=2e-6)
+    assert model.n_iter_ <= (2 if name == "newton" else 300)
+
+
 def test_momentum_does_not_weaken_the_l1_penalty():
     case = make_case(l1_ratio=1.0)
     W = after(case, optim.SGD(0.3, momentum=0.7), 400, batch_size=60)

@@ -37,6 +37,10 @@ class Objective:
         """The x that minimises h(x) + Σ(x − w)²/(2 step), for one step or one per coordinate."""
         return w
 
+    def matrix_prox(self, w: np.ndarray, g: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
+        """The x that minimises gᵀΔ + Δᵀ matrix Δ/2 + h(x) for Δ = x − w, if `prox` is not the quickest way to it."""
+        return None
+
     def project(self, w: np.ndarray) -> np.ndarray:
         """The nearest point that meets the constraints."""
         return w

@@ -13,6 +13,7 @@ from talweg.data.matrix import Csr, read_only, take_rows
 from talweg.maths.elementary import Value, soft_threshold
 from talweg.maths.loss import Loss
 from talweg.maths.objective import Objective
+from talweg.solvers.lasso import solve_lasso
 from talweg.solvers.problem import Problem
 
 
@@ -52,6 +53,10 @@ class LinearObjective(Objective):
 
     def prox(self, w: np.ndarray, step: Value) -> np.ndarray:
         return soft_threshold(w, step * self.l1) if self.composite else w
+
+    def matrix_prox(self, w: np.ndarray, g: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        l1, free = np.tile(self.l1, len(w)), np.ones(w.size, bool)
+        return solve_lasso(matrix, g.ravel(), w.ravel(), l1, free)[0].reshape(w.shape)
 
     def next_batch(self) -> None:
         if self.batches:

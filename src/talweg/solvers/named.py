@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.maths.line_search import ROUNDING
+from talweg.maths.methods.full_gradient import HeavyBall
 from talweg.maths.methods.rule import Geometry, Method, Rule
 from talweg.maths.methods.variance_reduced import SDCA
 from talweg.solvers.epochs import CorrectedEpochs, DualEpochs, Epochs, GeneralEpochs, RuleEpochs
@@ -40,7 +41,8 @@ def run_named(monitor: Monitor, method: Method, W: np.ndarray, settings: Setting
     epochs = _kind(method, settings)(problem, method.tuned(geometry), batch, settings.shuffle)
     epochs.restart(W)
     # Polyak's tuning overshoots by design. Elsewhere a rise above the start shows that our rate was too bold.
-    ceiling = start.objective + abs(start.objective) * (BLOW_UP / 2 if geometry.quadratic else ROUNDING)
+    overshoots = isinstance(method, HeavyBall) and geometry.quadratic
+    ceiling = start.objective + abs(start.objective) * (BLOW_UP / 2 if overshoots else ROUNDING)
     referee = Referee(monitor)
     for monitor.epoch in range(1, most + 1):
         W = epochs.run(monitor.epoch)

@@ -39,6 +39,9 @@ class Metric:
         if not objective.penalty(free) and np.array_equal(objective.project(free), free):
             return free
         model, method = Model(self, objective, w, rate * g, rate), Nesterov(restart=True)
+        direct = objective.matrix_prox(w, g, model.matrix / np.outer(self.scale, rate * self.scale))
+        if direct is not None:
+            return direct
         u = np.zeros_like(w)
         memory = method.start(u)
         for k in range(1, MOST_INNER_STEPS):
