@@ -321,10 +321,13 @@ def test_find_root_measures_the_slope_again_near_the_root():
     assert (result.nit, result.nfev, result.path.shape) == (1000, len(calls), (1001,))
 
 
-def test_find_root_finds_a_quantile_from_yes_or_no_answers():
+@pytest.mark.parametrize("start", [0.0, 10.0, 30.0])
+@pytest.mark.parametrize(("level", "quantile"), [(0.5, 10), (0.8413, 11)])
+def test_find_root_finds_a_quantile_from_yes_or_no_answers(start, level, quantile):
     random = np.random.default_rng(0)
-    result = talweg.find_root(lambda x: random.normal(10, 2) < x, 0.0, level=0.8413, max_iter=2000)
-    assert result.x == pytest.approx(12, abs=0.2)
+    result = talweg.find_root(lambda x: random.normal(10, 1) < x, start, level=level, max_iter=1000, keep_path=True)
+    assert result.x == pytest.approx(quantile, abs=0.5)
+    assert abs(result.path[100:] - quantile).max() < 5  # the second measurement of the slope is at the root
 
 
 @pytest.mark.parametrize("function", [lambda x: -x, math.tanh, lambda x: math.nan])

@@ -31,7 +31,7 @@ def probe_geometry(
     if function.noisy and not function.jac:
         found *= w.size  # SPSA's random directions meet the whole trace of the Hessian
     if smoothness is None and method.rate is None and method.needs == "gradient":
-        probe = Probe(function, w, g, error)
+        probe = Probe(function, w, g)
         if function.noisy and not function.jac:
             found, reach = probe.trace(size), 0.0
         elif function.noisy:
@@ -57,20 +57,24 @@ def probe_geometry(
 
 
 class Probe:
-    """Secants from w, where the gradient is g with this standard error."""
+    """Secants near w, where the gradient is g."""
 
-    def __init__(self, function: Function, w: np.ndarray, g: np.ndarray, error: float) -> None:
-        self.function, self.w, self.g, self.error = function, w, g, error
+    def __init__(self, function: Function, w: np.ndarray, g: np.ndarray) -> None:
+        self.function, self.w, self.g = function, w, g
         self.downhill = -g if g.any() else np.ones_like(g)
 
     def secant(self, direction: np.ndarray, length: float) -> tuple[np.ndarray, float, float]:
-        """The change in gradient, its size per unit moved, and its standard error. NaN where undefined."""
-        x = self.function.project(self.w + length / np.linalg.norm(direction) * direction)
-        if not (np.isfinite(x).all() and self.function.has_value(x)):
+        """The change in gradient, its size per unit moved, and its standard error. NaN where undefined.
+
+        A noisy one reaches to both sides of w, since a gradient that levels off may hide in the noise on one.
+        """
+        function, move = self.function, length / np.linalg.norm(direction) * direction
+        ahead, behind = function.project(self.w + move), function.project(self.w - move) if function.noisy else self.w
+        if not all(np.isfinite(x).all() and function.has_value(x) for x in (behind, ahead)):
             return self.g, math.nan, math.nan
-        g, error = self.function.sample(x, DRAWS)
-        slope = np.linalg.norm(g - self.g) / (np.linalg.norm(x - self.w) or math.inf)
-        return g - self.g, float(slope), math.hypot(error, self.error)
+        (first, blur), (last, error) = (function.sample(x, DRAWS) for x in (behind, ahead))
+        slope = np.linalg.norm(last - first) / (np.linalg.norm(ahead - behind) or math.inf)
+        return last - first, float(slope), math.hypot(blur, error)
 
     def local(self, size: float) -> float:
         """The curvature on the way down. Zero on a plane or at a kink, where two short secants disagree."""
@@ -92,19 +96,19 @@ class Probe:
 
     def across(self, size: float) -> tuple[float, float]:
         """L and a guess at D, over the distance in which the gradient visibly changes."""
-        length, best = 1e-4 * size, 0.0
+        length, best, turned = 1e-4 * size, 0.0, False
         steep = np.linalg.norm(self.g)
         for _ in range(32):
             change, slope, error = self.secant(self.downhill, 2 * length)
             if not math.isfinite(slope):
                 break
             length, best = 2 * length, slope
-            if np.linalg.norm(change) > max(steep / 2, 4 * error):
+            if turned := bool(np.linalg.norm(change) > max(steep / 2, 5 * error)):
                 break
-        else:
-            length = 0.0  # the gradient never turned, so no distance has been seen
+        if not turned:  # no distance has been seen, and any slope that noise showed is its own
+            return (math.inf if self.function.noisy else best or math.inf), 0.0
         direction = self.function.random.standard_normal(self.w.shape)
-        for _ in range(12 if length and self.w.size > 1 else 0):  # power iteration
+        for _ in range(12 if self.w.size > 1 else 0):  # power iteration
             direction, slope, _ = self.secant(direction, length)
             if not 0 < slope < math.inf:
                 break

@@ -6,7 +6,7 @@ from talweg import optim, schedules
 from talweg.maths.methods.variance_reduced import repeated_steps
 
 
-@pytest.mark.parametrize("shrink", [0.0, 1e-15, 3e-7, 1e-2, 5.0])
+@pytest.mark.parametrize("shrink", [0.0, 1e-15, 6e-6, 1e-3, 1e-2, 5.0])
 @pytest.mark.parametrize("threshold", [0.0, 0.01])
 def test_repeated_steps_equal_the_steps_one_by_one(shrink, threshold):
     random = np.random.default_rng(0)

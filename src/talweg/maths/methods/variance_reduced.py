@@ -114,7 +114,9 @@ def repeated_steps(w: float, push: float, threshold: float, shrink: float, count
 @formula
 def _discounted(count: float, shrink: float) -> float:
     """Σ (1 + shrink)⁻ʲ for j = 1 ... count, by its series while that is exact to rounding."""
-    if count * shrink < 1e-4:
-        tail = 1 - (count + 2) * shrink / 3 * (1 - (count + 3) * shrink / 4)
-        return count * (1 - (count + 1) * shrink / 2 * tail)
+    if count * shrink < 2e-3:
+        series = 1.0
+        for j in range(5, 0, -1):
+            series = 1 - (count + j) * shrink * (1 / (j + 1)) * series
+        return count * series
     return -math.expm1(-count * math.log1p(shrink)) / shrink
