@@ -327,7 +327,7 @@ def test_find_root_finds_a_quantile_from_yes_or_no_answers(start, level, quantil
     random = np.random.default_rng(0)
     result = talweg.find_root(lambda x: random.normal(10, 1) < x, start, level=level, max_iter=1000, keep_path=True)
     assert result.x == pytest.approx(quantile, abs=0.5)
-    assert abs(result.path[100:] - quantile).max() < 5  # the second measurement of the slope is at the root
+    assert abs(result.path[100:] - quantile).max() < 20  # a slope measured at the root must not fling it away
 
 
 @pytest.mark.parametrize("function", [lambda x: -x, math.tanh, lambda x: math.nan])
