@@ -3,11 +3,15 @@
 import numpy as np
 
 from talweg.maths.methods.named import method_named
-from talweg.solvers.descent import descend, head_start
+from talweg.solvers.budget import Budget
+from talweg.solvers.descent import descend
+from talweg.solvers.dual import ascend, stiffness
 from talweg.solvers.monitor import Monitor
 from talweg.solvers.named import run_named
-from talweg.solvers.result import Result
+from talweg.solvers.problem import Problem
+from talweg.solvers.result import Result, Status
 from talweg.solvers.settings import Settings
+from talweg.solvers.start import first_point
 
 DEFAULT_EPOCHS = 1000
 
@@ -15,18 +19,31 @@ DEFAULT_EPOCHS = 1000
 def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Result:
     """Run the fit that the monitor watches. Its coefficients are then `monitor.point.W`."""
     problem, method = monitor.problem, method_named(settings.optimizer)
-    name, reason, detail = "preconditioned descent", "", ""
+    name = reason = detail = ""
+    status: Status | None
     try:
         if method:
             name, reason = method.name, "it was asked for by name"
             status, detail = run_named(monitor, method, np.zeros(problem.shape) if start is None else start, settings)
         else:
-            reason = "it measures the curvature as it goes, so it needs no scaling and no rate"
-            if start is None:
-                start = head_start(problem, problem.constant_model())
-            status = descend(monitor, start, settings.max_epochs or DEFAULT_EPOCHS)
+            most, status = settings.max_epochs or DEFAULT_EPOCHS, None
+            if start is None and _suits_dual(problem):
+                name, reason = "dual coordinate ascent", "the loss has a corner, and the columns are many and mild"
+                status = ascend(monitor, most)
+            if status is None:
+                name = "preconditioned descent"
+                reason = "it measures the curvature as it goes, so it needs no scaling and no rate"
+                status = descend(monitor, first_point(problem, monitor.point.W if monitor.point else start), most)
     except KeyboardInterrupt:
         if monitor.point is None:
             raise
         status = "interrupted"
     return monitor.result(status, name, reason, detail)
+
+
+def _suits_dual(problem: Problem) -> bool:
+    """Near a corner only the whole Hessian helps descent. Dual ascent needs none, but wants small rows."""
+    if problem.loss.smooth or not (problem.penalty.has_l2 and problem.rows.sweeps):
+        return False
+    budget = Budget(problem)
+    return budget.exact().cost > 20 * budget.pass_cost and stiffness(problem) < 100

@@ -8,7 +8,7 @@ from talweg.solvers.budget import Budget
 from talweg.solvers.curvature import Curvature
 from talweg.solvers.monitor import Monitor
 from talweg.solvers.newton import Model, Step
-from talweg.solvers.problem import Problem
+from talweg.solvers.problem import Point, Problem
 from talweg.solvers.result import Status
 from talweg.solvers.search import search
 from talweg.solvers.secants import Secants
@@ -22,16 +22,19 @@ PATIENCE = 60
 class Descent:
     """The state of one descent: `propose` a step from `point`, then `take` it."""
 
-    def __init__(self, problem: Problem, W: np.ndarray) -> None:
-        self.problem, self.budget = problem, Budget(problem)
-        self.point = problem.evaluate(W)
-        self.width = 0.0
+    curvature: Curvature
+
+    def __init__(self, problem: Problem, point: Point) -> None:
+        self.problem, self.budget, self.point = problem, Budget(problem), point
+        self.secants = Secants(int(min(20, max(3, problem.rows.memory / (100 * point.W.nbytes)))))
+        #: How far corners of the loss are rounded, and how far its curvature leans to a parabola's.
+        self.width = self.damping = 0.0
+        #: The last step: its promise, whether that was not far below the one before, and the share taken.
+        self.steps, self.promise, self.slow, self.length = 0, math.inf, True, 1.0
+        #: The work done, and the value reached, when the curvature was formed.
+        self.formed, self.formed_at = -math.inf, math.inf
         if not problem.loss.smooth:
-            self.smooth_to(self.point.objective - problem.penalty.value(W))
-        self.secants = Secants(20)
-        self.damping, self.steps, self.promise, self.slow, self.formed = 0.0, 0, math.inf, True, -math.inf
-        self.curvature: Curvature
-        self.formed_at, self.length = math.inf, 1.0
+            self.smooth_to(point.objective - problem.penalty.value(point.W))
 
     def smooth_to(self, width: float) -> None:
         self.width = width
@@ -110,9 +113,9 @@ class Descent:
         return Step(change, -float(np.vdot(gradient, change)) / 2)
 
 
-def descend(monitor: Monitor, W: np.ndarray, max_epochs: int) -> Status:
+def descend(monitor: Monitor, start: Point, max_epochs: int) -> Status:
     problem = monitor.problem
-    descent = Descent(problem, W)
+    descent = Descent(problem, start)
     polish = problem.loss.smooth and problem.rows.stored * problem.shape[0] <= SMALL
     caution, failures, lowest = 1.0, 0, math.inf
     while True:
@@ -154,26 +157,3 @@ def _certify(monitor: Monitor, descent: Descent, step: Step, goal: float) -> boo
     if descent.slopes_gap() <= goal and monitor.judge_slopes(point):
         return True
     return monitor.judge_step(point, descent.curvature, step)
-
-
-def head_start(problem: Problem, W: np.ndarray) -> np.ndarray:
-    """On tall data, a start from a few steps on a small sample, which get as close as its noise allows."""
-    variables = problem.shape[0] * problem.shape[1]
-    count = max(30 * variables, 2000, problem.rows.count // 32)
-    if 6 * count > problem.rows.count:
-        return W
-    pilot = Problem(
-        problem.rows.sample(count, problem.seed),
-        problem.loss,
-        problem.penalty,
-        problem.intercept,
-        problem.seed,
-    )
-    pilot.survey = problem.survey
-    descent = Descent(pilot, W)
-    for _ in range(8):
-        step = descent.propose(0.0)
-        if step.promise <= 0.5 * variables / count * descent.point.objective or not descent.take(step):
-            break
-    problem.passes += pilot.passes * count / problem.rows.count
-    return descent.point.W

@@ -6,7 +6,9 @@ from talweg.data.blocks import Block, total
 from talweg.data.dual_sweep import dual_steps
 from talweg.maths.elementary import soft_threshold
 from talweg.solvers import proposals
+from talweg.solvers.monitor import Monitor
 from talweg.solvers.problem import Problem
+from talweg.solvers.result import Status
 
 
 class DualAscent:
@@ -33,6 +35,27 @@ class DualAscent:
         W = soft_threshold(self.u, self.threshold)[None]
         self.u[-1] -= self.give[-1] * total(problem.rows, _imbalance)
         return W
+
+
+def ascend(monitor: Monitor, max_epochs: int) -> Status | None:
+    """Sweep until the fit ends, or return None once twenty sweeps fail to halve the gap."""
+    problem = monitor.problem
+    best, gaps = problem.glance(problem.constant_model()), []
+    monitor.record(best)
+    ascent = DualAscent(problem, best.W[0, -1])
+    while monitor.epoch < max_epochs:
+        for _ in range(min(1 + monitor.epoch // 3, 5, max_epochs - monitor.epoch)):  # judging costs a sweep or so
+            monitor.epoch += 1
+            W = ascent.sweep((problem.seed, monitor.epoch))
+        point = problem.evaluate(W)
+        monitor.judge(point, ascent.proposal)
+        monitor.record(best := min(best, point, key=lambda each: each.objective))
+        gaps.append(monitor.gap(best))
+        if monitor.converged(best):
+            return "converged"
+        if len(gaps) > 8 and gaps[-1] > gaps[-5] / 2:
+            return None
+    return "max_epochs"
 
 
 def stiffness(problem: Problem) -> float:

@@ -63,7 +63,11 @@ class Monitor:
 
     def judge_slopes(self, point: Point) -> bool:
         """Judge by θ = loss′(z). It costs next to nothing, and is tight only on well-scaled columns."""
-        before = self.bound
+        problem, before = self.problem, self.bound
+        if problem.penalty.has_l2:
+            centred = point.gradient - point.gradient[:, -1:] * np.append(problem.survey.mean * problem.intercept, 0.0)
+            if problem.penalty.misfit(point.W, centred) > 2 * self.gap(point):
+                return self.converged(point)  # it could not improve on the bound in hand
         converged = self.judge(point, proposals.slopes(1 / 16))
         if self.bound == before and self.problem.penalised and self.problem.intercept and not converged:
             return self.judge(point, proposals.slopes(1.0))  # the few rows could not balance the intercept

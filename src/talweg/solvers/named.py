@@ -31,9 +31,9 @@ def run_named(monitor: Monitor, method: Method, W: np.ndarray, settings: Setting
     check_pairing(method, problem, settings.batch_size)
     batch = min(settings.batch_size or method.batch or count, count)
     most = settings.max_epochs or (DEFAULT_EPOCHS if batch < count else DEFAULT_STEPS)
-    start = best = problem.evaluate(W)
-    monitor.record(start)
     automatic = method.rate is None and not isinstance(method, SDCA)
+    start = best = problem.evaluate(W) if automatic else problem.glance(W)
+    monitor.record(start)
     # A given rate needs no constants, and Newton's methods measure the curvature for themselves.
     geometry = Geometry(math.inf, 0.0, 1.0, 1.0, W.size, math.ceil(count / batch), noisy=batch < count)
     if automatic and method.needs not in ("hessian", "fisher"):
@@ -79,6 +79,7 @@ def _kind(method: Method, settings: Settings) -> type[Epochs]:
 
 
 def _measure(problem: Problem, start: Point, batch: int, epochs: int) -> Geometry:
+    start = problem.visit(start)
     geometry = row_geometry(problem, start, batch)
     geometry = replace(geometry, horizon=epochs * geometry.epoch, bounded=problem.loss.most_curvature < math.inf)
     if batch < problem.rows.count:

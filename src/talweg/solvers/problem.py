@@ -8,6 +8,7 @@ import numpy as np
 
 from talweg.data import passes
 from talweg.data.blocks import Block, Rows, total
+from talweg.errors import InputError
 from talweg.maths.loss import Loss
 from talweg.maths.penalty import Penalty
 from talweg.solvers.survey import Survey, survey
@@ -37,6 +38,7 @@ class Problem:
         #: Work done so far, in reads of all the rows.
         self.passes = 0.0
         self.latest: Point | None = None
+        self.vetted = False
         for name in ("scores", "start", "slopes", "curvature"):
             rows.allocate(name, loss.outputs)
 
@@ -56,18 +58,29 @@ class Problem:
         return np.append(~(self.survey.constant & self.intercept), self.intercept)
 
     def evaluate(self, W: np.ndarray, stand_in: Loss | None = None, damping: float = 0.0) -> Point:
-        loss, first = stand_in or self.loss, self.latest is None
-        self.latest = None
+        loss, self.latest = stand_in or self.loss, None
         value, gradient = total(self.rows, passes.evaluate, W, loss, damping)
         self.passes += 1
-        if not (np.abs(gradient) < 1e80).all() and first:
+        if not (self.vetted or (np.abs(gradient) < 1e80).all()):  # any NaN or infinity in X reaches the gradient
             self.rows.refuse_extremes()
+        self.vetted = True
         if not np.isfinite(gradient).all():
             value = math.inf
         objective = value if loss == self.loss else self.along(1.0, self.loss)[0]
         penalty = self.penalty.value(W)
         self.latest = Point(W, _or_infinite(objective + penalty), loss, _or_infinite(value + penalty), gradient)
         return self.latest
+
+    def glance(self, W: np.ndarray) -> Point:
+        """A point to compare others with. If it has only intercepts, X is not read and the gradient is NaN."""
+        if W[:, :-1].any():
+            return self.evaluate(W)
+        self.latest = None
+        self.rows.each(_set_scores, W[:, -1])
+        value = _or_infinite(self.along(1.0, self.loss)[0])
+        if math.isinf(value):
+            raise InputError(f"the {self.loss.name} loss overflows before the fit begins: check the offsets")
+        return Point(W, value, self.loss, value, np.full(self.shape, math.nan))
 
     def at(self, W: np.ndarray) -> Point:
         """`evaluate`, unless this very array was the last one evaluated."""
@@ -103,6 +116,10 @@ class Problem:
 
 def _or_infinite(value: float) -> float:
     return math.inf if math.isnan(value) else float(value)
+
+
+def _set_scores(block: Block, intercept: np.ndarray) -> None:
+    block.state["scores"][:] = block.offset + intercept if len(block.offset) else intercept
 
 
 def _keep_scores(block: Block) -> None:
