@@ -1,7 +1,9 @@
 """scikit-learn estimators."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from talweg.dask_arrays import chunkwise, on_workers
 from talweg.errors import InputError
 from talweg.maths.loss import Loss
 from talweg.maths.methods.rule import Method
@@ -19,6 +22,7 @@ from talweg.solvers import linear
 from talweg.solvers.checks import check_offset, check_weight
 from talweg.solvers.result import Progress
 from talweg.solvers.settings import Settings
+from talweg.storage.cluster import is_dask
 
 
 class _Linear(BaseEstimator):
@@ -42,27 +46,18 @@ class _Linear(BaseEstimator):
         check_consistent_length(X, y)
         return X, y
 
-    def _solve(self, X: Any, y: np.ndarray, loss: Loss, classes: int, weight: Any, offset: Any) -> Settings:
+    def _solve(self, fit: Callable[..., linear.Solution], loss: Loss, labels: list[Any]) -> Settings:
+        classes = len(labels)
         asked = {field.name: getattr(self, field.name) for field in fields(Settings)}
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             asked["random_state"] = int(check_random_state(self.random_state).randint(2**31 - 1))
         settings, start = Settings(**asked), None
         if self.warm_start and hasattr(self, "coef_"):
             start = np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)])
-            if start.shape != (classes if classes > 2 else 1, X.shape[1] + 1):
+            if start.shape != (classes if classes > 2 else 1, self.n_features_in_ + 1):
                 raise InputError("warm_start needs the same columns and number of classes as the last fit")
         observer = _print_progress if self.verbose else None
-        coef, intercept, self.result_ = linear.fit_linear(
-            X,
-            y,
-            loss,
-            settings,
-            classes=classes,
-            weight=weight,
-            offset=offset,
-            start=start,
-            observer=observer,
-        )
+        coef, intercept, self.result_ = fit(loss, settings, labels=labels, start=start, observer=observer)
         self.coef_, self.intercept_ = (coef, intercept) if classes else (coef[0], float(intercept[0]))
         self.n_iter_ = max(entry.epoch for entry in self.result_.trace)
         self._fitted_loss = loss
@@ -74,10 +69,10 @@ class _Linear(BaseEstimator):
         scores = linear.linear_scores(X, np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
         return scores if offset is None else scores + check_offset(offset, *scores.shape)
 
-    def _conclude(self, settings: Settings) -> Self:
+    def _conclude(self, settings: Settings, stacklevel: int = 4) -> Self:
         if self.result_.status == "interrupted":  # the work so far stays on the estimator
             raise KeyboardInterrupt
-        linear.warn_unless_converged(self.result_, settings, stacklevel=4)
+        linear.warn_unless_converged(self.result_, settings, stacklevel)
         return self
 
 
@@ -119,29 +114,39 @@ class LinearClassifier(ClassifierMixin, _Linear):
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        if is_dask(X):
+            with on_workers(X, y, sample_weight, offset) as chunks:
+                self._features(np.zeros((1, chunks.columns)), reset=True)
+                return self._classify(chunks.fit, chunks.classes(self.class_weight))
         X, y = self._training_data(X, y)
         labels, codes = _encode(y)
         weight = linear.class_weights(self.class_weight, labels.tolist(), codes, check_weight(sample_weight, len(y)))
         if weight is not None:  # a class without weight is as good as absent
             present = np.bincount(codes, weight, len(labels)) > 0
             labels, codes = labels[present], np.maximum(present.cumsum() - 1, 0)[codes]
+        return self._classify(partial(linear.fit_linear, X, codes, weight=weight, offset=offset), labels)
+
+    def _classify(self, fit: Callable[..., linear.Solution], labels: np.ndarray) -> Self:
         if len(labels) < 2:
             raise InputError(
                 f"a classifier needs two classes or more, but y has only one class with any weight: {labels.tolist()}"
             )
-        settings = self._solve(X, codes, classification_loss(self.loss, len(labels)), len(labels), weight, offset)
+        settings = self._solve(fit, classification_loss(self.loss, len(labels)), labels.tolist())
         self.classes_ = labels
-        return self._conclude(settings)
+        return self._conclude(settings, stacklevel=5)
 
+    @chunkwise
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @chunkwise
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self.decision_function(X, offset)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
     @available_if(lambda self: self.loss == "logistic" or getattr(self.loss, "link", "") == "logit")
+    @chunkwise
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
         return linear.class_probabilities(self._fitted_loss, scores)
@@ -197,10 +202,15 @@ class LinearRegressor(RegressorMixin, _Linear):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        X, y = self._training_data(X, y)
         loss = regression_loss(self.loss, self.power, self.quantile, self.delta)
-        return self._conclude(self._solve(X, y, loss, 0, sample_weight, offset))
+        if is_dask(X):
+            with on_workers(X, y, sample_weight, offset) as chunks:
+                self._features(np.zeros((1, chunks.columns)), reset=True)
+                return self._conclude(self._solve(chunks.fit, loss, []))
+        fit = partial(linear.fit_linear, *self._training_data(X, y), weight=sample_weight, offset=offset)
+        return self._conclude(self._solve(fit, loss, []))
 
+    @chunkwise
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
         return self._fitted_loss.mean(scores[:, 0])

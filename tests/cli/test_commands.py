@@ -1,6 +1,8 @@
 import csv
 import io
+import itertools
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pandas as pd
 import pytest
 
 import talweg
+from talweg.data import passes
 
 FIT = "fit penguins.csv --target species --alpha 0.01 -o m"
 
@@ -123,3 +126,47 @@ def test_bad_input_gets_one_line(run, command, message):
     ran = run(command, status=2)
     assert (ran.out, ran.err.count("\n")) == ("", 1)
     assert message in ran.err
+
+
+def test_standard_input_and_several_files(run, monkeypatch):
+    header, *rows = Path("penguins.csv").read_text().splitlines(keepends=True)
+    Path("a1.csv").write_text("".join([header, *rows[:100]]))
+    Path("a2.csv").write_text("".join([header, *rows[100:200]]))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("".join([header, *rows[200:]]).encode())))
+    found = json.loads(run("fit a?.csv - --target species --alpha 0.01 --json").out)
+    assert found["rows"] == 344
+    assert found["objective"] == pytest.approx(json.loads(run(f"{FIT} --json").out)["objective"])
+    assert "would overwrite" in run("fit a?.csv --target species -o a2.csv", status=2).err
+
+
+def test_feature_options_reach_the_fit(run):
+    options = "--log body_mass_g --bins bill_depth_mm:3 --interact island:sex --text island --hash-bits 9"
+    found = json.loads(run(f"{FIT} {options} --max-categories 2 --memory 1GB --json").out)["coefficients"]
+    assert {"log(body_mass_g)", "bill_depth_mm <= 16.2", "island: dream × sex=male"} <= found.keys()
+
+
+def test_vowpal_wabbit_predictions_have_their_tags(run):
+    Path("d").write_text("1 'first |f a\n-1 second|f b\n third|f a\n1 0 |f b\n")
+    run("fit d -o m")
+    rows = [[row[0], row[-1]] for row in csv.reader(io.StringIO(run("predict m d").out))]
+    assert rows == [["prediction", "tag"], ["1", "first"], ["-1", "second"], ["1", "third"], ["-1", ""]]
+    assert json.loads(run("evaluate m d --json").out)["rows"] == 2
+
+
+def test_one_against_the_rest_names_the_class(run):
+    assert "Class 'Adelie' against the rest" in run(f"{FIT} --loss hinge --max-epochs 1", status=3).err
+
+
+def test_ctrl_c_in_the_solver_keeps_the_work_so_far(run, monkeypatch):
+    evaluate, calls = passes.evaluate, itertools.count()
+
+    def interrupted(*arguments):
+        if next(calls) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return evaluate(*arguments)
+
+    monkeypatch.setattr(passes, "evaluate", interrupted)
+    assert "Interrupted in epoch" in run(FIT, status=3).err
+    model = talweg.load("m")
+    assert model.result.status == "interrupted"
+    assert model.evaluate("penguins.csv")["accuracy"] > 0.9

@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError:
-        say("error: out of memory. Use fewer rows, or leave out columns with --ignore")
+        say("error: out of memory. Give --memory with a size well below what is free")
     except KeyboardInterrupt:
         say("interrupted")
         return INTERRUPTED

@@ -12,7 +12,7 @@ examples:
   talweg evaluate penguins.talweg test.csv
 
 exit status: 0 done, 2 bad input, 3 not converged (the model is still written)"""
-DATA = "a CSV or TSV file (plain, .gz, .bz2 or .zst), or a Parquet file"
+DATA = "files or patterns, or - for standard input: CSV, TSV, JSON Lines, Parquet, LIBSVM or Vowpal Wabbit"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -25,9 +25,9 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=f"talweg {__version__}")
     commands = top.add_subparsers(dest="command", required=True, title="commands", metavar="COMMAND")
     for name, purpose, usage, add_options in (
-        ("fit", "fit a model to a table", "DATA --target COL [-o MODEL]", _fit),
-        ("predict", "write a model's predictions for a table, as CSV", "MODEL DATA [-o FILE]", _predict),
-        ("evaluate", "measure a model on a table that has the target", "MODEL DATA", _evaluate),
+        ("fit", "fit a model to a table", "DATA... [--target COL] [-o MODEL]", _fit),
+        ("predict", "write a model's predictions for a table, as CSV", "MODEL DATA... [-o FILE]", _predict),
+        ("evaluate", "measure a model on a table that has the target", "MODEL DATA...", _evaluate),
     ):
         command = commands.add_parser(
             name,
@@ -45,8 +45,8 @@ def parser() -> argparse.ArgumentParser:
 
 def _fit(command: Any) -> None:
     add = command.add_argument
-    add("data", metavar="DATA", help=DATA)
-    add("--target", metavar="COL", required=True, help="the column to predict")
+    add("data", nargs="+", metavar="DATA", help=DATA)
+    add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
     add("-o", "--output", metavar="MODEL", help="where to save the model")
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
 
@@ -69,6 +69,8 @@ def _fit(command: Any) -> None:
     add("--tol", type=float, metavar="T", help="relative gap to prove (default: 1e-6; hinge, quantile: 1e-4)")
     add("--max-epochs", type=int, metavar="N", help="stop after this many epochs")
     add("--seed", type=int, metavar="N", help="for sampling and shuffling (default: 0)")
+    add("--memory", metavar="SIZE", help="keep rows on disk past this, such as 512MB (default: half of all)")
+    add("--cluster", metavar="ADDRESS", help="a Dask scheduler whose workers read the files, or local")
 
     add = command.add_argument_group("columns").add_argument
     add("--weight", metavar="COL", help="how much each row counts")
@@ -76,13 +78,20 @@ def _fit(command: Any) -> None:
     add("--offset", metavar="COL", help="a known part of each row's score")
     add("--ignore", action="append", metavar="COL,...", help="leave these out")
     add("--categorical", action="append", metavar="COL,...", help="read these as categories, even if numbers")
+    add("--text", action="append", metavar="COL,...", help="read these as words and pairs of words")
+    add("--log", action="append", metavar="COL,...", help="use their logarithms")
+    add("--bins", action="append", metavar="COL[:N],...", help="cut these at their quantiles (default: 10 bins)")
+    add("--interact", action="append", metavar="A:B", help="add the products of two columns or namespaces")
+    add("--date-format", metavar="LAYOUT", help="of dates that are not like 2024-01-31, such as %%d/%%m/%%Y")
+    add("--max-categories", type=int, metavar="N", help="hash a column that has more (default: 10000)")
+    add("--hash-bits", type=int, metavar="B", help="hash to 2^B places, with B up to 32 (default: 20)")
     add("--reference", action="append", metavar="COL=LEVEL", help="the category to measure others against")
 
 
 def _predict(command: Any) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file written by talweg fit")
-    add("data", metavar="DATA", help=DATA)
+    add("data", nargs="+", metavar="DATA", help=DATA)
     add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
     add("--keep", action="append", metavar="COL,...", help="copy these columns to the output")
     add("--per-exposure", action="store_true", help="predict the rate, not rate times exposure")
@@ -91,14 +100,14 @@ def _predict(command: Any) -> None:
 def _evaluate(command: Any) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file written by talweg fit")
-    add("data", metavar="DATA", help=DATA)
+    add("data", nargs="+", metavar="DATA", help=DATA)
     add("--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)")
     add("--json", dest="as_json", action="store_true", help="print the measures as one JSON object")
 
 
 def _reader(command: Any) -> None:
     add = command.add_argument_group("reader").add_argument
-    add("--format", metavar="NAME", help="csv, tsv or parquet (default: from the file's name)")
+    add("--format", metavar="NAME", help="csv, tsv, jsonl, parquet, libsvm or vw (default: from name and content)")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--names", metavar="A,B,...", help="names for all the columns (default with no header: c1,c2,...)")
     add("--sep", metavar="CHAR", help="the separator (default: whichever of tab ; , | fits)")

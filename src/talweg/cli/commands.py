@@ -1,5 +1,6 @@
 """What each command does with its parsed options."""
 
+import glob
 import json
 import math
 import os
@@ -21,7 +22,7 @@ NOT_CONVERGED = 3
 
 
 def fit(
-    data: str,
+    data: list[str],
     output: str | None = None,
     as_json: bool = False,
     class_weight: Sequence[str] = (),
@@ -29,7 +30,7 @@ def fit(
     **options: Any,
 ) -> int:
     if output is not None:
-        _check_output(output, data)
+        _check_output(output, *data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model = fitting.fit(data, class_weight=_class_weight(class_weight), reference=_references(reference), **options)
@@ -45,7 +46,7 @@ def fit(
 
 def predict(
     model: str,
-    data: str,
+    data: list[str],
     output: str | None = None,
     keep: Sequence[str] = (),
     per_exposure: bool = False,
@@ -53,9 +54,10 @@ def predict(
 ) -> int:
     loaded = load(model)
     table = loaded.open(data, **reader)
-    chunks = csv_chunks(loaded, table, table.find_all(keep), per_exposure)
+    tags = ["tag"] if table.sparse == "vw" else []
+    chunks = csv_chunks(loaded, table, table.find_all([*tags, *keep]), per_exposure)
     if output not in (None, "-"):
-        _check_output(output, data, model)
+        _check_output(output, *data, model)
         with replacing(output) as stream:
             stream.writelines(chunks)
     elif sys.stdout.isatty():
@@ -68,7 +70,7 @@ def predict(
     return DONE
 
 
-def evaluate(model: str, data: str, relabel: Sequence[str] = (), as_json: bool = False, **reader: Any) -> int:
+def evaluate(model: str, data: list[str], relabel: Sequence[str] = (), as_json: bool = False, **reader: Any) -> int:
     loaded = load(model)
     measures = loaded.evaluate(data, relabel=dict(_relabelling(each, loaded) for each in relabel), **reader)
     clear_progress()
@@ -94,7 +96,8 @@ def _check_output(output: str, *inputs: str) -> None:
     exists = os.path.exists(output)
     if not os.access(output if exists else folder, os.W_OK):
         raise InputError(f"cannot write {output}: permission denied")
-    if exists and any(os.path.exists(each) and os.path.samefile(each, output) for each in inputs):
+    files = (file for each in map(os.path.expanduser, inputs) for file in [each, *glob.glob(each, recursive=True)])
+    if exists and any(os.path.exists(each) and os.path.samefile(each, output) for each in files):
         raise InputError(f"-o would overwrite {output}, which this command reads")
 
 

@@ -26,7 +26,7 @@ log = logging.getLogger("talweg.compiler")
 
 PACKAGE = Path(__file__).parent.parent
 #: The folders whose code ends up inside kernels.
-KERNEL_SOURCES = ("compiler", "maths", "data", "sparse")
+KERNEL_SOURCES = ("compiler", "maths", "data", "keyed")
 
 
 @cache

@@ -31,6 +31,8 @@ class Budget:
         entry = SPARSE_ENTRY if rows.sparse else DENSE_ENTRY
         self.pass_cost = rows.stored * entry * (1 + 0.25 * (K - 1)) + rows.count * K * ROW + 3 * CALL
         self.forming = 0.0
+        # Forming and factoring hold about a dozen copies. A limit on memory is no reason to go without a small one.
+        self.most_entries = int(min(MOST_ENTRIES, max(rows.memory / 100, 1 << 20)))
         # Other columns lose at most a digit by being centred after the sums, and keep their zeros.
         off_centre = problem.intercept & (survey.mean**2 > 9 * survey.variance)
         self.centre = np.append(np.where(off_centre, survey.mean, 0.0), 0.0)
@@ -72,7 +74,7 @@ class Budget:
 
     def _partial(self, columns: np.ndarray, extra: float) -> Plan:
         """Pivot on the stiffest columns: a few, and more as the extra allows or if they hold most of the data."""
-        most = int(min(len(columns), MOST_ENTRIES // self.problem.shape[1]))
+        most = int(min(len(columns), self.most_entries // self.problem.shape[1]))
         if most < len(columns):
             columns = columns[np.argpartition(-self.stiffness[columns], most)[:most]]
         ranked, rank = columns[np.argsort(-self.stiffness[columns], kind="stable")], 4
@@ -105,7 +107,7 @@ class Budget:
         entries = k * covered * classes**2
         factors = K if problem.penalty.has_l1 and not coupled else 1
         factoring = factors * entries * (ENTRY + BLAS_PRODUCT * k * classes * (1 - k / covered / 1.2))
-        cost = rows * per_row + grams * CALL + factoring if entries <= max(MOST_ENTRIES, 5 * p) else np.inf
+        cost = rows * per_row + grams * CALL + factoring if entries <= max(self.most_entries, 5 * p) else np.inf
         # Finding the unusual rows takes a pass. It pays where a column that matters is rare, or the fit is long.
         by_reach = self.rarity > rows / 5 or self.spent > 15 * self.pass_cost
         return Plan(rows, Request(pivots, self.centre, wide, by_pairs < by_blas), coupled, by_reach, cost)

@@ -42,15 +42,14 @@ def fit_linear(
     loss: Loss,
     settings: Settings,
     *,
-    classes: int = 0,
     labels: Sequence[Any] = (),
     weight: Any = None,
     offset: Any = None,
     start: np.ndarray | None = None,
     observer: Observer | None = None,
 ) -> Solution:
-    """Minimise F. With `classes`, y holds the codes 0, 1, 2, ... `start` has the intercepts as a last column."""
-    count, scores = len(y), classes if classes > 2 else 1
+    """Minimise F. With `labels`, y holds the codes 0, 1, 2, ... `start` has the intercepts as a last column."""
+    count, scores = len(y), len(labels) if len(labels) > 2 else 1
     weight, offset = check_weight(weight, count), check_offset(offset, count, scores)
     check_targets(y, weight, loss, settings.fit_intercept)
 
@@ -60,7 +59,7 @@ def fit_linear(
         shift = None if offset is None else offset[:, against]
         return MemoryRows(X, y == against, weight, shift, thread_count(settings.n_jobs))
 
-    return fit_rows(rows, loss, settings, labels or range(classes), start, observer)
+    return fit_rows(rows, loss, settings, labels, start, observer)
 
 
 def fit_rows(

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from talweg.errors import InputError
+from talweg.keyed.scanning import LARGEST_NUMBER
 from talweg.tables.arrays import TEXT, from_strings, text_scalar, to_numpy
-from talweg.tables.limits import LARGEST_NUMBER
 from talweg.tables.options import ReadOptions
 from talweg.tables.wording import quoted
 
@@ -51,6 +51,8 @@ class Cells:
     #: Each cell's row, counted from 1 below any header.
     rows: np.ndarray
     options: ReadOptions
+    #: What `rows` counts.
+    unit: str = "row"
 
     @property
     def typed_as_numbers(self) -> bool:
@@ -62,7 +64,7 @@ class Cells:
         return pa.types.is_dictionary(self.array.type)
 
     def place(self, index: int) -> str:
-        return f"{self.source}, row {self.rows[index]:,}, column {quoted(self.name)}"
+        return f"{self.source}, {self.unit} {self.rows[index]:,}, column {quoted(self.name)}"
 
     def verbatim(self) -> pa.Array:
         """The cells as text, with a null as the empty text."""
@@ -78,6 +80,11 @@ class Cells:
     def text(self) -> pa.Array:
         return pc.utf8_trim_whitespace(self.verbatim())
 
+    def present(self) -> pa.Array:
+        """The trimmed text, which is empty where a cell is marked as missing."""
+        text = self.text()
+        return pc.if_else(self._marked(text), text_scalar(""), text)
+
     def missing(self) -> np.ndarray:
         if self.typed_as_numbers or self.options.na:
             return np.isnan(self._values())
@@ -92,9 +99,15 @@ class Cells:
         return values
 
     def categories(self) -> tuple[np.ndarray, list[str]]:
-        """Each cell's position in a list of texts, and that list. The user's marks become empty text."""
-        encoded = self.text().dictionary_encode()
-        texts = encoded.dictionary.to_pylist()
+        """Each cell's position in a list of texts, and that list. Texts may repeat. The user's marks become empty."""
+        array = self.array
+        if self.typed_as_categories:  # only the entries in use
+            encoded = array.indices.dictionary_encode("encode")
+            distinct = array.dictionary.take(encoded.dictionary)
+        else:
+            encoded = (array if array.type in (TEXT, pa.float64()) else self.verbatim()).dictionary_encode("encode")
+            distinct = encoded.dictionary
+        texts = replace(self, array=distinct).text().to_pylist()
         if self.options.na:
             marks = set(map(category_key, self.options.na))
             texts = ["" if category_key(text) in marks else text for text in texts]
@@ -107,6 +120,8 @@ class Cells:
         """Numbers, with NaN for a missing cell and a number out of range for one that cannot be read."""
         if self.typed_as_numbers:
             values = to_numpy(self.array.cast(pa.float64(), safe=False))
+        elif self.options.decimal == "." and (plain := _plain(self.array)) is not None:
+            values = plain
         else:
             text = self.text()
             marked = self._marked(text)
@@ -144,9 +159,17 @@ def _marks(extra: tuple[str, ...]) -> pa.Array:
     return from_strings([*MISSING, *extra])
 
 
-def _parse(text: pa.Array) -> np.ndarray:
+def _plain(text: pa.Array) -> np.ndarray | None:
+    """The numbers, if the cells are text and hold nothing else."""
     with contextlib.suppress(pa.ArrowInvalid):
-        text.slice(0, 64).cast(pa.float64())  # a cast that fails still visits every cell, slowly
-        return to_numpy(text.cast(pa.float64()))
+        if text.type == TEXT:
+            text.slice(0, 64).cast(pa.float64())  # a cast that fails still visits every cell, slowly
+            return to_numpy(text.cast(pa.float64()))
+    return None
+
+
+def _parse(text: pa.Array) -> np.ndarray:
+    if (plain := _plain(text)) is not None:
+        return plain
     numeric = pc.match_substring_regex(text, NUMBER)
     return to_numpy(pc.if_else(numeric, text, text_scalar("1e308")).cast(pa.float64()))

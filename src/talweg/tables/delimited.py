@@ -6,6 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from itertools import islice
 from typing import Any
 
@@ -17,7 +18,8 @@ from talweg.tables.arrays import TEXT, text_bytes
 from talweg.tables.cells import NUMBER
 from talweg.tables.limits import LONGEST_ROW
 from talweg.tables.options import SEPARATOR_NAMES, ReadOptions
-from talweg.tables.table import Table, folded
+from talweg.tables.origin import Origin
+from talweg.tables.table import NoRows, Table, folded
 from talweg.tables.wording import counted, quoted
 
 #: Commas come late because they also turn up inside cells, as decimal marks and in prose.
@@ -26,21 +28,21 @@ HEAD_LINES = 50
 
 
 class DelimitedTable(Table):
-    def __init__(self, path: str, options: ReadOptions, expected: Sequence[str]) -> None:
+    def __init__(self, origin: Origin, options: ReadOptions, expected: Sequence[str]) -> None:
         """`expected` names columns that the caller will ask for, which tell a header from a row of data."""
-        self.source, self.options = path, options
+        path = origin.name
+        self.origin, self.source, self.options = origin, path, options
         with self._lines() as lines:
             head = list(islice(lines, HEAD_LINES))
-        self.sep = options.sep or ("\t" if options.format == "tsv" else self._separator(head))
-        with self._explained():
+            self.sep = options.sep or ("\t" if options.format == "tsv" else self._separator(head))
             self._head = self._records(head, self.sep)
         if not self._head:
-            raise InputError(f"{path} has no rows")
+            raise NoRows(f"{path} has no rows")
         self._refuse_title()
         end, first = self._head[0]
         self.header = self._is_header(first, expected) if options.header is None else options.header
         if self.header and len(self._head) == 1 and len(head) < HEAD_LINES:
-            raise InputError(f"{path} has no rows, only a header")
+            raise NoRows(f"{path} has no rows, only a header")
         self._lines_above = end if self.header else options.skip
         self.positional = not self.header and not options.names
         layout = f"{SEPARATOR_NAMES.get(self.sep, repr(self.sep))}-separated, "
@@ -67,7 +69,7 @@ class DelimitedTable(Table):
             invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
         )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, TEXT))
-        with self._explained(), pa.input_stream(self.source) as stream:
+        with self.origin.opened(self.options.encoding) as stream:
             try:
                 for records in pyarrow.csv.open_csv(stream, reading, parsing, converting):
                     if self._unchecked_quotes and any(map(_has_line_break, records.columns)):
@@ -76,6 +78,15 @@ class DelimitedTable(Table):
             except pa.ArrowInvalid as error:
                 self._refuse_bad_rows()
                 raise InputError(f"{self.source} cannot be read as a table: {error}") from None
+
+    def pieces(self, count: int) -> list[Table]:
+        """A cut inside a quoted cell leaves a quote open in the piece before it, which reading refuses."""
+        pieces: list[Table] = []
+        for origin in self.origin.pieces(count, self.options):
+            piece = copy(self)
+            piece.origin, piece._lines_above = origin, 0 if pieces else self._lines_above
+            pieces.append(piece)
+        return pieces
 
     def advice(self, absent: str) -> str:
         for (above, _), (line, cells) in zip(self._head, self._head[1:10], strict=False):
@@ -88,18 +99,6 @@ class DelimitedTable(Table):
         return super().advice(absent)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError:
-            raise InputError(
-                f"{self.source} is not {self.options.encoding} text. Name its encoding with --encoding: "
-                "spreadsheets often save cp1252 or utf-16"
-            ) from None
-        except (OSError, csv.Error) as error:
-            raise InputError(f"{self.source} cannot be read: {error}") from None
-
-    @contextlib.contextmanager
     def _lines(self) -> Iterator[Iterator[str]]:
         """The lines below any that are skipped."""
 
@@ -109,7 +108,7 @@ class DelimitedTable(Table):
                     raise InputError(f"{self.source}, line {number:,}: over {LONGEST_ROW:,} bytes, the limit")
                 yield line.removeprefix("\ufeff") if number == 1 else line
 
-        with self._explained(), pa.input_stream(self.source) as stream:
+        with self.origin.opened(self.options.encoding) as stream:
             text = io.TextIOWrapper(stream, self.options.encoding, newline="")
             yield islice(lines(text), self.options.skip, None)
 
@@ -139,7 +138,7 @@ class DelimitedTable(Table):
         words = {folded(cell) for cell in first if not re.match(NUMBER, cell.strip().replace(",", "."))}
         if words.intersection(map(folded, self.options.names or expected)):
             return True
-        if self.options.names or (expected and all(re.fullmatch(r"c\d+", name) for name in expected)):
+        if self.options.names or by_position(expected):
             return False
         return words == set(map(folded, first))
 
@@ -175,6 +174,10 @@ class DelimitedTable(Table):
                     "If quotes in this file are ordinary text, give --quote none"
                 ) from None
         self._unchecked_quotes = False
+
+
+def by_position(names: Sequence[str]) -> bool:
+    return bool(names) and all(re.fullmatch(r"c\d+", name) for name in names)
 
 
 def _is_blank(cells: list[str]) -> bool:

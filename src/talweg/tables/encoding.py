@@ -1,191 +1,121 @@
-"""Columns as features: standardised numbers, indicators of missing cells, and one-hot categories."""
+"""Columns as features: each term's side by side, and after them the interactions'."""
 
-import math
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from itertools import accumulate
 
 import numpy as np
 
-from talweg.data.matrix import Csr
-from talweg.errors import InputError
-from talweg.tables.cells import MISSING, Cells, category_key
-from talweg.tables.survey import Survey
+from talweg.data.matrix import Csr, Matrix
+from talweg.keyed.entries import Entries, side_by_side
+from talweg.tables.bins import Bins
+from talweg.tables.dates import Dates
+from talweg.tables.hashed import Hashed, check_keys
+from talweg.tables.interactions import Interaction
 from talweg.tables.table import Batch
-from talweg.tables.wording import counted, listed, quoted
+from talweg.tables.terms import Categories, Encoded, Numbers, Slot, Term, as_entries
 
 #: Rows are stored densely while they have at most this many features for each that can be non-zero.
 DENSE_RATIO = 3
 
-
-class Feature(NamedTuple):
-    """Its value is (x − centre)/scale, where x is in the user's units."""
-
-    name: str
-    centre: float = 0.0
-    scale: float = 1.0
-
-
-class Slot(NamedTuple):
-    """At most one entry for each row: which of a column's features, and its value. Zero is no entry."""
-
-    feature: np.ndarray | int
-    value: np.ndarray
-
-
-@dataclass(frozen=True)
-class Numbers:
-    name: str
-    mean: float
-    scale: float
-    #: Cells that were missing in training. With any, the column has an indicator as its second feature.
-    missing: int
-    kind: Literal["numbers"] = "numbers"
-
-    def __post_init__(self) -> None:
-        if not (math.isfinite(self.mean) and 0 < self.scale < math.inf):
-            raise ValueError(f"column {quoted(self.name)} has an impossible mean or scale")
-
-    @property
-    def width(self) -> int:
-        return 2 if self.missing else 1
-
-    def features(self) -> list[Feature]:
-        return [Feature(self.name, self.mean, self.scale), Feature(f"{self.name} is missing")][: self.width]
-
-    def encode(self, cells: Cells) -> tuple[list[Slot], int]:
-        """The slots, and how many cells are of a kind that training never saw."""
-        values = (cells.numbers() - self.mean) / self.scale
-        missing = np.isnan(values)
-        values[missing] = 0.0
-        return [Slot(0, values), Slot(1, missing)][: self.width], 0 if self.missing else int(missing.sum())
-
-    def remark(self, unseen: int) -> str:
-        return f"column {quoted(self.name)}: {counted(unseen, 'missing cell')} got the training mean"
-
-
-@dataclass(frozen=True)
-class Categories:
-    name: str
-    #: The categories that have a feature each.
-    levels: tuple[str, ...]
-    #: The category that has none, and that the others are measured against.
-    reference: str | None
-    #: The category that stands in for a mark of a missing cell which training did not see.
-    blank: str | None
-    kind: Literal["categories"] = "categories"
-
-    def __post_init__(self) -> None:
-        distinct = len(self._codes) == self.width + (self.reference is not None)
-        if not distinct or self.blank not in (None, self.reference, *self.levels):
-            raise ValueError(f"the categories of column {quoted(self.name)} contradict each other")
-
-    @property
-    def width(self) -> int:
-        return len(self.levels)
-
-    @cached_property
-    def _codes(self) -> dict[str, int]:
-        """A feature's position, or −1 for the reference."""
-        reference = {} if self.reference is None else {category_key(self.reference): -1}
-        return {category_key(level): i for i, level in enumerate(self.levels)} | reference
-
-    def features(self) -> list[Feature]:
-        return [Feature(f"{self.name}={level}" if level else f"{self.name} is missing") for level in self.levels]
-
-    def encode(self, cells: Cells) -> tuple[list[Slot], int]:
-        positions, texts = cells.categories()
-        unseen = -2
-        blank = unseen if self.blank is None else self._codes[category_key(self.blank)]
-        lookup = [self._codes.get(category_key(text), blank if text in MISSING else unseen) for text in texts]
-        codes = np.array(lookup)[positions]
-        slots = [Slot(np.maximum(codes, 0), codes >= 0)] if self.levels else []
-        return slots, int((codes == unseen).sum())
-
-    def remark(self, unseen: int) -> str:
-        return (
-            f"column {quoted(self.name)}: {counted(unseen, 'row')} had a category that training did not see, "
-            "treated as no category"
-        )
+Column = Numbers | Categories | Bins | Dates | Hashed
 
 
 @dataclass(frozen=True)
 class Encoding:
-    columns: tuple[Numbers | Categories, ...]
+    #: Those that are hashed come last.
+    columns: tuple[Column, ...]
+    interactions: tuple[Interaction, ...] = ()
 
-    @classmethod
-    def learn(cls, surveys: Iterable[Survey], references: Mapping[str, str], penalised: bool) -> "Encoding":
-        """Without a penalty every column of categories needs a reference, or the optimum is not unique."""
-        columns: list[Numbers | Categories] = []
-        for survey in surveys:
-            if not survey.numeric:
-                columns.append(_categories(survey, references.get(survey.name), penalised))
-            elif survey.missing < survey.rows:
-                columns.append(Numbers(survey.name, survey.moments.mean, survey.scale, survey.missing))
-        return cls(tuple(columns))
+    def __post_init__(self) -> None:
+        hashed = [isinstance(column, Hashed) for column in self.columns]
+        if hashed != sorted(hashed) or len(self._places) != len(hashed):
+            raise ValueError("the columns are repeated or out of order")
+        for each in self.interactions:
+            if not {each.left, each.right} <= self._places.keys():
+                raise ValueError(f"the interaction {each.name!r} is of a column that is not there")
+            check_keys(each.name, each.keys, max(1, self[each.left].width * self[each.right].width))
+
+    def __getitem__(self, name: str) -> Term:
+        return self.columns[self._places[name]]
+
+    @property
+    def terms(self) -> list[Column | Interaction]:
+        return [*self.columns, *self.interactions]
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in self.columns]
+        """The table's columns that it reads."""
+        return [name for column in self.columns for name in column.reads]
 
     @property
     def width(self) -> int:
-        return sum(column.width for column in self.columns)
+        return self._starts[-1]
 
-    def features(self) -> list[Feature]:
-        return [feature for column in self.columns for feature in column.features()]
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {column.name: i for i, column in enumerate(self.columns)}
 
-    def encode(self, batch: Batch, unseen: Counter[str]) -> np.ndarray | Csr:
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(term.width for term in self.terms)]
+
+    def label(self, feature: int) -> str:
+        place = bisect_right(self._starts, feature) - 1
+        feature -= self._starts[place]
+        if place < len(self.columns):
+            return self.columns[place].label(feature)
+        each = self.interactions[place - len(self.columns)]
+        left, right = divmod(int(each.keys[feature]), self[each.right].width)
+        return f"{self[each.left].label(left)} × {self[each.right].label(right)}"
+
+    def in_own_units(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same model, on numbers that are neither centred nor scaled."""
+        centres, scales = map(np.concatenate, zip(*(column.units() for column in self.columns), strict=True))
+        own = coef.copy()
+        own[:, : len(scales)] /= scales
+        intercept = intercept - own[:, : len(scales)] @ centres
+        for each, start in zip(self.interactions, self._starts[len(self.columns) :], strict=False):
+            a, b = np.divmod(each.keys.astype(np.intp), max(self[each.right].width, 1))
+            a, b = a + self._starts[self._places[each.left]], b + self._starts[self._places[each.right]]
+            product = own[:, start : start + each.width]
+            product /= scales[a] * scales[b]
+            # (x − c)(y − d) = xy − dx − cy + cd
+            np.subtract.at(own.T, a, (product * centres[b]).T)
+            np.subtract.at(own.T, b, (product * centres[a]).T)
+            intercept = intercept + product @ (centres[a] * centres[b])
+        return own, intercept
+
+    def encode(self, batch: Batch, unseen: Counter[str]) -> Matrix:
         """The rows as features. `unseen` counts, by column, the cells of a kind that training never saw."""
-        rows = len(batch)
-        filled = sum(c.width if isinstance(c, Numbers) else min(c.width, 1) for c in self.columns)
-        if self.width <= DENSE_RATIO * filled:
+        rows, slots, keyed, encoded = len(batch), [], [], dict[str, Encoded]()
+        for column, start in zip(self.columns, self._starts, strict=False):
+            found, strange = column.encode(batch)
+            encoded[column.name] = found
+            unseen[column.name] += strange
+            if isinstance(found, Entries):
+                keyed.append(found)
+            else:
+                slots += [Slot(start + feature, value) for feature, value in found]
+        for each in self.interactions:
+            factors = {name: as_entries(encoded[name], rows) for name in (each.left, each.right)}
+            keyed.append(each.encode(factors[each.left], factors[each.right], self[each.right].width))
+        if not keyed and self.width <= DENSE_RATIO * len(slots):
             transposed = np.zeros((self.width, rows))
-            for feature, value in self._slots(batch, unseen):
-                transposed[feature, slice(None) if isinstance(feature, int) else np.arange(rows)] = value
+            for feature, value in slots:
+                if isinstance(feature, int):
+                    transposed[feature] = value
+                else:
+                    transposed[feature[value], np.flatnonzero(value)] = 1.0
             return np.ascontiguousarray(transposed.T)
-        features, values = np.empty((filled, rows), np.int32), np.empty((filled, rows))
-        for i, slot in enumerate(self._slots(batch, unseen)):
-            features[i], values[i] = slot
-        stored = values.T != 0
-        ends = np.concatenate([[0], stored.sum(axis=1).cumsum()])
-        return Csr(values.T[stored], features.T[stored], ends.astype(np.int32), (rows, self.width))
+        plain = len(self._starts) - 1 - len(keyed)
+        widths = np.diff(self._starts[plain:]).tolist()
+        if slots:
+            keyed, widths = [as_entries(slots, rows), *keyed], [self._starts[plain], *widths]
+        whole = side_by_side(keyed, widths)
+        return Csr(whole.values, whole.keys, whole.ends, (rows, self.width))
 
     def remarks(self, unseen: Counter[str]) -> list[str]:
         return [column.remark(unseen[column.name]) for column in self.columns if unseen[column.name]]
-
-    def _slots(self, batch: Batch, unseen: Counter[str]) -> Iterator[Slot]:
-        start = 0
-        for column in self.columns:
-            slots, strange = column.encode(batch[column.name])
-            unseen[column.name] += strange
-            yield from (Slot(start + feature, value) for feature, value in slots)
-            start += column.width
-
-
-def stack(blocks: Sequence[np.ndarray | Csr]) -> np.ndarray | Csr:
-    """Encoded batches as one matrix."""
-    sparse = [block for block in blocks if isinstance(block, Csr)]
-    if not sparse:
-        return np.concatenate([np.asarray(block) for block in blocks])
-    ends = np.concatenate([[0], *(np.diff(block.indptr) for block in sparse)]).cumsum()
-    index = np.int32 if ends[-1] < 2**31 else np.int64
-    data = np.concatenate([block.data for block in sparse])
-    indices = np.concatenate([block.indices for block in sparse], dtype=index)
-    return Csr(data, indices, ends.astype(index), (len(ends) - 1, sparse[0].shape[1]))
-
-
-def _categories(survey: Survey, wanted: str | None, penalised: bool) -> Categories:
-    levels = sorted(survey.levels)
-    weight = survey.levels.__getitem__
-    reference = None if penalised else max(levels, key=weight)
-    if wanted is not None:
-        reference = next((each for each in levels if category_key(each) == category_key(wanted)), None)
-        if reference is None:
-            raise InputError(
-                f"--reference: column {quoted(survey.name)} has no category {quoted(wanted)}. It has {listed(levels)}"
-            )
-    blank = max((level for level in levels if level in MISSING), key=weight, default=None)
-    return Categories(survey.name, tuple(level for level in levels if level != reference), reference, blank)

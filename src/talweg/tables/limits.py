@@ -1,12 +1,10 @@
 """The sizes past which a table is refused."""
 
-#: Bytes in one row of a text file.
-LONGEST_ROW = 4 * 2**20
+#: Bytes in one row of CSV, and in one line of the other text formats.
+LONGEST_ROW, LONGEST_LINE = 4 * 2**20, 16 * 2**20
 MOST_COLUMNS = 50_000
-#: Distinct values in one column of categories.
-MOST_CATEGORIES = 100_000
-MOST_CLASSES = 1_000
+#: Categories in one column that can have a named feature each. More are hashed.
+MOST_CATEGORIES = 1_000_000
+MOST_BINS = MOST_CLASSES = 1_000
 #: Features times scores per row.
 MOST_COEFFICIENTS = 20_000_000
-#: Sums of squares must not overflow.
-LARGEST_NUMBER = 1e100

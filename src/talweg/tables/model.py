@@ -28,7 +28,7 @@ from talweg.tables.wording import counted, notes, quoted
 class TableModel:
     """What `talweg.fit` and `talweg.load` return.
 
-    Methods that take `data` take a path or a data frame, and the reader options of `talweg.fit`.
+    Methods that take `data` take paths or a data frame, and the reader options of `talweg.fit`.
     Columns are matched by name.
     """
 
@@ -54,10 +54,8 @@ class TableModel:
     @property
     def coefficients(self) -> dict[str, Any]:
         """By feature name, in the table's own units. With three or more classes each is a dict by label."""
-        features = self.encoding.features()
-        coef = self.coef / [feature.scale for feature in features]
-        intercept = self.intercept - coef @ [feature.centre for feature in features]
-        names = ["(intercept)", *(feature.name for feature in features)]
+        coef, intercept = self.encoding.in_own_units(self.coef, self.intercept)
+        names = ["(intercept)", *map(self.encoding.label, range(self.encoding.width))]
         found: dict[str, Any] = {}
         for name, values in zip(names, np.vstack([intercept, coef.T]).tolist(), strict=True):
             while name in found:  # a column can be named like another column's feature
@@ -129,7 +127,10 @@ class TableModel:
 
     def open(self, data: Any, **reader: Any) -> Table:
         options = ReadOptions.given(**reader)
-        options = replace(options, na=(*self.training.na, *options.na))
+        sparse = self.training.sparse
+        if sparse and options.format not in (None, sparse):
+            raise InputError(f"the model was fitted on {self.training.layout} text, and reads no other format")
+        options = replace(options, na=(*self.training.na, *options.na), format=sparse or options.format)
         table = open_table(data, options, self.encoding.names)
         trained, width = self.training.columns, len(table.names)
         # Positions can be trusted if the columns are the same, or if only the last is gone: the target.

@@ -17,7 +17,6 @@ from talweg.errors import InputError
 from talweg.solvers.result import Progress, Result
 from talweg.tables.atomic import replacing
 from talweg.tables.encoding import Encoding
-from talweg.tables.sources import regular_file
 from talweg.tables.target import Target
 from talweg.tables.training import Training
 from talweg.tables.wording import quoted
@@ -52,11 +51,16 @@ def write_model(
     for name in ("objective", "gap"):  # JSON has no infinity
         if not math.isfinite(described["result"][name]):
             described["result"][name] = "inf"
+
+    def set_aside(array: np.ndarray) -> str:
+        arrays[name := f"part{len(arrays) - len(ARRAYS)}"] = array
+        return name
+
     metadata = {
         "format": "talweg",
         "format_version": str(FORMAT_VERSION),
         "written_by": __version__,
-        "model": json.dumps(described, allow_nan=False),
+        "model": json.dumps(described, allow_nan=False, default=set_aside),
         "checksum": _checksum(arrays),
     }
     try:
@@ -70,12 +74,12 @@ def write_model(
 def read_model(
     path: str | os.PathLike[str],
 ) -> tuple[Encoding, Target, np.ndarray, np.ndarray, Result, Training]:
-    name = regular_file(path)
+    name = _regular_file(path)
     try:
         with safetensors.safe_open(name, framework="np") as file:
             metadata = file.metadata() or {}
             _check_format(name, metadata)
-            arrays = {key: file.get_tensor(key) for key in ARRAYS}
+            arrays = {key: file.get_tensor(key) for key in {*ARRAYS, *file.keys()}}
     except (safetensors.SafetensorError, TypeError) as error:
         with open(name, "rb") as stream:
             start = stream.read(24)
@@ -85,7 +89,7 @@ def read_model(
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error}") from None
     try:
-        model = _rebuild(Description, json.loads(metadata.get("model", "")), "model")
+        model = _rebuild(Description, json.loads(metadata.get("model", "")), "model", arrays)
         _check_arrays(model, arrays, metadata.get("checksum"))
         trace = tuple(Progress(int(epoch), *rest) for epoch, *rest in arrays["trace"].tolist())
     except (ValueError, OverflowError, RecursionError) as error:
@@ -94,8 +98,17 @@ def read_model(
     return model.encoding, model.target, arrays["coef"], arrays["intercept"], result, model.training
 
 
+def _regular_file(path: str | os.PathLike[str]) -> str:
+    name = os.path.expanduser(path)
+    if not os.path.exists(name):
+        raise InputError(f"{name}: no such file")
+    if not os.path.isfile(name):
+        raise InputError(f"{name} is {'a folder' if os.path.isdir(name) else 'a pipe or device'}, not a file")
+    return name
+
+
 def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    return f"{zlib.crc32(b''.join(arrays[key].tobytes() for key in ARRAYS)):08x}"
+    return f"{zlib.crc32(b''.join(arrays[key].tobytes() for key in sorted(arrays))):08x}"
 
 
 def _check_format(name: str, metadata: dict[str, str]) -> None:
@@ -123,7 +136,7 @@ def _check_arrays(model: Description, arrays: dict[str, np.ndarray], checksum: s
         raise ValueError("its arrays do not match their checksum")
 
 
-def _rebuild(kind: Any, value: Any, place: str) -> Any:
+def _rebuild(kind: Any, value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
     """A value of the annotated type from its JSON. The types come from this package, never from the file."""
     origin, parts = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
@@ -131,16 +144,18 @@ def _rebuild(kind: Any, value: Any, place: str) -> Any:
             return value
         for part in filter(is_dataclass, parts):
             if isinstance(value, dict) and value.get("kind") == getattr(part, "kind", None):
-                return _rebuild(part, value, place)
+                return _rebuild(part, value, place, arrays)
     elif origin is tuple and isinstance(value, list):
         if parts[0] is str and set(map(type, value)) <= {str}:
             return tuple(value)
-        return tuple(_rebuild(parts[0], each, f"{place}[{i}]") for i, each in enumerate(value))
+        return tuple(_rebuild(parts[0], each, f"{place}[{i}]", arrays) for i, each in enumerate(value))
     elif isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
         hints = get_type_hints(kind)
         if absent := hints.keys() - value.keys():
             raise ValueError(f"{place} has no {min(absent)}")
-        return kind(**{key: _rebuild(hint, value[key], f"{place}.{key}") for key, hint in hints.items()})
+        return kind(**{key: _rebuild(hint, value[key], f"{place}.{key}", arrays) for key, hint in hints.items()})
+    elif kind is np.ndarray and isinstance(value, str) and value in arrays:
+        return arrays[value]
     elif kind is float and (type(value) in (int, float) or value == "inf"):
         return float(value)
     elif type(value) is kind or (origin is Literal and value in parts):

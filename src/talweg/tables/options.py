@@ -6,7 +6,7 @@ from typing import Any
 
 from talweg.errors import InputError
 
-FORMATS = ("csv", "tsv", "parquet")
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "libsvm", "vw")
 SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
 
 

@@ -1,50 +1,86 @@
 """From what the user gave to a table."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from talweg.errors import InputError
-from talweg.tables.delimited import DelimitedTable
+from talweg.storage.cluster import is_dask
+from talweg.tables.delimited import DelimitedTable, by_position
+from talweg.tables.json_lines import JsonTable
 from talweg.tables.options import ReadOptions
-from talweg.tables.table import Table
-from talweg.tables.typed import ArrowTable, PandasTable, ParquetTable
+from talweg.tables.origin import Origin, origins
+from talweg.tables.several import SeveralTables
+from talweg.tables.sparse_text import SPARSE, SparseTable, recognised
+from talweg.tables.table import NoRows, Table
+from talweg.tables.typed import ArrowTable, DaskTable, PandasTable, ParquetTable
 
-OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip", ".xz", ".feather", ".talweg"}
+SUFFIXES = {
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "libsvm"),
+    ".vw": "vw",
+}
+OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".feather", ".talweg"}
 
 
 def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Table:
-    """`data` is a path or a data frame, and `expected` names columns that will be asked for."""
-    if isinstance(data, str | os.PathLike):
-        path = regular_file(data)
-        suffix = Path(path).suffix.lower()
-        if options.format == "parquet" or (options.format is None and suffix in (".parquet", ".pq")):
-            return ParquetTable(path, options)
-        if options.format is None and suffix in OTHER_FORMATS:
-            raise InputError(
-                f"{path}: {suffix} files are not read as data. "
-                "Give CSV or TSV, plain or as .gz, .bz2 or .zst, or Parquet"
-            )
-        return DelimitedTable(path, options, expected)
+    """`data` is a path, a list of paths or a data frame, and `expected` names columns that will be asked for."""
+    paths = data if isinstance(data, list | tuple) else [data]
+    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        return _open_files(origins(paths), options, expected)
+    if options.format in SPARSE:
+        raise InputError(f"{SPARSE[options.format][0]} data must be the path of a file, not {type(data).__name__}")
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         return PandasTable(data, options)
+    if is_dask(data) and hasattr(data, "columns"):
+        return DaskTable(data, options)
     if isinstance(data, Mapping):
         return ArrowTable({str(name): column for name, column in data.items()}, options)
     if hasattr(data, "__arrow_c_stream__"):
         return ArrowTable(data, options)
     raise InputError(
-        f"data must be a path or a pandas, Polars or Arrow table, not {type(data).__name__}. "
+        f"data must be paths, or a pandas, Polars, Arrow or Dask table, not {type(data).__name__}. "
         "For arrays, use talweg.LinearClassifier or talweg.LinearRegressor"
     )
 
 
-def regular_file(path: str | os.PathLike[str]) -> str:
-    """The path, once it is known to be a file that can be read more than once."""
-    name = os.path.expanduser(path)
-    if not os.path.exists(name):
-        raise InputError(f"{name}: no such file")
-    if not os.path.isfile(name):
-        raise InputError(f"{name} is {'a folder' if os.path.isdir(name) else 'a pipe or device'}, not a file")
-    return name
+def _open_files(files: list[Origin], options: ReadOptions, expected: Sequence[str]) -> Table:
+    """Among several files, one without rows is passed over."""
+    tables: list[Table] = []
+    for origin in files:
+        try:
+            tables.append(_open_file(origin, options, expected))
+        except NoRows:
+            if not tables and origin is files[-1]:
+                raise
+        else:
+            options = replace(options, format=tables[0].sparse or options.format)
+    return tables[0] if len(tables) == 1 else SeveralTables(tables)
+
+
+def _open_file(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> Table:
+    if options.format is None and origin.suffix in OTHER_FORMATS:
+        raise InputError(
+            f"{origin.name}: {origin.suffix} files are not read as data. Give Parquet, or CSV, TSV, JSON Lines, "
+            "LIBSVM or Vowpal Wabbit text, plain or as .gz, .bz2, .zst or .lz4"
+        )
+    kind = options.format or SUFFIXES.get(origin.suffix) or _by_content(origin, options, expected)
+    if kind in SPARSE:
+        return SparseTable(origin, options, kind)
+    if kind == "parquet":
+        return ParquetTable(origin, options)
+    return JsonTable(origin, options) if kind == "jsonl" else DelimitedTable(origin, options, expected)
+
+
+def _by_content(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> str:
+    if options.sep or options.names or options.header or by_position(expected):
+        return "csv"
+    text = next(origin.chunks(options, 2**16), b"").decode(errors="replace")
+    head = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
+    if head and re.match(r'\{\s*"', head[0]):
+        return "jsonl"
+    return recognised(head[:50], only_choice=not expected) or "csv"

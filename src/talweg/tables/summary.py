@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from talweg.tables.encoding import Categories, Numbers
+from talweg.tables.bins import Bins
+from talweg.tables.dates import Dates
+from talweg.tables.hashed import Hashed
+from talweg.tables.terms import Categories, Numbers
 from talweg.tables.wording import counted, listed, printable, quoted, shortened
 
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ def summarise(model: "TableModel") -> str:
 def _facts(model: "TableModel") -> Iterator[tuple[str, str]]:
     training, target, result = model.training, model.target, model.result
     read = training.rows + training.without_target + training.without_weight
-    size = f"{counted(read, 'row')} and {counted(len(training.columns), 'column')}"
+    size = counted(read, "row") + ("" if training.sparse else f" and {counted(len(training.columns), 'column')}")
     yield "Read", f"{size} from {training.source} ({training.layout})"
     if training.without_target:
         yield "Skipped", f"{counted(training.without_target, 'row')} without a target"
@@ -44,13 +47,13 @@ def _facts(model: "TableModel") -> Iterator[tuple[str, str]]:
     kind = f"{len(target.labels):,} classes: {listed(target.labels)}" if target.labels else "a number"
     yield "Target", f"{quoted(target.roles.target)}, {kind}"
     for role in ("weight", "exposure", "offset"):
-        if name := getattr(target.roles, role):
+        if (name := getattr(target.roles, role)) and not training.sparse:
             yield role.capitalize(), quoted(name)
     yield from _columns(model)
     yield "Loss", _loss(model)
     yield "Penalty", _penalty(model)
     yield "Method", f"{result.method}: {result.reason}"
-    yield "Work", f"{result.passes:,.0f} passes over the data in {result.seconds:.2f} s"
+    yield "Work", f"{result.passes:,.0f} passes over the data in {result.seconds:.2f} s, {training.held}"
     yield "Result", result.message
     if not result.converged:
         bound = f"at most {result.gap:.2g} above the optimum" if result.gap < math.inf else "with no bound"
@@ -65,11 +68,22 @@ def _columns(model: "TableModel") -> Iterator[tuple[str, str]]:
     numbers = [column for column in model.encoding.columns if isinstance(column, Numbers)]
     categories = [column for column in model.encoding.columns if isinstance(column, Categories)]
     if numbers:
-        yield "Numbers", listed([column.name for column in numbers], 20)
+        yield "Numbers", listed([column.label(0) for column in numbers], 20)
     if gaps := [f"{column.missing:,} in {quoted(column.name)}" for column in numbers if column.missing]:
         yield "Missing", f"{_joined(gaps)}. Each got its column's mean and an indicator"
     if categories:
         yield "Categories", _joined([_levels(column) for column in categories])
+    if dates := [column.name for column in model.encoding.columns if isinstance(column, Dates)]:
+        yield "Dates", f"{listed(dates, 20)}, as year, month, weekday and hour"
+    if bins := [column for column in model.encoding.columns if isinstance(column, Bins)]:
+        yield "Bins", _joined([f"{quoted(column.name)} ({len(column.edges) + 1})" for column in bins])
+    for column in model.encoding.columns:
+        if isinstance(column, Hashed) and column.unit != "indices":
+            what = {"words": "words and pairs of words", "namespaces": "products"}.get(column.unit, column.unit)
+            what += "" if column.unit == "features" else f" of {quoted(column.name)}"
+            yield "Hashed", f"the {what} fill {column.width:,} of 2^{column.bits} places"
+    if products := [f"{quoted(each.name)} ({each.width:,})" for each in model.encoding.interactions]:
+        yield "Products", _joined(products)
     if model.training.ignored:
         yield "Ignored", listed(model.training.ignored, 20)
     zeros = int((~model.coef.any(axis=0)).sum())
@@ -105,20 +119,20 @@ def _loss(model: "TableModel") -> str:
 def _penalty(model: "TableModel") -> str:
     alpha, ratio = model.training.alpha, model.training.l1_ratio
     kind = {0.0: "L2", 1.0: "L1"}.get(ratio, f"elastic net with l1_ratio {ratio:g}")
-    return f"{kind}, alpha {alpha:g}, on standardised numbers" if alpha else "none"
+    scale = "the values as they are" if model.training.sparse else "standardised numbers"
+    return f"{kind}, alpha {alpha:g}, on {scale}" if alpha else "none"
 
 
 def _effects(model: "TableModel") -> list[str]:
     """The intercept and the features that move the score most, as a table."""
     size = np.abs(model.coef).max(axis=0)
     chosen = np.argsort(-size, kind="stable")[:MOST_EFFECTS]
-    coefficients = list(model.coefficients.items())
+    coef, intercept = model.encoding.in_own_units(model.coef, model.intercept)
     labels = model.classes
     headings = [str(label) for label in labels[:MOST_CLASSES_SHOWN]] if len(labels) > 2 else ["coefficient"]
     cells = [["", *(shortened(printable(heading), 20) for heading in headings)]]
-    for name, value in (coefficients[i] for i in [0, *(chosen + 1)]):
-        values = list(value.values())[:MOST_CLASSES_SHOWN] if isinstance(value, dict) else [value]
-        cells.append([shortened(printable(name), 40), *(f"{each + 0.0:.6g}" for each in values)])
+    for name, values in [("(intercept)", intercept), *((model.encoding.label(i), coef[:, i]) for i in chosen.tolist())]:
+        cells.append([shortened(printable(name), 60), *(f"{each + 0.0:.6g}" for each in values[:MOST_CLASSES_SHOWN])])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     title = "Coefficients in the table's own units"
     if len(labels) == 2:

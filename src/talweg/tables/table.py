@@ -5,16 +5,22 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from talweg.errors import InputError
+from talweg.keyed.entries import Entries
 from talweg.tables.arrays import from_numpy
 from talweg.tables.cells import Cells, unusable_type
 from talweg.tables.limits import MOST_COLUMNS
 from talweg.tables.options import ReadOptions
 from talweg.tables.wording import counted, listed, progress, quoted
+
+
+class NoRows(InputError):
+    """A table is empty, which is no fault in one file of several."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +29,15 @@ class Batch:
 
     records: pa.RecordBatch
     source: str
-    #: Each row's place in the table, counted from 1 below any header.
+    #: Each row's place in the table, counted from 1 below any header. In sparse text, its line.
     rows: np.ndarray
     options: ReadOptions
+    #: The features of sparse text.
+    entries: Entries | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.records.nbytes + self.rows.nbytes + (self.entries.nbytes if self.entries else 0)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -34,12 +46,18 @@ class Batch:
         return self.records.schema.get_field_index(name) >= 0
 
     def __getitem__(self, name: str) -> Cells:
-        return Cells(self.records.column(name), name, self.source, self.rows, self.options)
+        unit = "line" if self.entries else "row"
+        return Cells(self.records.column(name), name, self.source, self.rows, self.options, unit)
 
     def where(self, keep: np.ndarray) -> "Batch":
         if keep.all():
             return self
-        return replace(self, records=self.records.filter(from_numpy(keep)), rows=self.rows[keep])
+        entries = self.entries and self.entries.where_rows(keep)
+        return replace(self, records=self.records.filter(from_numpy(keep)), rows=self.rows[keep], entries=entries)
+
+    def between(self, start: int, stop: int) -> "Batch":
+        entries = self.entries and self.entries.rows(start, stop)
+        return replace(self, records=self.records[start:stop], rows=self.rows[start:stop], entries=entries)
 
 
 class Table:
@@ -47,6 +65,10 @@ class Table:
 
     #: Whether the columns are known only by their positions, as c1, c2 and so on.
     positional = False
+    #: "libsvm" or "vw", for text whose batches have entries.
+    sparse: str | None = None
+    #: Whether a column that is missing in every row is simply not there.
+    omits_missing = False
 
     def __init__(self, source: str, layout: str, names: Sequence[str], options: ReadOptions) -> None:
         self.source = source
@@ -66,6 +88,16 @@ class Table:
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         """These columns, in this order, from the first row to the last."""
         raise NotImplementedError
+
+    def numbered(self, positions: list[int]) -> Iterator[Batch]:
+        done = 0
+        for records in self.read(positions):
+            yield Batch(records, self.source, np.arange(done + 1, done + len(records) + 1), self.options)
+            done += len(records)
+
+    def pieces(self, count: int) -> list[Any]:
+        """The rows as about `count` tables, or Dask's promises of tables, for workers to read. Some may be empty."""
+        raise InputError(f"{self.source} is in this process: for a cluster, give files or a Dask data frame")
 
     def advice(self, absent: str) -> str:
         """Why the column of this name might not have been found."""
@@ -104,17 +136,16 @@ class Table:
             )
         done = 0
         # With no column at all a batch would not know its length.
-        for records in self.read([self._positions[name] for name in found] or [0]):
-            for name, kind in zip(names, records.schema.types, strict=False):
+        for batch in self.numbered([self._positions[name] for name in found] or [0]):
+            for name, kind in zip(names, batch.records.schema.types, strict=False):
                 if pa.types.is_nested(kind):
                     raise unusable_type(self.source, name, kind)
-            if len(records):
-                rows = np.arange(done + 1, done + len(records) + 1)
-                yield Batch(records.rename_columns(names or [""]), self.source, rows, self.options)
-                done += len(records)
+            if len(batch):
+                yield replace(batch, records=batch.records.rename_columns(names or [""]))
+                done += len(batch)
                 progress.info("reading %s: %s", self.source, counted(done, "row"))
         if not done:
-            raise InputError(f"{self.source} has no rows")
+            raise NoRows(f"{self.source} has no rows")
 
 
 def folded(name: str) -> str:

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 class Training:
     source: str
     layout: str
+    #: "libsvm" or "vw", for a model of sparse text, which reads that format alone.
+    sparse: str | None
+    #: Where the rows were while the solver ran.
+    held: str
     #: Every column, used or not, in order.
     columns: tuple[str, ...]
     #: Whether they were known only by position.

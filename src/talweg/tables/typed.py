@@ -2,31 +2,43 @@
 
 import contextlib
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from talweg.errors import InputError
 from talweg.tables.options import ReadOptions
+from talweg.tables.origin import Origin
 from talweg.tables.table import Table
 
-BATCH_ROWS = 65_536
+#: A batch has no more rows than this, and no more cells.
+BATCH_ROWS, BATCH_CELLS = 65_536, 2**21
 
 
 class ParquetTable(Table):
-    def __init__(self, path: str, options: ReadOptions) -> None:
-        self.source = path
+    def __init__(self, origin: Origin, options: ReadOptions) -> None:
+        self.origin, self.source = origin, origin.name
         with self._opened() as file:
-            schema = file.schema_arrow
+            schema, self._groups = file.schema_arrow, list(range(file.num_row_groups))
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         # pandas stores an unnamed index as a column, but it is no more data here than in the frame itself.
         self._stored = [n for n in schema.names if not (n in index and n.startswith("__index_level_"))]
-        super().__init__(path, "Parquet", self._stored, options)
+        super().__init__(origin.name, "Parquet", self._stored, options)
+
+    def pieces(self, count: int) -> list[Table]:
+        self.origin.pieces(1, self.options)
+        pieces: list[Table] = []
+        for groups in np.array_split(self._groups, max(1, min(count, len(self._groups)))):
+            pieces.append(piece := copy(self))
+            piece._groups = groups.tolist()
+        return pieces
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         names = [self._stored[i] for i in positions]
         with self._opened() as file:
-            for records in file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(names))):
+            for records in file.iter_batches(_batch_rows(positions), self._groups, list(dict.fromkeys(names))):
                 yield _plain(records.select(names))
 
     @contextlib.contextmanager
@@ -34,8 +46,8 @@ class ParquetTable(Table):
         import pyarrow.parquet
 
         try:
-            with pa.OSFile(self.source) as handle:  # given a name, Arrow would follow a URL
-                yield pyarrow.parquet.ParquetFile(handle)
+            with pa.OSFile(self.origin.path) as handle:  # given a name, Arrow would follow a URL
+                yield pyarrow.parquet.ParquetFile(handle, buffer_size=2**16, pre_buffer=False)
         except (OSError, KeyError, pa.ArrowException) as error:
             raise InputError(f"{self.source} cannot be read as Parquet: {error}") from None
 
@@ -51,15 +63,15 @@ class ArrowTable(Table):
         super().__init__("the table", "in memory", self._table.column_names, options)
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        return map(_plain, self._table.select(positions).to_batches(BATCH_ROWS))
+        return map(_plain, self._table.select(positions).to_batches(_batch_rows(positions)))
 
 
 class PandasTable(Table):
     """Converted column by column, so that one which is not asked for may hold anything."""
 
-    def __init__(self, frame: Any, options: ReadOptions) -> None:
+    def __init__(self, frame: Any, options: ReadOptions, source: str = "the table") -> None:
         self._frame = frame
-        super().__init__("the table", "in memory", [str(name) for name in frame.columns], options)
+        super().__init__(source, "in memory", [str(name) for name in frame.columns], options)
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         try:
@@ -67,7 +79,29 @@ class PandasTable(Table):
         except UnicodeError as error:
             raise InputError(f"the table holds text that is not valid Unicode: {error}") from None
         table = pa.Table.from_arrays(columns, names=list(map(str, positions)))
-        return map(_plain, table.to_batches(BATCH_ROWS))
+        return map(_plain, table.to_batches(_batch_rows(positions)))
+
+
+class DaskTable(Table):
+    """A Dask data frame. Read here, as for predictions, it comes a partition at a time."""
+
+    def __init__(self, frame: Any, options: ReadOptions) -> None:
+        self._frame = frame
+        super().__init__("the table", "a Dask data frame", [str(name) for name in frame.columns], options)
+
+    def pieces(self, count: int) -> list[Any]:
+        from dask import delayed
+
+        parts, options = enumerate(self._frame.to_delayed()), delayed(self.options, traverse=False)
+        return [delayed(PandasTable)(part, options, f"partition {i} of the table") for i, part in parts]
+
+    def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        for part in self._frame.to_delayed():
+            yield from PandasTable(part.compute(), self.options).read(positions)
+
+
+def _batch_rows(positions: list[int]) -> int:
+    return min(BATCH_ROWS, max(256, BATCH_CELLS // len(positions)))
 
 
 def _from_series(series: Any) -> Any:

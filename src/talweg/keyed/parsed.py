@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.sparse.entries import Entries
+from talweg.keyed.entries import Entries
 
 
 class Parsed(NamedTuple):

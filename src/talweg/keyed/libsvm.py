@@ -7,9 +7,9 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import formula, kernel
-from talweg.sparse.entries import Entries
-from talweg.sparse.parsed import Parsed
-from talweg.sparse.scanning import (
+from talweg.keyed.entries import Entries
+from talweg.keyed.parsed import Parsed
+from talweg.keyed.scanning import (
     COLON,
     HASH,
     LARGEST_NUMBER,

@@ -30,7 +30,7 @@ class KeyTable:
 
     def add(self, keys: np.ndarray) -> np.ndarray:
         """Returns the places in `keys` where new ones first stand."""
-        keys, places = np.require(keys, np.uint32, "CW"), np.empty(len(keys), np.intp)
+        keys, places = np.require(keys, np.uint32, ["C", "W"]), np.empty(len(keys), np.intp)
         done = new = 0
         while True:
             done, added = _add(self._cells, self.count, keys, done, places[new:])
@@ -42,7 +42,7 @@ class KeyTable:
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         numbers = np.empty(len(keys), np.uint32)
-        _find(self._cells, np.require(keys, np.uint32, "CW"), numbers)
+        _find(self._cells, np.require(keys, np.uint32, ["C", "W"]), numbers)
         return numbers
 
 

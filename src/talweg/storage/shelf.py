@@ -1,0 +1,97 @@
+"""Objects put aside: in memory while there is room, and after that in a temporary file.
+
+The file has no name, so the system removes it however the process ends. An object comes back with its arrays
+mapped from the file: only the pages that are touched take memory, and only until the object is let go.
+"""
+
+import contextlib
+import mmap
+import pickle
+import tempfile
+import threading
+from collections import defaultdict
+from itertools import accumulate
+from typing import IO, Any, NamedTuple
+
+ALIGNMENT = 64
+
+
+class Kept(NamedTuple):
+    thing: Any
+
+
+class Filed(NamedTuple):
+    place: int
+    #: Of the pickle, and of each array that it refers to.
+    sizes: tuple[int, ...]
+
+    @property
+    def starts(self) -> list[int]:
+        """Where each part starts, and where the last one ends."""
+        return [0, *accumulate(size + -size % ALIGNMENT for size in self.sizes)]
+
+    @property
+    def capacity(self) -> int:
+        """A power of two, so that slots can be used again. What is never written takes no disk."""
+        return max(mmap.ALLOCATIONGRANULARITY, 1 << (self.starts[-1] - 1).bit_length())
+
+
+Ticket = Kept | Filed
+
+
+class Shelf:
+    def __init__(self, room: float) -> None:
+        """`room` is how many bytes may stay in memory."""
+        self.room = room
+        self._file: IO[bytes] | None = None
+        self._end = 0
+        self._free: dict[int, list[int]] = defaultdict(list)
+        self._lock = threading.Lock()
+
+    @property
+    def on_disk(self) -> bool:
+        return self._file is not None
+
+    def put(self, thing: Any, size: int = 1) -> Ticket:
+        """What is written to a contiguous array of the thing, once `get` has returned it, stays written."""
+        if size <= self.room:
+            self.room -= size
+            return Kept(thing)
+        arrays: list[pickle.PickleBuffer] = []
+        parts = [memoryview(pickle.dumps(thing, 5, buffer_callback=arrays.append)), *(a.raw() for a in arrays)]
+        ticket = Filed(0, tuple(map(len, parts)))
+        with self._lock:
+            if not self._free[ticket.capacity]:
+                self._free[ticket.capacity].append(self._end)
+                self._end += ticket.capacity
+            ticket = ticket._replace(place=self._free[ticket.capacity].pop())
+            try:
+                file = self._file = self._file or tempfile.TemporaryFile(prefix="talweg-")  # noqa: SIM115
+                file.seek(ticket.place)
+                for part in parts:
+                    file.writelines([part, bytes(-len(part) % ALIGNMENT)])
+                file.flush()
+            except OSError as error:
+                advice = f"{error.strerror}, while writing the temporary cache. Set TMPDIR to a folder with more room"
+                raise OSError(error.errno, advice, tempfile.gettempdir()) from None
+        return ticket
+
+    def get(self, ticket: Ticket) -> Any:
+        if isinstance(ticket, Kept):
+            return ticket.thing
+        assert self._file is not None
+        starts = ticket.starts
+        view = memoryview(mmap.mmap(self._file.fileno(), starts[-1], offset=ticket.place))
+        head, *arrays = (view[start : start + size] for start, size in zip(starts, ticket.sizes, strict=False))
+        return pickle.loads(head, buffers=arrays)
+
+    def drop(self, ticket: Ticket) -> None:
+        """Let the next thing take its place in the file. No array of it may be in use."""
+        if isinstance(ticket, Filed):
+            with self._lock:
+                self._free[ticket.capacity].append(ticket.place)
+
+    def close(self) -> None:
+        if self._file is not None:
+            with contextlib.suppress(OSError):  # on a full disk, closing tries the failed write again
+                self._file.close()

@@ -1,0 +1,142 @@
+"""Where a table's rows are while it is fitted: with this process, or with a cluster's workers."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import partial
+from typing import Any, Protocol
+
+from talweg.data.threads import thread_count
+from talweg.errors import InputError
+from talweg.solvers.linear import Solution, fit_linear, fit_rows
+from talweg.solvers.result import Progress
+from talweg.solvers.settings import Settings
+from talweg.storage.cluster import Cluster
+from talweg.storage.cluster_rows import ClusterRows
+from talweg.storage.pieces import joined
+from talweg.tables.census import Census
+from talweg.tables.requests import Request
+from talweg.tables.stage import Recipe, Stage
+from talweg.tables.survey import Tally
+from talweg.tables.table import Table
+from talweg.tables.wording import counted, progress
+
+LEAST_MEMORY = 10**6
+#: A thread is worth having for this much memory.
+THREAD_MEMORY = 64 * 10**6
+
+
+def in_bytes(memory: Any) -> float | None:
+    """From a number of bytes, or a size such as 512MB or 1.5GiB."""
+    if memory is None:
+        return None
+    size = re.fullmatch(r"(\d+\.?\d*) ?(?:([KMGT])(I?))?B?", str(memory).upper())
+    unit = (1024 if size[3] else 1000) ** ("KMGT".index(size[2]) + 1) if size and size[2] else 1
+    if not size or float(size[1]) * unit < LEAST_MEMORY:
+        raise InputError(f"--memory takes a size of 1MB or more, such as 512MB or 4GB, not {memory!r}")
+    return float(size[1]) * unit
+
+
+class Holder(Protocol):
+    #: Where the rows were while the solver ran, in words.
+    place: str
+
+    def read(self, request: Request, spelled: frozenset[str]) -> Census: ...
+
+    def gather(self, tallies: Sequence[Tally]) -> None: ...
+
+    def solve(self, recipe: Recipe, settings: Settings) -> Solution: ...
+
+    def close(self) -> None: ...
+
+
+class Here:
+    place = "in memory"
+
+    def __init__(self, table: Table, memory: float | None) -> None:
+        physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
+        self.table, self.memory = table, memory or physical / 2
+        self.stage: Stage | None = None
+
+    def read(self, request: Request, spelled: frozenset[str]) -> Census:
+        self.close()
+        threads = int(min(thread_count(-1), max(2, self.memory / THREAD_MEMORY)))
+        self.stage = Stage(0, self.table, request, spelled, self.memory, threads)
+        return self.stage.census
+
+    def gather(self, tallies: Sequence[Tally]) -> None:
+        assert self.stage
+        self.stage.gather(tallies)
+
+    def solve(self, recipe: Recipe, settings: Settings) -> Solution:
+        assert self.stage
+        loss, labels = recipe.target.loss_in_units(1.0), recipe.target.labels
+        if not self.stage.fits(self.stage.cost(recipe)):
+            self.place = "from a temporary file"
+            return fit_rows(self.stage.shelve(recipe).begin, loss, settings, labels, observer=_report)
+        X, y, weight, offset = joined(list(self.stage.pieces(recipe)))
+        return fit_linear(
+            X,
+            y,
+            loss,
+            settings,
+            labels=labels,
+            weight=None if (weight == 1).all() else weight,
+            offset=None if offset is None else offset[:, 0],
+            observer=_report,
+        )
+
+    def close(self) -> None:
+        if self.stage:
+            self.stage.close()
+
+
+class OnWorkers:
+    def __init__(self, client: Any, pieces: list[Any], memory: float | None) -> None:
+        """`memory` is each worker's, which its pieces share. By default it is half the least that Dask allows one."""
+        workers = client.scheduler_info(-1)["workers"].values()
+        memory = memory or min((worker["memory_limit"] or math.inf for worker in workers), default=math.inf) / 2
+        self.pieces, self.memory = pieces, memory / math.ceil(len(pieces) / max(len(workers), 1))
+        self.place = f"on {counted(len(workers), 'Dask worker')}"
+        self.cluster = Cluster(client, [])
+
+    def read(self, request: Request, spelled: frozenset[str]) -> Census:
+        self.close()
+        progress.info("the workers are reading")
+        make = partial(Stage, request=request, spelled=spelled, memory=self.memory, threads=1)
+        self.cluster = Cluster(self.cluster.client, [(make, i, piece) for i, piece in enumerate(self.pieces)])
+        census = Census(request, spelled)
+        for part in self.cluster.ask(_census):
+            census.merge(part)
+        return census
+
+    def gather(self, tallies: Sequence[Tally]) -> None:
+        for part in self.cluster.ask(_gathered, tallies) if tallies else ():
+            for tally, theirs in zip(tallies, part, strict=True):
+                tally.merge(theirs)
+
+    def solve(self, recipe: Recipe, settings: Settings) -> Solution:
+        self.cluster.prepare(Stage.shelve, recipe)
+        target = recipe.target
+        return fit_rows(
+            partial(ClusterRows, self.cluster), target.loss_in_units(1.0), settings, target.labels, None, _report
+        )
+
+    def close(self) -> None:
+        self.cluster.close()
+
+
+def _census(stage: Stage) -> Census:
+    return stage.census
+
+
+def _gathered(stage: Stage, tallies: Sequence[Tally]) -> Sequence[Tally]:
+    stage.gather(tallies := deepcopy(tallies))
+    return tallies
+
+
+def _report(state: Progress) -> None:
+    gap = f", gap {state.gap:.2g}" if state.gap < state.objective else ""  # until then there is no real bound
+    progress.info("fitting: epoch %d, objective %.8g%s", state.epoch, state.objective, gap)

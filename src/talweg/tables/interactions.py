@@ -1,0 +1,70 @@
+"""Products of two columns' features. Only the products that occur in training become features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.keyed.entries import Entries, crossed
+from talweg.keyed.keys import KeyTable
+from talweg.tables.hashed import numbered
+from talweg.tables.limits import MOST_COEFFICIENTS
+from talweg.tables.table import Batch
+from talweg.tables.terms import Term, as_entries
+from talweg.tables.wording import quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Interaction:
+    left: str
+    right: str
+    #: For each feature, rising: its left factor × the right term's width + its right factor.
+    keys: np.ndarray
+    kind: Literal["interaction"] = "interaction"
+
+    @property
+    def name(self) -> str:
+        return f"{self.left}:{self.right}"
+
+    @property
+    def width(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def _table(self) -> KeyTable:
+        return KeyTable(self.keys)
+
+    def encode(self, left: Entries, right: Entries, right_width: int) -> Entries:
+        return numbered(_products(left, right, right_width), self._table)[0]
+
+
+class Products:
+    """The products that occur."""
+
+    def __init__(self, left: Term, right: Term) -> None:
+        self.left, self.right, self.table = left, right, KeyTable()
+        self._check(left.width * right.width, 2**32)
+
+    def add(self, batch: Batch, weight: np.ndarray) -> None:
+        factors = {term.name: as_entries(term.encode(batch)[0], len(batch)) for term in (self.left, self.right)}
+        self.table.add(_products(factors[self.left.name], factors[self.right.name], self.right.width).keys)
+        self._check(self.table.count, MOST_COEFFICIENTS)
+
+    def merge(self, other: Self) -> None:
+        self.table.add(other.table.keys)
+
+    def term(self) -> Interaction:
+        return Interaction(self.left.name, self.right.name, np.sort(self.table.keys))
+
+    def _check(self, count: int, limit: int) -> None:
+        if count > limit:
+            raise InputError(
+                f"--interact: columns {quoted(self.left.name)} and {quoted(self.right.name)} have over {limit:,} "
+                "products, the limit. Lower --hash-bits and --max-categories"
+            )
+
+
+def _products(left: Entries, right: Entries, right_width: int) -> Entries:
+    return crossed(left, right, lambda first, second: first * np.uint32(right_width) + second)

@@ -1,0 +1,84 @@
+"""JSON Lines, and several files as one table."""
+
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+import talweg
+from talweg import InputError
+
+
+@pytest.fixture(scope="module")
+def frame(penguins):
+    return pd.read_csv(penguins).fillna({"sex": "unknown"})
+
+
+@pytest.fixture(scope="module")
+def expected(frame):
+    return pytest.approx(talweg.fit(frame, "body_mass_g", tol=1e-12).coefficients)
+
+
+@pytest.mark.parametrize("missing", ["null", "absent", "NA"])
+def test_json_lines(frame, expected, write, missing):
+    rows = json.loads(frame.to_json(orient="records"))
+    if missing != "null":
+        rows = [{k: "NA" if v is None else v for k, v in row.items() if v or missing == "NA"} for row in rows]
+    text = "".join(json.dumps(row) + "\r\n\n" for row in rows)
+    for path in write(text, "rows.txt"), write(gzip.compress(text.encode()), "rows.jsonl.gz"):
+        assert talweg.fit(path, "body_mass_g", tol=1e-12).coefficients == expected
+
+
+@pytest.mark.parametrize("two", ["2", '"2"'], ids=["typed", "mixed"])
+def test_inner_objects_and_times_in_json(write, two):
+    text = (
+        '{"y": 1, "u": {"age": 1, "ok": true}, "t": "2024-01-01T23:00:00-05:00", "l": [1]}\n'
+        f'{{"y": 2, "u": {{"age": {two}}}, "t": "2024-01-01T07:00:00+01:00"}}\n'
+    )
+    names = list(talweg.fit(write(text), "y", ignore="l").coefficients)
+    assert names[1:] == ["u.age", "u.ok is missing", "u.ok=true", "t year", "t hour=7", "t hour=23"]
+    with pytest.raises(InputError, match=r"column 'l'.*--ignore"):
+        talweg.fit(write(text), "y")
+
+
+def test_a_key_that_first_comes_megabytes_down(write):
+    text = f'{{"y": 0, "pad": "{"a" * 1000}", "u": null}}\n' * 5000 + '{"y": 1, "u": {"late": 5}}\n'
+    assert "u.late is missing" in talweg.fit(write(text), "y", ignore="pad").coefficients
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [(b'{"y": 1', "line 3: Expecting"), (b"[1]", "line 3: this is not an object"), (b'{"x": "\xe9"}', "--encoding")],
+)
+def test_a_bad_line_of_json(write, line, message):
+    with pytest.raises(InputError, match=message):
+        talweg.fit(write(b'{"x": "a", "y": 1}\n\n' + line), "y")
+
+
+def test_several_files_of_any_format_are_one_table(frame, expected, tmp_path):
+    frame[:100].to_csv(tmp_path / "a.csv", index=False)
+    frame[:0].to_csv(tmp_path / "b.csv", index=False)
+    frame.iloc[100:200, ::-1].to_csv(tmp_path / "c.tsv.gz", sep="\t", index=False)
+    frame[200:300].to_parquet(tmp_path / "d.parquet")
+    frame[300:].to_json(tmp_path / "e.jsonl", orient="records", lines=True)
+    for data in tmp_path / "*", sorted(tmp_path.iterdir()):
+        model = talweg.fit(data, "body_mass_g", tol=1e-12)
+        assert model.coefficients == expected
+        assert model.predict(data) == pytest.approx(model.predict(frame))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "target", "message"),
+    [
+        ("x,y\n1,2\n2,4\n", "x,y\n3,5\nno,1\n", "y", r"2.csv, row 2, column 'x'"),
+        ("x,y\n1,2\n", "y\n3\n", "y", r"2.csv has no column 'x'"),
+        ("x,y\n1,2\n", "x,z,y\n3,1,1\n", "y", r"1.csv has no column 'z'"),
+        ("x,y\n1,2\n", "3,4\n", "y", "--header"),
+        ("1,2\n", "3,4,5\n", "c2", "cannot be matched"),
+        ("1 1:1\n", "x,y\n1,2\n", None, r"2.csv, line 1"),
+    ],
+)
+def test_files_that_do_not_go_together(write, first, second, target, message):
+    with pytest.raises(InputError, match=message):
+        talweg.fit([write(first, "1.csv"), write(second, "2.csv")], target)
