@@ -1,0 +1,65 @@
+"""Parsing against scikit-learn, and a whole fit against Vowpal Wabbit (pip install vowpalwabbit).
+
+    python benchmarks/sparse_text.py FOLDER
+
+The files are written to FOLDER, and used again if they are there. Each time is the median of three.
+"""
+
+import re
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from made_files import made, timed
+from sklearn.datasets import load_svmlight_file
+
+import talweg
+from talweg.tables.options import ReadOptions
+from talweg.tables.sources import open_table
+
+#: About one over the number of rows, which is scikit-learn's default penalty.
+ALPHA = 4e-6
+VOWPAL = sys.executable, "-m", "vowpalwabbit", "--loss_function=logistic"
+
+
+def speed(read, path):
+    def once():
+        began = time.perf_counter()
+        read(str(path))
+        return path.stat().st_size / 1e6 / (time.perf_counter() - began)
+
+    return statistics.median(once() for _ in range(3))
+
+
+def parse(path):
+    return list(open_table(path, ReadOptions(), []).batches(["label"]))
+
+
+def main(folder):
+    train, test = made(folder, "train.vw", 250e6), made(folder, "test.vw", 30e6, seed=2)
+    libsvm = made(folder, "parse.libsvm", 60e6)
+    peer = speed(load_svmlight_file, libsvm)
+    print(f"load_svmlight_file: {peer:.0f} MB/s")
+    for path in libsvm, made(folder, "parse.vw", 60e6):
+        ours = speed(parse, path)
+        print(f"Talweg on {path.suffix}: {ours:.0f} MB/s, {ours / peer:.0f}×")
+
+    model, theirs = Path(folder) / "model.talweg", Path(folder) / "model.vowpal"
+    commands = {
+        "Talweg": (sys.executable, "-m", "talweg", "fit", train, "--alpha", ALPHA, "-o", model),
+        "Vowpal Wabbit": (*VOWPAL, "-d", train, "-c", "-k", "--passes=10", "--holdout_off", "--quiet", "-f", theirs),
+    }
+    timed(*commands["Talweg"])  # compiles
+    rounds = [[timed(*command)[1] for command in commands.values()] for _ in range(3)]
+    report = subprocess.run([*VOWPAL, "-t", "-i", theirs, "-d", test], capture_output=True, text=True, check=True)
+    fitted = talweg.load(model)
+    losses = fitted.evaluate(test)["loss"], float(re.search(r"average loss = (\S+)", report.stdout + report.stderr)[1])
+    for name, seconds, loss in zip(commands, zip(*rounds, strict=True), losses, strict=True):
+        print(f"{name}: {statistics.median(seconds):.2f} s, test loss {loss:.4f}")
+    print(f"{fitted.training.rows:,} rows. {fitted.result.message} Solving took {fitted.result.seconds:.2f} s.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
