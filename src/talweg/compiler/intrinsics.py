@@ -77,6 +77,12 @@ def advanced(typing: Any, address: Any, count: Any) -> Any:
 
 
 @intrinsic
+def like(typing: Any, address: Any, x: Any) -> Any:
+    """x in the type of the numbers behind a pointer, so that it does not widen arithmetic on them."""
+    return address.dtype(address, address.dtype), lambda context, builder, _, values: values[1]
+
+
+@intrinsic
 def call(typing: Any, address: Any, arguments: Any) -> Any:
     """Call the C function at `address` with a tuple of arguments. It returns nothing."""
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from talweg.compiler.intrinsics import pointer, prefetch
+from talweg.compiler.intrinsics import like, pointer, prefetch
 from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 
 CACHE_LINE = 64
@@ -27,8 +27,8 @@ def prefetch_row(X: Any, i: int) -> None:
     raise NotImplementedError("only inside a kernel")
 
 
-def prefetch_extent(X: Any, i: int) -> None:
-    """Ask for what `prefetch_row` will need to find row i."""
+def prefetch_start(X: Any, i: int) -> None:
+    """Ask for the first line of a dense row. Sparse rows were measured to gain nothing from this."""
     raise NotImplementedError("only inside a kernel")
 
 
@@ -42,7 +42,7 @@ def _row(X: Any, i: Any) -> Any:
         return lambda X, i: (pointer(X, i * X.shape[1]), None, X.shape[1])
 
     def sparse(X: Any, i: int) -> tuple[Any, Any, int]:
-        extent = pointer(X.indptr, i)
+        extent = pointer(X.indptr, i * X.indptr.ndim)
         return pointer(X.data, extent[0]), pointer(X.indices, extent[0]), extent[1] - extent[0]
 
     return sparse
@@ -68,23 +68,23 @@ def _prefetch_row(X: Any, i: Any) -> Any:
         return lambda X, i: _prefetch_span(X, i * X.shape[1], X.shape[1])
 
     def sparse(X: Any, i: int) -> None:
-        extent = pointer(X.indptr, i)
+        extent = pointer(X.indptr, i * X.indptr.ndim)
         _prefetch_span(X.data, extent[0], extent[1] - extent[0])
         _prefetch_span(X.indices, extent[0], extent[1] - extent[0])
 
     return sparse
 
 
-@compiled_as(prefetch_extent)
-def _prefetch_extent(X: Any, i: Any) -> Any:
-    return (lambda X, i: None) if is_dense(X) else (lambda X, i: prefetch(X.indptr, i))
+@compiled_as(prefetch_start)
+def _prefetch_start(X: Any, i: Any) -> Any:
+    return (lambda X, i: prefetch(X, i * X.shape[1])) if is_dense(X) else (lambda X, i: None)
 
 
 @loop
 def dot(X: Any, i: int, w: Any) -> float:
     """Row i times the coefficients at the pointer `w`."""
     values, columns, count = row(X, i)
-    p, even, odd = 0, 0.0, 0.0
+    p, even, odd = 0, like(w, 0.0), like(w, 0.0)
     while columns is not None and p + 4 <= count:  # by hand, as the compiler will not interleave gathers
         even += values[p] * w[column(columns, p)] + values[p + 2] * w[column(columns, p + 2)]
         odd += values[p + 1] * w[column(columns, p + 1)] + values[p + 3] * w[column(columns, p + 3)]
@@ -98,12 +98,12 @@ def dot(X: Any, i: int, w: Any) -> float:
 def add_row(X: Any, i: int, factor: float, w: Any) -> None:
     """Add a multiple of row i to the coefficients at the pointer `w`."""
     values, columns, count = row(X, i)
-    p = 0
+    p, share = 0, like(w, factor)
     while columns is not None and p + 4 <= count:  # a row's columns differ, so four loads may precede four stores
         a, b, c, d = column(columns, p), column(columns, p + 1), column(columns, p + 2), column(columns, p + 3)
-        first, second = w[a] + factor * values[p], w[b] + factor * values[p + 1]
-        third, fourth = w[c] + factor * values[p + 2], w[d] + factor * values[p + 3]
+        first, second = w[a] + share * values[p], w[b] + share * values[p + 1]
+        third, fourth = w[c] + share * values[p + 2], w[d] + share * values[p + 3]
         w[a], w[b], w[c], w[d] = first, second, third, fourth
         p += 4
     for q in range(p, count):
-        w[column(columns, q)] += factor * values[q]
+        w[column(columns, q)] += share * values[q]

@@ -21,13 +21,15 @@ from talweg.data.matrix import (
     take_rows,
     tidied,
 )
-from talweg.data.random import shuffled, spread
-from talweg.data.threads import in_parallel
+from talweg.data.random import key_of, shuffle_part, spread
+from talweg.data.threads import in_background, in_parallel
 
 #: A thread is worth waking for this many stored numbers, and a row costs as much as this many more.
 LEAST_WORK, ROW_WORK = 200_000, 20
 #: One kernel call reads no more than this, so that Ctrl-C is answered promptly.
 MOST_WORK = 1 << 26
+#: A run of a sweep.
+RUN_WORK = 1 << 22
 
 
 @dataclass
@@ -47,6 +49,12 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    def take(self, index: np.ndarray) -> "Block":
+        """A copy of some rows, with their weights as they are and no state."""
+        per_row = self.y.take(index), self.weight.take(index), self.offset[index] if len(self.offset) else self.offset
+        y, weight, offset = map(read_only, per_row)
+        return Block(take_rows(self.X, index), y, weight, offset, np.arange(len(index)))
 
 
 class RowsLost(ConnectionError):
@@ -141,10 +149,18 @@ class MemoryRows:
         return summed(self.each(function, *arguments))
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
-        order = self.whole.every if seed is None else shuffled(self.count, seed)
-        length = batch * max(1, MOST_WORK // 16 // (ROW_WORK + self.stored // self.count) // batch)
-        for start in range(0, self.count, length):
+        length = batch * max(1, max(RUN_WORK, 16 * self.columns) // (ROW_WORK + self.stored // self.count) // batch)
+        order, starts = self.whole.every, range(0, self.count, length)
+        if seed is not None:
+            order, key = order.copy(), key_of(seed)
+            shuffle_part(order, 0, length, key)
+        for start in starts:
+            # A sweep is serial, so another thread can shuffle the next run meanwhile.
+            more = seed is not None and start != starts[-1]
+            coming = in_background(shuffle_part, order, start + length, length, key) if more else None
             yield self.whole, order[start : start + length]
+            if coming:
+                coming.result()
 
     def sample(self, count: int, seed: int) -> Rows:
         whole = self.whole

@@ -7,8 +7,8 @@ import numpy as np
 from talweg.compiler.intrinsics import pointer, prefetch
 from talweg.compiler.jit import kernel, loop
 from talweg.data.access import add_row, column, row
+from talweg.data.feed import AHEAD, Feed, next_row, row_slopes
 from talweg.data.matrix import Csr, Matrix
-from talweg.data.sweep import AHEAD, Feed, next_row, row_slopes
 from talweg.maths.methods.variance_reduced import proximal_step, repeated_steps
 from talweg.maths.penalty import Penalty
 
@@ -65,7 +65,7 @@ def _corrected_steps(
             j = column(columns, q)
             _catch_up(W, mean, j, rate, threshold[j], shrink[j], r - taken[j])
             taken[j] = r + 1
-        slope, old = row_slopes(X, rows, i, W, 1.0), pointer(known, i * K)
+        slope, old = row_slopes(X, rows, r, i, W, 1.0), pointer(known, rows.order[r] * K)
         for k in range(K):
             w, g, change = pointer(W, k * p), pointer(mean, k * p), slope[k] - old[k]
             for q in range(count):

@@ -9,7 +9,7 @@ from talweg.compiler.jit import kernel
 from talweg.data import callbacks
 from talweg.data.access import column, row
 from talweg.data.blocks import Block
-from talweg.data.sweep import AHEAD, Feed, next_row
+from talweg.data.feed import AHEAD, Feed, feed, next_row
 from talweg.maths.elementary import soft_threshold
 from talweg.maths.loss import Loss
 
@@ -18,9 +18,9 @@ def dual_steps(
     block: Block, order: np.ndarray, loss: Loss, give: np.ndarray, threshold: np.ndarray, u: np.ndarray
 ) -> None:
     """Update `block.state["theta"]` and u = −give × Xᵀ(sθ). The coefficients are soft(u, threshold)."""
-    rows = Feed(order, block.y, block.weight, block.offset, 1.0, *callbacks.dual_steps(loss), np.empty(0))
+    rows = feed(block, order, callbacks.dual_steps(loss), 1, 1.0)
     even = np.ptp(give[:-1]) == 0 and np.ptp(threshold[:-1]) == 0
-    _dual_steps(block.X, rows, block.state["theta"], give, threshold, 0 if even else 1, u)
+    _dual_steps(rows.X, rows, block.state["theta"], give, threshold, 0 if even else 1, u)
 
 
 @kernel
@@ -31,17 +31,17 @@ def _dual_steps(
     for r in range(len(rows.order)):
         i = next_row(X, rows, r)
         prefetch(thetas, rows.order[min(r + AHEAD, len(rows.order) - 1)])
-        s, theta = rows.weight[i], pointer(thetas, i)
+        s, theta = rows.weight[r], pointer(thetas, rows.order[r])
         if s == 0:
             continue
         values, columns, count = row(X, i)
-        z, size = u[d] + (rows.offset[i, 0] if len(rows.offset) else 0.0), a[d]
+        z, size = u[d] + (rows.offset[r, 0] if len(rows.offset) else 0.0), a[d]
         for p in range(count):
             j, x = column(columns, p), np.float64(values[p])
             z += x * soft_threshold(u[j], t[j * varies])
             size += x * x * a[j * varies]
         before = theta[0]
-        call(rows.loss, (pointer(rows.settings, 0), rows.y[i], z, s * size, theta))
+        call(rows.loss, (pointer(rows.settings, 0), rows.y[r], z, s * size, theta))
         if theta[0] != before:
             push = s * (before - theta[0])
             for p in range(count):

@@ -6,11 +6,12 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel
+from talweg.data.access import column, prefetch_row, row
 from talweg.errors import InputError
 
 
 class Csr(NamedTuple):
-    """Compressed sparse rows, with each row's indices rising."""
+    """Compressed sparse rows, with each row's indices rising. In a sweep, `indptr` has a start and an end per row."""
 
     data: np.ndarray
     indices: np.ndarray
@@ -78,12 +79,13 @@ def row_range(X: Matrix, start: int, stop: int) -> Matrix:
 
 def take_rows(X: Matrix, index: np.ndarray) -> Matrix:
     if not isinstance(X, Csr):
-        return read_only(X.take(index, axis=0))
-    lengths = X.indptr[index + 1] - X.indptr[index]
-    starts = np.concatenate([[0], np.cumsum(lengths)])
-    places = np.repeat(X.indptr[index] - starts[:-1], lengths) + np.arange(starts[-1])
-    shape = (len(index), X.shape[1])
-    return Csr(read_only(X.data[places]), read_only(X.indices[places]), read_only(starts), shape)
+        values = np.empty((len(index), X.shape[1]), X.dtype)
+        _copy_rows(X, index, values.reshape(-1), np.empty(0, np.uint32))
+        return read_only(values)
+    starts = np.concatenate([[0], np.cumsum(X.indptr.take(index + 1) - X.indptr.take(index))])
+    values, columns = np.empty(starts[-1], X.data.dtype), np.empty(starts[-1], X.indices.dtype)
+    _copy_rows(X, index, values, columns)
+    return Csr(read_only(values), read_only(columns), read_only(starts), (len(index), X.shape[1]))
 
 
 def refuse_extremes(X: Matrix, limit: float = 1e100) -> None:
@@ -97,12 +99,12 @@ def refuse_extremes(X: Matrix, limit: float = 1e100) -> None:
         value = values[place]
         if isinstance(X, Csr):
             place += int(X.indptr[0])
-            row, column = int(np.searchsorted(X.indptr, place, "right")) - 1, int(X.indices[place])
+            i, j = int(np.searchsorted(X.indptr, place, "right")) - 1, int(X.indices[place])
         else:
-            row, column = divmod(place, X.shape[1])
+            i, j = divmod(place, X.shape[1])
         what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
         raise InputError(
-            f"X holds {what} in row {row}, column {column} (counting from 0); "
+            f"X holds {what} in row {i}, column {j} (counting from 0); "
             f"every value must be a number smaller in size than {limit:g}"
         )
 
@@ -123,3 +125,18 @@ def _inspect(X: Csr) -> tuple[int, int]:
         if p > 0 and X.indptr[i + 1] > X.indptr[i]:
             falls -= indices[p] <= indices[p - 1]
     return np.uint64(largest), falls  # type: ignore[return-value]
+
+
+@kernel
+def _copy_rows(X: Any, index: np.ndarray, all_values: np.ndarray, all_columns: np.ndarray) -> None:
+    filled = 0
+    for r in range(len(index)):
+        prefetch_row(X, index[min(r + 6, len(index) - 1)])
+        values, columns, count = row(X, index[r])
+        new_values, new_columns = pointer(all_values, filled), pointer(all_columns, filled)
+        for p in range(count):
+            new_values[p] = values[p]
+        if columns is not None:
+            for p in range(count):
+                new_columns[p] = column(columns, p)
+        filled += count

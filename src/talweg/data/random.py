@@ -26,20 +26,19 @@ def spread(count: int, chosen: int, seed: int) -> np.ndarray:
 
 
 def shuffled(count: int, seed: tuple[int, ...]) -> np.ndarray:
-    order = np.empty(count, np.intp)
-    _shuffle(order, key_of(seed))
+    order = np.arange(count)
+    shuffle_part(order, 0, count, key_of(seed))
     return order
 
 
 @kernel
-def _shuffle(order: np.ndarray, key: np.uint64) -> None:
-    """Fisher and Yates' shuffle of 0, 1, 2, ..., built from the inside out."""
-    cell = pointer(order, 0)
-    for i in range(len(order)):
-        prefetch(order, int(uniform(key, i + 16) * (i + 17)))
-        j = int(uniform(key, i) * (i + 1))
-        cell[i] = cell[j]
-        cell[j] = i
+def shuffle_part(order: np.ndarray, start: int, length: int, key: np.uint64) -> None:
+    """Carry Fisher and Yates' shuffle on from `start`, which settles the next `length` places."""
+    cell, count = pointer(order, 0), len(order)
+    for i in range(start, min(start + length, count)):
+        prefetch(order, i + 16 + int(uniform(key, i + 16) * (count - i - 16)))
+        j = i + int(uniform(key, i) * (count - i))
+        cell[i], cell[j] = cell[j], cell[i]
 
 
 def draw(

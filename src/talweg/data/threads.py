@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -24,6 +24,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=256, thread_name_prefix="talweg")
 
 
+def in_background(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    return _pool(os.getpid()).submit(function, *arguments)
+
+
 def in_parallel(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
     """The function of each item, in order. The calling thread takes its share."""
 
@@ -33,7 +37,7 @@ def in_parallel(function: Callable[[Any], Any], items: Sequence[Any], threads: i
 
     results = []
     for start in range(0, len(items), threads):
-        others = [_pool(os.getpid()).submit(quietly, item) for item in items[start + 1 : start + threads]]
+        others = [in_background(quietly, item) for item in items[start + 1 : start + threads]]
         try:
             results.append(quietly(items[start]))
         except BaseException:

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.data import passes
 from talweg.data.blocks import Block, total
 from talweg.data.gram import Request, gram
-from talweg.data.matrix import Csr, read_only, take_rows
+from talweg.data.matrix import Csr, read_only
 from talweg.maths.elementary import Value, soft_threshold
 from talweg.maths.loss import Loss
 from talweg.maths.objective import Objective
@@ -97,11 +97,10 @@ class LinearObjective(Objective):
         for epoch in count(1):
             for block, order in problem.rows.sweep((problem.seed, epoch) if shuffle else None, size):
                 for index in np.split(order, range(size, len(order), size)):
-                    weight = block.weight[index] * (problem.rows.count / len(index))
-                    offset = block.offset[index] if len(block.offset) else block.offset
-                    state = {name: np.empty((len(index), outputs)) for name in ("scores", "slopes", "curvature")}
-                    columns = read_only(block.y[index]), read_only(weight), read_only(offset)
-                    yield Block(take_rows(block.X, index), *columns, np.arange(len(index)), state=state)
+                    batch = block.take(index)
+                    batch.weight = read_only(batch.weight * (problem.rows.count / len(index)))
+                    batch.state = {name: np.empty((len(index), outputs)) for name in ("scores", "slopes", "curvature")}
+                    yield batch
 
 
 def _observed(block: Block, loss: Loss) -> np.ndarray:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from talweg.data import callbacks
 from talweg.data.blocks import Block
 from talweg.data.corrected_sweep import corrected_steps
-from talweg.data.sweep import Feed, Sweeper, feed
+from talweg.data.feed import Feed, feed
+from talweg.data.sweep import Sweeper
 from talweg.maths.methods.averaged import Averaged
 from talweg.maths.methods.rule import Method, Rule
 from talweg.maths.methods.variance_reduced import SAGA
@@ -44,7 +46,7 @@ class Epochs:
 
     def sweep(self, epoch: int) -> Iterator[tuple[Block, Feed]]:
         for block, order in self.problem.rows.sweep(self.seed(epoch), self.batch):
-            yield block, feed(block, order, self.problem.loss, self.boost)
+            yield block, feed(block, order, callbacks.slopes(self.problem.loss), self.problem.shape[0], self.boost)
         self.problem.passes += 1
 
 
@@ -59,8 +61,8 @@ class RuleEpochs(Epochs):
 
     def run(self, epoch: int) -> np.ndarray:
         sweeper = self.sweeper
-        for block, rows in self.sweep(epoch):
-            sweeper.run(block, rows, self.pace.after(sweeper.steps, math.ceil(len(rows.order) / self.batch)))
+        for _, rows in self.sweep(epoch):
+            sweeper.run(rows, self.pace.after(sweeper.steps, math.ceil(len(rows.order) / self.batch)))
         if isinstance(sweeper.rule, Averaged):
             return sweeper.rule.mean_after(sweeper.W.copy(), sweeper.state, sweeper.steps)
         return sweeper.W.copy()
@@ -84,7 +86,7 @@ class CorrectedEpochs(Epochs):
         self.W = np.array(self.W, order="C")
         for block, rows in self.sweep(epoch):
             memory = block.state["known"], self.mean, saga / problem.rows.count
-            corrected_steps(block.X, rows, self.pace.at(epoch), problem.penalty, problem.intercept, self.W, *memory)
+            corrected_steps(rows.X, rows, self.pace.at(epoch), problem.penalty, problem.intercept, self.W, *memory)
         return self.W
 
 
