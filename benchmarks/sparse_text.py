@@ -19,8 +19,8 @@ import talweg
 from talweg.tables.options import ReadOptions
 from talweg.tables.sources import open_table
 
-#: About one over the number of rows, which is scikit-learn's default penalty.
-ALPHA = 4e-6
+#: The default, about one over the number of rows (scikit-learn's default), and a tenth of that.
+ALPHAS = 1e-4, 4e-6, 4e-7
 VOWPAL = sys.executable, "-m", "vowpalwabbit", "--loss_function=logistic"
 
 
@@ -46,19 +46,19 @@ def main(folder):
         ours = speed(parse, path)
         print(f"Talweg on {path.suffix}: {ours:.0f} MB/s, {ours / peer:.0f}×")
 
-    model, theirs = Path(folder) / "model.talweg", Path(folder) / "model.vowpal"
-    commands = {
-        "Talweg": (sys.executable, "-m", "talweg", "fit", train, "--alpha", ALPHA, "-o", model),
-        "Vowpal Wabbit": (*VOWPAL, "-d", train, "-c", "-k", "--passes=10", "--holdout_off", "--quiet", "-f", theirs),
-    }
-    timed(*commands["Talweg"])  # compiles
-    rounds = [[timed(*command)[1] for command in commands.values()] for _ in range(3)]
+    theirs, models = Path(folder) / "model.vowpal", [Path(folder) / f"{alpha}.talweg" for alpha in ALPHAS]
+    fit = sys.executable, "-m", "talweg", "fit", train
+    commands = [(*fit, "--alpha", alpha, "-o", model) for alpha, model in zip(ALPHAS, models, strict=True)]
+    timed(*commands[-1])  # compiles
+    commands.append((*VOWPAL, "-d", train, "-c", "-k", "--passes=10", "--holdout_off", "--quiet", "-f", theirs))
+    rounds = [[timed(*command)[1] for command in commands] for _ in range(3)]
+    *ours, peer = map(statistics.median, zip(*rounds, strict=True))
     report = subprocess.run([*VOWPAL, "-t", "-i", theirs, "-d", test], capture_output=True, text=True, check=True)
-    fitted = talweg.load(model)
-    losses = fitted.evaluate(test)["loss"], float(re.search(r"average loss = (\S+)", report.stdout + report.stderr)[1])
-    for name, seconds, loss in zip(commands, zip(*rounds, strict=True), losses, strict=True):
-        print(f"{name}: {statistics.median(seconds):.2f} s, test loss {loss:.4f}")
-    print(f"{fitted.training.rows:,} rows. {fitted.result.message} Solving took {fitted.result.seconds:.2f} s.")
+    loss = float(re.search(r"average loss = (\S+)", report.stdout + report.stderr)[1])
+    print(f"Vowpal Wabbit: {peer:.1f} s, test loss {loss:.4f}")
+    for alpha, seconds, model in zip(ALPHAS, ours, map(talweg.load, models), strict=True):
+        loss = model.evaluate(test)["loss"]
+        print(f"Talweg, alpha {alpha:g}: {seconds:.1f} s, test loss {loss:.4f}. {model.result.message}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,9 @@
 
 import os
 import signal
+import subprocess
+import sys
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -48,6 +51,17 @@ def test_workers_that_read_the_files_reach_the_same_optimum(client, files, agree
     agree(model.result, expected.result)
     assert (model.training.held, model.training.rows) == ("on 2 Dask workers", expected.training.rows)
     assert list(model.coefficients) == list(expected.coefficients)
+
+
+def test_the_command_starts_a_local_cluster_where_there_is_no_client(files):
+    command = [sys.executable, "-m", "talweg", "fit", files / "d.svm", "--cluster", "local"]
+    two_cores = (
+        partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:2]) if sys.platform == "linux" else None
+    )
+    ran = subprocess.run(command, capture_output=True, text=True, preexec_fn=two_cores)
+    assert ran.returncode == 0, ran.stderr
+    assert "Dask worker" in ran.stdout
+    assert "Traceback" not in ran.stderr
 
 
 def test_a_dask_data_frame_with_an_empty_partition(client, frame, agree):

@@ -7,6 +7,7 @@ last one it finished. So a part that was lost, remade or passed over is noticed,
 
 import asyncio
 import contextlib
+import logging
 import secrets
 import threading
 import weakref
@@ -44,7 +45,9 @@ def connected(cluster: Any) -> Iterator[Any]:
         if cluster is None or cluster == "local":
             processes = {"n_workers": thread_count(-1), "threads_per_worker": 1} if cluster else {"processes": False}
             private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
-            cluster = stack.enter_context(distributed.LocalCluster(**processes, **private))
+            cluster = stack.enter_context(
+                distributed.LocalCluster(**processes, **private, silence_logs=logging.CRITICAL)
+            )
         if not isinstance(cluster, distributed.Client):
             try:
                 cluster = stack.enter_context(distributed.Client(cluster, timeout=PATIENCE, set_as_default=False))
@@ -125,16 +128,14 @@ class Cluster:
         self.futures.clear()
 
     def _restore(self) -> None:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         held = self._broadcast(True, _nothing, ())
         for i, recipe in enumerate(self.recipes):
             if i not in held:
                 inputs = [self.client.compute(each) if is_dask(each) else each for each in recipe]
                 self.futures[i] = self.client.submit(Holding, (self.name, i), *inputs, actor=True, pure=False)
-        made = [future for i, future in self.futures.items() if i not in held]
-        wait(made)
-        for error in (future.exception() for future in made if future.status == "error"):
+        for error in filter(None, (future.exception() for i, future in self.futures.items() if i not in held)):
             raise RowsLost(str(error)) if isinstance(error, KilledWorker) else error
         self._complete(self._broadcast(True, _replay, (self.history,)))
 
