@@ -103,10 +103,10 @@ class Case:
     def optimum(self):
         """The objective where an interior-point solver ends: never below the true minimum, and very near it."""
         outputs, live = self.y.max() + 1 if self.loss == "softmax" else 1, self.shares > 0
-        centre = self.shares @ self.X * self.intercept
+        centre = self.shares @ self.X * (self.intercept and (self.X != 0).mean() > 0.05)
         scale = np.sqrt(self.shares @ (self.X - centre) ** 2 + self.alpha * (not self.standardize)) + 1e-8
         u, b = cp.Variable((len(scale), outputs)), cp.Variable((1, outputs))
-        z = (self.X - centre) / scale @ u + np.full((len(self.y), 1), float(self.intercept)) @ b + self.shift()
+        z = csr((self.X - centre) / scale) @ u + np.full((len(self.y), 1), float(self.intercept)) @ b + self.shift()
         w = cp.multiply(((self.spread() if self.standardize else 1) / scale)[:, None], u)
         total = self.shares[live] @ conic_losses(self.loss, self.y[live], z[live])
         if self.alpha * self.l1_ratio:

@@ -74,6 +74,8 @@ class Descent:
         """Move along the step, and return the share of it that was taken."""
         problem, before = self.problem, self.point
         trusted = self.curvature.explicit or not self.by_secants
+        if len(step.change) > 1:  # softmax ignores a shift of all the intercepts, so rounding must not choose one
+            step.change[:, -1] -= step.change[:, -1].mean()
         self.point, length = search(problem, before, step.change, self.damping, 0.5 if trusted else 0.9)
         self.secants.add(self.point.W - before.W, problem.smooth_gradient(self.point) - problem.smooth_gradient(before))
         self.steps, self.length = self.steps + 1, length
@@ -131,6 +133,8 @@ def descend(monitor: Monitor, start: Point, max_epochs: int) -> Status:
         before = descent.promise
         step = descent.propose(max(goal, 0.0) * caution, checked=polish or caution < 1)
         ripe = step.promise <= (1e-22 * abs(point.objective) if polish and not descent.width else caution * goal)
+        if last and not ripe:  # a step that was only meant to descend would give a loose bound
+            step = Model.for_proof(descent.curvature, point, goal)
         if ripe or last:
             if _certify(monitor, descent, step, goal) or (last and monitor.at_rounding_level(point)):
                 monitor.record(point)

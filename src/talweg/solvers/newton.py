@@ -33,6 +33,11 @@ class Model:
         self.goal, self.forcing = goal, forcing
         self.gradient = curvature.inward(self.problem.smooth_gradient(point))
 
+    @classmethod
+    def for_proof(cls, curvature: Curvature, point: Point, goal: float) -> Step:
+        """A step to judge a point by, however far that is from the goal, for a bounded number of products."""
+        return cls(curvature, point, goal, 1e-12).step(most=20)
+
     def step(self, checked: bool = True, most: int = 200) -> Step:
         """The minimum, with at most `most` products of the Hessian.
 

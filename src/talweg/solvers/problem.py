@@ -111,6 +111,7 @@ class Problem:
         if self.intercept:
             means, shift = total(self.rows, _target_means, self.loss.outputs)
             W[:, -1] = [self.loss.constant(mean) for mean in means] - shift
+            W[:, -1] -= W[:, -1].mean() * (len(W) > 1)
         return W
 
 

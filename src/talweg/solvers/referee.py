@@ -58,4 +58,4 @@ class Referee:
             return
         budget = Budget(problem)
         curvature = Curvature(problem, budget.plan(point))
-        monitor.judge_step(point, curvature, Model(curvature, point, monitor.goal(point), 1e-12).step(most=20))
+        monitor.judge_step(point, curvature, Model.for_proof(curvature, point, monitor.goal(point)))
