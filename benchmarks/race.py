@@ -55,7 +55,8 @@ def race(problem: Problem, patience: float) -> Curves:
         curve = curves[name] = []
         for setting in settings:
             seconds, model = timed(run, setting)
-            assert (reached := error(model)) > -1e-9, f"{name} went below the certified optimum"
+            reached = error(model)
+            assert reached > -1e-9, f"{name} went below the certified optimum"
             if reached <= TARGET and seconds < patience:
                 seconds = min(seconds, timed(run, setting)[0])
             curve.append((seconds, reached))

@@ -19,7 +19,7 @@ ROWS_PER_COLUMN, LEAST_SHARE = 30, 1 / 16
 
 
 class Budget:
-    """Spends on curvature in proportion to the work done so far.
+    """Spends on each curvature about as much as the passes that the last one needed.
 
     An easy problem then ends before much is spent, and a hard one reaches exact Newton steps having wasted at
     most a constant factor.
@@ -30,7 +30,8 @@ class Budget:
         rows, survey, K = problem.rows, problem.survey, problem.shape[0]
         entry = SPARSE_ENTRY if rows.sparse else DENSE_ENTRY
         self.pass_cost = rows.stored * entry * (1 + 0.25 * (K - 1)) + rows.count * K * ROW + 3 * CALL
-        self.forming = 0.0
+        #: The cost of all plans so far, what the next may cost beyond the usual, and the passes at the last.
+        self.forming, self.extra, self.planned = 0.0, 0.0, problem.passes
         # Forming and factoring hold about a dozen copies. A limit on memory is no reason to go without a small one.
         self.most_entries = int(min(MOST_ENTRIES, max(rows.memory / 100, 1 << 20)))
         # Other columns lose at most a digit by being centred after the sums, and keep their zeros.
@@ -51,10 +52,12 @@ class Budget:
         return self.problem.passes * self.pass_cost + self.forming
 
     def plan(self, point: Point) -> Plan:
-        """The fullest curvature that a share of the work so far will buy."""
+        """The fullest curvature that the budget will buy."""
         problem = self.problem
         K, p = problem.shape
-        columns, extra = np.arange(p - 1), max(self.spent / self.pass_cost - 12, 0.0) * self.pass_cost / 2
+        if problem.passes > 8:
+            self.extra = max(self.extra, 1.5 * (problem.passes - self.planned - 2) * self.pass_cost)
+        self.planned, columns, extra = problem.passes, np.arange(p - 1), self.extra
         allowance = 3 * self.pass_cost + 30 * CALL + extra
         plan = self._priced(columns, True, K > 1)
         if plan.cost > allowance and problem.penalty.has_l1:

@@ -151,7 +151,7 @@ def descend(monitor: Monitor, start: Point, max_epochs: int) -> Status:
         excess = point.value - point.objective
         if descent.width != width:
             lowest = math.inf
-        elif step.promise <= excess and excess > 0.3 * caution * monitor.goal(point):
+        elif step.promise <= excess and excess > 0.3 * monitor.goal(point):
             descent.smooth_to(descent.width / 4)
             lowest = math.inf
 

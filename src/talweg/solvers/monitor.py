@@ -36,7 +36,7 @@ class Monitor:
         return max(self.tol * abs(point.objective), 32 * EPSILON * abs(point.objective), self.noise)
 
     def gap(self, point: Point) -> float:
-        return max(point.objective - self.bound, 0.0)
+        return max(float(point.objective - self.bound), 0.0)
 
     def converged(self, point: Point) -> bool:
         return self.gap(point) <= self.goal(point) < math.inf

@@ -30,7 +30,7 @@ class Model:
 
     def __init__(self, curvature: Curvature, point: Point, goal: float, forcing: float = FORCING) -> None:
         self.curvature, self.problem, self.W = curvature, curvature.problem, point.W
-        self.goal, self.forcing = goal, forcing
+        self.goal, self.forcing, self.value = goal, forcing, abs(point.value)
         self.gradient = curvature.inward(self.problem.smooth_gradient(point))
 
     @classmethod
@@ -83,8 +83,16 @@ class Model:
 
     def _by_faces(self, checked: bool, most: int) -> tuple[np.ndarray, np.ndarray]:
         """Guess the signs, solve by conjugate gradients as if they were right, and drop those that were not."""
-        l1, times, W = self.problem.penalty.l1, self.curvature.ridged_times, self.W
+        l1, W = self.problem.penalty.l1, self.W
         x, slope, admit, fallen = W, self.gradient, True, 0.0
+        # A face may have more variables than the rows determine. Damping that fades with the slope bounds its step.
+        signs, free = face_of(W, slope, l1, self.problem.free, admit)
+        size = np.maximum(self.curvature.diagonal + self.curvature.ridge, 1e-300)
+        distance = (free * (slope + l1 * signs) ** 2 / size).sum() / max(self.value, 1e-300)
+        damping = 0.05 * min(distance, 1.0) ** 0.5 * size
+
+        def times(V: np.ndarray) -> np.ndarray:
+            return self.curvature.ridged_times(V) + damping * V
 
         def enough(move: np.ndarray, rest: np.ndarray, fall: float, left: float) -> bool:
             return self._enough(signs * np.abs(x + move), np.where(free, rest - pull, 0.0), fallen + fall, left)
@@ -92,7 +100,9 @@ class Model:
         for _ in range(12):
             signs, free = face_of(x, slope, l1, self.problem.free, admit)
             pull = l1 * signs
-            move, rest, used = conjugate_gradients(times, self.curvature.inverse(free), slope + pull, enough, most)
+            move, rest, used = conjugate_gradients(
+                times, self.curvature.inverse(free), slope + pull, enough, min(most, 60)
+            )
             if not checked and x is W:
                 stopped = np.where((x + move) * signs < 0, -x, move)
                 if np.vdot(slope + pull, stopped) < min(np.vdot(slope + pull, move) / 2, -2 * self.goal):
