@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -26,6 +27,13 @@ def make_case(loss="logistic", rows=60, messy=True, **settings):
         offset = random.normal(size=(rows, 4) if loss == "softmax" else rows) / 4
         settings |= {"weight": random.integers(0, 4, rows) + np.eye(rows)[:4].sum(axis=0), "offset": offset}
     return Case(X, y, loss, **{"alpha": 0.02} | settings)
+
+
+@cache
+def solved_case(loss="logistic", **settings):
+    """A case and its optimum, found once for all the methods that meet it."""
+    case = make_case(loss, **settings)
+    return case, case.optimum()
 
 
 def coefficients(model):
@@ -66,9 +74,9 @@ class Naive:
 @pytest.mark.parametrize("name", METHODS)
 @pytest.mark.parametrize(("loss", "l1_ratio"), [("logistic", 0.0), ("squared", 0.5), ("poisson", 0.0)])
 def test_every_method_nears_the_optimum_with_a_true_certificate(name, loss, l1_ratio):
-    case = make_case(loss, l1_ratio=l1_ratio, intercept=name != "sdca")
+    case, optimum = solved_case(loss, l1_ratio=l1_ratio, intercept=name != "sdca")
     model = case.fit_quietly(optimizer=name, max_epochs=100)
-    result, optimum = model.result_, case.optimum()
+    result = model.result_
     assert result.method == name
     assert result.objective == pytest.approx(case.reached(model), rel=1e-12)
     assert result.objective - optimum <= result.gap + 1e-12
@@ -78,17 +86,17 @@ def test_every_method_nears_the_optimum_with_a_true_certificate(name, loss, l1_r
 @pytest.mark.parametrize("name", ["gradient-descent", "heavy-ball", "nesterov", "newton", "saga", "svrg"])
 @pytest.mark.parametrize(("loss", "layout"), [("softmax", np.asarray), ("gamma", csr), ("huber", csr)])
 def test_methods_without_a_noise_floor_converge_with_exact_zeros(name, loss, layout):
-    case = make_case(loss, l1_ratio=0.8, alpha=0.05, standardize=True)
+    case, optimum = solved_case(loss, l1_ratio=0.8, alpha=0.05, standardize=True)
     model = case.fit(layout, optimizer=name, max_epochs=2000)
     assert model.result_.converged
-    assert case.reached(model) == pytest.approx(case.optimum(), rel=2e-6)
+    assert case.reached(model) == pytest.approx(optimum, rel=2e-6)
     assert 0 < np.count_nonzero(model.coef_) < model.coef_.size
 
 
 @pytest.mark.parametrize("name", [name for name, kind in METHODS.items() if kind.takes_kinks])
 def test_methods_that_take_kinks_fit_the_hinge_loss(name):
-    case = make_case("hinge", intercept=name != "sdca")
-    result, optimum = case.fit_quietly(optimizer=name).result_, case.optimum()
+    case, optimum = solved_case("hinge", intercept=name != "sdca")
+    result = case.fit_quietly(optimizer=name).result_
     assert result.objective - optimum <= min(result.gap + 1e-12, 0.1 * (result.trace[0].objective - optimum))
 
 
@@ -291,10 +299,25 @@ def test_a_rate_that_thrashes_without_blowing_up_is_reported_too():
 
 @pytest.mark.parametrize("name", ["heavy-ball", "saga", "natural-gradient"])
 def test_an_automatic_rate_is_cut_when_the_curvature_outgrows_it(name):
-    case = make_case("poisson", messy=False)
+    case = make_case("poisson", messy=False, intercept=False)
+    case.X[:, -1] = 1  # with no intercept to start from, the run has to climb from zero
     case.y = 3000 * case.y
     result = case.fit_quietly(optimizer=name, max_epochs=200).result_
     assert result.objective - case.optimum() < 0.01 * result.trace[0].objective
+
+
+@pytest.mark.parametrize("name", ["nesterov", "sgd", "adam", "natural-gradient"])
+def test_a_log_link_does_not_leave_an_automatic_rate_stranded_far_from_large_targets(name):
+    case = make_case("gamma", messy=False)
+    case.y = 2e5 * case.y
+    constant = case.objective(np.zeros(6), np.log(case.y.mean()))
+    assert case.fit_quietly(optimizer=name, max_epochs=20).result_.objective < constant
+
+
+@pytest.mark.parametrize("name", ["sgd", "averaged-sgd", "adagrad", "sdca"])
+def test_the_methods_said_to_equal_their_dense_runs_do(name):
+    case = make_case(alpha=0.02 * (name in ("sgd", "sdca")), l1_ratio=0.5, intercept=name != "sdca")
+    assert_allclose(after(case, name, 3, csr), after(case, name, 3), atol=1e-12)
 
 
 def test_newton_stops_when_nothing_changes_and_nothing_can_be_proved():

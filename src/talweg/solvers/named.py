@@ -23,6 +23,8 @@ from talweg.solvers.spectrum import is_quadratic, spectrum
 DEFAULT_EPOCHS, DEFAULT_STEPS = 100, 1000
 #: Epochs at a constant rate after which an objective that is stuck, or far above its start, ends the fit.
 PATIENCE = 10
+#: Under a log link, an automatic rate starts from the constant model if zero is this many times worse.
+FAR_OFF = 10
 
 
 def run_named(monitor: Monitor, method: Method, W: np.ndarray, settings: Settings) -> tuple[Status, str]:
@@ -33,6 +35,11 @@ def run_named(monitor: Monitor, method: Method, W: np.ndarray, settings: Setting
     most = settings.max_epochs or (DEFAULT_EPOCHS if batch < count else DEFAULT_STEPS)
     automatic = method.rate is None and not isinstance(method, SDCA)
     start = best = problem.evaluate(W) if automatic else problem.glance(W)
+    if automatic and problem.loss.link == "log" and not W.any():
+        # Zero predicts 1. Where that is far from the targets, its curvature says nothing of the rest of the way.
+        level = problem.evaluate(problem.constant_model())
+        if start.objective > FAR_OFF * level.objective:
+            W, start, best = level.W, level, level
     monitor.record(start)
     # A given rate needs no constants, and Newton's methods measure the curvature for themselves.
     geometry = Geometry(math.inf, 0.0, 1.0, 1.0, W.size, math.ceil(count / batch), noisy=batch < count)

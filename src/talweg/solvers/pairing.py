@@ -27,7 +27,10 @@ def _objection(method: Method, problem: Problem, batch_size: int | None) -> str 
         if not problem.penalty.has_l2:
             return "needs an L2 penalty: set alpha above 0 and l1_ratio below 1, or use saga"
         if problem.intercept:
-            return "cannot fit an intercept: use saga, or an estimator with fit_intercept=False"
+            return (
+                "cannot fit an intercept, which the model of a table or a file always has: use saga, "
+                "or give arrays to LinearClassifier or LinearRegressor with fit_intercept=False"
+            )
         if loss.outputs > 1:
             return "takes one score a row, and the logistic loss has one for each of these classes: use saga"
     return None
