@@ -56,6 +56,7 @@ def test_a_far_point_still_lands_on_the_simplex():
         (lambda: Box(np.nan, 1), "no number lies between"),
         (lambda: Box([0, 0], [1, 1, 1]), "one shape"),
         (lambda: L2Ball(-1), "radius of L2Ball"),
+        (lambda: L2Ball(1, [0, np.nan]), "center of L2Ball"),
         (lambda: Simplex(0), "total of Simplex"),
     ],
 )

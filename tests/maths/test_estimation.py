@@ -49,9 +49,25 @@ def test_no_rate_beats_the_best_rate(wiener):
 
 
 def test_a_repeated_column_shares_its_weight():
-    twice = theory.Wiener.from_samples(X[:, [0, 0]], 2 * X[:, 0])
-    assert_allclose(twice.weights, [1, 1])
-    assert twice.eigenvalues[0] == 0
+    x = X[:, 0]
+    for twice in (
+        theory.Wiener.from_samples(np.outer(x, [1, 2]), 5 * x),
+        theory.Wiener.from_moments([[1, 2], [2, 4]], [5, 10], 25),
+    ):
+        assert_allclose(twice.weights, [1, 2])
+        assert twice.eigenvalues[0] == 0
+
+
+def test_moments_in_any_units_give_the_same_filter(wiener):
+    units = np.array([1e9, 1, 1e-3, 1])
+    raw = theory.Wiener.from_moments(SIGMA * units * units[:, None], P * units, Y @ Y / 200)
+    assert_allclose(raw.weights * units, wiener.weights)
+    assert raw.minimum == pytest.approx(wiener.minimum)
+
+
+def test_a_silent_input_is_stable_at_every_rate():
+    silent = theory.Wiener.from_moments([[0]], [0], 1)
+    assert (silent.stable_rate, silent.best_rate, silent.error([3])) == (np.inf, np.inf, 1)
 
 
 def test_bias_and_variance_of_a_shrunken_mean():
@@ -66,6 +82,7 @@ def test_bias_and_variance_of_a_shrunken_mean():
     [
         (lambda: theory.Wiener.from_moments([[1, 2], [2, 1]], [1, 1], 1), "negative eigenvalue"),
         (lambda: theory.Wiener.from_moments([[1, 0], [1, 1]], [1, 1], 1), "symmetric"),
+        (lambda: theory.Wiener.from_moments([[1]], [2], 1), "cannot be below"),
         (lambda: theory.Wiener.from_samples(X, Y[1:]), "a row for each"),
         (lambda: theory.bias_variance([[1, 2]], [1, 2, 3]), "shape"),
         (lambda: theory.bias_variance([np.nan], 0), "finite"),

@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.maths.elementary import Value
-from talweg.maths.schedules import check_range
+from talweg.maths.schedules import check_range, finite_array
 
 
 class Constraint:
@@ -23,7 +23,9 @@ class Constraint:
 
     def projected_gradient(self, w: np.ndarray, g: np.ndarray) -> np.ndarray:
         """w − Π(w − g), which is zero exactly where no move within the set leads downhill."""
-        return w - self.project(w - g)
+        moved = w - g
+        nearest = self.project(moved)
+        return g if np.array_equal(nearest, moved) else w - nearest  # w − g may have lost a small g beside a large w
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,7 @@ class L2Ball(Constraint):
 
     def __post_init__(self) -> None:
         check_range(self, "radius", 0)
+        object.__setattr__(self, "center", finite_array("center of L2Ball", self.center))
 
     def project(self, w: np.ndarray, scale: Value = 1.0) -> np.ndarray:
         offset = x = w - self.center
@@ -105,7 +108,7 @@ class Simplex(Constraint):
 
     def project(self, w: np.ndarray, scale: Value = 1.0) -> np.ndarray:
         # x = scale × max(w/scale − τ, 0). Measuring from the top keeps `total` from being lost beside w.
-        scale = np.broadcast_to(scale, w.shape)
+        scale = np.broadcast_to(scale, np.shape(w))
         height = w / scale - np.max(w / scale)
         order = np.argsort(-height, axis=None)
         levels = (np.cumsum((height * scale).flat[order]) - self.total) / np.cumsum(scale.flat[order])

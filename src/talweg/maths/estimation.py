@@ -7,6 +7,7 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.maths.elementary import Value
+from talweg.maths.schedules import finite_array
 
 
 def time_constants(rate: float, eigenvalues: Value) -> np.ndarray:
@@ -36,23 +37,35 @@ class Wiener:
 
     @classmethod
     def from_moments(cls, covariance: Any, cross: Any, power: float) -> "Wiener":
-        sigma, p = _finite("covariance", covariance), _finite("cross", cross)
-        if p.ndim != 1 or sigma.shape != (len(p),) * 2 or not np.allclose(sigma, sigma.T):
+        sigma, p = finite_array("covariance", covariance), finite_array("cross", cross)
+        if p.ndim != 1 or sigma.shape != (len(p),) * 2 or not p.size:
             raise InputError(
                 f"covariance must be symmetric, with a row for each entry of cross; "
                 f"their shapes are {sigma.shape} and {p.shape}"
             )
-        values, modes = np.linalg.eigh(sigma)
+        # With a unit diagonal, no choice of units makes an input look absent.
+        size = np.sqrt(np.where(sigma.diagonal() > 0, sigma.diagonal(), 1.0))
+        scaled = sigma / size / size[:, None]
+        if not np.allclose(scaled, scaled.T):
+            raise InputError("covariance must be symmetric")
+        values, vectors = np.linalg.eigh(scaled)
         if values[0] < -1e-10 * values[-1]:
-            raise InputError(f"covariance has the negative eigenvalue {values[0]:g}")
-        values = np.where(values > len(p) * np.finfo(float).eps * values[-1], values, 0.0)
-        weights = modes @ (p @ modes / np.where(values > 0, values, np.inf))
-        return cls(weights, float(power - p @ weights), values, modes)
+            raise InputError("covariance has a negative eigenvalue")
+        kept = values > len(p) * np.finfo(float).eps * values[-1]
+        root, basis = np.sqrt(values[kept]), vectors[:, kept].T
+        weights = basis @ (p / size) / values[kept] @ basis / size
+        _, singular, modes = np.linalg.svd(root[:, None] * basis * size)
+        flat = modes[len(root) :]
+        weights -= flat @ weights @ flat
+        minimum = float(finite_array("power", power) - p @ weights)
+        if minimum < -1e-6 * abs(power):
+            raise InputError(f"power, E[y²], cannot be below pᵀw* = {p @ weights:g}, the part that x explains")
+        return cls(weights, max(minimum, 0.0), np.pad(singular**2, (0, len(flat)))[::-1], modes[::-1].T)
 
     @classmethod
     def from_samples(cls, X: Any, y: Any) -> "Wiener":
         """With the means over the rows of a dense X for expectations. It does not square X's conditioning."""
-        X, y = _finite("X", X), _finite("y", y)
+        X, y = finite_array("X", X), finite_array("y", y)
         if X.ndim != 2 or y.shape != X.shape[:1] or not X.size:
             raise InputError(f"X must have a row for each entry of y; their shapes are {X.shape} and {y.shape}")
         weights, _, rank, _ = np.linalg.lstsq(X, y)
@@ -63,12 +76,13 @@ class Wiener:
     @property
     def stable_rate(self) -> float:
         """Steepest descent, w ← w + μ(p − Σw), converges from every start exactly when 0 < μ < this."""
-        return float(2 / self.eigenvalues[-1])
+        return float(2 / self.eigenvalues[-1]) if self.eigenvalues.any() else np.inf
 
     @property
     def best_rate(self) -> float:
         """2/(λmax + λmin), over the eigenvalues that are not zero."""
-        return float(2 / (self.eigenvalues[-1] + self.eigenvalues[self.eigenvalues > 0][0]))
+        live = self.eigenvalues[self.eigenvalues > 0]
+        return float(2 / (live[-1] + live[0])) if live.size else np.inf
 
     def error(self, w: Any) -> float:
         """J(w) = J* + (w − w*)ᵀΣ(w − w*)"""
@@ -101,7 +115,7 @@ def bias_variance(estimates: Any, truth: Any) -> BiasVariance:
     >>> bias_variance([1.0, 3.0], truth=0.0)
     BiasVariance(mean_squared_error=5.0, squared_bias=4.0, variance=1.0)
     """
-    estimates, truth = _finite("estimates", estimates), _finite("truth", truth)
+    estimates, truth = finite_array("estimates", estimates), finite_array("truth", truth)
     if not (estimates.ndim and len(estimates)) or estimates.shape[1:] != truth.shape:
         raise InputError(
             f"estimates must have a row of shape {truth.shape}, like truth, for each sample, "
@@ -110,10 +124,3 @@ def bias_variance(estimates: Any, truth: Any) -> BiasVariance:
     errors = estimates - truth
     parts = (errors**2).mean(axis=0), errors.mean(axis=0) ** 2, errors.var(axis=0)
     return BiasVariance(*(float(np.sum(part)) for part in parts))
-
-
-def _finite(name: str, values: Any) -> np.ndarray:
-    try:
-        return np.asarray_chkfinite(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be a dense array of finite numbers") from None

@@ -25,6 +25,13 @@ def check_range(owner: Any, name: str, low: float, high: float = math.inf, ends:
         )
 
 
+def finite_array(name: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray_chkfinite(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a finite number or a dense array of them") from None
+
+
 @dataclass(frozen=True)
 class Schedule:
     rate: float
