@@ -72,6 +72,33 @@ def test_differences_that_are_lost_in_rounding_are_no_success():
     assert "Give jac" in result.message
 
 
+@pytest.mark.parametrize("wrap", [np.float32, lambda value: np.float32(value).item()], ids=["float32", "float"])
+def test_float32_values_get_wider_differences_and_no_false_success(wrap):
+    def run(tol):
+        return talweg.minimize(lambda w: wrap(1000 + (w[0] - 3) ** 2), [2.0], tol=tol)
+
+    assert run(1e-2).success
+    assert run(1e-2).x == pytest.approx(3, abs=1e-2)
+    assert "float32 values cannot show" in run(1e-6).message
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e3, 0.0), (1.0, 1e5)])
+def test_differences_narrow_until_their_gradient_is_the_true_one(unit, origin):
+    result = talweg.minimize(lambda w: np.exp(unit * (w - origin)) - 2 * unit * (w - origin), [origin])
+    assert result.success
+    assert abs(unit * (np.exp(unit * (result.x - origin)) - 2)) < 3e-6
+
+
+def test_holding_every_variable_is_a_success():
+    assert talweg.minimize(square, [2.0], bounds=[(2, 2)]).success
+
+
+@pytest.mark.parametrize("domain", [constraints.Simplex(1e12), constraints.L2Ball(1e12), constraints.L1Ball(2e12)])
+def test_a_small_gradient_is_not_lost_beside_a_large_point(domain):
+    g = np.array([1e-5, -1e-5])
+    assert not talweg.minimize(lambda w: g @ w, [5e11, 5e11], jac=lambda w: g, domain=domain, max_iter=0).success
+
+
 def test_spsa_takes_two_calls_a_step_in_any_dimension_and_sees_through_noise():
     f, random = Quadratic(np.linspace(1, 2, 10)), np.random.default_rng(0)
 
@@ -112,6 +139,14 @@ def test_the_gap_bounds_the_true_error_and_vanishes_with_it(domain):
 def test_the_gap_is_exact_on_a_round_bowl_and_absent_without_an_exact_gradient():
     assert talweg.minimize(square, [3, 4], jac=lambda w: 2 * w, strong_convexity=2, max_iter=0).gap == 25
     assert talweg.minimize(square, [3, 4], strong_convexity=2, max_iter=0).gap == math.inf
+
+
+@pytest.mark.parametrize(("m", "proved"), [(2, True), (2.1, False)])
+def test_a_strong_convexity_that_the_run_contradicts_proves_nothing(m, proved):
+    given = {"jac": lambda w: 2 * w, "optimizer": optim.GradientDescent(0.2), "max_iter": 1}
+    result = talweg.minimize(square, [3, 4], strong_convexity=m, **given)
+    assert result.gap == pytest.approx(result.fun if proved else math.inf)
+    assert ("rule out strong_convexity" in result.message) != proved
 
 
 @pytest.mark.parametrize("bounds", [[(None, 0.5), (0, 2)], scipy.optimize.Bounds([-2, 0], [0.5, 2])])
@@ -229,6 +264,7 @@ def test_both_of_scipys_callbacks_and_stop_iteration():
         ({"jac": True}, "must return a pair"),
         ({"jac": "2-point"}, "jac must be"),
         ({"hess": lambda w: w}, r"hess must give real numbers of shape \(2, 2\)"),
+        ({"optimizer": optim.Adam}, r"write Adam\(\)"),
         ({"optimizer": "newton"}, "newton needs the Hessian"),
         ({"optimizer": "natural-gradient"}, "natural-gradient needs the Fisher matrix"),
         (
@@ -264,6 +300,11 @@ def test_scipy_runs_the_same_method_and_honours_its_options():
     assert_allclose(theirs.x, talweg.minimize(both, START, optimizer="nesterov", max_iter=9, **given).x)
     loose = scipy.optimize.minimize(rosen, START, jac=rosen_der, method=talweg.scipy_method(), tol=1e-2)
     assert 1e-4 < np.linalg.norm(loose.jac) <= 1e-2
+
+
+def test_scipy_method_takes_disp_and_a_float_for_maxiter(capsys):
+    result = scipy.optimize.minimize(rosen, START, method=talweg.scipy_method(), options={"maxiter": 1e1, "disp": True})
+    assert (result.nit, capsys.readouterr().out) == (10, result.message + "\n")
 
 
 def test_scipy_method_refuses_constraints_and_warns_of_unknown_options():
@@ -333,3 +374,16 @@ def test_find_root_finds_a_quantile_from_yes_or_no_answers(start, level, quantil
 @pytest.mark.parametrize("function", [lambda x: -x, math.tanh, lambda x: math.nan])
 def test_find_root_fails_where_there_is_no_root_to_climb_to(function):
     assert not talweg.find_root(function, 1.0, level=2.0, max_iter=300).success
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_find_root_judges_alike_in_any_units(unit):
+    assert talweg.find_root(lambda x: unit * (x - 5), 0.0, max_iter=2000).success
+    assert not talweg.find_root(lambda x: unit * math.tanh(x), 0.0, level=2 * unit, max_iter=300).success
+
+
+def test_find_root_does_not_take_a_noisy_asymptote_for_a_root():
+    random = np.random.default_rng(0)
+    result = talweg.find_root(lambda x: math.tanh(x) + random.normal(), 0.0, level=1.1, max_iter=1000)
+    assert not result.success
+    assert "there may be no root" in result.message

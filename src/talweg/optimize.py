@@ -21,11 +21,8 @@ from talweg.maths.methods.sgd import AveragedSGD
 from talweg.maths.schedules import Rate
 from talweg.solvers import general
 from talweg.solvers.function import Function
-from talweg.solvers.general import Status
+from talweg.solvers.general import FINAL_DRAWS, Status
 from talweg.solvers.probe import probe_geometry
-
-#: Fresh gradients that judge the answer of a noisy run.
-FINAL_DRAWS = 100
 
 
 def minimize(
@@ -103,11 +100,15 @@ def minimize(
         gradient, error = function.sample(x, FINAL_DRAWS if status == Status.MAX_ITER else 2)
         if noisy and status == Status.MAX_ITER:
             status, message = general.judge_noisy(function.steepness(x, gradient), error, tol, steps)
+        gap = general.gap(function, x, strong_convexity)
+        if strong_convexity and gap < math.inf and steps and general.refutes(function, x, start, strong_convexity):
+            gap = math.inf
+            message += f" No gap is proved: the values at x0 and x rule out strong_convexity = {strong_convexity:g}."
         result = OptimizeResult(
             x=x.copy(),
             fun=function.value(x),
             jac=gradient,
-            gap=general.gap(function, x, strong_convexity),
+            gap=gap,
             success=status == Status.CONVERGED,
             status=int(status),
             message=message,
@@ -143,10 +144,16 @@ def scipy_method(optimizer: str | Method = "auto", **settings: Any) -> Callable[
             )
         given = {name: each for name, each in options.items() if each is not None and each is not False}
         given |= {ours: given.pop(theirs) for theirs, ours in spellings.items() if theirs in given}
+        if isinstance(steps := given.get("max_iter"), float) and steps.is_integer():  # SciPy takes 1e4
+            given["max_iter"] = int(steps)
+        display = given.pop("disp", False)
         if ignored := given.keys() - known:
             warnings.warn(f"Unknown solver options: {', '.join(sorted(ignored))}", OptimizeWarning, stacklevel=3)
         chosen: dict[str, Any] = {"optimizer": optimizer} | settings
-        return minimize(fun, x0, **chosen | {name: given[name] for name in given.keys() & known})
+        result = minimize(fun, x0, **chosen | {name: given[name] for name in given.keys() & known})
+        if display:
+            print(result.message)
+        return result
 
     return method
 
@@ -167,8 +174,9 @@ def find_root(
     inverse of a slope that is measured at x0 and again a tenth of the way in, and the iterates are averaged.
     With a `rate` they are averaged on request.
 
-    `fun` is the mean of noisy(x) − level over 100 more calls, and `success` means that it is within four
-    standard errors of zero.
+    `fun` is the mean of noisy(x) − level over more calls: a tenth of `max_iter`, and at least 100. `success`
+    means that it is within four standard errors of zero and clearly has each sign to one side of x, or that it
+    changes sign within a millionth of max(|x|, 1).
 
     >>> random = np.random.default_rng(0)
     >>> round(find_root(lambda x: x**3 + random.normal(), 1.0, level=8.0).x, 2)
@@ -200,18 +208,21 @@ def find_root(
         runs.append(search(runs[0].x, max_iter - runs[0].nit))
     run, steps = runs[-1], sum(each.nit for each in runs)
     status, message = Status(run.status), run.message
+    fresh, miss = Function(lambda x: 0.0, jac=excess, noisy=True), run.jac
     if status in (Status.CONVERGED, Status.MAX_ITER):
-        status, message = general.judge_root(float(np.linalg.norm(run.jac)), run.jac_error, steps)
+        with np.errstate(all="ignore"):
+            miss, error = fresh.sample(run.x, max(FINAL_DRAWS, max_iter // 10))
+            status, message = general.judge_root(fresh, run.x, miss, error, steps)
     elif status == Status.DIVERGED:
         message = "The iterates diverged: noisy(x) must increase with x, and any given rate must be small enough."
     result = OptimizeResult(
         x=float(run.x[0]) if scalar else run.x,
-        fun=float(run.jac[0]) if scalar else run.jac,
+        fun=float(miss[0]) if scalar else miss,
         success=status == Status.CONVERGED,
         status=int(status),
         message=message,
         nit=steps,
-        nfev=sum(each.njev for each in runs),
+        nfev=sum(each.njev for each in runs) + fresh.calls["jac"],
     )
     if keep_path:
         path = np.concatenate([start[None], *(each.path[1:] for each in runs)])

@@ -8,6 +8,8 @@ from talweg.maths.constraints import Box
 
 #: The relative width at which a central difference's two errors, of rounding and of truncation, balance.
 FINE = float(np.finfo(np.float64).eps) ** (1 / 3)
+#: The same for values in float32.
+COARSE = float(np.finfo(np.float32).eps) ** (1 / 3)
 
 
 def central(f: Callable[[np.ndarray], float], w: np.ndarray, widths: np.ndarray, box: Box) -> np.ndarray:

@@ -15,6 +15,8 @@ from talweg.maths.objective import Objective
 
 #: A step looks at no more than the old point, the new one, a lookahead and a mean.
 REMEMBERED = 4
+#: Differences much narrower than this would be lost in the rounding of the point itself.
+NARROWEST = 1e-10
 
 
 class Function(Objective):
@@ -35,6 +37,8 @@ class Function(Objective):
         self.calls: Counter[str] = Counter()
         self.batches = 1
         self.known: dict[int, dict[str, Any]] = {}
+        #: The relative width of central differences, and whether every value so far fits a float32.
+        self.width, self.single = differences.FINE, True
 
     def value(self, w: np.ndarray) -> float:
         return self.recall(w, "value")
@@ -76,11 +80,24 @@ class Function(Objective):
         """The size of gradient that differences can lose altogether in the rounding of the values."""
         if self.jac or self.noisy:
             return 0.0
-        return math.ulp(self.value(w)) / 4 * float(np.linalg.norm(1 / self.widths(w)))
+        rounding = math.ulp(self.value(w)) * (2**29 if self.single else 1)
+        return rounding / 4 * float(np.linalg.norm((self.box.low < self.box.high) / self.widths(w)))
+
+    def truncation(self, w: np.ndarray) -> float:
+        """How far the width of the differences has moved the gradient. That error grows as the width squared."""
+        if self.jac or self.noisy or self.width < NARROWEST:
+            return 0.0
+        narrower = differences.central(self.fresh_value, w, self.widths(w) / 2, self.box)
+        free = (self.box.low < w) & (w < self.box.high)
+        return 4 / 3 * float(np.linalg.norm((self.gradient(w) - narrower)[free]))
+
+    def narrow(self) -> None:
+        self.width /= 10
+        self.known.clear()
 
     def widths(self, w: np.ndarray) -> np.ndarray:
         """Of the differences. Through noise they are wide, and narrow at the pace that Spall advises."""
-        return np.maximum(np.abs(w), 1) * (0.2 / self.batches**0.101 if self.noisy else differences.FINE)
+        return np.maximum(np.abs(w), 1) * (0.2 / self.batches**0.101 if self.noisy else self.width)
 
     def sample(self, w: np.ndarray, count: int) -> tuple[np.ndarray, float]:
         """The mean of fresh gradients, and the standard error of its norm. An exact one is taken once."""
@@ -113,10 +130,17 @@ class Function(Objective):
             return {what: self.numbers("jac", self.call("jac", self.jac, w), w.shape)}
         if self.noisy:
             return {what: differences.simultaneous(self.fresh_value, w, self.widths(w), self.box, self.random)}
-        return {what: differences.central(self.fresh_value, w, self.widths(w), self.box)}
+        gradient = differences.central(self.fresh_value, w, self.widths(w), self.box)
+        if self.single and self.width == differences.FINE:
+            self.width = differences.COARSE
+            return self.evaluate(w, what)
+        return {what: gradient}
 
     def fresh_value(self, w: np.ndarray) -> float:
-        return float(self.numbers("fun", self.call("fun", self.fun, w), ()))
+        value = float(self.numbers("fun", self.call("fun", self.fun, w), ()))
+        if self.single and math.isfinite(value) and float(np.float32(value)) != value:
+            self.width, self.single = differences.FINE, False
+        return value
 
     def call(self, name: str, function: Callable[..., Any], w: np.ndarray) -> Any:
         self.calls[name] += 1

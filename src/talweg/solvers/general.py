@@ -26,6 +26,8 @@ MOST_HALVINGS = 60
 PATIENCE = 50
 #: Points and values beyond this have left every real problem behind, and their squares still fit a float.
 FAR = 1e150
+#: Fresh gradients that judge the answer of a noisy run.
+FINAL_DRAWS = 100
 
 
 class Status(IntEnum):
@@ -182,13 +184,25 @@ class Run:
                 return None
         if (lost := function.resolution(w)) > self.tol > 0:
             return Status.STALLED, (
-                f"Differences of values this large cannot show a gradient below {lost:.1e}, "
-                f"which is above tol = {self.tol:g}. Give jac, or raise tol."
+                f"Differences of {'float32 values' if function.single else 'values this large'} cannot show a "
+                f"gradient below {lost:.1e}, which is above tol = {self.tol:g}. Give jac, or raise tol."
             )
+        if self.looks_closer(w):
+            return None
         return (
             Status.CONVERGED,
             f"The projected gradient's norm, {steepness:.1e}, is within tol = {self.tol:g}.",
         )
+
+    def looks_closer(self, w: np.ndarray) -> bool:
+        """Whether the differences are too wide to judge w by. If so, the run goes on with narrower ones."""
+        function = self.function
+        if not (self.tol > 0 and function.truncation(w) > self.tol + 8 * function.resolution(w)):
+            return False
+        function.narrow()
+        self.stepper.restart(w)
+        self.cycles = self.cycles and CycleWatch(w)
+        return True
 
     def repeats(self) -> Ending | None:
         w = self.stepper.w
@@ -201,6 +215,8 @@ class Run:
                 f"The iterates cycle with period {period} and will never converge. "
                 "Lower the rate or the momentum, or use nesterov."
             )
+        if self.looks_closer(w):
+            return None
         steepness = self.function.steepness(w, self.function.gradient(w))
         return self.converged(thorough=True) or (
             Status.STALLED,
@@ -230,6 +246,15 @@ def gap(function: Function, w: np.ndarray, strong_convexity: float | None) -> fl
     return max(float(np.vdot(back, g - strong_convexity / 2 * back)), 0.0)
 
 
+def refutes(function: Function, w: np.ndarray, other: np.ndarray, strong_convexity: float) -> bool:
+    """Whether the value at one of two points lies below the bowl that this m sets on the other's tangent."""
+    for a, b in ((w, other), (other, w)):
+        terms = function.value(a), np.vdot(function.gradient(a), b - a), strong_convexity / 2 * np.vdot(b - a, b - a)
+        if sum(terms) - function.value(b) > 1e-6 * np.abs(terms).sum() + 1e-12:
+            return True
+    return False
+
+
 def judge_noisy(steepness: float, error: float, tol: float, steps: int) -> Ending:
     """From the norm of a mean of fresh gradients, and its standard error."""
     found = f"After {steps} steps the projected gradient's norm is {steepness:.1e} ± {error:.1e}"
@@ -240,11 +265,23 @@ def judge_noisy(steepness: float, error: float, tol: float, steps: int) -> Endin
     return Status.MAX_ITER, f"{found}, above tol = {tol:g}. Raise max_iter."
 
 
-def judge_root(miss: float, error: float, steps: int) -> Ending:
-    found = f"After {steps} steps the mean of noisy(x) is {miss:.1e} ± {error:.1e} from the level"
-    if miss <= max(4 * error, 1e-6):
+def judge_root(function: Function, w: np.ndarray, miss: np.ndarray, error: float, steps: int) -> Ending:
+    """From the mean of fresh gradients at w, and its standard error. Nearness alone would pass an asymptote."""
+    length, size = float(np.linalg.norm(miss)), max(float(np.linalg.norm(w)), 1.0)
+    found = f"After {steps} steps the mean of noisy(x) is {length:.1e} ± {error:.1e} from the level"
+    direction = miss / length if length else np.full_like(w, w.size**-0.5)
+
+    def beyond(sign: int, reach: float) -> bool:
+        """Whether, this far to one side, the mean is clearly on that side of the level."""
+        mean, blur = function.sample(w + sign * reach * direction, FINAL_DRAWS)
+        return bool(sign * np.vdot(mean, direction) > 4 * blur / math.sqrt(w.size))
+
+    if not (length or error):
+        return Status.CONVERGED, f"{found}."
+    if length > 4 * error:
+        if beyond(-1, 1e-6 * size):
+            return Status.CONVERGED, f"{found}, and crosses it within {1e-6 * size:.1e} of x."
+        return Status.MAX_ITER, f"{found}. Raise max_iter, and check that it increases with x and reaches the level."
+    if all(any(beyond(sign, size * 4.0**power) for power in range(-4, 5)) for sign in (-1, 1)):
         return Status.CONVERGED, f"{found}, which is no more than the noise explains."
-    return (
-        Status.MAX_ITER,
-        f"{found}. Raise max_iter, and check that it increases with x and reaches the level.",
-    )
+    return Status.MAX_ITER, f"{found}, but was not seen to cross it: there may be no root."

@@ -23,6 +23,8 @@ def method_named(optimizer: str | Method) -> Method | None:
     """The method that an `optimizer` argument asks for, or None for "auto"."""
     if isinstance(optimizer, Method):
         return optimizer
+    if isinstance(optimizer, type) and issubclass(optimizer, Method):
+        raise InputError(f"optimizer must be an object and not its class: write {optimizer.__name__}()")
     if isinstance(optimizer, str):
         if optimizer == "auto":
             return None
