@@ -115,6 +115,35 @@ def test_it_shortens_a_step_that_leaves_the_region_where_the_function_is_defined
     assert (result.x > 0).all()
 
 
+def test_a_rule_may_assign_in_place():
+    class InPlace(optim.Rule):
+        slots = 2
+
+        def step(self, w, g, state, rate, k):
+            velocity, count = state
+            velocity *= 0.5
+            velocity += g
+            count += 1
+            g *= 0
+            w -= rate * velocity
+            return w, (velocity, count)
+
+    f = Quadratic([1.0, 2.0])
+    ours, expected = (f.run(method, 5) for method in (InPlace(0.1), optim.SGD(0.1, momentum=0.5)))
+    assert_allclose(ours.path, expected.path)
+    assert_allclose(ours.fun_path, expected.fun_path)
+
+
+@pytest.mark.parametrize("answer", [lambda w, state: w, lambda w, state: (w, (w,)), lambda w, state: (w, (state[0],))])
+def test_a_misshapen_rule_is_refused_before_it_is_compiled(answer):
+    class Misshapen(optim.Rule):
+        def step(self, w, g, state, rate, k):
+            return answer(w, state)
+
+    with pytest.raises(talweg.InputError, match=r"Misshapen\.step must return \(w, state\).*slots = 0"):
+        Quadratic([1.0]).run(Misshapen(0.1), 1)
+
+
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(talweg.InputError, match=r"'lbfgs' is not known.*heavy-ball"):
         method_named("lbfgs")

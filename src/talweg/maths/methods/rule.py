@@ -144,13 +144,27 @@ class Rule(Method):
         """A rule with the same steps and less state, where the settings allow one."""
         return self
 
+    def tuned(self, geometry: Geometry) -> Self:
+        """Also tries a step, since a kernel would report a misshapen one in pages of compiler output."""
+        zero = np.float64(0.0)
+        need = f"{type(self).__name__}.step must return (w, state), where state is a tuple of slots = {self.slots}"
+        try:
+            result = self.step(zero, zero + 1, (zero,) * self.slots, 1.0, 1.0)
+        except IndexError:
+            raise InputError(f"{need} numbers, but it reads more: raise slots") from None
+        match result:
+            case (_, tuple(state)) if len(state) == self.slots:
+                return super().tuned(geometry)
+        raise InputError(f"{need} numbers, not {result!r}")
+
     def start(self, w: np.ndarray) -> State:
         return (np.zeros_like(w),) * self.slots
 
     def advance(
         self, objective: Objective, w: np.ndarray, memory: State, rate: float, k: int
     ) -> tuple[np.ndarray, State]:
-        w, state = self.step(w, objective.gradient(w), memory, rate, k)
+        # In a kernel `w -= ...` only rebinds a number. On arrays it would overwrite what the run still holds.
+        w, state = self.step(w.copy(), objective.gradient(w).copy(), tuple(map(np.copy, memory)), rate, k)
         return (objective.prox(w, self.stride(state, rate, k)) if objective.composite else w), state
 
 
