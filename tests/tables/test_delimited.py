@@ -33,6 +33,7 @@ def read(path, expected=("y",), **options):
         (CLEAN.replace(",", "|"), {}),
         (CLEAN.replace(",", " , "), {}),
         (CLEAN.replace(",", ":"), {"sep": ":"}),
+        ('Title\n  x  "kind" y\n1.5  a  0 \r\n\n  2 é   1\n3    c 0', {"sep": "space", "skip": 1}),
         (CLEAN.replace(",", "\t"), {"sep": "\\t"}),
         (CLEAN.replace("a", '"a"').replace("kind", '"kind"'), {}),
         (CLEAN.replace("a", "'a'"), {"quote": "'"}),

@@ -110,7 +110,7 @@ def _reader(command: Any) -> None:
     add("--format", metavar="NAME", help="csv, tsv, jsonl, parquet, libsvm or vw (default: from name and content)")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--names", metavar="A,B,...", help="names for all the columns (default with no header: c1,c2,...)")
-    add("--sep", metavar="CHAR", help="the separator (default: whichever of tab ; , | fits)")
+    add("--sep", metavar="CHAR", help="the separator, or space (default: whichever of tab ; , | fits)")
     add("--quote", metavar="CHAR", help='the quote character, or none (default: ")')
     add("--decimal", metavar="CHAR", help="the decimal mark, . or , (default: .)")
     add("--skip", type=int, metavar="N", help="lines to pass over at the top")

@@ -6,15 +6,14 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 
 from talweg.errors import InputError
-from talweg.tables.arrays import TEXT, text_bytes
+from talweg.tables.arrays import TEXT, from_strings, text_bytes
 from talweg.tables.cells import NUMBER
 from talweg.tables.limits import LONGEST_ROW
 from talweg.tables.options import SEPARATOR_NAMES, ReadOptions
@@ -53,6 +52,19 @@ class DelimitedTable(Table):
             self._refuse_bad_rows()
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        return self._aligned(positions) if self.sep == " " else self._separated(positions)
+
+    def _aligned(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        """A run of spaces is one separator, which Arrow cannot be told."""
+        self._refuse_bad_rows()
+        with self._lines() as lines:
+            below = islice(lines, self._lines_above - self.options.skip, None)
+            rows = filterfalse(_is_blank, self._reader(below, self.sep))
+            while some := list(islice(rows, 2**19 // len(self.names))):
+                columns = [from_strings([cells[i] for cells in some]) for i in positions]
+                yield pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
+
+    def _separated(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         columns = [str(i) for i in range(len(self.names))]
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,
@@ -81,12 +93,8 @@ class DelimitedTable(Table):
 
     def pieces(self, count: int) -> list[Table]:
         """A cut inside a quoted cell leaves a quote open in the piece before it, which reading refuses."""
-        pieces: list[Table] = []
-        for origin in self.origin.pieces(count, self.options):
-            piece = copy(self)
-            piece.origin, piece._lines_above = origin, 0 if pieces else self._lines_above
-            pieces.append(piece)
-        return pieces
+        first, *rest = self.origin.pieces(count, self.options)
+        return [self.altered(origin=first), *(self.altered(origin=origin, _lines_above=0) for origin in rest)]
 
     def advice(self, absent: str) -> str:
         for (above, _), (line, cells) in zip(self._head, self._head[1:10], strict=False):
@@ -115,7 +123,11 @@ class DelimitedTable(Table):
     def _reader(self, lines: Iterable[str], sep: str, strict: bool = False) -> Any:
         quote = self.options.quote or None
         quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=sep, quotechar=quote, quoting=quoting, strict=strict)
+        if aligned := sep == " ":
+            lines = (line.strip() + "\n" for line in lines)
+        return csv.reader(
+            lines, delimiter=sep, quotechar=quote, quoting=quoting, strict=strict, skipinitialspace=aligned
+        )
 
     def _records(self, lines: list[str], sep: str) -> list[tuple[int, list[str]]]:
         """The rows that are not blank lines, each with the number of its last line."""

@@ -56,8 +56,28 @@ class Hashing(Term):
         return found if self.bits == 32 else replace(found, keys=found.keys >> (32 - self.bits))
 
 
+class Keyed:
+    """A term that has a feature for each of its keys."""
+
+    keys: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def _table(self) -> KeyTable:
+        return KeyTable(self.keys)
+
+    def numbered(self, entries: Entries) -> tuple[Entries, int]:
+        """Tidy entries whose keys are its features, and how many were left out for being none of them."""
+        numbers = self._table.find(entries.keys)
+        known = Entries(entries.ends, numbers, entries.values).where(numbers != ABSENT)
+        return known.tidied(), len(numbers) - len(known.keys)
+
+
 @dataclass(frozen=True, eq=False)
-class Hashed(Hashing):
+class Hashed(Keyed, Hashing):
     #: A feature's key, rising.
     keys: np.ndarray
     #: In UTF-8, a line for each key: the first thing that was hashed to it. Indices need none.
@@ -71,14 +91,6 @@ class Hashed(Hashing):
         if self.names.dtype != np.uint8 or self.names.ndim != 1 or np.count_nonzero(self.names == 10) != lines:
             raise ValueError(f"the names of {quoted(self.name)} do not match its keys")
 
-    @property
-    def width(self) -> int:
-        return len(self.keys)
-
-    @cached_property
-    def _table(self) -> KeyTable:
-        return KeyTable(self.keys)
-
     @cached_property
     def _starts(self) -> np.ndarray:
         return np.append(0, np.flatnonzero(self.names == 10) + 1)
@@ -89,7 +101,7 @@ class Hashed(Hashing):
         return self.names[self._starts[feature] : self._starts[feature + 1] - 1].tobytes().decode(errors="replace")
 
     def encode(self, batch: Batch) -> tuple[Encoded, int]:
-        entries, unseen = numbered(self.entries(batch), self._table)
+        entries, unseen = self.numbered(self.entries(batch))
         if self.unit == "words":  # a word counts once, and new ones are nothing to remark on
             return replace(entries, values=np.ones(len(entries.keys))), 0
         return entries, unseen
@@ -103,13 +115,6 @@ class Hashed(Hashing):
 def check_keys(name: str, keys: np.ndarray, limit: int) -> None:
     if keys.dtype != np.uint32 or keys.ndim != 1 or (keys[1:] <= keys[:-1]).any() or int(keys.max(initial=0)) >= limit:
         raise ValueError(f"the keys of {quoted(name)} are out of order or out of range")
-
-
-def numbered(entries: Entries, table: KeyTable) -> tuple[Entries, int]:
-    """Tidy entries that have the table's numbers for keys, and how many were left out for having none."""
-    numbers = table.find(entries.keys)
-    known = Entries(entries.ends, numbers, entries.values).where(numbers != ABSENT)
-    return known.tidied(), len(numbers) - len(known.keys)
 
 
 class Vocabulary:

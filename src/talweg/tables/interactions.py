@@ -1,7 +1,6 @@
 """Products of two columns' features. Only the products that occur in training become features."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.keyed.entries import Entries, crossed
 from talweg.keyed.keys import KeyTable
-from talweg.tables.hashed import numbered
+from talweg.tables.hashed import Keyed
 from talweg.tables.limits import MOST_COEFFICIENTS
 from talweg.tables.table import Batch
 from talweg.tables.terms import Term, as_entries
@@ -17,7 +16,7 @@ from talweg.tables.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)
-class Interaction:
+class Interaction(Keyed):
     left: str
     right: str
     #: For each feature, rising: its left factor × the right term's width + its right factor.
@@ -28,16 +27,8 @@ class Interaction:
     def name(self) -> str:
         return f"{self.left}:{self.right}"
 
-    @property
-    def width(self) -> int:
-        return len(self.keys)
-
-    @cached_property
-    def _table(self) -> KeyTable:
-        return KeyTable(self.keys)
-
     def encode(self, left: Entries, right: Entries, right_width: int) -> Entries:
-        return numbered(_products(left, right, right_width), self._table)[0]
+        return self.numbered(_products(left, right, right_width))[0]
 
 
 class Products:

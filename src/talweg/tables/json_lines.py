@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from copy import copy
 from typing import Any
 
 import pyarrow as pa
@@ -35,11 +34,7 @@ class JsonTable(Table):
         super().__init__(origin.name, "JSON Lines", self._keys, options)
 
     def pieces(self, count: int) -> list[Table]:
-        pieces: list[Table] = []
-        for origin in self.origin.pieces(count, self.options):
-            pieces.append(piece := copy(self))
-            piece.origin = origin
-        return pieces
+        return [self.altered(origin=origin) for origin in self.origin.pieces(count, self.options)]
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         keys = [self._keys[i] for i in positions]

@@ -71,10 +71,13 @@ class Origin:
                 chunk = (chunk + rest).removeprefix(codecs.BOM_UTF8)
                 yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
 
-    def pieces(self, count: int, options: ReadOptions) -> list["Origin"]:
-        """About `count` stretches of whole lines, if the file can be entered in the middle."""
+    def check_shared(self) -> None:
         if self.copy is not None:
             raise InputError(f"a cluster's workers cannot read {self.name}: save it as a file that they all can see")
+
+    def pieces(self, count: int, options: ReadOptions) -> list["Origin"]:
+        """About `count` stretches of whole lines, if the file can be entered in the middle."""
+        self.check_shared()
         size = os.path.getsize(self.path)
         count = min(count, size // LEAST_PIECE)
         if count < 2 or self.path.endswith(COMPRESSED) or options.skip or options.encoding != "utf-8":

@@ -4,6 +4,7 @@ import difflib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -98,6 +99,12 @@ class Table:
     def pieces(self, count: int) -> list[Any]:
         """The rows as about `count` tables, or Dask's promises of tables, for workers to read. Some may be empty."""
         raise InputError(f"{self.source} is in this process: for a cluster, give files or a Dask data frame")
+
+    def altered(self, **attributes: Any) -> "Table":
+        """A copy that reads only some of the rows."""
+        piece = copy(self)
+        vars(piece).update(attributes)
+        return piece
 
     def advice(self, absent: str) -> str:
         """Why the column of this name might not have been found."""

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -28,12 +27,9 @@ class ParquetTable(Table):
         super().__init__(origin.name, "Parquet", self._stored, options)
 
     def pieces(self, count: int) -> list[Table]:
-        self.origin.pieces(1, self.options)
-        pieces: list[Table] = []
-        for groups in np.array_split(self._groups, max(1, min(count, len(self._groups)))):
-            pieces.append(piece := copy(self))
-            piece._groups = groups.tolist()
-        return pieces
+        self.origin.check_shared()
+        shares = np.array_split(self._groups, max(1, min(count, len(self._groups))))
+        return [self.altered(_groups=groups.tolist()) for groups in shares]
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         names = [self._stored[i] for i in positions]
