@@ -105,6 +105,14 @@ def test_warm_start_resumes_and_survives_a_useless_start(data):
     assert model.fit(X * 1e4, y).result_.objective == pytest.approx(expected)
 
 
+def test_coefficients_for_other_columns_are_never_read(data):
+    model, wider = LinearClassifier().fit(*data), np.ones((120, 4000))
+    with pytest.raises(InputError, match="sample_weight"):
+        model.fit(wider, data[1], sample_weight=-1)
+    with pytest.raises(InputError, match=r"4000 columns, but coef_ has the shape \(1, 4\)"):
+        model.predict(wider)
+
+
 def test_an_unconverged_fit_says_what_to_change(data):
     with pytest.warns(talweg.ConvergenceWarning, match="raise max_epochs") as caught:
         LinearClassifier(max_epochs=1).fit(*data)

@@ -66,7 +66,10 @@ class _Linear(BaseEstimator):
     def _scores(self, X: Any, offset: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
         X = self._features(X, reset=False)
-        scores = linear.linear_scores(X, np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
+        coef = np.atleast_2d(self.coef_)
+        if coef.shape[1:] != X.shape[1:]:  # after a fit that was refused, or an edit; kernels check no bounds
+            raise InputError(f"X has {X.shape[1]} columns, but coef_ has the shape {np.shape(self.coef_)}: fit again")
+        scores = linear.linear_scores(X, coef, np.atleast_1d(self.intercept_))
         return scores if offset is None else scores + check_offset(offset, *scores.shape)
 
     def _conclude(self, settings: Settings, stacklevel: int = 4) -> Self:

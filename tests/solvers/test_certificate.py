@@ -9,6 +9,7 @@ from talweg.maths import losses
 from talweg.maths.penalty import Penalty
 from talweg.maths.softmax import Softmax
 from talweg.solvers.certificate import lower_bound
+from talweg.solvers.monitor import Monitor
 from talweg.solvers.problem import Problem
 
 
@@ -113,3 +114,38 @@ def test_a_category_with_no_events_has_no_optimum_to_certify():
     result = Case(X, y, "poisson", 0.0).fit_quietly().result_
     assert (result.status, result.gap) == ("unproved", np.inf)
     assert "Set alpha" in result.message
+
+
+@pytest.mark.parametrize("optimizer", ["auto", "sgd"])
+def test_one_huge_score_does_not_pass_the_whole_gap_off_as_rounding(optimizer):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 3))
+    y = draw_targets(rng, "logistic", X, 3)
+    offset = np.append([-1e15, 1e15], np.zeros(198))  # each makes its row's class certain
+    result = Case(X, y, "logistic", offset=offset).fit_quietly(optimizer=optimizer, max_epochs=1).result_
+    assert result.status == "max_epochs"
+
+
+def test_rounding_at_one_point_does_not_excuse_another():
+    X, y = np.arange(4.0)[:, None], np.array([1.0, 3.0, 2.0, 5.0])
+    problem = Problem(MemoryRows(X, y, None, None, 1), losses.Squared(), Penalty.elastic_net(0.1, 0, np.ones(1)), True)
+    monitor = Monitor(problem, None)
+    assert not monitor.at_rounding_level(problem.evaluate(np.array([[1e10, 0.0]])))
+    assert not monitor.converged(problem.evaluate(np.zeros((1, 2))))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_confident_rows_do_not_hide_a_finite_softmax_optimum(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((2000, 5))
+    y = (8 * X @ rng.standard_normal((5, 4)) + rng.gumbel(size=(2000, 4))).argmax(axis=1)
+    case = Case(X, y, "softmax", 0.0)
+    assert_true(case, [case.fit(), case.fit_quietly(max_epochs=7)])
+
+
+def test_a_category_that_lacks_a_class_has_no_optimum_to_certify():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal(300), np.arange(300) < 30])
+    y = np.where(X[:, 1] == 1, rng.integers(2, size=300), rng.integers(3, size=300))
+    for labels in (y, 2 - y):
+        assert Case(X, labels, "softmax", 0.0).fit_quietly().result_.status == "unproved"

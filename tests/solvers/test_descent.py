@@ -10,6 +10,11 @@ from sklearn import linear_model, svm
 
 import talweg
 from talweg import LinearClassifier, LinearRegressor, optim
+from talweg.data.blocks import MemoryRows
+from talweg.maths.losses import Quantile
+from talweg.maths.penalty import Penalty
+from talweg.solvers.problem import Problem
+from talweg.solvers.search import search
 
 
 @pytest.fixture
@@ -101,6 +106,22 @@ def test_whole_weights_equal_repeated_rows(rng, loss):
     repeated = Case(**vars(case) | {"X": case.X.repeat(times, axis=0), "y": case.y.repeat(times), "weight": None})
     other = repeated.fit().result_
     assert abs(weighted.objective - other.objective) <= max(weighted.gap, other.gap) + 1e-12
+
+
+@pytest.mark.parametrize("rows", [9, 100, 333])
+def test_one_class_may_hold_all_but_a_trace_of_the_weight(rng, rows):
+    X, y = rng.standard_normal((rows + 5, 2)), np.arange(rows + 5) >= 5
+    assert LinearClassifier(class_weight={True: 1e20}).fit(X, y).result_.converged
+
+
+def test_the_search_finds_a_corner_far_short_of_the_step():
+    """Past the corner the line rises a thousand times more gently than it fell."""
+    rows = MemoryRows(np.ones((1, 1)), np.ones(1), None, None, 1)
+    problem = Problem(rows, Quantile(quantile=0.999), Penalty.elastic_net(0, 0, np.ones(1)), False)
+    start = problem.evaluate(np.zeros((1, 2)), problem.loss.smoothed(0.01))
+    point, length = search(problem, start, np.array([[1e9, 0.0]]), 0.0, 0.5)
+    assert length > 0
+    assert point.value < start.value
 
 
 def test_a_row_without_weight_may_overflow(rng):

@@ -8,7 +8,7 @@ from talweg.solvers.budget import Budget
 from talweg.solvers.curvature import Curvature
 from talweg.solvers.monitor import Monitor
 from talweg.solvers.newton import Model, Step
-from talweg.solvers.problem import Point, Problem
+from talweg.solvers.problem import EPSILON, Point, Problem
 from talweg.solvers.result import Status
 from talweg.solvers.search import search
 from talweg.solvers.secants import Secants
@@ -81,7 +81,8 @@ class Descent:
         self.steps, self.length = self.steps + 1, length
         misled = length < 0.2 and trusted and not self.width
         if misled and problem.loss.smoothed(1.0) != problem.loss:
-            self.smooth_to(0.3)
+            if step.promise > EPSILON * abs(before.value):  # or else it was rounding, not a corner, that cut it short
+                self.smooth_to(0.3)
         elif misled and problem.shape[0] == 1:
             self.damping = min(1.0, max(10 * self.damping, 0.01))
             self.point = problem.evaluate(self.point.W, self.point.loss, self.damping)

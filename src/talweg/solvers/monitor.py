@@ -26,14 +26,16 @@ class Monitor:
         self.point: Point | None = None
         #: No F is lower than this.
         self.bound = problem.loss.floor if problem.penalised else -math.inf
-        #: A gap this small is rounding.
+        #: A gap this small is rounding, at the coefficients where it was measured and nowhere else.
         self.noise = 0.0
+        self.noise_at: np.ndarray | None = None
         #: Why nothing could be proved, if that is so.
         self.obstacle = ""
 
     def goal(self, point: Point) -> float:
         """The gap at which the point counts as converged."""
-        return max(self.tol * abs(point.objective), 32 * EPSILON * abs(point.objective), self.noise)
+        noise = self.noise if point.W is self.noise_at else 0.0
+        return max(self.tol * abs(point.objective), 32 * EPSILON * abs(point.objective), noise)
 
     def gap(self, point: Point) -> float:
         return max(float(point.objective - self.bound), 0.0)
@@ -81,7 +83,7 @@ class Monitor:
     def at_rounding_level(self, point: Point) -> bool:
         """Whether the gap is within what the rounding of the scores does to F. For use when steps fail."""
         problem, loss = self.problem, self.problem.loss
-        self.noise = total(problem.rows, _rounding, float(loss.link != "identity"))
+        self.noise, self.noise_at = total(problem.rows, _rounding, float(loss.link != "identity")), point.W
         if not math.isfinite(self.noise):
             self.noise = 0.0
         if loss.link != "logit" and point.objective - loss.floor <= self.noise:
@@ -124,8 +126,9 @@ class Monitor:
 
 
 def _rounding(block: Block, least: float) -> float:
+    """Each score has an error of its own size: a huge one, far down a flat tail, says nothing of the others."""
     live, state = block.weight > 0, block.state
-    error = 32 * EPSILON * max(least, np.abs(state["scores"][live]).max(initial=0.0))
+    error = 128 * EPSILON * np.maximum(np.abs(state["scores"][live]), least)
     each = np.abs(state["slopes"][live]) * error + state["curvature"][live] * error**2
     return float((block.weight[live] @ each).sum())
 

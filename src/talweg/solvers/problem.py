@@ -110,6 +110,8 @@ class Problem:
         W = np.zeros(self.shape)
         if self.intercept:
             means, shift = total(self.rows, _target_means, self.loss.outputs)
+            if self.loss.link == "logit":  # lopsided weights can round a class's share to nothing, or to everything
+                means = np.clip(means, 1e-300, 1 - EPSILON)
             W[:, -1] = [self.loss.constant(mean) for mean in means] - shift
             W[:, -1] -= W[:, -1].mean() * (len(W) > 1)
         return W

@@ -32,7 +32,7 @@ def search(problem: Problem, point: Point, direction: np.ndarray, damping: float
         return trial, 1.0
 
     low, low_slope, high, high_slope, t, value = 0.0, first, math.inf, math.nan, 1.0, trial.value
-    for _ in range(60):
+    for tries in range(60):
         if value <= ceiling and slope <= -0.1 * first:
             if slope >= 0.1 * first:
                 low = t
@@ -46,7 +46,9 @@ def search(problem: Problem, point: Point, direction: np.ndarray, damping: float
             t = low * min(4.0, max(1.5, first / min(first - slope, -1e-300)))
         else:  # the secant's root, kept away from both ends
             share = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.0
-            t = low + (high - low) * min(max(share, 0.1), 0.9)
+            # Past a sharp corner the slope is nearly flat, and the secant would creep in from the far end.
+            t = low + (high - low) * min(max(share, 0.1), 0.9 if tries < 8 else 0.5)
         value, slope = problem.along(t, loss)
         value, slope = value + penalty.value(W + t * direction), slope + penalty_slope(t)
-    return trial if low == 1 else problem.evaluate(W + low * direction, loss, damping), low
+    there = W + low * direction if low else W  # an infinite direction times zero would be NaN
+    return trial if low == 1 else problem.evaluate(there, loss, damping), low

@@ -13,6 +13,7 @@ from talweg.data import passes
 from talweg.data.blocks import Block, total
 from talweg.data.moments import row_squares
 from talweg.maths.loss import Loss
+from talweg.maths.softmax import Softmax
 from talweg.solvers import proposals
 from talweg.solvers.budget import Budget
 from talweg.solvers.certificate import bound_from, column_sums, row_misfit, take_proposal
@@ -113,4 +114,6 @@ def _leaves_domain(block: Block, loss: Loss, proposal: proposals.Proposal) -> in
     index, change = proposal(block)
     theta = block.state["slopes"][index] + change
     moved = np.abs(loss.feasible(block.y[index, None], theta) - theta)
+    if isinstance(loss, Softmax):  # the others imply the own class's θ, which in a confident row is all rounding
+        moved[loss.own(block.y[index])] = 0.0
     return int(np.count_nonzero(~(moved <= 1e-12 * np.abs(theta))))
