@@ -25,21 +25,21 @@ from numba.core.serialize import dumps
 log = logging.getLogger("talweg.compiler")
 
 PACKAGE = Path(__file__).parent.parent
-#: The folders whose code ends up inside kernels.
-KERNEL_SOURCES = ("compiler", "maths", "data", "keyed")
+#: A kernel is built from these folders and from its own, and from no other.
+SHARED_SOURCES = ("compiler", "maths", "data")
 
 
 @cache
-def source_digest() -> str:
+def source_digest(*folders: str) -> str:
     digest = hashlib.sha256(f"{numba.__version__} {sys.version}".encode())
-    for folder in KERNEL_SOURCES:
-        for path in sorted((PACKAGE / folder).rglob("*.py")):
+    for folder in folders:
+        for path in sorted([*(PACKAGE / folder).rglob("*.py"), *PACKAGE.glob(f"{folder}.py")]):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 
 
 def directory() -> Path:
-    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "talweg" / source_digest()
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "talweg" / source_digest(*SHARED_SOURCES)
 
 
 def is_ours(kind: type) -> bool:
@@ -58,7 +58,8 @@ class KernelCache(NullCache):
         nested = [part for each in arguments for part in (each, *getattr(each, "types", ()))]
         if not all(is_ours(each.instance_class) for each in nested if hasattr(each, "instance_class")):
             return None
-        key = hashlib.sha256(f"{self.name} {arguments} {codegen.magic_tuple()}".encode()).hexdigest()
+        own = source_digest(self.name.split(".")[1])
+        key = hashlib.sha256(f"{self.name} {own} {arguments} {codegen.magic_tuple()}".encode()).hexdigest()
         return directory() / f"{key[:32]}.kernel"
 
     def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
