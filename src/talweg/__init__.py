@@ -8,9 +8,9 @@ from talweg.errors import ConvergenceWarning, InputError
 if TYPE_CHECKING:
     from talweg import constraints, losses, optim, schedules, theory
     from talweg.estimators import LinearClassifier, LinearRegressor
+    from talweg.loading import load
     from talweg.optimize import find_root, minimize, scipy_method
     from talweg.tables.fitting import fit
-    from talweg.tables.model import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,7 +35,7 @@ _HOMES = {
     "LinearClassifier": "talweg.estimators",
     "LinearRegressor": "talweg.estimators",
     "fit": "talweg.tables.fitting",
-    "load": "talweg.tables.model",
+    "load": "talweg.loading",
     "find_root": "talweg.optimize",
     "minimize": "talweg.optimize",
     "scipy_method": "talweg.optimize",

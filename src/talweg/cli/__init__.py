@@ -4,9 +4,10 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-from talweg.cli.arguments import parser
 from talweg.cli.messages import reporting, say
+from talweg.cli.options import parser
 from talweg.errors import InputError
 
 BAD_INPUT = 2
@@ -24,16 +25,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     try:
-        from talweg.cli.commands import COMMANDS
-
+        command = import_module(f"talweg.cli.commands.{options.pop('command')}")
         with reporting():
-            status = COMMANDS[options.pop("command")](**options)
+            status = command.run(**options)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again on exit
         return PIPE_CLOSED
-    except InputError as error:
+    except (InputError, ModuleNotFoundError) as error:
         say(f"error: {error}")
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

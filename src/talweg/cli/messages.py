@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 
-from talweg.tables.wording import printable
+from talweg.wording import printable
 
 #: Seconds before the first report of progress and between later ones, on a terminal and in a log.
 TERMINAL_PACE = (0.5, 0.1)

@@ -10,7 +10,7 @@ from talweg.errors import InputError
 from talweg.tables.arrays import TEXT, from_numpy, from_strings, text_bytes, text_scalar
 from talweg.tables.model import TableModel
 from talweg.tables.table import Table
-from talweg.tables.wording import quoted
+from talweg.wording import quoted
 
 FORMULA = r"^\s*[=+\-@]\s*\S"
 SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?\s*$"

@@ -17,6 +17,7 @@ from typing import Any, ClassVar
 from talweg.data.blocks import RowsLost
 from talweg.data.threads import in_parallel, serial_blas, thread_count
 from talweg.errors import InputError
+from talweg.extras import extra
 
 #: Seconds to wait for a scheduler.
 PATIENCE = 10
@@ -34,10 +35,7 @@ def is_dask(data: Any) -> bool:
 @contextlib.contextmanager
 def connected(cluster: Any) -> Iterator[Any]:
     """A client for a scheduler's address, "local", a cluster or a client. None is the current client, or threads."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError("a cluster needs Dask Distributed: pip install 'talweg[dask]'") from None
+    distributed = extra("dask", "distributed")
     if cluster is None:
         with contextlib.suppress(ValueError):
             cluster = distributed.get_client()

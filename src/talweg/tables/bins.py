@@ -10,7 +10,7 @@ import numpy as np
 from talweg.tables.survey import Gather
 from talweg.tables.table import Batch
 from talweg.tables.terms import Encoded, Term, one_hot
-from talweg.tables.wording import counted, quoted
+from talweg.wording import counted, quoted
 
 SIGN = np.uint64(1 << 63)
 

@@ -14,7 +14,7 @@ from talweg.errors import InputError
 from talweg.keyed.scanning import LARGEST_NUMBER
 from talweg.tables.arrays import TEXT, from_strings, text_scalar, to_numpy
 from talweg.tables.options import ReadOptions
-from talweg.tables.wording import quoted
+from talweg.wording import quoted
 
 MISSING = frozenset(
     spelling for mark in ("", "NA", "N/A", "NaN", "null", "?") for spelling in (mark, mark.lower(), mark.upper())

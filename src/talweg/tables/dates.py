@@ -14,7 +14,7 @@ from talweg.tables.cells import MISSING, Cells
 from talweg.tables.survey import Moments
 from talweg.tables.table import Batch
 from talweg.tables.terms import Encoded, Scaled, one_hot
-from talweg.tables.wording import counted, quoted
+from talweg.wording import counted, quoted
 
 ISO_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
 MONTHS = "January February March April May June July August September October November December"

@@ -19,7 +19,7 @@ from talweg.tables.limits import LONGEST_ROW
 from talweg.tables.options import SEPARATOR_NAMES, ReadOptions
 from talweg.tables.origin import Origin
 from talweg.tables.table import NoRows, Table, folded
-from talweg.tables.wording import counted, quoted
+from talweg.wording import counted, quoted
 
 #: Commas come late because they also turn up inside cells, as decimal marks and in prose.
 SEPARATORS = "\t;,|"

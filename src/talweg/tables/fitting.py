@@ -29,7 +29,7 @@ from talweg.tables.stage import Recipe
 from talweg.tables.table import Table
 from talweg.tables.target import Target
 from talweg.tables.training import Training
-from talweg.tables.wording import counted, quoted
+from talweg.wording import counted, quoted
 
 #: The losses that take each option which not all of them do.
 LOSS_OPTIONS = {

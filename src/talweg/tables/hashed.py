@@ -21,7 +21,7 @@ from talweg.tables.cells import MISSING, Cells, category_key
 from talweg.tables.limits import MOST_COEFFICIENTS
 from talweg.tables.table import Batch
 from talweg.tables.terms import Encoded, Term, category_label
-from talweg.tables.wording import counted, printable, quoted, shortened
+from talweg.wording import counted, printable, quoted, shortened
 
 NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
 

@@ -21,7 +21,7 @@ from talweg.tables.requests import Request
 from talweg.tables.stage import Recipe, Stage
 from talweg.tables.survey import Tally
 from talweg.tables.table import Table
-from talweg.tables.wording import counted, progress
+from talweg.wording import counted, progress
 
 LEAST_MEMORY = 10**6
 #: A thread is worth having for this much memory.

@@ -12,7 +12,7 @@ from talweg.tables.hashed import Keyed
 from talweg.tables.limits import MOST_COEFFICIENTS
 from talweg.tables.table import Batch
 from talweg.tables.terms import Term, as_entries
-from talweg.tables.wording import quoted
+from talweg.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)

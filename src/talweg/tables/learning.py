@@ -19,7 +19,7 @@ from talweg.tables.survey import DATE, Gather, Levels, Moments, Survey
 from talweg.tables.table import Batch
 from talweg.tables.target import Target, typed_labels
 from talweg.tables.terms import Categories, Numbers, Transform, transformed
-from talweg.tables.wording import listed, quoted
+from talweg.wording import listed, quoted
 
 
 class Learner:

@@ -14,14 +14,14 @@ from talweg.solvers.result import Result
 from talweg.tables import metrics
 from talweg.tables.cells import category_key
 from talweg.tables.encoding import Encoding
-from talweg.tables.model_file import read_model, write_model
+from talweg.tables.model_file import write_model
 from talweg.tables.options import ReadOptions
 from talweg.tables.sources import open_table
 from talweg.tables.summary import summarise
 from talweg.tables.table import Batch, Table
 from talweg.tables.target import Label, Target
 from talweg.tables.training import Training
-from talweg.tables.wording import counted, notes, quoted
+from talweg.wording import counted, notes, quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,8 +170,3 @@ class TableModel:
             yield batch, scores + self.target.roles.offsets(batch)[:, None]
         for remark in self.encoding.remarks(unseen):
             notes.warning("%s", remark)
-
-
-def load(path: str | os.PathLike[str]) -> TableModel:
-    """Read a model that `save` or the command `talweg fit` wrote. Nothing in the file is executed."""
-    return TableModel(*read_model(path))

@@ -14,7 +14,7 @@ from talweg.tables.limits import MOST_BINS, MOST_CATEGORIES
 from talweg.tables.options import as_strings
 from talweg.tables.table import Table
 from talweg.tables.target import Roles
-from talweg.tables.wording import listed, quoted
+from talweg.wording import listed, quoted
 
 DEFAULT_BINS = 10
 

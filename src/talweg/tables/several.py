@@ -9,7 +9,7 @@ import pyarrow as pa
 from talweg.errors import InputError
 from talweg.tables.arrays import TEXT
 from talweg.tables.table import Batch, NoRows, Table
-from talweg.tables.wording import counted
+from talweg.wording import counted
 
 
 class SeveralTables(Table):

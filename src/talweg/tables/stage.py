@@ -22,7 +22,7 @@ from talweg.tables.requests import Request
 from talweg.tables.survey import Tally
 from talweg.tables.table import Batch, NoRows, Table
 from talweg.tables.target import Target
-from talweg.tables.wording import progress
+from talweg.wording import progress
 
 #: A block is drawn from about this many places in the table, so that sorted rows are mixed.
 STRANDS = 32

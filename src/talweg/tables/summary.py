@@ -11,7 +11,7 @@ from talweg.tables.bins import Bins
 from talweg.tables.dates import Dates
 from talweg.tables.hashed import Hashed
 from talweg.tables.terms import Categories, Numbers
-from talweg.tables.wording import counted, listed, printable, quoted, shortened
+from talweg.wording import counted, listed, printable, quoted, shortened
 
 if TYPE_CHECKING:
     from talweg.tables.model import TableModel

@@ -12,7 +12,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.tables.cells import MISSING, Cells, NotANumber, category_key
 from talweg.tables.table import Batch
-from talweg.tables.wording import quoted
+from talweg.wording import quoted
 
 #: A number as people dress it: 1,5 or $1,200 or USD 12 or <0.1 or 12 kg/m2. Not B12, 18-25 or 3rd.
 DRESSED_NUMBER = re.compile(

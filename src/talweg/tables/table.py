@@ -17,7 +17,7 @@ from talweg.tables.arrays import from_numpy
 from talweg.tables.cells import Cells, unusable_type
 from talweg.tables.limits import MOST_COLUMNS
 from talweg.tables.options import ReadOptions
-from talweg.tables.wording import counted, listed, progress, quoted
+from talweg.wording import counted, listed, progress, quoted
 
 
 class NoRows(InputError):

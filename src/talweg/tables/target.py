@@ -13,7 +13,7 @@ from talweg.maths.loss import Loss
 from talweg.maths.named_losses import CLASSIFICATION, classification_loss, regression_loss
 from talweg.tables.cells import Cells, category_key
 from talweg.tables.table import Batch
-from talweg.tables.wording import listed, quoted
+from talweg.wording import listed, quoted
 
 Label = bool | int | float | str
 

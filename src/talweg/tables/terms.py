@@ -11,7 +11,7 @@ from talweg.errors import InputError
 from talweg.keyed.entries import Entries
 from talweg.tables.cells import MISSING, Cells, category_key
 from talweg.tables.table import Batch
-from talweg.tables.wording import counted, quoted
+from talweg.wording import counted, quoted
 
 Transform = Literal["none", "log", "log1p"]
 

@@ -1,55 +1,12 @@
-"""The commands and their options. An option that is not given is left to the library's default."""
+"""Options that several commands share."""
 
 import argparse
 from typing import Any
 
-from talweg import __version__
-
-EXAMPLES = """\
-examples:
-  talweg fit penguins.csv --target species -o penguins.talweg
-  talweg predict penguins.talweg new.csv -o predictions.csv
-  talweg evaluate penguins.talweg test.csv
-
-exit status: 0 done, 2 bad input, 3 not converged (the model is still written)"""
 DATA = "files or patterns, or - for standard input: CSV, TSV, JSON Lines, Parquet, LIBSVM or Vowpal Wabbit"
 
 
-def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
-        prog="talweg",
-        description="Fit linear models to tables, with no step size to tune, to a certified optimum.",
-        epilog=EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    top.add_argument("--version", action="version", version=f"talweg {__version__}")
-    commands = top.add_subparsers(dest="command", required=True, title="commands", metavar="COMMAND")
-    for name, purpose, usage, add_options in (
-        ("fit", "fit a model to a table", "DATA... [--target COL] [-o MODEL]", _fit),
-        ("predict", "write a model's predictions for a table, as CSV", "MODEL DATA... [-o FILE]", _predict),
-        ("evaluate", "measure a model on a table that has the target", "MODEL DATA...", _evaluate),
-    ):
-        command = commands.add_parser(
-            name,
-            help=purpose,
-            description=f"{purpose[0].upper()}{purpose[1:]}.",
-            prog=f"talweg {name}",
-            usage=f"%(prog)s {usage} [options]",
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,  # or a new option could break a script that abbreviates an old one
-        )
-        add_options(command)
-        _reader(command)
-    return top
-
-
-def _fit(command: Any) -> None:
-    add = command.add_argument
-    add("data", nargs="+", metavar="DATA", help=DATA)
-    add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
-    add("-o", "--output", metavar="MODEL", help="where to save the model")
-    add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
-
+def add_model(command: Any) -> None:
     add = command.add_argument_group("model").add_argument
     add(
         "--loss",
@@ -64,6 +21,8 @@ def _fit(command: Any) -> None:
     add("--l1-ratio", type=float, metavar="R", help="the penalty's share of L1, from 0 to 1 (default: 0)")
     add("--class-weight", action="append", metavar="SPEC", help="balanced, or LABEL=WEIGHT (repeatable)")
 
+
+def add_solver(command: Any) -> None:
     add = command.add_argument_group("solver").add_argument
     add("--optimizer", metavar="NAME", help="auto (the default), or a method such as newton, heavy-ball, saga or adam")
     add("--tol", type=float, metavar="T", help="relative gap to prove (default: 1e-6; hinge, quantile: 1e-4)")
@@ -72,6 +31,8 @@ def _fit(command: Any) -> None:
     add("--memory", metavar="SIZE", help="keep rows on disk past this, such as 512MB (default: half of all)")
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler whose workers read the files, or local")
 
+
+def add_columns(command: Any) -> None:
     add = command.add_argument_group("columns").add_argument
     add("--weight", metavar="COL", help="how much each row counts")
     add("--exposure", metavar="COL", help="fit target/exposure, weighted by exposure (log-link losses)")
@@ -88,24 +49,7 @@ def _fit(command: Any) -> None:
     add("--reference", action="append", metavar="COL=LEVEL", help="the category to measure others against")
 
 
-def _predict(command: Any) -> None:
-    add = command.add_argument
-    add("model", metavar="MODEL", help="a file written by talweg fit")
-    add("data", nargs="+", metavar="DATA", help=DATA)
-    add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
-    add("--keep", action="append", metavar="COL,...", help="copy these columns to the output")
-    add("--per-exposure", action="store_true", help="predict the rate, not rate times exposure")
-
-
-def _evaluate(command: Any) -> None:
-    add = command.add_argument
-    add("model", metavar="MODEL", help="a file written by talweg fit")
-    add("data", nargs="+", metavar="DATA", help=DATA)
-    add("--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)")
-    add("--json", dest="as_json", action="store_true", help="print the measures as one JSON object")
-
-
-def _reader(command: Any) -> None:
+def add_reader(command: Any) -> None:
     add = command.add_argument_group("reader").add_argument
     add("--format", metavar="NAME", help="csv, tsv, jsonl, parquet, libsvm or vw (default: from name and content)")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")

@@ -1,0 +1,44 @@
+"""A module of options for each command. One that is not given is left to the library's default.
+
+They import nothing heavy, so that --help is quick.
+"""
+
+import argparse
+import pkgutil
+from importlib import import_module
+
+from talweg import __version__
+from talweg.cli import commands
+
+COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+EXAMPLES = """\
+examples:
+  talweg fit penguins.csv --target species -o penguins.talweg
+  talweg predict penguins.talweg new.csv -o predictions.csv
+  talweg evaluate penguins.talweg test.csv
+
+exit status: 0 done, 2 bad input, 3 not converged (the model is still written)"""
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="talweg",
+        description="Fit linear models to tables, with no step size to tune, to a certified optimum.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"talweg {__version__}")
+    parsers = top.add_subparsers(dest="command", required=True, title="commands", metavar="COMMAND")
+    for name in COMMANDS:
+        options = import_module(f"{__name__}.{name}")
+        command = parsers.add_parser(
+            name,
+            help=options.PURPOSE,
+            description=f"{options.PURPOSE[0].upper()}{options.PURPOSE[1:]}.",
+            prog=f"talweg {name}",
+            usage=f"%(prog)s {options.USAGE} [options]",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,  # or a new option could break a script that abbreviates an old one
+        )
+        options.add_options(command)
+    return top

@@ -1,0 +1,17 @@
+"""The options of `talweg evaluate`."""
+
+from typing import Any
+
+from talweg.cli.options import groups
+
+PURPOSE = "measure a model on a table that has the target"
+USAGE = "MODEL DATA..."
+
+
+def add_options(command: Any) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a file written by talweg fit")
+    add("data", nargs="+", metavar="DATA", help=groups.DATA)
+    add("--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)")
+    add("--json", dest="as_json", action="store_true", help="print the measures as one JSON object")
+    groups.add_reader(command)

@@ -1,0 +1,20 @@
+"""The options of `talweg fit`."""
+
+from typing import Any
+
+from talweg.cli.options import groups
+
+PURPOSE = "fit a model to a table"
+USAGE = "DATA... [--target COL] [-o MODEL]"
+
+
+def add_options(command: Any) -> None:
+    add = command.add_argument
+    add("data", nargs="+", metavar="DATA", help=groups.DATA)
+    add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
+    add("-o", "--output", metavar="MODEL", help="where to save the model")
+    add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
+    groups.add_model(command)
+    groups.add_solver(command)
+    groups.add_columns(command)
+    groups.add_reader(command)

@@ -1,0 +1,18 @@
+"""The options of `talweg predict`."""
+
+from typing import Any
+
+from talweg.cli.options import groups
+
+PURPOSE = "write a model's predictions for a table, as CSV"
+USAGE = "MODEL DATA... [-o FILE]"
+
+
+def add_options(command: Any) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a file written by talweg fit")
+    add("data", nargs="+", metavar="DATA", help=groups.DATA)
+    add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
+    add("--keep", action="append", metavar="COL,...", help="copy these columns to the output")
+    add("--per-exposure", action="store_true", help="predict the rate, not rate times exposure")
+    groups.add_reader(command)

@@ -1,0 +1,34 @@
+"""Where a command's result goes, and its exit status."""
+
+import glob
+import json
+import math
+import os
+from typing import Any
+
+from talweg.errors import InputError
+
+DONE = 0
+NOT_CONVERGED = 3
+
+
+def check_output(output: str, *inputs: str) -> None:
+    """Find out before the work, and not after it, that its result has nowhere to go."""
+    output = os.path.expanduser(output)
+    folder = os.path.dirname(output) or "."
+    if os.path.isdir(output) or not output:
+        raise InputError(f"-o needs the name of a file, and {output or '.'} is a folder")
+    if not os.path.isdir(folder):
+        raise InputError(f"cannot write {output}: there is no folder {folder}")
+    exists = os.path.exists(output)
+    if not os.access(output if exists else folder, os.W_OK):
+        raise InputError(f"cannot write {output}: permission denied")
+    files = (file for each in map(os.path.expanduser, inputs) for file in [each, *glob.glob(each, recursive=True)])
+    if exists and any(os.path.exists(each) and os.path.samefile(each, output) for each in files):
+        raise InputError(f"-o would overwrite {output}, which this command reads")
+
+
+def to_json(values: dict[str, Any]) -> str:
+    """JSON has no infinity, so a gap that was not proved is null."""
+    finite = {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in values.items()}
+    return json.dumps(finite)

@@ -1,0 +1,1 @@
+"""Files that Talweg writes: replaced atomically, and for a model, safetensors with JSON metadata."""
