@@ -59,6 +59,7 @@ class _Linear(BaseEstimator):
         observer = _print_progress if self.verbose else None
         coef, intercept, self.result_ = fit(loss, settings, labels=labels, start=start, observer=observer)
         self.coef_, self.intercept_ = (coef, intercept) if classes else (coef[0], float(intercept[0]))
+        self.alpha_ = self.result_.search.alpha if self.result_.search else float(self.alpha)
         self.n_iter_ = max(entry.epoch for entry in self.result_.trace)
         self._fitted_loss = loss
         return settings
@@ -99,7 +100,7 @@ class LinearClassifier(ClassifierMixin, _Linear):
         self,
         loss: str | Loss = "logistic",
         *,
-        alpha: float = 1e-4,
+        alpha: float | str = 1e-4,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         standardize: bool = False,
@@ -182,7 +183,7 @@ class LinearRegressor(RegressorMixin, _Linear):
         self,
         loss: str | Loss = "squared",
         *,
-        alpha: float = 1e-4,
+        alpha: float | str = 1e-4,
         l1_ratio: float = 0.0,
         power: float = 1.5,
         quantile: float = 0.5,

@@ -87,7 +87,8 @@ def analyze(
     >>> [round(each, 9) for each in (found.smoothness, found.strong_convexity, found.best_step)]
     [8.0, 2.0, 0.2]
     """
-    Settings(alpha=alpha, fit_intercept=fit_intercept)
+    if Settings(alpha=alpha, fit_intercept=fit_intercept).alpha == "auto":
+        raise InputError("alpha must be a number here: fit first, and give the alpha that was chosen")
     try:
         X, y = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X), np.asarray(y)
         X = X if X.dtype.kind in "biuf" else X.astype(np.float64)

@@ -57,6 +57,12 @@ class Curvature:
         self.centre = plan.request.centre.copy()
         if problem.intercept:
             self._finish_centring()
+        self.set_ridge()
+
+    def set_ridge(self) -> None:
+        """Take up the problem's penalty, which may have changed since the rows were read."""
+        problem = self.problem
+        vars(self).pop("_usual_inverse", None)
         # A trace of curvature keeps steps finite where the sample shows none, and along collinear columns.
         least = 1e-12 * self.class_mass.mean() * np.append(problem.survey.variance, 1.0)
         self.ridge = problem.penalty.l2.copy()

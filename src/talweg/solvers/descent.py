@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from talweg.maths.penalty import Penalty
 from talweg.solvers.budget import Budget
 from talweg.solvers.curvature import Curvature
 from talweg.solvers.monitor import Monitor
@@ -39,6 +40,19 @@ class Descent:
     def smooth_to(self, width: float) -> None:
         self.width = width
         self.point = self.problem.evaluate(self.point.W, self.problem.loss.smoothed(width))
+
+    def repenalise(self, penalty: Penalty) -> None:
+        """Go on from the same point, and with the same curvature, under another penalty. No row is read."""
+        problem, point = self.problem, self.point
+        rise, problem.penalty = penalty.value(point.W) - problem.penalty.value(point.W), penalty
+        self.point = problem.latest = point._replace(objective=point.objective + rise, value=point.value + rise)
+        self.secants.pairs.clear()
+        self.steps, self.promise, self.formed_at = 0, math.inf, self.formed_at + rise
+        if self.formed >= 0 and self.by_secants:
+            self.curvature.set_ridge()
+            self._invert()
+        else:
+            self.formed = -math.inf
 
     @property
     def by_secants(self) -> bool:
@@ -102,13 +116,16 @@ class Descent:
         return self.slow and used >= (cost / 2 if moved else cost + 6 * self.budget.pass_cost)
 
     def _reform(self) -> None:
-        self.curvature = curvature = Curvature(self.problem, self.budget.plan(self.point))
+        self.curvature = Curvature(self.problem, self.budget.plan(self.point))
         self.formed, self.formed_at = self.budget.spent, self.point.value
         if self.by_secants:
-            inverse = curvature.inverse()
-            self.inverse = lambda G: curvature.outward(inverse(curvature.inward(G)))
-            if curvature.explicit:
-                self.secants.pairs.clear()
+            self._invert()
+
+    def _invert(self) -> None:
+        curvature, inverse = self.curvature, self.curvature.inverse()
+        self.inverse = lambda G: curvature.outward(inverse(curvature.inward(G)))
+        if curvature.explicit:
+            self.secants.pairs.clear()
 
     def _secant_step(self) -> Step:
         gradient = self.problem.smooth_gradient(self.point)

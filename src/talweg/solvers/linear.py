@@ -20,8 +20,9 @@ from talweg.maths.penalty import Penalty
 from talweg.solvers.checks import check_offset, check_targets, check_weight
 from talweg.solvers.choice import solve
 from talweg.solvers.monitor import Monitor
+from talweg.solvers.path import choose_alpha
 from talweg.solvers.problem import Problem
-from talweg.solvers.result import Observer, Result
+from talweg.solvers.result import Observer, Result, Search
 from talweg.solvers.settings import Settings
 from talweg.solvers.survey import survey
 
@@ -76,7 +77,14 @@ def fit_rows(
     """
     if start is not None and not settings.fit_intercept:
         start = start * (np.arange(start.shape[1]) < start.shape[1] - 1)
-    if len(labels) <= 2 or loss.outputs > 1:
+    against = range(len(labels)) if len(labels) > 2 and loss.outputs == 1 else [None]
+    if settings.alpha == "auto":
+        search, found = _search([partial(rows, k) for k in against], loss, settings, bool(labels))
+        # A named method runs as published, and a corner may suit dual ascent, which has its own start.
+        start = found if settings.optimizer == "auto" and loss.smooth else start
+        solution = fit_rows(rows, loss, replace(settings, alpha=search.alpha), labels, start, observer)
+        return solution._replace(result=replace(solution.result, search=search))
+    if against == [None]:
         W, result = _fit(partial(rows, None), loss, settings, start, observer)
         return Solution(W[:, :-1].copy(), W[:, -1].copy(), result)
     fits = []
@@ -98,7 +106,7 @@ def _fit(
         monitor = None
         try:
             with serial_blas(), np.errstate(all="ignore"):
-                monitor = Monitor(_problem(rows(), loss, settings), settings.tol, observer)
+                monitor = Monitor(problem_of(rows(), loss, settings), settings.tol, observer)
                 if before:
                     monitor.began, monitor.epoch, monitor.trace = before.began, before.epoch, before.trace
                     monitor.problem.passes += before.problem.passes
@@ -115,12 +123,26 @@ def _fit(
             return monitor.point.W, result
 
 
-def _problem(rows: Rows, loss: Loss, settings: Settings) -> Problem:
+def _search(
+    tasks: list[Callable[[], Rows]], loss: Loss, settings: Settings, classes: bool
+) -> tuple[Search, np.ndarray]:
+    for _ in range(MOST_LOSSES):
+        try:
+            with serial_blas(), np.errstate(all="ignore"):
+                return choose_alpha(
+                    tasks, partial(problem_of, loss=loss, settings=replace(settings, alpha=1.0)), classes
+                )
+        except RowsLost as error:
+            logging.getLogger("talweg.notes").warning("%s; making them again, and choosing alpha afresh", lost := error)
+    raise lost
+
+
+def problem_of(rows: Rows, loss: Loss, settings: Settings) -> Problem:
     scale = np.ones(rows.columns)
     if settings.standardize:
         variance = survey(rows).variance
         scale = np.sqrt(np.where(variance > 0, variance, 1.0))
-    penalty = Penalty.elastic_net(settings.alpha, settings.l1_ratio, scale)
+    penalty = Penalty.elastic_net(float(settings.alpha), settings.l1_ratio, scale)
     return Problem(rows, loss, penalty, settings.fit_intercept, settings.random_state)
 
 

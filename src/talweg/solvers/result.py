@@ -21,6 +21,21 @@ Observer = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)
+class Search:
+    """How alpha="auto" chose."""
+
+    alpha: float
+    #: The values tried, falling, and the mean loss on held-out rows at each.
+    alphas: tuple[float, ...] = field(repr=False)
+    losses: tuple[float, ...] = field(repr=False)
+    #: How many fifths of the rows were held out, each in turn.
+    folds: int
+    #: Its work, which the fit's own does not include.
+    passes: float
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Result:
     #: F at the coefficients returned.
     objective: float
@@ -36,6 +51,7 @@ class Result:
     passes: float
     seconds: float
     trace: tuple[Progress, ...] = field(repr=False)
+    search: Search | None = field(default=None, repr=False)
 
     @property
     def converged(self) -> bool:

@@ -12,7 +12,8 @@ from talweg.maths.methods.rule import Method
 
 @dataclass(frozen=True)
 class Settings:
-    alpha: float = 1e-4
+    #: A number, or "auto" to choose one on held-out rows.
+    alpha: float | str = 1e-4
     l1_ratio: float = 0.0
     fit_intercept: bool = True
     standardize: bool = False
@@ -25,7 +26,8 @@ class Settings:
     random_state: int = 0
 
     def __post_init__(self) -> None:
-        self._check("alpha", Real, 0, math.inf, "a finite number, zero or more")
+        if not (isinstance(self.alpha, str) and self.alpha == "auto"):
+            self._check("alpha", Real, 0, math.inf, 'a finite number, zero or more, or "auto"')
         self._check("l1_ratio", Real, 0, 1, "a number from 0 to 1")
         self._check("tol", Real, 0, math.inf, "a finite number, zero or more", optional=True)
         self._check("max_epochs", Integral, 1, math.inf, "a whole number, 1 or more", optional=True)

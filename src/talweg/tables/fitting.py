@@ -48,7 +48,7 @@ def fit(
     power: float | None = None,
     quantile: float | None = None,
     delta: float | None = None,
-    alpha: float = 1e-4,
+    alpha: float | str = 1e-4,
     l1_ratio: float = 0.0,
     class_weight: str | Mapping[Any, float] | None = None,
     optimizer: str | Method = "auto",
@@ -128,7 +128,7 @@ def _fitted(
         learner = Learner(census, holder.gather, table.source)
         target, why = learner.target(loss, shape)
         factors = None if class_weight is None else _class_factors(class_weight, target, learner.class_totals)
-        encoding = learner.encoding(penalised=settings.alpha > 0)
+        encoding = learner.encoding(penalised=settings.alpha != 0)
         _check_size(encoding, target, table)
         coef, intercept, result = holder.solve(Recipe(encoding, target, factors, census.any_offset), settings)
     training = Training(
@@ -144,7 +144,7 @@ def _fitted(
         without_weight=census.read - census.unlabelled - census.rows,
         ignored=request.ignored,
         why_loss=why,
-        alpha=float(settings.alpha),
+        alpha=result.search.alpha if result.search else float(settings.alpha),
         l1_ratio=float(settings.l1_ratio),
         class_weight=None if class_weight is None else str(class_weight),
         remarks=tuple(learner.remarks),

@@ -120,7 +120,11 @@ def _penalty(model: "TableModel") -> str:
     alpha, ratio = model.training.alpha, model.training.l1_ratio
     kind = {0.0: "L2", 1.0: "L1"}.get(ratio, f"elastic net with l1_ratio {ratio:g}")
     scale = "the values as they are" if model.training.sparse else "standardised numbers"
-    return f"{kind}, alpha {alpha:g}, on {scale}" if alpha else "none"
+    text = f"{kind}, alpha {alpha:g}, on {scale}" if alpha else "none"
+    if search := model.result.search:
+        held = "a held-out fifth of the rows" if search.folds == 1 else f"{search.folds} held-out fifths of the rows"
+        text += f". It did best of {counted(len(search.alphas), 'value')} on {held}, which took {search.seconds:.2f} s"
+    return text
 
 
 def _effects(model: "TableModel") -> list[str]:

@@ -14,7 +14,7 @@ def add_options(command: Any) -> None:
     add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
     add("-o", "--output", metavar="MODEL", help="where to save the model")
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
-    groups.add_model(command)
+    groups.add_model(command, auto=True)
     groups.add_solver(command)
     groups.add_columns(command)
     groups.add_reader(command)

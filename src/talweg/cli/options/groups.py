@@ -6,7 +6,12 @@ from typing import Any
 DATA = "files or patterns, or - for standard input: CSV, TSV, JSON Lines, Parquet, LIBSVM or Vowpal Wabbit"
 
 
-def add_model(command: Any) -> None:
+def number_or_auto(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
+def add_model(command: Any, auto: bool = False) -> None:
+    """`auto` is for commands that can choose alpha."""
     add = command.add_argument_group("model").add_argument
     add(
         "--loss",
@@ -17,7 +22,9 @@ def add_model(command: Any) -> None:
     add("--power", type=float, metavar="P", help="of tweedie loss, from 1 to 2 (default: 1.5)")
     add("--quantile", type=float, metavar="Q", help="of quantile loss (default: 0.5, the median)")
     add("--delta", type=float, metavar="D", help="of huber loss, in standard deviations (default: 1)")
-    add("--alpha", type=float, metavar="A", help="strength of the penalty, 0 for none (default: 1e-4)")
+    strengths = "0 for none, or auto to choose it on held-out rows" if auto else "0 for none"
+    kind = number_or_auto if auto else float
+    add("--alpha", type=kind, metavar="A", help=f"strength of the penalty, {strengths} (default: 1e-4)")
     add("--l1-ratio", type=float, metavar="R", help="the penalty's share of L1, from 0 to 1 (default: 0)")
     add("--class-weight", action="append", metavar="SPEC", help="balanced, or LABEL=WEIGHT (repeatable)")
 

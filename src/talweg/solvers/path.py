@@ -1,0 +1,146 @@
+"""alpha="auto": falling penalties, each fitted from the one before and scored on held-out rows.
+
+The fits along the path are only as close as the comparison needs, and nothing is proved of them.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from talweg.data.blocks import Block, Rows, total
+from talweg.errors import InputError
+from talweg.maths.penalty import Penalty
+from talweg.solvers.descent import Descent
+from talweg.solvers.folds import FOLDS, Without, deal
+from talweg.solvers.problem import Problem
+from talweg.solvers.result import Search
+from talweg.wording import progress
+
+#: The path has this many values, or two for each power of ten if that is more.
+VALUES, MOST_VALUES = 20, 80
+#: More folds are held out in turn until so many rows have been scored. Outside the commonest class a row counts ten.
+ENOUGH_ROWS = 10_000
+#: A fit on the path ends when its next step promises this share of its first step's fall, or after so many steps.
+CLOSE, MOST_STEPS = 0.01, 40
+
+
+def choose_alpha(
+    tasks: Sequence[Callable[[], Rows]], problem_of: Callable[[Rows], Problem], classes: bool
+) -> tuple[Search, np.ndarray]:
+    """The search, and coefficients near those of its choice. `problem_of` has the penalty of alpha = 1.
+
+    There are several tasks when each class is fitted against the rest. They share one alpha.
+    """
+    began, passes, starts = time.perf_counter(), 0.0, []
+    curves: list[list[float]] = []
+    for number, task in enumerate(tasks):
+        whole = problem_of(rows := task())
+        counts, effective = deal(rows, whole.loss, classes, whole.seed)
+        evidence = min(effective, 10 * (counts.sum() - counts.max()) or effective)
+        if not number:
+            alphas, settled = _grid(whole, effective)
+            folds = min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / evidence))
+        found, held = [], 0.0
+        for fold in range(folds):
+            if 0 < (rest := Without(rows, fold)).held < 1:
+                problem = Problem(rest, whole.loss, whole.penalty, whole.intercept, whole.seed)
+                problem.survey = whole.survey
+                path = Path(problem, rest, evidence, settled)
+                found.append(path.follow(alphas[: min(map(len, [alphas, *curves, *found]))]))
+                held, passes = held + rest.held, passes + path.passes
+        if found:
+            curves.append((_pooled(found) / held).tolist())
+        starts.append(path.best if found else whole.constant_model())
+        passes += whole.passes
+    if not curves:
+        raise InputError('there are too few rows to hold any out, so alpha="auto" has nothing to go on: give a number')
+    losses = _pooled(curves)
+    best = int(np.argmax(losses <= losses.min() + 1e-3 / evidence * abs(losses.min())))  # a tie goes to the stronger
+    tried = tuple(alphas[: len(losses)].tolist()), tuple(losses.tolist())
+    return Search(float(alphas[best]), *tried, folds, passes, time.perf_counter() - began), np.vstack(starts)
+
+
+class Path:
+    """One fold's way down the penalties."""
+
+    def __init__(self, problem: Problem, rest: Without, evidence: float, settled: float) -> None:
+        self.problem, self.rest, self.evidence, self.settled = problem, rest, evidence, settled
+        self.unit, self.passes = problem.penalty, 0.0
+        self.descent = Descent(problem, problem.evaluate(problem.constant_model()))
+        #: The coefficients that did best on the fold.
+        self.best = self.descent.point.W
+
+    def follow(self, alphas: np.ndarray) -> list[float]:
+        """The fold's loss at each value, until that has clearly begun to rise for good."""
+        losses: list[float] = []
+        for alpha in alphas.tolist():
+            progress.info("choosing alpha: fold %d, alpha %.3g", self.rest.fold + 1, alpha)
+            self._fit(alpha)
+            loss = self.rest.held_loss(self.problem.loss)
+            if not loss < 1e300:  # a held-out row far beyond the others has overflowed
+                loss = 1e300 * self.rest.held
+            if loss < min(losses, default=math.inf):
+                self.best = self.descent.point.W
+            losses.append(loss)
+            rising = len(losses) > 3 and (np.diff(losses[-4:]) > 0).all()
+            if rising and alpha < self.settled and loss - min(losses) > 150 / self.evidence * abs(min(losses)):
+                break
+        return losses
+
+    def _fit(self, alpha: float) -> None:
+        problem, descent = self.problem, self.descent
+        descent.repenalise(Penalty(alpha * self.unit.l1, alpha * self.unit.l2))
+        first = 0.0
+        for _ in range(MOST_STEPS):
+            step, point = descent.propose(0.0), descent.point
+            first, excess = max(first, step.promise), point.value - point.objective
+            # A fall of the objective over the number of rows is one row's worth: no held-out set could see it.
+            if step.promise > max(CLOSE * first, 0.1 * abs(point.objective) / self.evidence, excess / 100):
+                if not descent.take(step):
+                    break
+            elif excess > 0.02 * abs(point.objective):
+                descent.smooth_to(descent.width / 4)
+            else:
+                break
+        self.passes = problem.passes
+
+
+def _pooled(curves: list[list[float]]) -> np.ndarray:
+    """Their sum, as far as they all go."""
+    return np.array([sum(losses) for losses in zip(*curves, strict=False)])
+
+
+def _grid(problem: Problem, effective: float) -> tuple[np.ndarray, float]:
+    """Falling values, from one that leaves next to nothing of any coefficient to one that barely touches most.
+
+    Also the value below which most columns are free of the penalty. Above it, a rise in the loss may be passing.
+    """
+    penalty, survey, loss = problem.penalty, problem.survey, problem.loss
+    point = problem.evaluate(problem.constant_model())
+    bend, spread = total(problem.rows, _slope_moments)
+    if not (loss.smooth and bend > 0):  # the parabola that has the loss's typical slope at its typical height
+        bend = spread / (2 * abs(point.objective) or 1.0)
+    size = survey.variance if problem.intercept else survey.variance + survey.mean**2
+    live = np.flatnonzero(size > 0)
+    if not (len(live) and bend > 0 and spread > 0):
+        return np.ones(1), 1.0
+    l1, l2, size = penalty.l1[live], penalty.l2[live], size[live]
+    gradient = np.abs(point.gradient[:, live] - point.gradient[:, -1:] * survey.mean[live] * problem.intercept)
+    # For each column: the alpha that halves its coefficient, and the alpha that would hold it at zero if it were noise.
+    halving, noise = bend * size / l2, np.sqrt(spread * size / effective) / l1
+    top = np.minimum(30 * halving, (gradient.max(axis=0) / l1) if penalty.has_l1 else math.inf).max()
+    bottom = np.quantile(np.minimum(1e-3 * halving / effective, 3e-3 * noise), 0.25)
+    bottom = min(bottom, (top := max(top, bottom)) / 1000)
+    count = int(np.clip(2 * math.log10(top / bottom), VALUES, MOST_VALUES))
+    rounded = [float(f"{alpha:.2g}") for alpha in np.geomspace(top, bottom, count)]  # so that a choice can be typed
+    return np.array(rounded), float(np.median(np.minimum(halving, noise)))
+
+
+def _slope_moments(block: Block) -> tuple[float, float]:
+    """The mean curvature and the mean squared slope of a score."""
+    live, state = block.weight > 0, block.state
+    h, slopes = state["curvature"], state["slopes"]
+    h = h if h.shape[1] == 1 else h * (1 - h)
+    return tuple(float(block.weight @ np.where(live, each.mean(axis=1), 0.0)) for each in (h, slopes**2))
