@@ -101,3 +101,14 @@ def test_the_excess_error_of_lms_at_a_small_rate():
         x = spread * random.normal(size=w.shape)
         w += 0.005 * (3 * random.normal(size=4000) - (x * w).sum(axis=1))[:, None] * x
     assert np.mean((w * spread) ** 2) * 2 == pytest.approx(wiener.excess_error(0.005), rel=0.08)
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_complex_inputs(repeated):
+    Z, y = (X + 1j * X[::-1]) * [1, 1j, 3, 1], Y + 1j * np.roll(Y, 1)
+    if repeated:
+        Z[:, 3] = (1 + 2j) * Z[:, 0]
+    moments = Z.conj().T @ Z / 200, Z.conj().T @ y / 200, np.mean(abs(y) ** 2)
+    for wiener in (theory.Wiener.from_samples(Z, y), theory.Wiener.from_moments(*moments)):
+        assert_allclose(wiener.weights, np.linalg.pinv(Z, rcond=1e-10) @ y)
+        assert wiener.error(Z[0]) == pytest.approx(np.mean(abs(y - Z @ Z[0]) ** 2))

@@ -10,6 +10,14 @@ from talweg.maths.elementary import Value
 from talweg.maths.schedules import finite_array
 
 
+def _finite(name: str, values: Any) -> np.ndarray:
+    """`finite_array`, for complex numbers too."""
+    try:
+        return np.asarray_chkfinite(values, dtype=complex if np.iscomplexobj(values) else float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a finite number or a dense array of them") from None
+
+
 def time_constants(rate: float, eigenvalues: Value) -> np.ndarray:
     """−1/ln|1 − μλ|: the steps in which a mode of gradient descent falls to 1/e, or infinity."""
     step = rate * np.asarray(eigenvalues, dtype=np.float64)
@@ -21,6 +29,8 @@ def time_constants(rate: float, eigenvalues: Value) -> np.ndarray:
 @dataclass(frozen=True)
 class Wiener:
     """The w* that minimises J(w) = E(y − xᵀw)², from Σ = E[xxᵀ], p = E[xy] and E[y²].
+
+    For complex numbers J(w) = E|y − xᵀw|², Σ = E[x̄xᵀ] and p = E[x̄y].
 
     >>> best = Wiener.from_moments([[2, 0], [0, 1]], [2, 3], power=12)
     >>> best.weights, best.minimum, best.error([0, 0])
@@ -37,41 +47,42 @@ class Wiener:
 
     @classmethod
     def from_moments(cls, covariance: Any, cross: Any, power: float) -> "Wiener":
-        sigma, p = finite_array("covariance", covariance), finite_array("cross", cross)
+        sigma, p = _finite("covariance", covariance), _finite("cross", cross)
         if p.ndim != 1 or sigma.shape != (len(p),) * 2 or not p.size:
             raise InputError(
                 f"covariance must be symmetric, with a row for each entry of cross; "
                 f"their shapes are {sigma.shape} and {p.shape}"
             )
         # With a unit diagonal, no choice of units makes an input look absent.
-        size = np.sqrt(np.where(sigma.diagonal() > 0, sigma.diagonal(), 1.0))
+        size = np.sqrt(np.where(sigma.diagonal().real > 0, sigma.diagonal().real, 1.0))
         scaled = sigma / size / size[:, None]
-        if not np.allclose(scaled, scaled.T):
-            raise InputError("covariance must be symmetric")
+        if not np.allclose(scaled, scaled.conj().T):
+            raise InputError("covariance must be symmetric, or Hermitian if it is complex")
         values, vectors = np.linalg.eigh(scaled)
         if values[0] < -1e-10 * values[-1]:
             raise InputError("covariance has a negative eigenvalue")
         kept = values > len(p) * np.finfo(float).eps * values[-1]
-        root, basis = np.sqrt(values[kept]), vectors[:, kept].T
-        weights = basis @ (p / size) / values[kept] @ basis / size
+        root, basis = np.sqrt(values[kept]), vectors[:, kept].conj().T
+        weights = basis @ (p / size) / values[kept] @ basis.conj() / size
         _, singular, modes = np.linalg.svd(root[:, None] * basis * size)
         flat = modes[len(root) :]
-        weights -= flat @ weights @ flat
-        minimum = float(finite_array("power", power) - p @ weights)
+        weights -= flat @ weights @ flat.conj()
+        explained = np.vdot(p, weights).real
+        minimum = float(finite_array("power", power) - explained)
         if minimum < -1e-6 * abs(power):
-            raise InputError(f"power, E[y²], cannot be below pᵀw* = {p @ weights:g}, the part that x explains")
-        return cls(weights, max(minimum, 0.0), np.pad(singular**2, (0, len(flat)))[::-1], modes[::-1].T)
+            raise InputError(f"power, E[y²], cannot be below pᵀw* = {explained:g}, the part that x explains")
+        return cls(weights, max(minimum, 0.0), np.pad(singular**2, (0, len(flat)))[::-1], modes[::-1].conj().T)
 
     @classmethod
     def from_samples(cls, X: Any, y: Any) -> "Wiener":
         """With the means over the rows of a dense X for expectations. It does not square X's conditioning."""
-        X, y = finite_array("X", X), finite_array("y", y)
+        X, y = _finite("X", X), _finite("y", y)
         if X.ndim != 2 or y.shape != X.shape[:1] or not X.size:
             raise InputError(f"X must have a row for each entry of y; their shapes are {X.shape} and {y.shape}")
         weights, _, rank, _ = np.linalg.lstsq(X, y)
         _, singular, modes = np.linalg.svd(np.linalg.qr(X, mode="r"))
         values = np.pad(singular[:rank] ** 2 / len(y), (0, X.shape[1] - rank))
-        return cls(weights, float(np.mean((y - X @ weights) ** 2)), values[::-1], modes[::-1].T)
+        return cls(weights, float(np.mean(abs(y - X @ weights) ** 2)), values[::-1], modes[::-1].conj().T)
 
     @property
     def stable_rate(self) -> float:
@@ -98,9 +109,9 @@ class Wiener:
 
     def learning_curve(self, rate: float, steps: Value, start: Any = 0.0) -> Value:
         """J after k steps of steepest descent: J* + Σλⱼ(1 − μλⱼ)²ᵏvⱼ², where v is start − w* in modes."""
-        v = (np.asarray(start) - self.weights) @ self.modes
+        v = (np.asarray(start) - self.weights) @ self.modes.conj()
         decay = (1 - rate * self.eigenvalues) ** (2 * np.asarray(steps)[..., None])
-        return self.minimum + decay @ (self.eigenvalues * v**2)
+        return self.minimum + decay @ (self.eigenvalues * abs(v) ** 2)
 
 
 class BiasVariance(NamedTuple):
