@@ -1,0 +1,42 @@
+"""Checks shared by the learners that take plain arrays, one sample or round after another."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from talweg.errors import InputError
+
+#: Squares of numbers below this, and sums of them, still fit a float.
+LARGEST = 1e100
+
+
+def numbers(name: str, values: Any, allow_complex: bool = False) -> np.ndarray:
+    """The values as a C-ordered float64 or complex128 array, which may be the caller's own."""
+    need = f"{name} must be a dense array of {'real or complex' if allow_complex else 'real'} numbers"
+    if np.ma.is_masked(values):
+        raise InputError(f"{need}, with none masked")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in ("biufOc" if allow_complex else "biufO"):
+            raise TypeError(f"it holds {array.dtype}")
+        array = np.asarray(array, complex if array.dtype.kind == "c" else float, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{need}: {error}") from None
+    parts = array.reshape(-1).view(float)
+    if parts.size and not (parts.min() > -LARGEST and parts.max() < LARGEST):
+        refuse(name, array, ~(np.abs(array) < LARGEST), f"finite, and smaller in size than {LARGEST:g}")
+    return array
+
+
+def refuse(name: str, array: np.ndarray, bad: np.ndarray, need: str) -> None:
+    """Name the first entry that is bad, if any is."""
+    if bad.any():
+        place = np.unravel_index(bad.argmax(), bad.shape)
+        index = f"[{', '.join(map(str, place))}]" if place else ""
+        raise InputError(f"{name}{index} is {array[place]:g}; it must be {need}")
+
+
+def check_count(name: str, value: Any, least: int, most: int) -> None:
+    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
