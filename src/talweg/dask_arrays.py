@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from talweg.data.matrix import as_matrix, is_tidy, refuse_extremes, tidied
 from talweg.errors import InputError
+from talweg.extras import extra
 from talweg.maths.loss import Loss
 from talweg.solvers.checks import check_offset, check_targets, check_weight
 from talweg.solvers.linear import Solution, class_factors, fit_rows
@@ -116,17 +117,30 @@ def chunkwise(method: F) -> F:
         import dask.array
 
         check_is_fitted(self)
-        like, parts = method(self, np.zeros((1, self.n_features_in_))), []
+        names = getattr(self, "feature_names_in_", None)
+        like, parts = method(self, blank_row(X, self.n_features_in_)), []
+        if hasattr(X, "columns"):  # a measure such as `score` needs to know how long the answer is
+            X = X.to_dask_array(lengths=True)
         for length, chunk in zip(*_chunks(X, offset=offset), strict=True):
-            answer = dask.delayed(_answer)(getattr(self, method.__name__), like[:0], *chunk)
+            answer = dask.delayed(_answer)(getattr(self, method.__name__), like[:0], names, *chunk)
             parts.append(dask.array.from_delayed(answer, (length, *like.shape[1:]), like.dtype))
         return dask.array.concatenate(parts, allow_unknown_chunksizes=True)
 
     return spread  # type: ignore[return-value]
 
 
-def _answer(method: Callable[..., np.ndarray], nothing: np.ndarray, X: Any, offset: Any) -> np.ndarray:
-    return method(X, offset) if X.shape[0] else nothing
+def _answer(method: Callable[..., np.ndarray], nothing: np.ndarray, names: Any, X: Any, offset: Any) -> np.ndarray:
+    return method(_named(X, names), offset) if X.shape[0] else nothing
+
+
+def blank_row(X: Any, width: int) -> Any:
+    """Stands in for X where an estimator learns or checks the names of its columns."""
+    names = getattr(X, "columns", None)
+    return _named(np.zeros((1, width if names is None else len(names))), names)
+
+
+def _named(X: Any, names: Any) -> Any:
+    return X if names is None or not isinstance(X, np.ndarray) else extra("dask", "pandas").DataFrame(X, columns=names)
 
 
 def _chunks(X: Any, **others: Any) -> tuple[tuple[float, ...], list[tuple[Any, ...]]]:

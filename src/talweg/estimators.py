@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from talweg.dask_arrays import chunkwise, on_workers
+from talweg.dask_arrays import blank_row, chunkwise, on_workers
 from talweg.errors import InputError
 from talweg.maths.loss import Loss
 from talweg.maths.methods.rule import Method
@@ -120,7 +120,7 @@ class LinearClassifier(ClassifierMixin, _Linear):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         if is_dask(X):
             with on_workers(X, y, sample_weight, offset) as chunks:
-                self._features(np.zeros((1, chunks.columns)), reset=True)
+                self._features(blank_row(X, chunks.columns), reset=True)
                 return self._classify(chunks.fit, chunks.classes(self.class_weight))
         X, y = self._training_data(X, y)
         labels, codes = _encode(y)
@@ -211,7 +211,7 @@ class LinearRegressor(RegressorMixin, _Linear):
         loss = regression_loss(self.loss, self.power, self.quantile, self.delta)
         if is_dask(X):
             with on_workers(X, y, sample_weight, offset) as chunks:
-                self._features(np.zeros((1, chunks.columns)), reset=True)
+                self._features(blank_row(X, chunks.columns), reset=True)
                 return self._conclude(self._solve(chunks.fit, loss, []))
         fit = partial(linear.fit_linear, *self._training_data(X, y), weight=sample_weight, offset=offset)
         return self._conclude(self._solve(fit, loss, []))

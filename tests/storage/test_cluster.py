@@ -16,14 +16,14 @@ from scipy.sparse import csr_matrix
 import talweg
 from talweg import InputError
 from talweg.data.blocks import RowsLost
-from talweg.storage.cluster import Cluster
+from talweg.storage.cluster import Cluster, connected
 
 UP = {"target": "up", "ignore": "y,kind"}
 
 
 @pytest.fixture(scope="module")
 def running():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         yield client
 
@@ -151,3 +151,18 @@ def test_a_regressor_on_chunks_of_unknown_length(client, frame, agree):
     model = talweg.LinearRegressor("poisson").fit(data[list("abc")].values, data["w"], offset=data["d"] / 9)
     agree(model.result_, talweg.LinearRegressor("poisson").fit(X, y, offset=offset).result_)
     assert model.predict(data[list("abc")].values, data["d"] / 9).compute() == pytest.approx(model.predict(X, offset))
+
+
+def test_an_estimator_knows_the_columns_of_a_dask_data_frame(client, frame):
+    data, names = dd.from_pandas(frame, npartitions=3), list("abc")
+    model = talweg.LinearRegressor().fit(data[names], data["y"])
+    assert model.score(data[names], data["y"]) == pytest.approx(model.score(frame[names], frame["y"]))
+    for rows in data, frame:
+        with pytest.raises(ValueError, match="same order"):
+            model.predict(rows[names[::-1]])
+
+
+def test_ctrl_c_ends_the_workers_of_a_local_cluster_without_a_traceback():
+    with connected("local") as client:
+        handlers = client.run(signal.getsignal, signal.SIGINT)
+    assert set(handlers.values()) == {signal.SIG_DFL}

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import logging
 import secrets
+import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -39,10 +40,15 @@ def connected(cluster: Any) -> Iterator[Any]:
     if cluster is None:
         with contextlib.suppress(ValueError):
             cluster = distributed.get_client()
+    local = cluster == "local"
     with contextlib.ExitStack() as stack:
-        if cluster is None or cluster == "local":
+        if cluster is None or local:
             processes = {"n_workers": thread_count(-1), "threads_per_worker": 1} if cluster else {"processes": False}
-            private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+            private = {
+                "host": "127.0.0.1",
+                "dashboard_address": "127.0.0.1:0",
+                "scheduler_kwargs": {"dashboard": False},
+            }
             cluster = stack.enter_context(
                 distributed.LocalCluster(**processes, **private, silence_logs=logging.CRITICAL)
             )
@@ -53,7 +59,14 @@ def connected(cluster: Any) -> Iterator[Any]:
                 raise InputError(
                     f"cannot reach a Dask scheduler at {cluster!r} ({error}). Give tcp://HOST:PORT, or local"
                 ) from None
+        if local:
+            cluster.run(_end_on_interrupt)
         yield cluster
+
+
+def _end_on_interrupt() -> None:
+    """A terminal sends Ctrl-C to the workers too. They have nothing to save, and need print no traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Holding:
