@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import talweg
+from talweg.keyed.keys import KeyTable
 from talweg.solvers.result import Progress
 from talweg.storage.pieces import Piece
 from talweg.storage.shelved import ShelvedRows
-from talweg.tables import holders
+from talweg.tables import hashed, holders
 
 UP = {"target": "up", "ignore": "y,kind"}
 AMOUNT = {"target": "y", "ignore": "up,kind"}
@@ -118,3 +119,25 @@ def test_a_full_disk_says_where_the_cache_is(files, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **options: Full())
     with pytest.raises(OSError, match=r"No space left.*TMPDIR"):
         talweg.fit(files / "d.csv", memory="2MB", **AMOUNT)
+
+
+def test_the_words_of_a_text_count_against_the_memory(tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "notes.csv"
+    notes = (" ".join(rng.choice(list("abcdefghijklmnop"), 60)) for _ in range(4000))
+    path.write_text("y,note\n" + "".join(f"{i % 2},{note}\n" for i, note in enumerate(notes)))
+    assert talweg.fit(path, "y", text="note", memory="4MB").training.held == "from a temporary file"
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [("{} |a {} |b {}\n", {"interact": "a:b"}), ("{},{},{}\n", {"target": "c1", "text": "c2,c3", "interact": "c2:c3"})],
+)
+def test_products_are_found_a_few_rows_at_a_time(tmp_path, monkeypatch, line, options):
+    rng, path, sizes = np.random.default_rng(0), tmp_path / "rows", []
+    words = (" ".join(rng.choice(list("abcdefgh"), 5)) for _ in range(800))
+    path.write_text("".join(line.format(i % 2, next(words), next(words)) for i in range(400)))
+    expected, add = talweg.fit(path, **options), KeyTable.add
+    monkeypatch.setattr(hashed, "PRODUCTS_AT_ONCE", 1000)
+    monkeypatch.setattr(KeyTable, "add", lambda self, keys: sizes.append(len(keys)) or add(self, keys))
+    assert talweg.fit(path, **options).coefficients == expected.coefficients
+    assert max(sizes) < 400 * 5 * 5

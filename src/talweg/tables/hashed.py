@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from talweg.tables.terms import Encoded, Term, category_label
 from talweg.wording import counted, printable, quoted, shortened
 
 NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
+PRODUCTS_AT_ONCE = 2**19
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,13 @@ class Vocabulary:
         self.names: list[str] = []
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
+        if self.hashing.unit == "namespaces" and batch.entries:
+            for start, stop in stretches(batch.entries, batch.entries):
+                self._add(batch.between(start, stop))
+        else:
+            self._add(batch)
+
+    def _add(self, batch: Batch) -> None:
         entries = self.hashing.entries(batch)
         if len(new := self.table.add(entries.keys)) and entries.spell:
             self.names += (shortened(printable(name), 200) for name in entries.spell(new))
@@ -143,6 +152,12 @@ class Vocabulary:
         order = keys.argsort()
         names = "".join(self.names[i] + "\n" for i in order.tolist()) if self.names else ""
         return Hashed(hashing.name, hashing.unit, hashing.bits, keys[order], np.frombuffer(names.encode(), np.uint8))
+
+
+def stretches(left: Entries, right: Entries) -> Iterable[tuple[int, int]]:
+    """Runs of rows that can be crossed at once. A whole batch's products could take gigabytes."""
+    runs = (np.diff(left.ends) * np.diff(right.ends)).cumsum() // PRODUCTS_AT_ONCE
+    return pairwise([*np.unique(runs, return_index=True)[1].tolist(), len(runs)])
 
 
 def _hashes(texts: Iterable[str]) -> np.ndarray:

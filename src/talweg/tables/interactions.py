@@ -8,7 +8,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.keyed.entries import Entries, crossed
 from talweg.keyed.keys import KeyTable
-from talweg.tables.hashed import Keyed
+from talweg.tables.hashed import Keyed, stretches
 from talweg.tables.limits import MOST_COEFFICIENTS
 from talweg.tables.table import Batch
 from talweg.tables.terms import Term, as_entries
@@ -40,8 +40,10 @@ class Products:
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
         factors = {term.name: as_entries(term.encode(batch)[0], len(batch)) for term in (self.left, self.right)}
-        self.table.add(_products(factors[self.left.name], factors[self.right.name], self.right.width).keys)
-        self._check(self.table.count, MOST_COEFFICIENTS)
+        for run in stretches(factors[self.left.name], factors[self.right.name]):
+            some = {name: entries.rows(*run) for name, entries in factors.items()}
+            self.table.add(_products(some[self.left.name], some[self.right.name], self.right.width).keys)
+            self._check(self.table.count, MOST_COEFFICIENTS)
 
     def merge(self, other: Self) -> None:
         self.table.add(other.table.keys)

@@ -93,12 +93,12 @@ class Stage(Part):
 
     def cost(self, recipe: Recipe) -> float:
         """About how much memory a solver would need for these rows."""
-        if not self.tickets:
-            return 0.0
-        some = [self.shelf.get(ticket).between(0, FEW_ROWS) for ticket in self.tickets[:: len(self.tickets) // 8 + 1]]
-        return (
-            self.size * sum(recipe.piece(each).cost(recipe.target.outputs) / each.nbytes for each in some) / len(some)
-        )
+        cost = size = 0.0
+        for batch in map(self.shelf.get, self.tickets[:: len(self.tickets) // 8 + 1]):
+            some = batch.where(np.arange(len(batch)) % math.ceil(len(batch) / FEW_ROWS) == 0)
+            cost += recipe.piece(some).cost(recipe.target.outputs) * len(batch) / len(some)
+            size += batch.nbytes
+        return size and self.size * cost / size
 
     def fits(self, cost: float) -> bool:
         """Whether the rows can stay in memory, where they are held twice while they are joined."""
