@@ -82,3 +82,66 @@ def test_several_files_of_any_format_are_one_table(frame, expected, tmp_path):
 def test_files_that_do_not_go_together(write, first, second, target, message):
     with pytest.raises(InputError, match=message):
         talweg.fit([write(first, "1.csv"), write(second, "2.csv")], target)
+
+
+def test_a_long_code_in_json_keeps_its_digits(write):
+    text = "".join(f'{{"code": {2**64 + i}, "y": {i}}}\n' for i in range(3))
+    assert f"code={2**64 + 1}" in talweg.fit(write(text), "y", categorical="code").coefficients
+
+
+def test_a_suffix_in_capitals(write):
+    assert talweg.fit(write(gzip.compress(b"x,y\n1,2\n2,3\n4,9\n"), "DATA.CSV.GZ"), "y").training.rows == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_sparse_text_in_another_encoding(write, encoding):
+    path = write("1 |f a\n0 |f b\n".encode(encoding), "rows.vw")
+    with pytest.raises(InputError, match="--encoding"):
+        talweg.fit(path)
+    assert talweg.fit(path, encoding=encoding).training.rows == 2
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_files_joined_end_to_end_do_not_make_a_class_of_the_header(write, mark):
+    with pytest.raises(InputError, match="line 4 repeats the header"):
+        talweg.fit(write(f'{mark}"note",y\nhello,ham\nwin,spam\n' * 2), "y", text="note")
+
+
+def test_a_first_row_is_not_a_header_for_holding_a_value_that_names_its_column(write):
+    rows = "spam,win now\nham,hello\nspam,free\n"
+    for text in rows, "spam,message\n" + rows:
+        assert talweg.fit(write(text), "spam", names="spam,message").training.rows == 3
+
+
+def test_quotes_that_join_whole_lines_are_pointed_out(write, caplog):
+    talweg.fit(write('y\tnote\nham\t"hello\nspam\tbye"\nham\t"two\nlines"\nspam\twin\n'), "y")
+    assert [message.count("lines 2 to 3") for message in caplog.messages] == [1]
+
+
+def test_a_cell_of_a_megabyte(write):
+    assert talweg.fit(write('note,y\n"' + "a b\n" * 250_000 + '",1\nc,2\n'), "y", text="note").training.rows == 2
+
+
+def test_columns_aligned_by_spaces_and_tabs(write):
+    path = write("1 \t2\n2\t3\n 4  9\n")
+    with pytest.raises(InputError, match="--sep"):
+        talweg.fit(write("1 2\n2 3\n", "spaces.txt"), "c1")
+    assert talweg.fit(path, "c1", sep="space").training.rows == 3
+
+
+@pytest.mark.parametrize("mark", ["-", "None", "\\N", "#N/A", ".", "n.a."])
+def test_a_few_numbers_among_placeholders_are_not_categories(write, mark):
+    path = write("x,y\n" + f"{mark},1\n" * 30 + "1.5,3\n2.5,5\n")
+    with pytest.raises(InputError, match="--na"):
+        talweg.fit(path, "y")
+    assert talweg.fit(path, "y", na=mark, alpha=0).coefficients["x"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("layout", ["%Y%m%d", "%d%m%Y"])
+def test_dates_that_are_only_digits(layout):
+    days = pd.date_range("2023-01-01", periods=40, freq="17D")
+    frame = pd.DataFrame({"day": days, "x": [1, 20240131] * 20, "y": range(40)})
+    expected = talweg.fit(frame, "y")
+    for written in days.strftime(layout), days.strftime(layout).astype(int):
+        model = talweg.fit(frame.assign(day=written), "y", date_format=layout)
+        assert model.predict(frame.assign(day=written)) == pytest.approx(expected.predict(frame))

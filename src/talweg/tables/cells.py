@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from talweg.errors import InputError
 from talweg.keyed.scanning import LARGEST_NUMBER
-from talweg.tables.arrays import TEXT, from_strings, text_scalar, to_numpy
+from talweg.tables.arrays import TEXT, from_numpy, from_strings, text_scalar, to_numpy
 from talweg.tables.options import ReadOptions
 from talweg.wording import quoted
 
@@ -108,6 +108,8 @@ class Cells:
             encoded = (array if array.type in (TEXT, pa.float64()) else self.verbatim()).dictionary_encode("encode")
             distinct = encoded.dictionary
         texts = replace(self, array=distinct).text().to_pylist()
+        if pa.types.is_floating(distinct.type):  # Arrow gives a long code an exponent, which a whole number lacks
+            texts = [f"{float(text):.0f}" if "e+" in text and float(text).is_integer() else text for text in texts]
         if self.options.na:
             marks = set(map(category_key, self.options.na))
             texts = ["" if category_key(text) in marks else text for text in texts]
@@ -118,7 +120,9 @@ class Cells:
 
     def _values(self) -> np.ndarray:
         """Numbers, with NaN for a missing cell and a number out of range for one that cannot be read."""
-        if self.typed_as_numbers:
+        if self.array.type == pa.float64():
+            values = to_numpy(self.array)
+        elif self.typed_as_numbers:
             values = to_numpy(self.array.cast(pa.float64(), safe=False))
         elif self.options.decimal == "." and (plain := _plain(self.array)) is not None:
             values = plain
@@ -129,6 +133,8 @@ class Cells:
                 text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
             values = _parse(pc.if_else(marked, pa.nulls(1, TEXT)[0], text))
         marks = [float(mark) for mark in self.options.na if re.match(NUMBER + "|^-?[iI]nf$", mark)]
+        if marks and self.array.type == pa.float32():
+            marks = to_numpy(from_numpy(np.array(marks)).cast(pa.float32(), safe=False)).tolist()
         return np.where(np.isin(values, marks), np.nan, values) if marks else values
 
     def _complaint(self, index: int) -> str:
@@ -163,7 +169,8 @@ def _plain(text: pa.Array) -> np.ndarray | None:
     """The numbers, if the cells are text and hold nothing else."""
     with contextlib.suppress(pa.ArrowInvalid):
         if text.type == TEXT:
-            text.slice(0, 64).cast(pa.float64())  # a cast that fails still visits every cell, slowly
+            if len(text) > 1024:
+                text.slice(0, 64).cast(pa.float64())  # a cast that fails still visits every cell, slowly
             return to_numpy(text.cast(pa.float64()))
     return None
 

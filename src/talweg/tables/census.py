@@ -9,6 +9,8 @@ import pyarrow as pa
 from talweg.data.threads import in_parallel
 from talweg.errors import InputError
 from talweg.tables.arrays import TEXT, from_numpy
+from talweg.tables.cells import NotANumber
+from talweg.tables.dates import in_digits
 from talweg.tables.hashed import Vocabulary
 from talweg.tables.requests import Request
 from talweg.tables.survey import Survey
@@ -81,8 +83,10 @@ class Census:
         return replace(batch, records=pa.RecordBatch.from_pydict(columns), entries=entries)
 
     def _compact(self, batch: Batch, name: str, weight: np.ndarray) -> pa.Array:
-        cells = batch[name]
-        numbers = self.surveys[name].add(cells, weight)
+        cells, survey, layout = batch[name], self.surveys[name], self.request.date_format
+        if layout and survey.numeric and not survey.present and in_digits(cells, layout):
+            survey.fault = NotANumber(f"{cells.place(0)} holds dates")
+        numbers = survey.add(cells, weight)
         if cells.array.type not in (TEXT, pa.string()):
             return cells.array
         if numbers is None or name in self.spelled:

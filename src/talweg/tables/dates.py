@@ -62,12 +62,21 @@ class Dates(Scaled):
 
 def moment(text: str, layout: str | None) -> datetime | None:
     with contextlib.suppress(ValueError):
+        if layout and text.isdecimal():  # as a number it may have lost a zero in front, and no other digit
+            when = datetime.strptime(whole := text.zfill(len(text) + len(text) % 2), layout)
+            return when if when.strftime(layout) == whole else None
         if layout:
             return datetime.strptime(text, layout)
     with contextlib.suppress(ValueError):
         if ISO_DATE.match(text):
             return datetime.fromisoformat(text.replace("/", "-"))
     return None
+
+
+def in_digits(cells: Cells, layout: str) -> bool:
+    """Whether these are dates such as 20240131, which would pass for numbers."""
+    texts = set(cells.categories()[1]) - MISSING
+    return bool(texts) and all(text.isdecimal() and moment(text, layout) for text in texts)
 
 
 def calendar(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.ndarray]:

@@ -10,20 +10,22 @@ from itertools import filterfalse, islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from talweg.errors import InputError
-from talweg.tables.arrays import TEXT, from_strings, text_bytes
+from talweg.tables.arrays import TEXT, from_strings, text_bytes, text_scalar
 from talweg.tables.cells import NUMBER
 from talweg.tables.limits import LONGEST_ROW
 from talweg.tables.options import SEPARATOR_NAMES, ReadOptions
 from talweg.tables.origin import Origin
 from talweg.tables.table import NoRows, Table, folded
-from talweg.wording import counted, quoted
+from talweg.wording import counted, notes, quoted
 
 #: Commas come late because they also turn up inside cells, as decimal marks and in prose.
 SEPARATORS = "\t;,|"
 HEAD_LINES = 50
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
 
 
 class DelimitedTable(Table):
@@ -47,7 +49,7 @@ class DelimitedTable(Table):
         layout = f"{SEPARATOR_NAMES.get(self.sep, repr(self.sep))}-separated, "
         layout += "with a header" if self.header else "no header"
         super().__init__(path, layout, first if self.header else [""] * len(first), options)
-        self._unchecked_quotes = bool(options.quote)
+        self._unchecked = True
         if any("\n" in cell or "\r" in cell for cell in first):
             self._refuse_bad_rows()
 
@@ -84,12 +86,17 @@ class DelimitedTable(Table):
         with self.origin.opened(self.options.encoding) as stream:
             try:
                 for records in pyarrow.csv.open_csv(stream, reading, parsing, converting):
-                    if self._unchecked_quotes and any(map(_has_line_break, records.columns)):
+                    if self._unchecked and (any(map(_has_line_break, records.columns)) or self._has_header(records)):
                         self._refuse_bad_rows()
                     yield records.select(positions)
             except pa.ArrowInvalid as error:
                 self._refuse_bad_rows()
                 raise InputError(f"{self.source} cannot be read as a table: {error}") from None
+
+    def _has_header(self, records: pa.RecordBatch) -> bool:
+        """Files that were joined end to end keep their headers, and perhaps a byte-order mark in the first cell."""
+        pairs = list(zip(records.columns, self._head[0][1], strict=True))[1:] if self.header else []
+        return bool(pairs) and all(pc.any(pc.equal(cells, text_scalar(name))).as_py() for cells, name in pairs)
 
     def pieces(self, count: int) -> list[Table]:
         """A cut inside a quoted cell leaves a quote open in the piece before it, which reading refuses."""
@@ -101,7 +108,7 @@ class DelimitedTable(Table):
             if folded(absent) in map(folded, cells):
                 return f"Line {line} has that name: to pass over what is above it, give --skip {above}. "
         if len(self.names) == 1:
-            return "The file was read as one column: name its separator with --sep. "
+            return "The file was read as one column: name its separator with --sep, such as --sep space. "
         if self.positional:
             return "The file was read as having no header: give --header if it has one, or else --names. "
         return super().advice(absent)
@@ -124,7 +131,7 @@ class DelimitedTable(Table):
         quote = self.options.quote or None
         quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
         if aligned := sep == " ":
-            lines = (line.strip() + "\n" for line in lines)
+            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
         return csv.reader(
             lines, delimiter=sep, quotechar=quote, quoting=quoting, strict=strict, skipinitialspace=aligned
         )
@@ -148,7 +155,10 @@ class DelimitedTable(Table):
 
     def _is_header(self, first: list[str], expected: Sequence[str]) -> bool:
         words = {folded(cell) for cell in first if not re.match(NUMBER, cell.strip().replace(",", "."))}
-        if words.intersection(map(folded, self.options.names or expected)):
+        named = words.intersection(map(folded, self.options.names or expected))
+        if self.options.names and len(named) < len(words):  # a column may be named after a value in it, such as spam
+            named -= {folded(cell) for _, cells in self._head[1:] for cell in cells}
+        if named:
             return True
         if self.options.names or by_position(expected):
             return False
@@ -174,18 +184,34 @@ class DelimitedTable(Table):
             reader, start = self._reader(lines, self.sep, strict=True), self.options.skip + 1
             try:
                 for cells in reader:
-                    if len(cells) != len(self.names) and not _is_blank(cells):
-                        raise InputError(
-                            f"{self.source}, line {start:,}: {counted(len(cells), 'cell')}, where the first "
-                            f"row has {len(self.names)}. Mend or remove the line, or check --sep and --quote"
-                        )
-                    start = self.options.skip + reader.line_num + 1
+                    end = self.options.skip + reader.line_num
+                    self._check_row(cells, start, end)
+                    start = end + 1
             except csv.Error as error:
                 raise InputError(
                     f"{self.source}, line {start:,}: a quoted cell does not end properly ({error}). "
                     "If quotes in this file are ordinary text, give --quote none"
                 ) from None
-        self._unchecked_quotes = False
+        self._unchecked = False
+
+    def _check_row(self, cells: list[str], start: int, end: int) -> None:
+        header, width = self._head[0][1], len(self.names)
+        if len(cells) != width and not _is_blank(cells):
+            raise InputError(
+                f"{self.source}, line {start:,}: {counted(len(cells), 'cell')}, where the first "
+                f"row has {width}. Mend or remove the line, or check --sep and --quote"
+            )
+        if self.header and start > self._lines_above and cells[1:] == header[1:] and width > 1:
+            if cells[0].removeprefix("\ufeff").strip(self.options.quote) == header[0]:
+                raise InputError(
+                    f"{self.source}, line {start:,} repeats the header. Remove it, or give the files one by one"
+                )
+        elif end > start and self.sep == "\t" and "".join(cells).count("\t") == (end - start) * (width - 1) > 0:
+            notes.warning(
+                "%s",
+                f"{self.source}: quotes make one row of lines {start:,} to {end:,}, though each has all its cells. "
+                "If quotes in this file are ordinary text, give --quote none",
+            )
 
 
 def by_position(names: Sequence[str]) -> bool:

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
 from talweg.errors import InputError
-from talweg.tables.arrays import TEXT, from_strings
+from talweg.tables.arrays import TEXT, from_strings, to_numpy
 from talweg.tables.limits import MOST_COLUMNS
 from talweg.tables.options import ReadOptions
 from talweg.tables.origin import Origin
@@ -91,6 +92,9 @@ def _typed(chunk: bytes) -> pa.Table | None:
         return None
     while any(map(pa.types.is_struct, rows.schema.types)):
         rows = rows.flatten()
+    floats = (part for column in rows.columns if column.type == pa.float64() for part in column.chunks)
+    if any((np.abs(to_numpy(part)) >= 2**53).any() for part in floats):  # a long code may have lost its last digits
+        return None
     return rows if len(set(rows.column_names)) == rows.num_columns else None
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -21,7 +22,7 @@ from talweg.errors import InputError
 from talweg.tables.limits import LONGEST_LINE
 from talweg.tables.options import ReadOptions
 
-COMPRESSED = (".gz", ".bz2", ".zst", ".lz4")
+COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 #: Bytes of text that are parsed at a time, and the least that are worth a worker of their own.
 CHUNK, LEAST_PIECE = 4 * 2**20, 2**20
 
@@ -42,18 +43,28 @@ class Origin:
     def suffix(self) -> str:
         """What the name says of the format, under any compression."""
         path = PurePath(self.path)
-        return PurePath(path.stem if path.suffix in COMPRESSED else path).suffix.lower()
+        return PurePath(path.stem if self.compression else path).suffix.lower()
+
+    @property
+    def compression(self) -> str | None:
+        return COMPRESSED.get(PurePath(self.path).suffix.lower())
+
+    @property
+    def partition(self) -> dict[str, str]:
+        """What folders named as in `year=2024/part-0.parquet` say of its rows."""
+        folders = (unquote(part).partition("=") for part in PurePath(self.path).parent.parts)
+        return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, sign, value in folders if sign}
 
     @contextlib.contextmanager
     def opened(self, encoding: str) -> Iterator[Any]:
         """A stream of the decompressed bytes. What goes wrong in reading them, as `encoding`, is explained."""
         try:
-            with pa.input_stream(self.path) as stream:
+            with pa.input_stream(self.path, self.compression) as stream:
                 yield stream.get_stream(self.span[0], self.span[1] - self.span[0]) if self.span else stream
         except UnicodeError:
             raise InputError(
                 f"{self.name} is not {encoding} text. Name its encoding with --encoding: "
-                "spreadsheets often save cp1252 or utf-16"
+                "spreadsheets often save cp1252 or utf-16. If it is compressed, give a file whose name says so"
             ) from None
         except (OSError, csv.Error) as error:
             raise InputError(f"{self.name} cannot be read: {error}") from None
@@ -65,6 +76,8 @@ class Origin:
             for _ in islice(lines, options.skip):
                 pass
             while chunk := lines.read(size):
+                if b"\0" in chunk[:4]:  # as in UTF-16
+                    raise UnicodeError
                 rest = lines.readline(LONGEST_LINE)
                 if len(rest) == LONGEST_LINE:
                     raise InputError(f"{self.name} has a line of over {LONGEST_LINE:,} bytes, the limit")
@@ -80,7 +93,7 @@ class Origin:
         self.check_shared()
         size = os.path.getsize(self.path)
         count = min(count, size // LEAST_PIECE)
-        if count < 2 or self.path.endswith(COMPRESSED) or options.skip or options.encoding != "utf-8":
+        if count < 2 or self.compression or options.skip or options.encoding != "utf-8":
             return [self]
         with open(self.path, "rb") as file:
             cuts = {file.seek(size * i // count) + len(file.readline()) for i in range(1, count)}
@@ -104,7 +117,9 @@ def origins(paths: Sequence[Path]) -> list[Origin]:
 
 def _origin(name: str) -> Origin:
     if os.path.isdir(name):
-        raise InputError(f"{name} is a folder, not a file. For the files in it, give '{os.path.join(name, '*')}'")
+        parts = os.path.join("**", "*.parquet")
+        pattern = os.path.join(name, parts if any(glob.iglob(parts, root_dir=name, recursive=True)) else "*")
+        raise InputError(f"{name} is a folder, not a file. For the files in it, give '{pattern}'")
     if os.path.isfile(name):
         return Origin(name, os.path.abspath(name))
     with open(name, "rb") as pipe:

@@ -91,6 +91,10 @@ def _for_table(
     reference: Any,
     date_format: str | None,
 ) -> Request:
+    if len(table.names) == 1 and table.match(target):
+        raise InputError(
+            f"{table.source} has no column left to predict {quoted(target)} from. {table.advice('')}".strip()
+        )
     others = [None if name is None else table.find(str(name)) for name in (weight, exposure, offset)]
     roles = Roles(table.find(target), *others)
     if roles.target in others:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,7 +25,7 @@ SUFFIXES = {
     **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "libsvm"),
     ".vw": "vw",
 }
-OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".zip", ".xz", ".feather", ".talweg"}
+OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".xz", ".feather", ".talweg"}
 
 
 def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Table:
@@ -51,9 +52,12 @@ def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Tabl
 def _open_files(files: list[Origin], options: ReadOptions, expected: Sequence[str]) -> Table:
     """Among several files, one without rows is passed over."""
     tables: list[Table] = []
+    # A folder that all the files share may have an equals sign for some other reason.
+    folders = Counter(name for name, _ in {pair for origin in files for pair in origin.partition.items()})
     for origin in files:
+        partition = {name: value for name, value in origin.partition.items() if folders[name] > 1 or name in expected}
         try:
-            tables.append(_open_file(origin, options, expected))
+            tables.append(_open_file(origin, options, expected, partition))
         except NoRows:
             if not tables and origin is files[-1]:
                 raise
@@ -62,7 +66,7 @@ def _open_files(files: list[Origin], options: ReadOptions, expected: Sequence[st
     return tables[0] if len(tables) == 1 else SeveralTables(tables)
 
 
-def _open_file(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> Table:
+def _open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], partition: dict[str, str]) -> Table:
     if options.format is None and origin.suffix in OTHER_FORMATS:
         raise InputError(
             f"{origin.name}: {origin.suffix} files are not read as data. Give Parquet, or CSV, TSV, JSON Lines, "
@@ -72,11 +76,14 @@ def _open_file(origin: Origin, options: ReadOptions, expected: Sequence[str]) ->
     if kind in SPARSE:
         return SparseTable(origin, options, kind)
     if kind == "parquet":
-        return ParquetTable(origin, options)
+        return ParquetTable(origin, options, partition)
     return JsonTable(origin, options) if kind == "jsonl" else DelimitedTable(origin, options, expected)
 
 
 def _by_content(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> str:
+    with origin.opened(options.encoding) as stream:
+        if stream.read(5) == b"PAR1\x15":  # the format's mark, and the start of a page
+            return "parquet"
     if options.sep or options.names or options.header or by_position(expected):
         return "csv"
     text = next(origin.chunks(options, 2**16), b"").decode(errors="replace")

@@ -27,6 +27,8 @@ DATE = re.compile(
     | \d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4} | [A-Z][a-z]{2,8}\.?\ \d\d?,?\ \d{4}""",
     re.VERBOSE,
 )
+#: What programs and people write where they have no value. It says nothing of what the other cells hold.
+PLACEHOLDER = re.compile(r"(?i)\W{0,3}(?:none|nil|null|missing|unknown|n\W?[ad]|nat)?\W{0,3}|\\N|#[A-Z/0]+[!?]")
 IDENTIFIER = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index)(?:$|[\W_]))|[a-z]I[dD]$|^I[dD][A-Z]|^ID|^Unnamed: 0$")
 
 
@@ -176,7 +178,7 @@ class Levels:
 
     def mostly(self, test: Callable[[str], Any]) -> bool:
         """Whether half the cells that are not missing pass the test, or most of many distinct values do."""
-        present = [level for level in self.cells if level not in MISSING]
+        present = [level for level in self.cells if level not in MISSING and not PLACEHOLDER.fullmatch(level)]
         passing, cells = list(filter(test, present)), self.cells.__getitem__
         if all(level[0] in "<>≤≥" for level in passing):  # bounds alone, such as <=50K and >50K, are labels
             return False
