@@ -4,9 +4,9 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import reduce, singledispatch
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -34,6 +34,9 @@ RUN_WORK = 1 << 22
 
 @dataclass
 class Block:
+    #: Rows at a time for array code, so that its temporaries stay in the cache.
+    stretch: ClassVar[int] = 16384
+
     X: Matrix
     y: np.ndarray
     #: The weights of all blocks together sum to one.
@@ -98,6 +101,12 @@ def total(rows: Rows, function: Callable[..., Any], *arguments: Any) -> Any:
 
 def summed(parts: Iterable[Any]) -> Any:
     return reduce(lambda a, b: tuple(map(operator.add, a, b)) if isinstance(a, tuple) else a + b, parts)
+
+
+@singledispatch
+def rows_of(X: Any, y: np.ndarray, weight: np.ndarray | None, offset: np.ndarray | None, threads: int) -> Rows:
+    """The kind of rows that suits X."""
+    return MemoryRows(X, y, weight, offset, threads)
 
 
 class MemoryRows:

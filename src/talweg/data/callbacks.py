@@ -12,9 +12,9 @@ import numpy as np
 from numba import types
 
 from talweg.compiler.cache import is_ours
-from talweg.compiler.intrinsics import advanced, select, twin_reader
+from talweg.compiler.intrinsics import advanced, twin_reader
 from talweg.compiler.jit import callback
-from talweg.maths.loss import Loss
+from talweg.maths.loss import Loss, damped
 from talweg.maths.softmax import Softmax, softmax_rows
 
 #: The address of the code, and the settings to pass to it as its first argument.
@@ -26,8 +26,7 @@ _NUMBERS = types.CPointer(types.float64)
 def derivatives(loss: Loss, damping: float = 0.0) -> Callback:
     """f(settings, count, y, z, value, slope, curvature) fills in the last three for `count` rows.
 
-    With `damping`, the curvature leans towards that of the parabola which touches the loss here and bottoms
-    out at zero. That keeps Newton steps short where the loss is nearly straight.
+    With `damping`, the curvature is `damped`.
     """
     return _compiled(_derivatives, loss.Twin).address, np.array([*loss.twin(), damping])
 
@@ -61,8 +60,7 @@ def _derivatives(kind: Any) -> tuple[Any, Any]:
             value[i], slope[i], curvature[i] = f, g, h
         if damping > 0:
             for i in range(count):
-                parabola = select(value[i] > floor, slope[i] * slope[i] / (2 * (value[i] - floor)), 0.0)
-                curvature[i] += select(parabola > curvature[i], damping * (parabola - curvature[i]), 0.0)
+                curvature[i] = damped(value[i] - floor, slope[i], curvature[i], damping)
 
     def coupled(settings: Any, count: int, y: Any, z: Any, value: Any, slope: Any, curvature: Any) -> None:
         softmax_rows(count, int(settings[0]), y, z, value, slope, curvature)

@@ -1,5 +1,6 @@
 """Some rows of the weighted Gram matrix Σ ω(x − c)(x − c)ᵀ, where each x ends in the intercept's 1."""
 
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Request(NamedTuple):
     pairwise: bool
 
 
+@singledispatch
 def gram(X: Matrix, index: np.ndarray, omega: np.ndarray, request: Request) -> tuple[np.ndarray, np.ndarray]:
     """The matrix's columns at the pivots, cut to the pivots' rows unless `wide`, and the matching diagonal."""
     pivots, p = request.pivots, X.shape[1] + 1

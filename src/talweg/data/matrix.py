@@ -1,5 +1,6 @@
 """The two layouts that kernels read: a C-ordered array, and compressed sparse rows."""
 
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Csr(NamedTuple):
 Matrix = np.ndarray | Csr
 
 
+@singledispatch
 def read_only(array: Any, dtype: Any = None) -> np.ndarray:
     """A contiguous view, copied only if it must be, through which no kernel can write."""
     view = np.require(array, dtype, ["C", "A", "E"]).view()
@@ -102,11 +104,15 @@ def refuse_extremes(X: Matrix, limit: float = 1e100) -> None:
             i, j = int(np.searchsorted(X.indptr, place, "right")) - 1, int(X.indices[place])
         else:
             i, j = divmod(place, X.shape[1])
-        what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
-        raise InputError(
-            f"X holds {what} in row {i}, column {j} (counting from 0); "
-            f"every value must be a number smaller in size than {limit:g}"
-        )
+        raise extreme_value(value, i, j, limit)
+
+
+def extreme_value(value: float, i: int, j: int, limit: float) -> InputError:
+    what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+    return InputError(
+        f"X holds {what} in row {i}, column {j} (counting from 0); "
+        f"every value must be a number smaller in size than {limit:g}"
+    )
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Sums of squares, by column and by row."""
 
 import math
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from talweg.data.matrix import Matrix
 from talweg.data.random import spread
 
 
+@singledispatch
 def column_moments(block: Block, share: float) -> tuple[float, int, np.ndarray, np.ndarray, np.ndarray]:
     """Of a share of the rows: their weight, their number, and each column's mean, variance and non-zeros."""
     index = block.every if share >= 1 else spread(len(block), math.ceil(share * len(block)), block.first)
@@ -28,6 +30,7 @@ def column_moments(block: Block, share: float) -> tuple[float, int, np.ndarray, 
     return mass, counted, origin + shift, variance, nonzero
 
 
+@singledispatch
 def row_squares(X: Matrix, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Σⱼ scaleⱼ (xⱼ − centreⱼ)² for each row; infinite or NaN if the row holds either."""
     out = np.empty(X.shape[0])

@@ -1,5 +1,9 @@
-"""Passes over a block. Each reads a row from memory once, and uses it twice while it is still in the cache."""
+"""Passes over a block. Each reads a row from memory once, and uses it twice while it is still in the cache.
 
+Those marked `singledispatch` have another form for rows on a device, in talweg/torch/passes.py.
+"""
+
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -25,6 +29,7 @@ def _run_length(X: Matrix) -> int:
     return 4 * min(32, max(1, RUN * rows // (4 * stored(X) + 1)))
 
 
+@singledispatch
 def scores(X: Matrix, index: np.ndarray, W: np.ndarray) -> np.ndarray:
     """X[index] Wᵀ, the intercept included."""
     z = np.empty((len(index), len(W)))
@@ -32,6 +37,7 @@ def scores(X: Matrix, index: np.ndarray, W: np.ndarray) -> np.ndarray:
     return z
 
 
+@singledispatch
 def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """θᵀX[index], with the sum of θ in the intercept's place."""
     G = arranged(X, np.zeros((theta.shape[1], X.shape[1] + 1)))
@@ -39,6 +45,7 @@ def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
     return G
 
 
+@singledispatch
 def evaluate(block: Block, W: np.ndarray, loss: Loss, damping: float) -> tuple[float, np.ndarray]:
     """The weighted loss and its gradient. Each row's scores, slopes and curvature stay beside it."""
     X, state, run = block.X, block.state, _run_length(block.X)
@@ -49,6 +56,7 @@ def evaluate(block: Block, W: np.ndarray, loss: Loss, damping: float) -> tuple[f
     return _evaluate(X, *rows, arranged(X, W), *derivatives(loss, damping), *kept, G, run, scratch), G
 
 
+@singledispatch
 def curvature_product(X: Matrix, index: np.ndarray, omega: np.ndarray, V: np.ndarray) -> np.ndarray:
     """The product with V of the Hessian that these rows, with the weighted curvatures ω, make up."""
     G, run = arranged(X, np.zeros_like(V)), _run_length(X)
@@ -56,16 +64,24 @@ def curvature_product(X: Matrix, index: np.ndarray, omega: np.ndarray, V: np.nda
     return G
 
 
+@singledispatch
 def bend(omega: np.ndarray, change: np.ndarray) -> np.ndarray:
     """How rows' slopes change, to first order, when their scores do. It overwrites `change`."""
     _bend_all(omega, change)
     return change
 
 
+@singledispatch
 def along(block: Block, t: float, loss: Loss) -> tuple[float, float]:
     """The weighted loss and its derivative in t, at the scores start + t(scores − start). X is not read."""
     start, end = block.state["start"], block.state["scores"]
     return _along(block.y, block.weight, start, end, t, *derivatives(loss), np.empty((4, 256 * end.shape[1])))
+
+
+@singledispatch
+def sums_by(group: np.ndarray, weight: np.ndarray, values: np.ndarray, groups: int) -> np.ndarray:
+    """The weighted sum of each group's rows of `values`, a row per group."""
+    return np.stack([np.bincount(group, weight * each, groups) for each in values.T], axis=1)
 
 
 @kernel

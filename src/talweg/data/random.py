@@ -1,5 +1,7 @@
 """Seeded shuffling and sampling of rows, at a few nanoseconds a row."""
 
+from functools import singledispatch
+
 import numpy as np
 
 from talweg.compiler.intrinsics import pointer, prefetch
@@ -41,6 +43,7 @@ def shuffle_part(order: np.ndarray, start: int, length: int, key: np.uint64) -> 
         cell[i], cell[j] = cell[j], cell[i]
 
 
+@singledispatch
 def draw(
     importance: np.ndarray, scale: float, least: float, key: np.uint64, first: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from talweg.compiler.component import Component
-from talweg.maths.elementary import Value, clip, maximum, minimum
+from talweg.compiler.jit import formula
+from talweg.maths.elementary import Value, clip, maximum, minimum, where
 
 
 class Loss(Component):
@@ -93,3 +94,13 @@ class Loss(Component):
     def smoothed(self, width: float) -> "Loss":
         """A stand-in, never lower, with each corner rounded over scores about `width` apart."""
         return self
+
+
+@formula
+def damped(height: Value, slope: Value, curvature: Value, damping: float) -> Value:
+    """The curvature, leaning towards that of the parabola which touches the loss here and bottoms out at its floor.
+
+    That keeps Newton steps short where the loss is nearly straight. `height` is the loss above its floor.
+    """
+    parabola = where(height > 0, slope * slope / (2 * height), 0.0)
+    return curvature + where(parabola > curvature, damping * (parabola - curvature), 0.0)

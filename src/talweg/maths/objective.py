@@ -14,6 +14,8 @@ class Objective:
 
     #: Whether there is an h.
     composite = False
+    #: The relative rounding of a value.
+    epsilon = float(np.finfo(np.float64).eps)
 
     def value(self, w: np.ndarray) -> float:
         """f, on the current batch."""

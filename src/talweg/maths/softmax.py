@@ -29,8 +29,18 @@ class Softmax(Loss):
     def value(self, y: Value, z: Value) -> Value:
         return np.logaddexp.reduce(z - z[self.own(y)][:, None], axis=1, keepdims=True)
 
+    def slope(self, y: Value, z: Value) -> Value:
+        slope, own = self.mean(z), self.own(y)
+        slope[own] = 0.0
+        slope[own] = -slope.sum(axis=1)  # not p − 1, which in a confident row is all rounding
+        return slope
+
+    def curvature(self, y: Value, z: Value) -> Value:
+        return self.mean(z)
+
     def mean(self, z: Value) -> Value:
-        return np.exp(z - np.logaddexp.reduce(z, axis=1, keepdims=True))
+        odds = np.exp(z - z.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def conjugate(self, y: Value, theta: Value) -> Value:
         wrong = -theta[self.own(y)][:, None]
@@ -51,7 +61,7 @@ class Softmax(Loss):
 
     def own(self, y: Value) -> tuple[np.ndarray, np.ndarray]:
         """The index of each row's own class."""
-        return np.arange(len(y)), y.ravel().astype(np.intp)
+        return np.arange(len(y), like=y), y.ravel().astype(np.intp)
 
 
 @formula

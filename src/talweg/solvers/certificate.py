@@ -18,9 +18,6 @@ from talweg.maths.loss import Loss
 from talweg.solvers.problem import EPSILON, Point, Problem
 from talweg.solvers.proposals import Proposal
 
-#: Rows at a time, so that NumPy's temporaries stay in the cache.
-STRETCH = 16384
-
 
 def lower_bound(problem: Problem, point: Point, proposal: Proposal) -> float:
     """A number that F is nowhere below. It needs a penalty, and `point` must be the problem's latest."""
@@ -81,8 +78,7 @@ def take_proposal(block: Block, loss: Loss, proposal: Proposal) -> tuple[np.ndar
     # Groups are the two signs of θ, or for softmax the classes.
     group = (inside[:, 0] < 0).astype(np.intp) if loss.outputs == 1 else y[:, 0].astype(np.intp)
     block.state["dual"] = index, group, inside, change
-    sums = [np.bincount(group, s * each, max(2, loss.outputs)) for each in inside.T]
-    return s @ change, np.stack(sums, axis=1), s.sum()
+    return s @ change, passes.sums_by(group, s, inside, max(2, loss.outputs)), s.sum()
 
 
 def _balancing_cuts(groups: np.ndarray, imbalance: np.ndarray) -> np.ndarray:
@@ -118,10 +114,10 @@ def _misfit(block: Block, loss: Loss, factor: float, every_row: bool) -> float:
         index = block.every[block.weight > 0]
         theta = whole[index]
     misfit = 0.0
-    for first in range(0, len(index), STRETCH):
-        rows = index[first : first + STRETCH]
+    for first in range(0, len(index), block.stretch):
+        rows = index[first : first + block.stretch]
         y, z = block.y[rows, None], block.state["scores"][rows]
-        dual = loss.feasible(y, factor * theta[first : first + STRETCH])
+        dual = loss.feasible(y, factor * theta[first : first + block.stretch])
         value, conjugate, product = loss.value(y, z), loss.conjugate(y, dual), dual * z
         rounding = 4 * EPSILON * (np.abs(value) + np.abs(conjugate) + np.abs(product).sum(axis=1, keepdims=True))
         terms = value + conjugate - product.sum(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.data import passes
-from talweg.data.blocks import MemoryRows, Rows, RowsLost
+from talweg.data.blocks import Rows, RowsLost, rows_of
 from talweg.data.matrix import as_matrix, is_tidy, refuse_extremes
 from talweg.data.threads import serial_blas, thread_count
 from talweg.errors import ConvergenceWarning, InputError
@@ -56,9 +56,9 @@ def fit_linear(
 
     def rows(against: int | None) -> Rows:
         if against is None:
-            return MemoryRows(X, y, weight, offset, thread_count(settings.n_jobs))
+            return rows_of(X, y, weight, offset, thread_count(settings.n_jobs))
         shift = None if offset is None else offset[:, against]
-        return MemoryRows(X, y == against, weight, shift, thread_count(settings.n_jobs))
+        return rows_of(X, y == against, weight, shift, thread_count(settings.n_jobs))
 
     return fit_rows(rows, loss, settings, labels, start, observer)
 

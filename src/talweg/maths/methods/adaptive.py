@@ -65,15 +65,32 @@ class Adam(Rule):
         check_range(self, "decay", 0, ends="[)")
 
     def step(self, w: Value, g: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
-        mean = self.beta1 * state[0] + (1 - self.beta1) * g
-        square = self.beta2 * state[1] + (1 - self.beta2) * g * g
-        state = (mean, square, maximum(square, state[2]) if self.amsgrad else square)
-        return (1 - rate * self.decay) * w - self.stride(state, rate, k) * (1 / (1 - self.beta1**k)) * mean, state
+        mean, square = self.next_moments(g, state)
+        return self.move_by(w, (mean, square, maximum(square, state[2]) if self.amsgrad else square), rate, k)
+
+    def next_moments(self, g: Value, state: State) -> State:
+        return self.beta1 * state[0] + (1 - self.beta1) * g, self.beta2 * state[1] + (1 - self.beta2) * g * g
+
+    def move_by(self, w: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
+        return (1 - rate * self.decay) * w - self.stride(state, rate, k) * (1 / (1 - self.beta1**k)) * state[0], state
 
     def stride(self, state: State, rate: float, k: float) -> Value:
-        size = sqrt(state[2] * (1 / (1 - self.beta2**k))) + self.epsilon
+        size = sqrt(state[-1] * (1 / (1 - self.beta2**k))) + self.epsilon
         return rate / where(size > 0, size, 1.0)
+
+    def simplest(self) -> Rule:
+        return self if self.amsgrad or type(self) is not Adam else TwoMoments(**vars(self))
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
         first = geometry.distance / math.sqrt(geometry.dimension * max(geometry.epoch, 100))
         return Power(first, 0.5, geometry.epoch)
+
+
+class TwoMoments(Adam):
+    """Adam without the slot that only `amsgrad` needs."""
+
+    name = Rule.name
+    slots = 2
+
+    def step(self, w: Value, g: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
+        return self.move_by(w, self.next_moments(g, state), rate, k)

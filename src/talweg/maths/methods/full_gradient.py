@@ -150,6 +150,7 @@ class Nesterov(Searching):
     """
 
     name = "nesterov"
+    remembers = Lookahead
     momentum: float | None = None
     restart: bool = False
 

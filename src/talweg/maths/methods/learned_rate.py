@@ -8,7 +8,6 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.maths.line_search import GradientLine
-from talweg.maths.methods.metric import EPSILON
 from talweg.maths.methods.rule import LARGE_BATCH, Geometry, Method
 from talweg.maths.objective import Objective
 from talweg.maths.schedules import Rate, check_range
@@ -57,6 +56,7 @@ class Hypergradient(LearnedRate):
 
     name = "hypergradient"
     takes_kinks = True
+    remembers = Trail
     hyper_rate: float | None = None
 
     def __post_init__(self) -> None:
@@ -77,6 +77,10 @@ class Hypergradient(LearnedRate):
         return objective.prox(w - eta * g, eta), Trail(eta, free, peak)
 
 
+class Learned(NamedTuple):
+    rate: float
+
+
 class NewtonRate(LearnedRate):
     """η ← max(η − 2ε(φ(η + ε) − φ(η − ε))/(φ(η + 2ε) + φ(η − 2ε) − 2φ(η)), δ); w ← w − ηg.
 
@@ -93,6 +97,7 @@ class NewtonRate(LearnedRate):
     """
 
     name = "newton-rate"
+    remembers = Learned
     spacing: float = 0.25
 
     def __post_init__(self) -> None:
@@ -104,16 +109,16 @@ class NewtonRate(LearnedRate):
         return True
 
     def advance(
-        self, objective: Objective, w: np.ndarray, memory: float | None, rate: float, k: int
-    ) -> tuple[np.ndarray, float]:
-        line, eta = GradientLine(objective, w), memory or rate
+        self, objective: Objective, w: np.ndarray, memory: Learned | None, rate: float, k: int
+    ) -> tuple[np.ndarray, Learned]:
+        line, eta = GradientLine(objective, w), memory.rate if memory else rate
         epsilon = self.spacing * eta
         far_left, left, middle, right, far_right = (
             line.value(t) + objective.penalty(line.point(t)) for t in eta + epsilon * np.arange(-2, 3)
         )
         bend = far_right + far_left - 2 * middle
-        if 32 * EPSILON * abs(middle) < bend < math.inf:
+        if 32 * objective.epsilon * abs(middle) < bend < math.inf:
             better = max(eta - 2 * epsilon * (right - left) / bend, self.lowest(rate))
             if line.value(better) < math.inf:
-                return line.point(better), better
-        return line.point(eta), eta if eta > self.lowest(rate) else rate
+                return line.point(better), Learned(better)
+        return line.point(eta), Learned(eta if eta > self.lowest(rate) else rate)

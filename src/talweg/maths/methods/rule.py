@@ -72,6 +72,8 @@ class Method(Component):
     batch: ClassVar[int | None] = None
     #: The most parameters that it takes.
     most_dimensions: ClassVar[float] = math.inf
+    #: The class of its memory, if that is a named tuple. A checkpoint keeps only the fields.
+    remembers: ClassVar[Any] = None
 
     rate: Rate | None = None
     average: Average | bool = field(default=False, kw_only=True)

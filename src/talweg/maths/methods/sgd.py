@@ -45,7 +45,7 @@ class SGD(Rule):
         return rate / (1 - self.momentum)
 
     def simplest(self) -> Rule:
-        return self if self.momentum else Plain(self.rate, average=self.average)
+        return self if self.momentum or type(self).step is not SGD.step else Plain(self.rate, average=self.average)
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
         first = (1 - self.momentum) * geometry.safe_rate
