@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -161,6 +161,7 @@ def _summed(results: list[Result], labels: Sequence[Any]) -> Result:
     return replace(worst, objective=objective, gap=gap, message=message, passes=work, seconds=seconds, trace=trace)
 
 
+@singledispatch
 def linear_scores(X: Any, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
     """A row of scores per row of X, in float64."""
     X = as_matrix(X)

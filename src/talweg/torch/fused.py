@@ -1,0 +1,91 @@
+"""A rule's step on many CPU tensors in one threaded kernel, which reads and writes each number once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numba.core import cgutils
+from numba.extending import intrinsic
+from torch import Tensor
+
+from talweg.compiler.intrinsics import load_each, pointer, select, store_each
+from talweg.compiler.jit import kernel
+from talweg.data.threads import in_parallel
+from talweg.maths.methods.rule import Rule
+
+TYPES = {torch.float32: np.float32, torch.float64: np.float64}
+#: A thread is worth waking for this many coordinates.
+LEAST_WORK = 200_000
+
+
+def fits(w: Tensor, g: Tensor) -> bool:
+    """Whether both are plain memory without gaps, in one order. The kernel goes by address and checks nothing."""
+    return (
+        w.is_cpu
+        and w.dtype in TYPES
+        and type(w) in (Tensor, torch.nn.Parameter)
+        and type(g) is Tensor
+        and (g.layout, g.device, g.dtype, g.shape) == (torch.strided, w.device, w.dtype, w.shape)
+        and not g.is_neg()
+        and ((w.is_contiguous() and g.is_contiguous()) or (w.stride() == g.stride() and _has_no_gaps(w)))
+    )
+
+
+def _has_no_gaps(w: Tensor) -> bool:
+    """As when channels come last, or after a transpose."""
+    return w.permute(sorted(range(w.ndim), key=w.stride, reverse=True)).is_contiguous()
+
+
+def step(rule: Rule, tensors: Sequence[Sequence[Tensor]], rate: float, k: int, weight_decay: float) -> None:
+    """Each item of `tensors` is g, w and the slots, all of one type and laid out alike."""
+    addresses = np.array([[each.data_ptr() for each in item] for item in tensors], np.intp)
+    starts = np.cumsum([0, *(item[0].numel() for item in tensors)])
+    like = (np.empty(0, TYPES[tensors[0][0].dtype]),) * len(tensors[0])
+    twin, total = rule.twin(), int(starts[-1])
+    threads = max(1, min(torch.get_num_threads(), total // LEAST_WORK))
+
+    def share(n: int) -> None:
+        low, high = total * n // threads, total * (n + 1) // threads
+        _step(twin, like, addresses, starts, low, high, rate, float(k), weight_decay)
+
+    in_parallel(share, range(threads), threads)
+    for item in tensors:  # so that autograd refuses a graph that was built on the old weights
+        torch.autograd.graph.increment_version(item[1])
+
+
+@intrinsic
+def _placed(typing: Any, arrays: Any, addresses: Any) -> Any:
+    """Arrays of these types, at the addresses behind a pointer. Their lengths mean nothing."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        moved = []
+        for n, (kind, value) in enumerate(zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True)):
+            array = context.make_array(kind)(context, builder, value)
+            array.data = builder.inttoptr(builder.load(builder.gep(values[1], [cgutils.intp_t(n)])), array.data.type)
+            moved.append(array._getvalue())
+        return context.make_tuple(builder, arrays, moved)
+
+    return arrays(arrays, addresses), build
+
+
+@kernel
+def _step(
+    rule: Any,
+    like: Any,
+    addresses: np.ndarray,
+    starts: np.ndarray,
+    low: int,
+    high: int,
+    rate: float,
+    k: float,
+    weight_decay: float,
+) -> None:
+    """Move the coordinates from `low` to `high`, counted through all the tensors."""
+    for i in range(len(addresses)):
+        arrays = _placed(like, pointer(addresses, i * len(like)))
+        for j in range(max(low, starts[i]) - starts[i], min(high, starts[i + 1]) - starts[i]):
+            values = load_each(arrays, j)
+            g, w = np.float64(values[0]), np.float64(values[1])
+            moved, state = rule.step(w, select(weight_decay > 0, g + weight_decay * w, g), values[2:], rate, k)
+            store_each(arrays[1:], j, (moved,) + state)  # noqa: RUF005 (kernels cannot unpack)

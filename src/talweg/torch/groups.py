@@ -1,0 +1,108 @@
+"""A method's settings as the keys of a parameter group, under the names that PyTorch's schedulers look for."""
+
+import math
+from collections.abc import Callable
+from dataclasses import fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from talweg.errors import InputError
+from talweg.maths.methods.rule import Method
+from talweg.maths.schedules import Pace, Plateau, Schedule
+from talweg.torch.vectors import real
+
+Group = dict[str, Any]
+
+#: Settings that a group knows by another name.
+RENAMED = {"rate": "lr", "epsilon": "eps", "beta1": "betas", "beta2": "betas"}
+#: Keys that would change the steps of some optimizer. Any other key is the user's own note.
+MEANINGFUL = {
+    *RENAMED,
+    *("eps", "betas", "momentum", "nesterov", "amsgrad", "decay", "damping", "restart", "average", "search"),
+    *("dampening", "maximize", "lr_decay", "initial_accumulator_value", "decoupled_weight_decay", "block_size"),
+}
+
+
+def plain(value: Any) -> Any:
+    """A checkpoint with a NumPy scalar in it cannot be loaded with `weights_only`."""
+    if isinstance(value, tuple | list):
+        return tuple(map(plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def settings_of(method: Method) -> Group:
+    names = [field.name for field in fields(method) if field.name not in ("rate", "average", "search")]
+    settings = {name: plain(getattr(method, name)) for name in names}
+    if "epsilon" in settings:
+        settings["eps"] = settings.pop("epsilon")
+    if {"beta1", "beta2"} <= settings.keys():
+        settings["betas"] = settings.pop("beta1"), settings.pop("beta2")
+    return settings
+
+
+def method_of(method: Method, group: Group) -> Method:
+    """The method with the group's present settings, which are checked."""
+    for name in ("lr", "weight_decay"):
+        if not (isinstance(group[name], Real | Tensor) and 0 <= float(group[name]) < math.inf):
+            raise InputError(f"{name} must be a finite number, zero or more, not {group[name]!r}")
+    known = {field.name for field in fields(method)}
+    settings = {name: group[name] for name in known & group.keys()}
+    if "epsilon" in known:
+        settings["epsilon"] = group["eps"]
+    if {"beta1", "beta2"} <= known:
+        settings["beta1"], settings["beta2"] = group["betas"]
+    return replace(method, **settings)
+
+
+def check_keys(method: Method, given: Group, defaults: Group) -> None:
+    """Refuse what would otherwise be ignored in silence."""
+    name = type(method).__name__
+    for key in sorted(given.keys() & MEANINGFUL - defaults.keys()):
+        advice = f"write {RENAMED[key]!r}" if RENAMED.get(key) in defaults else f"it takes {', '.join(defaults)}"
+        raise InputError(f"a parameter group has the key {key!r}, which {name} would ignore: {advice}")
+    if "weight_decay" in given and defaults.get("decay") and "decay" not in given:
+        raise InputError(
+            f"a parameter group sets weight_decay, an L2 penalty, and would still shrink by {name}'s "
+            f"decay={defaults['decay']}: for AdamW's weight decay, set the key 'decay'"
+        )
+    if given.get("lr", defaults["lr"]) is None:
+        raise InputError(
+            f"{name} has no automatic rate for a PyTorch model: write {name}(rate=...), or give each group an 'lr'"
+        )
+
+
+def check_blocks(method: Method, group: Group) -> None:
+    size, most = group["block_size"], method.most_dimensions
+    if not (size is None or (isinstance(size, Integral) and 0 < int(size) <= most)):
+        raise InputError(f"block_size must be None or a whole number from 1 to {most:,}, not {size!r}")
+    for parameter in group["params"]:
+        if size is None and parameter.requires_grad and real(parameter).numel() > most:
+            raise InputError(
+                f"{method.name} keeps a square matrix for each block of at most {most:,} numbers, and a parameter has "
+                f"the shape {tuple(parameter.shape)}: cut it up with block_size=, such as the length of its rows"
+            )
+
+
+class Timetable:
+    """Keeps each group's `lr` at a multiple of a schedule. Whoever else sets `lr` changes the multiple."""
+
+    def __init__(self, schedule: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.pace, nominal = Pace(schedule), schedule
+        while isinstance(nominal, Schedule):
+            if isinstance(nominal, Plateau):
+                raise InputError("an optimizer does not see the loss that Plateau watches: use ReduceLROnPlateau")
+            nominal = nominal.rate  # type: ignore[assignment]
+        #: The rate that a group's own `lr` stands in for.
+        self.nominal = self.pace.at(1) if callable(nominal) else float(nominal)
+
+    def begin(self, group: Group, done: int) -> None:
+        scale = float(group["lr"]) / self.nominal if self.nominal else 1.0
+        group.update(lr_scale=scale, lr=scale * self.pace.at(done + 1))
+
+    def advance(self, group: Group, done: int) -> None:
+        if float(group["lr"]) != group["lr_scale"] * (last := self.pace.at(done)) and last:
+            group["lr_scale"] = float(group["lr"]) / last
+        group["lr"] = group["lr_scale"] * self.pace.at(done + 1)

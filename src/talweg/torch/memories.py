@@ -1,0 +1,33 @@
+"""A method's memory as tensors, numbers and plain containers, which `torch.load(weights_only=True)` accepts."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from talweg.maths.methods.rule import Memory, Method
+from talweg.torch.arrays import DeviceArray
+
+
+def kept(memory: Memory, lookout: Any = ...) -> Any:
+    """The point where the next gradient is taken is left out, since the parameters themselves hold it."""
+    if hasattr(memory, "_fields"):
+        return {name: kept(each) for name, each in memory._asdict().items() if each is not lookout}
+    if isinstance(memory, tuple):
+        return [kept(each) for each in memory]
+    return (
+        memory.tensor
+        if isinstance(memory, DeviceArray)
+        else memory.item()
+        if isinstance(memory, np.generic)
+        else memory
+    )
+
+
+def recalled(method: Method, saved: Any, here: DeviceArray) -> Memory:
+    if isinstance(saved, dict):
+        fields = {name: recalled(method, each, here) for name, each in saved.items()}
+        return method.remembers(*(fields.get(name, here) for name in method.remembers._fields))
+    if isinstance(saved, list):
+        return tuple(recalled(method, each, here) for each in saved)
+    return here.wrap(saved.to(here.tensor)) if isinstance(saved, Tensor) else saved

@@ -1,0 +1,192 @@
+"""Any method of `talweg.optim` as a PyTorch optimizer."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from talweg.errors import InputError
+from talweg.maths.methods.learned_rate import LearnedRate
+from talweg.maths.methods.named import method_named
+from talweg.maths.methods.rule import Geometry, Method, Rule
+from talweg.torch.chance import Bookmark
+from talweg.torch.groups import Group, Timetable, check_blocks, check_keys, method_of, plain, settings_of
+from talweg.torch.matrices import draw_scores, step_blocks
+from talweg.torch.rules import step_rule
+from talweg.torch.vectors import real, working_type
+from talweg.torch.whole import step_whole
+
+#: Nothing is known of a network in advance.
+UNKNOWN = Geometry(math.inf, 0.0, 1.0, 1.0, 1)
+
+
+def runnable(rule: Method | str) -> Method:
+    """The method, with every setting but its rate filled in."""
+    method = method_named(rule)
+    if method is None:
+        raise InputError('"auto" is for linear models: give a method such as optim.Adam(rate=1e-3)')
+    if method.needs in ("hessian", "rows"):
+        need = "the whole Hessian" if method.needs == "hessian" else "the rows of a linear model"
+        raise InputError(f"{method.name} needs {need}, which a PyTorch optimizer is not given: choose another method")
+    return replace(replace(method, rate=1.0).tuned(UNKNOWN), rate=method.rate)
+
+
+class Optimizer(torch.optim.Optimizer):
+    """Steps `params` by `rule`, an object from `talweg.optim` or a `Rule` of your own, on any device.
+
+    The rule's settings are the defaults of the parameter groups, with `lr` for its rate. `weight_decay` adds an L2
+    penalty's gradient, as in `torch.optim.SGD`. `block_size` cuts parameters up for the methods that keep a matrix.
+
+    >>> from talweg import optim
+    >>> w = torch.ones(2, requires_grad=True)
+    >>> optimizer = Optimizer([w], optim.SGD(rate=0.25))
+    >>> (w @ w).backward()
+    >>> optimizer.step()
+    >>> w.tolist()
+    [0.5, 0.5]
+    """
+
+    def __init__(
+        self, params: Any, rule: Method | str, *, weight_decay: float = 0.0, block_size: int | None = None
+    ) -> None:
+        self.rule = rule = runnable(rule)
+        self._timetable = Timetable(rule.rate) if callable(rule.rate) else None
+        #: What `observe` has drawn since the last step.
+        self._scores: dict[Tensor, list[Tensor]] = {}
+        rate = self._timetable.nominal if self._timetable else rule.rate
+        if rate is None and getattr(rule, "search", None):
+            rate = 1.0  # only the search's first guess
+        defaults = {"lr": plain(rate), "weight_decay": plain(weight_decay), **settings_of(rule)}
+        if rule.most_dimensions < math.inf:
+            defaults["block_size"] = plain(block_size)
+        elif block_size is not None:
+            raise InputError(f"block_size is for full-adagrad and natural-gradient, and {rule.name} keeps no matrix")
+        super().__init__(params, defaults)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"rule": self.rule, "_timetable": self._timetable, "_scores": {}}
+
+    def add_param_group(self, param_group: Group) -> None:
+        name = type(self.rule).__name__
+        if isinstance(param_group, dict):  # PyTorch refuses anything else
+            check_keys(self.rule, param_group, self.defaults)
+            param_group = param_group | {key: plain(param_group[key]) for key in self.defaults.keys() & param_group}
+            method_of(self.rule, self.defaults | param_group)
+        super().add_param_group(param_group)
+        group = self.param_groups.pop()
+        if "block_size" in self.defaults:
+            check_blocks(self.rule, group)
+        group.update(method=name, steps=self.param_groups[0]["steps"] if self.param_groups else 0)
+        if self._timetable:
+            self._timetable.begin(group, group["steps"])
+        self.param_groups.append(group)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        name, groups = type(self.rule).__name__, state_dict["param_groups"]
+        if other := {group.get("method", "another optimizer") for group in groups} - {name}:
+            raise InputError(f"this state was saved by {other.pop()}, and cannot be loaded into Talweg's {name}")
+        if any(("lr_scale" in group) != bool(self._timetable) for group in groups):
+            raise InputError("a schedule is not saved with the state: make the optimizer as it was made before")
+        super().load_state_dict(state_dict)
+        # PyTorch has shared the tensors with their source, or rounded them to the type of their parameter.
+        numbers = (number for group in groups for number in group["params"])
+        owners = dict(zip(numbers, self._parameters(), strict=True))
+        self.state.update({owners[number]: state for number, state in deepcopy(state_dict["state"]).items()})
+
+    def observe(self, prediction: torch.distributions.Distribution, draws: int = 32) -> None:
+        """Show `NaturalGradient` the distribution that the model predicts for a batch. Call it before `backward`.
+
+        The Fisher matrix is estimated from so many draws of all the targets, each at the cost of a backward pass.
+        """
+        if self.rule.needs != "fisher":
+            raise InputError(f"observe is for natural-gradient, and {self.rule.name} has no use for it")
+        if not (isinstance(prediction, torch.distributions.Distribution) and draws >= 1):
+            raise InputError("observe takes a distribution, such as Categorical(logits=outputs), and 1 or more draws")
+        parameters = [each for each in self._parameters() if each.requires_grad]
+        seed = hash((self.param_groups[0]["steps"], sum(map(len, self._scores.values())))) % 2**63
+        for parameter, scores in zip(parameters, draw_scores(prediction, parameters, draws, seed), strict=True):
+            self._scores.setdefault(parameter, []).append(scores)
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+        """Take a step, and return the loss that `closure` gave before it.
+
+        A closure clears the gradients, finds the loss, calls `backward` and returns the loss. `NewtonRate` and the
+        line searches need one, and call it several times with the same random numbers.
+        """
+        methods = [method_of(self.rule, group) for group in self.param_groups]
+        again = partial(_evaluate, closure, Bookmark(self._parameters()) if self.rule.compares_values else None)
+        loss = first = again()
+        if self.rule.compares_values and loss is None:
+            raise InputError(f"{self.rule.name} compares values of the loss: call step with a closure that returns it")
+        if self.rule.needs == "fisher" and not self._scores:
+            raise InputError(
+                "natural-gradient needs the model's own distribution: before each backward, call "
+                "optimizer.observe(torch.distributions.Categorical(logits=outputs)) or the like"
+            )
+        for method, group in zip(methods, self.param_groups, strict=True):
+            if any(each.grad is not None for each in group["params"]):
+                if method.compares_values and loss is None:  # an earlier group has moved
+                    loss = again()
+                self._step_group(method, group, again, loss)
+                loss = None
+            group["steps"] += 1
+            if self._timetable:
+                self._timetable.advance(group, group["steps"])
+        self._scores = {}
+        return first
+
+    def _step_group(self, method: Method, group: Group, again: Callable[[], Any], loss: Any) -> None:
+        if method.averaging:
+            self._average(method, group)
+        if isinstance(method, Rule):
+            step_rule(method, group["params"], self.state, float(group["lr"]), float(group["weight_decay"]))
+        elif "block_size" in self.defaults:
+            check_blocks(method, group)
+            step_blocks(method, group, self.state, self._scores)
+        elif group["lr"] > 0 or not (method.compares_values or isinstance(method, LearnedRate)):
+            step_whole(method, group, self.state, again, loss)
+
+    def _average(self, method: Any, group: Group) -> None:
+        for parameter in (each for each in group["params"] if each.grad is not None):
+            state = self.state[parameter]
+            w = state.get("answer", real(parameter))
+            w, count = w.to(parameter.device, working_type(w)), state.get("averaged", 0)
+            before, total = method.averaging.total(count), method.averaging.total(count + 1)
+            state["averaged"] = count + 1
+            if total:
+                state["mean"] = state["mean"].to(w).lerp(w, 1 - before / total) if before else w.clone()
+
+    @contextmanager
+    def answer(self) -> Iterator[None]:
+        """Inside this, the parameters hold the method's result, to evaluate or to save.
+
+        That is the mean under `average`, and for `Nesterov` the point before the momentum step. Outside, they hold
+        the point where the next gradient is wanted.
+        """
+        saved = []
+        try:
+            for parameter, state in self.state.items():
+                if (result := state.get("mean", state.get("answer"))) is not None:
+                    saved.append((tensor := real(parameter.detach()), tensor.clone()))
+                    tensor.copy_(result)
+            yield
+        finally:
+            for tensor, before in saved:
+                tensor.copy_(before)
+
+    def _parameters(self) -> list[Tensor]:
+        return [each for group in self.param_groups for each in group["params"]]
+
+
+def _evaluate(closure: Callable[[], Any] | None, generators: Bookmark | None) -> Any:
+    if generators:
+        generators.rewind()
+    with torch.enable_grad():
+        return None if closure is None else closure()

@@ -1,0 +1,182 @@
+"""What the kernels in data/ do, for rows on a device.
+
+X is read as stored, a run of rows at a time, and every product and sum is in float64. Neither TF32 nor autocast
+touches that type, so no setting of PyTorch can weaken a certificate.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from talweg.data import gram, matrix, moments, passes, random
+from talweg.data.blocks import Block
+from talweg.maths.loss import Loss, damped
+from talweg.torch.arrays import DeviceArray, members
+
+#: The numbers in a run of rows. A processor wants them in its cache, and an accelerator wants few calls.
+CPU_RUN, DEVICE_RUN = 1 << 20, 1 << 26
+
+
+class TensorBlock(Block):
+    """X, the numbers that come with each row, and the state are all `DeviceArray`s."""
+
+    stretch = 1 << 22
+
+
+def runs(X: Any, index: Any = None, width: int = 0) -> Iterator[tuple[slice, torch.Tensor]]:
+    """Stretches of the index, and their rows in float64, which may be X's own memory.
+
+    The caller works with `width` more numbers a row.
+    """
+    tensor = X.tensor
+    if index is not None:
+        index = X.beside(index)
+        if len(index) == len(X) and (index.diff() > 0).all():  # every row, so none need be gathered
+            index = None
+    length = max(1, (CPU_RUN if tensor.is_cpu else DEVICE_RUN) // (tensor.shape[1] + width))
+    for first in range(0, len(tensor if index is None else index), length):
+        part = slice(first, first + length)
+        yield part, (tensor[part] if index is None else tensor.index_select(0, index[part])).double()
+
+
+def _zeros(X: Any, *shape: int) -> torch.Tensor:
+    return X.tensor.new_zeros(shape, dtype=torch.float64)
+
+
+def _scored(rows: torch.Tensor, W: torch.Tensor) -> torch.Tensor:
+    return rows @ W[:, :-1].T + W[:, -1]
+
+
+def _add_rows(G: torch.Tensor, theta: torch.Tensor, rows: torch.Tensor) -> None:
+    G[:, :-1] += theta.T @ rows
+    G[:, -1] += theta.sum(0)
+
+
+def _weighted(weight: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """A row of no weight counts for nothing, even if it overflowed."""
+    return torch.where(weight > 0, weight * values, 0.0)
+
+
+@matrix.read_only.register
+def _read_only(array: DeviceArray, dtype: Any = None) -> Any:
+    return array if dtype is None else array.astype(dtype)
+
+
+@passes.scores.register
+def _scores(X: DeviceArray, index: Any, W: Any) -> Any:
+    W = X.beside(W)
+    z = _zeros(X, len(X if index is None else index), len(W))
+    for part, rows in runs(X, index, len(W)):
+        z[part] = _scored(rows, W)
+    return X.wrap(z)
+
+
+@passes.weighted_sum.register
+def _weighted_sum(X: DeviceArray, index: Any, theta: Any) -> Any:
+    theta = X.beside(theta)
+    G = _zeros(X, theta.shape[1], X.shape[1] + 1)
+    for part, rows in runs(X, index):
+        _add_rows(G, theta[part], rows)
+    return X.wrap(G)
+
+
+@passes.evaluate.register
+def _evaluate(block: TensorBlock, W: Any, loss: Loss, damping: float) -> tuple[float, Any]:
+    X: Any = block.X
+    W, state = X.beside(W), block.state
+    total, G, weight = _zeros(X), torch.zeros_like(W), X.beside(block.weight)[:, None]
+    for part, rows in runs(X, width=4 * len(W)):
+        y, z = block.y[part, None], X.wrap(_scored(rows, W))
+        if len(block.offset):
+            z = z + block.offset[part]
+        value, slope, curvature = loss.value(y, z), loss.slope(y, z), loss.curvature(y, z)
+        if damping > 0 and len(W) == 1:
+            curvature = damped(value - loss.floor, slope, curvature, damping)
+        state["scores"][part], state["slopes"][part], state["curvature"][part] = z, slope, curvature
+        total += _weighted(weight[part], X.beside(value)).sum()
+        _add_rows(G, _weighted(weight[part], X.beside(slope)), rows)
+    return float(total), X.wrap(G)
+
+
+@passes.along.register
+def _along(block: TensorBlock, t: float, loss: Loss) -> tuple[float, float]:
+    start, end, y = block.state["start"], block.state["scores"], block.y[:, None]
+    z, weight = (1 - t) * start + t * end, end.beside(block.weight)[:, None]
+    parts = loss.value(y, z), loss.slope(y, z) * (end - start)
+    value, derivative = torch.stack([_weighted(weight, each.tensor).sum() for each in parts]).tolist()
+    return value, derivative
+
+
+@passes.bend.register
+def _bend(omega: DeviceArray, change: Any) -> Any:
+    if omega.shape[1] > 1:
+        mass, moment = omega.sum(axis=1, keepdims=True), (omega * change).sum(axis=1, keepdims=True)
+        change = change - np.where(mass > 0, moment / mass, 0.0)
+    return omega * change
+
+
+@passes.curvature_product.register
+def _curvature_product(X: DeviceArray, index: Any, omega: Any, V: Any) -> Any:
+    V, omega = X.beside(V), X.wrap(omega)
+    G = torch.zeros_like(V)
+    for part, rows in runs(X, index, 4 * len(V)):
+        _add_rows(G, _bend(omega[part], X.wrap(_scored(rows, V))).tensor, rows)
+    return X.wrap(G)
+
+
+@passes.sums_by.register
+def _sums_by(group: DeviceArray, weight: Any, values: Any, groups: int) -> Any:
+    return group.wrap(members(group.tensor, groups, group.beside(weight)) @ group.beside(values))
+
+
+@gram.gram.register
+def _gram(X: DeviceArray, index: Any, omega: Any, request: gram.Request) -> tuple[Any, Any]:
+    p, k = X.shape[1] + 1, len(request.pivots)
+    wide, pivots = request.wide and k < p, X.beside(request.pivots)
+    centre, root = X.beside(request.centre), X.beside(omega).sqrt()[:, None]
+    out, diagonal = _zeros(X, p if wide else k, k), _zeros(X, p)
+    for part, rows in runs(X, index, p):
+        rows = torch.nn.functional.pad(rows, (0, 1), value=1.0).sub_(centre).mul_(root[part])
+        chosen = rows if k == p else rows[:, pivots]
+        out += (rows if wide else chosen).T @ chosen
+        if wide:
+            diagonal += rows.square_().sum(0)
+    if wide:
+        diagonal[pivots] = out[pivots].diagonal()
+        return X.wrap((out, diagonal))
+    return X.wrap(((out + out.T) / 2, out.diagonal().clone()))
+
+
+@moments.column_moments.register
+def _column_moments(block: TensorBlock, share: float) -> tuple[float, int, np.ndarray, np.ndarray, np.ndarray]:
+    X: Any = block.X
+    index = X.beside(block.every if share >= 1 else random.spread(len(block), math.ceil(share * len(block)), 0))
+    weight = X.beside(block.weight)[index]
+    # Measured from a real row, a constant column has no variance at all and a large mean costs no digits.
+    origin, mass = X.tensor[index[weight.argmax()]].double(), float(weight.sum())
+    index, weight, sums = index[weight > 0], weight[weight > 0], _zeros(X, 3, X.shape[1])
+    for part, rows in runs(X, X.wrap(index), X.shape[1]):
+        moved = rows - origin
+        sums += torch.stack([weight[part] @ moved, weight[part] @ moved.square_(), rows.count_nonzero(0)])
+    first, second, nonzero = sums.cpu().numpy()
+    shift = first / (mass or 1.0)
+    return mass, len(index), origin.cpu().numpy() + shift, np.maximum(second / (mass or 1.0) - shift**2, 0.0), nonzero
+
+
+@moments.row_squares.register
+def _row_squares(X: DeviceArray, centre: Any, scale: Any) -> Any:
+    centre, scale = X.beside(centre), X.beside(scale)
+    return X.wrap(torch.cat([(rows - centre).square_() @ scale for _, rows in runs(X, width=X.shape[1])]))
+
+
+@random.draw.register
+def _draw(importance: DeviceArray, scale: float, least: float, key: np.uint64, first: int) -> tuple[Any, Any]:
+    size = importance.tensor
+    generator = torch.Generator(size.device).manual_seed(int(key) >> 1)
+    chance = (float(least) + float(scale) * size).clamp(max=1.0)
+    uniform = torch.rand(len(size), generator=generator, dtype=size.dtype, device=size.device)
+    index = ((uniform < chance) & (size > 0)).nonzero()[:, 0]
+    return importance.wrap((index, chance[index]))

@@ -1,0 +1,82 @@
+"""Steps of a rule, which treats each coordinate alone and so lets tensors be grouped as suits the device."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from talweg.errors import InputError
+from talweg.maths.methods.rule import Rule
+from talweg.maths.methods.sgd import SGD
+from talweg.torch import fused
+from talweg.torch.arrays import as_array
+from talweg.torch.vectors import joined, parts, real, working_type
+
+#: Tensors are joined until they hold this many numbers, which saves calls on an accelerator and bounds temporaries.
+BATCH = 1 << 22
+
+
+def step_rule(rule: Rule, parameters: Sequence[Tensor], states: Any, rate: float, weight_decay: float) -> None:
+    rule = rule.simplest()
+    names, alike = [f"slot{n}" for n in range(rule.slots)], defaultdict(list)
+    for parameter in parameters:
+        if (g := parameter.grad) is None:
+            continue
+        # Momentum moves every coordinate, as in torch.optim.SGD. Other rules move only the rows that are there.
+        by_rows = g.is_sparse and not (isinstance(rule, SGD) or g.is_complex())
+        w, g, state = real(parameter), g if by_rows else real(g.to_dense()), states[parameter]
+        fits = not by_rows and fused.fits(w, g)
+        item = [g, w, *(_slot(state, name, w, fits) for name in names)]
+        alike[fits, by_rows, w.device, w.dtype, state.get("step", 0) + 1].append((state, item))
+    for (fits, by_rows, _, _, k), members in alike.items():
+        items = [item for _, item in members]
+        (fused.step if fits else _step_rows if by_rows else _step_joined)(rule, items, rate, k, weight_decay)
+        for state, _ in members:
+            state["step"] = k
+
+
+def _slot(state: dict[str, Any], name: str, w: Tensor, same_order: bool) -> Tensor:
+    """It follows its parameter to another device, type or layout."""
+    slot, dtype = state.get(name), w.dtype if same_order else working_type(w)
+    if slot is None:
+        slot = state[name] = torch.zeros_like(w, dtype=dtype)
+    elif slot.shape != w.shape:
+        raise InputError(f"a parameter has the shape {tuple(w.shape)}, but its state has {tuple(slot.shape)}")
+    elif (slot.device, slot.dtype) != (w.device, dtype) or (same_order and slot.stride() != w.stride()):
+        slot = state[name] = torch.empty_like(w, dtype=dtype).copy_(slot)
+    return slot
+
+
+def _moved(rule: Rule, copies: Sequence[Tensor], rate: float, k: int, weight_decay: float) -> list[Tensor]:
+    """w and the slots, from copies of g, w and the slots. A rule may assign to those in place."""
+    g, w, *state = map(as_array, copies)
+    moved, state = rule.step(w, g + weight_decay * w if weight_decay else g, tuple(state), rate, float(k))
+    return [w.beside(each).expand(w.shape) for each in (moved, *state)]
+
+
+def _step_joined(rule: Rule, items: list[list[Tensor]], rate: float, k: int, weight_decay: float) -> None:
+    for batch in _batches(items):
+        columns = [list(column) for column in zip(*batch, strict=True)]
+        moved = _moved(rule, [joined(column) for column in columns], rate, k, weight_decay)
+        for column, vector in zip(columns[1:], moved, strict=True):
+            torch._foreach_copy_(column, parts(vector, column))
+
+
+def _batches(items: list[list[Tensor]]) -> Iterator[list[list[Tensor]]]:
+    first = size = 0
+    for n, item in enumerate(items, 1):
+        size += item[0].numel()
+        if size >= BATCH or n == len(items):
+            yield items[first:n]
+            first, size = n, 0
+
+
+def _step_rows(rule: Rule, items: list[list[Tensor]], rate: float, k: int, weight_decay: float) -> None:
+    for g, *tensors in items:
+        g = g.coalesce()
+        index, dtype = tuple(g.indices()), working_type(g)
+        copies = [g.values().to(dtype, copy=True), *(each[index].to(dtype) for each in tensors)]
+        for tensor, rows in zip(tensors, _moved(rule, copies, rate, k, weight_decay), strict=True):
+            tensor[index] = rows.to(tensor.dtype)
