@@ -23,6 +23,7 @@ from talweg.solvers.checks import check_offset, check_weight
 from talweg.solvers.result import Progress
 from talweg.solvers.settings import Settings
 from talweg.storage.cluster import is_dask
+from talweg.tensors import TensorScore, as_rows, on_device, on_host, tensorwise
 
 
 class _Linear(BaseEstimator):
@@ -37,7 +38,8 @@ class _Linear(BaseEstimator):
     def _features(self, X: Any, reset: bool) -> Any:
         # Values are checked by the first pass that reads them, which also names the row and column.
         options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
-        return validate_data(self, X, reset=reset, **options)
+        X = as_rows(X)
+        return validate_data(self, X, reset=reset, skip_check_array=on_device(X), **options)
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
         if y is None:
@@ -85,7 +87,7 @@ def _print_progress(now: Progress) -> None:
     print(line, file=sys.stderr)
 
 
-class LinearClassifier(ClassifierMixin, _Linear):
+class LinearClassifier(TensorScore, ClassifierMixin, _Linear):
     """A linear classifier, fitted to a certified optimum with no scaling and no rate.
 
     `loss` is "logistic", "hinge" or "squared_hinge". After `fit`, `result_.gap` is a proved bound on how far
@@ -118,6 +120,7 @@ class LinearClassifier(ClassifierMixin, _Linear):
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        y, sample_weight, offset = map(on_host, (y, sample_weight, offset))
         if is_dask(X):
             with on_workers(X, y, sample_weight, offset) as chunks:
                 self._features(blank_row(X, chunks.columns), reset=True)
@@ -140,17 +143,20 @@ class LinearClassifier(ClassifierMixin, _Linear):
         return self._conclude(settings, stacklevel=5)
 
     @chunkwise
+    @tensorwise
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     @chunkwise
+    @tensorwise
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self.decision_function(X, offset)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
     @available_if(lambda self: self.loss == "logistic" or getattr(self.loss, "link", "") == "logit")
     @chunkwise
+    @tensorwise
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
         return linear.class_probabilities(self._fitted_loss, scores)
@@ -167,7 +173,7 @@ def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(y, return_inverse=True)
 
 
-class LinearRegressor(RegressorMixin, _Linear):
+class LinearRegressor(TensorScore, RegressorMixin, _Linear):
     """A linear or generalised linear regression, fitted to a certified optimum with no scaling and no rate.
 
     `loss` is "squared", "poisson", "gamma", "tweedie" (with `power`), "huber" (with `delta`) or "quantile"
@@ -208,6 +214,7 @@ class LinearRegressor(RegressorMixin, _Linear):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        y, sample_weight, offset = map(on_host, (y, sample_weight, offset))
         loss = regression_loss(self.loss, self.power, self.quantile, self.delta)
         if is_dask(X):
             with on_workers(X, y, sample_weight, offset) as chunks:
@@ -217,6 +224,7 @@ class LinearRegressor(RegressorMixin, _Linear):
         return self._conclude(self._solve(fit, loss, []))
 
     @chunkwise
+    @tensorwise
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
         return self._fitted_loss.mean(scores[:, 0])
