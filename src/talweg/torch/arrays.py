@@ -203,8 +203,8 @@ def _log_sum_exp(x: torch.Tensor, axis: int = 0, keepdims: bool = False) -> torc
 
 
 def _where(a: DeviceArray, condition: Any, yes: Any, no: Any) -> torch.Tensor:
-    choices = a._operands(np.where, (yes, no))
-    return torch.where(a.beside(condition).bool(), *choices)
+    yes, no = a._operands(np.where, (yes, no))
+    return torch.where(a.beside(condition).bool(), yes, no)
 
 
 def _bincount(a: DeviceArray, x: Any, weights: Any = 1, minlength: int = 0) -> torch.Tensor:

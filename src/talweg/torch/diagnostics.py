@@ -96,7 +96,7 @@ def _twice_differentiable(module: torch.nn.Module) -> Iterator[None]:
 def _top_eigenvalue(times: Callable[[Tensor], Tensor], v: Tensor, tol: float, most: int) -> float:
     """Three vectors are enough: as orthogonality is lost, eigenvalues are repeated but none is made up."""
     v, before, beta = v / v.norm(), torch.zeros_like(v), 0.0
-    diagonal, below = [], []
+    diagonal, below = list[float](), list[float]()
     for _ in range(most):
         rest = times(v) - beta * before
         diagonal.append(float(v @ rest))
@@ -167,7 +167,7 @@ def _on_loan(
     Each evaluation starts from the same weights, buffers and random numbers, and at the end all are as they were.
     Writing through `data` leaves autograd's version counters alone, so a graph that awaits `backward` stays valid.
     """
-    named = dict(module.named_parameters())
+    named = dict[str, Tensor](module.named_parameters())
     weights = {name: each for name, each in named.items() if each.requires_grad} or named
     if not weights or any(each.is_complex() for each in weights.values()):
         raise InputError("the module must have parameters, and they must be real numbers")

@@ -15,20 +15,23 @@ from talweg.data.threads import in_parallel
 from talweg.maths.methods.rule import Rule
 
 TYPES = {torch.float32: np.float32, torch.float64: np.float64}
+PLAIN = (Tensor, torch.nn.Parameter)
 #: A thread is worth waking for this many coordinates.
 LEAST_WORK = 200_000
 
 
-def fits(w: Tensor, g: Tensor) -> bool:
+def fits(w: Tensor, other: Tensor) -> bool:
     """Whether both are plain memory without gaps, in one order. The kernel goes by address and checks nothing."""
     return (
         w.is_cpu
-        and w.dtype in TYPES
-        and type(w) in (Tensor, torch.nn.Parameter)
-        and type(g) is Tensor
-        and (g.layout, g.device, g.dtype, g.shape) == (torch.strided, w.device, w.dtype, w.shape)
-        and not g.is_neg()
-        and ((w.is_contiguous() and g.is_contiguous()) or (w.stride() == g.stride() and _has_no_gaps(w)))
+        and other.is_cpu
+        and other.dtype is w.dtype in TYPES
+        and type(w) in PLAIN
+        and type(other) in PLAIN
+        and other.layout is w.layout is torch.strided
+        and other.shape == w.shape
+        and not other.is_neg()
+        and ((w.is_contiguous() and other.is_contiguous()) or (w.stride() == other.stride() and _has_no_gaps(w)))
     )
 
 
@@ -39,7 +42,7 @@ def _has_no_gaps(w: Tensor) -> bool:
 
 def step(rule: Rule, tensors: Sequence[Sequence[Tensor]], rate: float, k: int, weight_decay: float) -> None:
     """Each item of `tensors` is g, w and the slots, all of one type and laid out alike."""
-    addresses = np.array([[each.data_ptr() for each in item] for item in tensors], np.intp)
+    addresses = np.array([each.data_ptr() for item in tensors for each in item], np.intp)
     starts = np.cumsum([0, *(item[0].numel() for item in tensors)])
     like = (np.empty(0, TYPES[tensors[0][0].dtype]),) * len(tensors[0])
     twin, total = rule.twin(), int(starts[-1])
@@ -50,8 +53,8 @@ def step(rule: Rule, tensors: Sequence[Sequence[Tensor]], rate: float, k: int, w
         _step(twin, like, addresses, starts, low, high, rate, float(k), weight_decay)
 
     in_parallel(share, range(threads), threads)
-    for item in tensors:  # so that autograd refuses a graph that was built on the old weights
-        torch.autograd.graph.increment_version(item[1])
+    # Autograd must refuse a graph that was built on the old weights.
+    torch.autograd.graph.increment_version([item[1] for item in tensors])
 
 
 @intrinsic
@@ -82,7 +85,7 @@ def _step(
     weight_decay: float,
 ) -> None:
     """Move the coordinates from `low` to `high`, counted through all the tensors."""
-    for i in range(len(addresses)):
+    for i in range(len(starts) - 1):
         arrays = _placed(like, pointer(addresses, i * len(like)))
         for j in range(max(low, starts[i]) - starts[i], min(high, starts[i + 1]) - starts[i]):
             values = load_each(arrays, j)

@@ -114,7 +114,7 @@ class Optimizer(torch.optim.Optimizer):
             self._scores.setdefault(parameter, []).append(scores)
 
     @torch.no_grad()
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Take a step, and return the loss that `closure` gave before it.
 
         A closure clears the gradients, finds the loss, calls `backward` and returns the loss. `NewtonRate` and the

@@ -60,22 +60,22 @@ def _weighted(weight: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     return torch.where(weight > 0, weight * values, 0.0)
 
 
-@matrix.read_only.register
-def _read_only(array: DeviceArray, dtype: Any = None) -> Any:
+@matrix.read_only.register(DeviceArray)
+def _read_only(array: Any, dtype: Any = None) -> Any:
     return array if dtype is None else array.astype(dtype)
 
 
-@passes.scores.register
-def _scores(X: DeviceArray, index: Any, W: Any) -> Any:
+@passes.scores.register(DeviceArray)
+def _scores(X: Any, index: Any, W: Any) -> Any:
     W = X.beside(W)
-    z = _zeros(X, len(X if index is None else index), len(W))
+    z = _zeros(X, len(index), len(W))
     for part, rows in runs(X, index, len(W)):
         z[part] = _scored(rows, W)
     return X.wrap(z)
 
 
-@passes.weighted_sum.register
-def _weighted_sum(X: DeviceArray, index: Any, theta: Any) -> Any:
+@passes.weighted_sum.register(DeviceArray)
+def _weighted_sum(X: Any, index: Any, theta: Any) -> Any:
     theta = X.beside(theta)
     G = _zeros(X, theta.shape[1], X.shape[1] + 1)
     for part, rows in runs(X, index):
@@ -110,16 +110,16 @@ def _along(block: TensorBlock, t: float, loss: Loss) -> tuple[float, float]:
     return value, derivative
 
 
-@passes.bend.register
-def _bend(omega: DeviceArray, change: Any) -> Any:
+@passes.bend.register(DeviceArray)
+def _bend(omega: Any, change: Any) -> Any:
     if omega.shape[1] > 1:
         mass, moment = omega.sum(axis=1, keepdims=True), (omega * change).sum(axis=1, keepdims=True)
         change = change - np.where(mass > 0, moment / mass, 0.0)
     return omega * change
 
 
-@passes.curvature_product.register
-def _curvature_product(X: DeviceArray, index: Any, omega: Any, V: Any) -> Any:
+@passes.curvature_product.register(DeviceArray)
+def _curvature_product(X: Any, index: Any, omega: Any, V: Any) -> Any:
     V, omega = X.beside(V), X.wrap(omega)
     G = torch.zeros_like(V)
     for part, rows in runs(X, index, 4 * len(V)):
@@ -127,13 +127,13 @@ def _curvature_product(X: DeviceArray, index: Any, omega: Any, V: Any) -> Any:
     return X.wrap(G)
 
 
-@passes.sums_by.register
-def _sums_by(group: DeviceArray, weight: Any, values: Any, groups: int) -> Any:
+@passes.sums_by.register(DeviceArray)
+def _sums_by(group: Any, weight: Any, values: Any, groups: int) -> Any:
     return group.wrap(members(group.tensor, groups, group.beside(weight)) @ group.beside(values))
 
 
-@gram.gram.register
-def _gram(X: DeviceArray, index: Any, omega: Any, request: gram.Request) -> tuple[Any, Any]:
+@gram.gram.register(DeviceArray)
+def _gram(X: Any, index: Any, omega: Any, request: gram.Request) -> tuple[Any, Any]:
     p, k = X.shape[1] + 1, len(request.pivots)
     wide, pivots = request.wide and k < p, X.beside(request.pivots)
     centre, root = X.beside(request.centre), X.beside(omega).sqrt()[:, None]
@@ -166,14 +166,14 @@ def _column_moments(block: TensorBlock, share: float) -> tuple[float, int, np.nd
     return mass, len(index), origin.cpu().numpy() + shift, np.maximum(second / (mass or 1.0) - shift**2, 0.0), nonzero
 
 
-@moments.row_squares.register
-def _row_squares(X: DeviceArray, centre: Any, scale: Any) -> Any:
+@moments.row_squares.register(DeviceArray)
+def _row_squares(X: Any, centre: Any, scale: Any) -> Any:
     centre, scale = X.beside(centre), X.beside(scale)
     return X.wrap(torch.cat([(rows - centre).square_() @ scale for _, rows in runs(X, width=X.shape[1])]))
 
 
-@random.draw.register
-def _draw(importance: DeviceArray, scale: float, least: float, key: np.uint64, first: int) -> tuple[Any, Any]:
+@random.draw.register(DeviceArray)
+def _draw(importance: Any, scale: float, least: float, key: np.uint64, first: int) -> tuple[Any, Any]:
     size = importance.tensor
     generator = torch.Generator(size.device).manual_seed(int(key) >> 1)
     chance = (float(least) + float(scale) * size).clamp(max=1.0)

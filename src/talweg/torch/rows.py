@@ -27,7 +27,7 @@ class TensorRows:
         """The numbers that come with each row may be on the host or on the device."""
         self.count, self.columns = X.shape
         self.stored, self.X = X.numel(), DeviceArray(X)
-        every = np.arange(self.count, like=self.X)  # type: ignore[call-overload]
+        every = np.arange(self.count, like=self.X)
         weight = 0.0 * every + 1.0 if weight is None else self.X.wrap(weight)
         offset = self.X.wrap(np.empty((0, 1)) if offset is None else offset.reshape(self.count, -1))
         y = self.X.wrap(y.astype(float) if isinstance(y, np.ndarray) and y.dtype.kind not in "bif" else y).astype(float)
@@ -96,9 +96,9 @@ def _rows_of(X: DeviceArray, y: Any, weight: Any, offset: Any, threads: int) -> 
     return TensorRows(X.tensor, y, weight, offset)
 
 
-@linear_scores.register
-def _linear_scores(X: DeviceArray, coef: np.ndarray, intercept: np.ndarray) -> Any:
-    z = passes.scores(X, None, np.column_stack([coef, intercept]))
+@linear_scores.register(DeviceArray)
+def _linear_scores(X: Any, coef: np.ndarray, intercept: np.ndarray) -> Any:
+    z = passes.scores(X, np.arange(len(X), like=X), np.column_stack([coef, intercept]))
     if not np.isfinite(z).all():
         refuse_extremes(X)
     return z

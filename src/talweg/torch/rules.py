@@ -14,6 +14,8 @@ from talweg.torch import fused
 from talweg.torch.arrays import as_array
 from talweg.torch.vectors import joined, parts, real, working_type
 
+#: For each parameter, g, w and the slots.
+Items = Sequence[Sequence[Tensor]]
 #: Tensors are joined until they hold this many numbers, which saves calls on an accelerator and bounds temporaries.
 BATCH = 1 << 22
 
@@ -21,42 +23,44 @@ BATCH = 1 << 22
 def step_rule(rule: Rule, parameters: Sequence[Tensor], states: Any, rate: float, weight_decay: float) -> None:
     rule = rule.simplest()
     names, alike = [f"slot{n}" for n in range(rule.slots)], defaultdict(list)
-    for parameter in parameters:
-        if (g := parameter.grad) is None:
+    for w in parameters:
+        if (g := w.grad) is None:
             continue
-        # Momentum moves every coordinate, as in torch.optim.SGD. Other rules move only the rows that are there.
-        by_rows = g.is_sparse and not (isinstance(rule, SGD) or g.is_complex())
-        w, g, state = real(parameter), g if by_rows else real(g.to_dense()), states[parameter]
-        fits = not by_rows and fused.fits(w, g)
-        item = [g, w, *(_slot(state, name, w, fits) for name in names)]
-        alike[fits, by_rows, w.device, w.dtype, state.get("step", 0) + 1].append((state, item))
-    for (fits, by_rows, _, _, k), members in alike.items():
-        items = [item for _, item in members]
-        (fused.step if fits else _step_rows if by_rows else _step_joined)(rule, items, rate, k, weight_decay)
+        state, way = states[w], fused.step
+        if not fused.fits(w, g):
+            # SGD moves every coordinate under momentum, as PyTorch's does. Other rules move the rows that are there.
+            by_rows = g.is_sparse and not (isinstance(rule, SGD) or g.is_complex())
+            way, w, g = (_step_rows, w, g) if by_rows else (_step_joined, real(w), real(g.to_dense()))
+        item = [g, w]
+        for name in names:
+            slot = state.get(name)
+            if not (way is fused.step and slot is not None and fused.fits(w, slot)):
+                slot = state[name] = _slot_for(w, slot, way is fused.step)
+            item.append(slot)
+        alike[way, w.device, w.dtype, state.get("step", 0) + 1].append((state, item))
+    for (way, _, _, k), members in alike.items():
+        way(rule, [item for _, item in members], rate, k, weight_decay)
         for state, _ in members:
             state["step"] = k
 
 
-def _slot(state: dict[str, Any], name: str, w: Tensor, same_order: bool) -> Tensor:
-    """It follows its parameter to another device, type or layout."""
-    slot, dtype = state.get(name), w.dtype if same_order else working_type(w)
+def _slot_for(w: Tensor, slot: Tensor | None, reorder: bool) -> Tensor:
+    """A slot follows its parameter to another device, type or layout."""
     if slot is None:
-        slot = state[name] = torch.zeros_like(w, dtype=dtype)
-    elif slot.shape != w.shape:
+        return torch.zeros_like(w, dtype=working_type(w))
+    if slot.shape != w.shape:
         raise InputError(f"a parameter has the shape {tuple(w.shape)}, but its state has {tuple(slot.shape)}")
-    elif (slot.device, slot.dtype) != (w.device, dtype) or (same_order and slot.stride() != w.stride()):
-        slot = state[name] = torch.empty_like(w, dtype=dtype).copy_(slot)
-    return slot
+    return torch.empty_like(w).copy_(slot) if reorder else slot.to(w.device, working_type(w))
 
 
 def _moved(rule: Rule, copies: Sequence[Tensor], rate: float, k: int, weight_decay: float) -> list[Tensor]:
     """w and the slots, from copies of g, w and the slots. A rule may assign to those in place."""
     g, w, *state = map(as_array, copies)
-    moved, state = rule.step(w, g + weight_decay * w if weight_decay else g, tuple(state), rate, float(k))
-    return [w.beside(each).expand(w.shape) for each in (moved, *state)]
+    moved, slots = rule.step(w, g + weight_decay * w if weight_decay else g, tuple(state), rate, float(k))
+    return [w.beside(each).expand(w.shape) for each in (moved, *slots)]
 
 
-def _step_joined(rule: Rule, items: list[list[Tensor]], rate: float, k: int, weight_decay: float) -> None:
+def _step_joined(rule: Rule, items: Items, rate: float, k: int, weight_decay: float) -> None:
     for batch in _batches(items):
         columns = [list(column) for column in zip(*batch, strict=True)]
         moved = _moved(rule, [joined(column) for column in columns], rate, k, weight_decay)
@@ -64,7 +68,7 @@ def _step_joined(rule: Rule, items: list[list[Tensor]], rate: float, k: int, wei
             torch._foreach_copy_(column, parts(vector, column))
 
 
-def _batches(items: list[list[Tensor]]) -> Iterator[list[list[Tensor]]]:
+def _batches(items: Items) -> Iterator[Items]:
     first = size = 0
     for n, item in enumerate(items, 1):
         size += item[0].numel()
@@ -73,7 +77,7 @@ def _batches(items: list[list[Tensor]]) -> Iterator[list[list[Tensor]]]:
             first, size = n, 0
 
 
-def _step_rows(rule: Rule, items: list[list[Tensor]], rate: float, k: int, weight_decay: float) -> None:
+def _step_rows(rule: Rule, items: Items, rate: float, k: int, weight_decay: float) -> None:
     for g, *tensors in items:
         g = g.coalesce()
         index, dtype = tuple(g.indices()), working_type(g)

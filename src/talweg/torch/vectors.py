@@ -1,7 +1,6 @@
 """Several tensors as one vector."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import torch
 from torch import Tensor
@@ -12,9 +11,9 @@ def real(tensor: Tensor) -> Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def working_type(*tensors: Tensor) -> torch.dtype:
+def working_type(tensor: Tensor) -> torch.dtype:
     """At least float32. Half precision would lose Adam's ε, and the small changes to any running mean."""
-    return reduce(torch.promote_types, (tensor.dtype for tensor in tensors), torch.float32)
+    return torch.float64 if tensor.dtype is torch.float64 else torch.float32
 
 
 def gradient_of(parameter: Tensor) -> Tensor:

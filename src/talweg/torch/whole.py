@@ -74,7 +74,7 @@ def step_whole(method: Method, group: dict[str, Any], states: Any, again: Callab
         lookout = method.lookout(w, memory)
     finally:  # a closure that fails must not leave the parameters at a trial point
         objective.place(lookout)
-    for state, answer in zip(own, parts(w.tensor, objective.tensors), strict=True):
+    for state, answer in zip(own, parts(here.beside(w), objective.tensors), strict=True):
         state.pop("memory", None), state.pop("answer", None)
         state.update({"step": k} if w is lookout else {"step": k, "answer": answer})
     own[0]["memory"] = kept(memory, lookout)
