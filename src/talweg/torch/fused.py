@@ -40,11 +40,11 @@ def _has_no_gaps(w: Tensor) -> bool:
     return w.permute(sorted(range(w.ndim), key=w.stride, reverse=True)).is_contiguous()
 
 
-def step(rule: Rule, tensors: Sequence[Sequence[Tensor]], rate: float, k: int, weight_decay: float) -> None:
-    """Each item of `tensors` is g, w and the slots, all of one type and laid out alike."""
-    addresses = np.array([each.data_ptr() for item in tensors for each in item], np.intp)
-    starts = np.cumsum([0, *(item[0].numel() for item in tensors)])
-    like = (np.empty(0, TYPES[tensors[0][0].dtype]),) * len(tensors[0])
+def step(rule: Rule, items: Sequence[Sequence[Tensor]], rate: float, k: int, weight_decay: float) -> None:
+    """Each item is g, w and the slots, all of one type and laid out alike."""
+    addresses = np.array([each.data_ptr() for item in items for each in item], np.intp)
+    starts = np.cumsum([0, *(item[0].numel() for item in items)])
+    like = (np.empty(0, TYPES[items[0][0].dtype]),) * len(items[0])
     twin, total = rule.twin(), int(starts[-1])
     threads = max(1, min(torch.get_num_threads(), total // LEAST_WORK))
 
@@ -54,7 +54,7 @@ def step(rule: Rule, tensors: Sequence[Sequence[Tensor]], rate: float, k: int, w
 
     in_parallel(share, range(threads), threads)
     # Autograd must refuse a graph that was built on the old weights.
-    torch.autograd.graph.increment_version([item[1] for item in tensors])
+    torch.autograd.graph.increment_version([item[1] for item in items])
 
 
 @intrinsic

@@ -18,6 +18,8 @@ from talweg.torch.arrays import DeviceArray, members
 
 #: The numbers in a run of rows. A processor wants them in its cache, and an accelerator wants few calls.
 CPU_RUN, DEVICE_RUN = 1 << 20, 1 << 26
+#: To the type checker it stands in for an array, as it does to the solvers.
+ON_DEVICE: Any = DeviceArray
 
 
 class TensorBlock(Block):
@@ -60,12 +62,12 @@ def _weighted(weight: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     return torch.where(weight > 0, weight * values, 0.0)
 
 
-@matrix.read_only.register(DeviceArray)
+@matrix.read_only.register(ON_DEVICE)
 def _read_only(array: Any, dtype: Any = None) -> Any:
     return array if dtype is None else array.astype(dtype)
 
 
-@passes.scores.register(DeviceArray)
+@passes.scores.register(ON_DEVICE)
 def _scores(X: Any, index: Any, W: Any) -> Any:
     W = X.beside(W)
     z = _zeros(X, len(index), len(W))
@@ -74,7 +76,7 @@ def _scores(X: Any, index: Any, W: Any) -> Any:
     return X.wrap(z)
 
 
-@passes.weighted_sum.register(DeviceArray)
+@passes.weighted_sum.register(ON_DEVICE)
 def _weighted_sum(X: Any, index: Any, theta: Any) -> Any:
     theta = X.beside(theta)
     G = _zeros(X, theta.shape[1], X.shape[1] + 1)
@@ -110,7 +112,7 @@ def _along(block: TensorBlock, t: float, loss: Loss) -> tuple[float, float]:
     return value, derivative
 
 
-@passes.bend.register(DeviceArray)
+@passes.bend.register(ON_DEVICE)
 def _bend(omega: Any, change: Any) -> Any:
     if omega.shape[1] > 1:
         mass, moment = omega.sum(axis=1, keepdims=True), (omega * change).sum(axis=1, keepdims=True)
@@ -118,7 +120,7 @@ def _bend(omega: Any, change: Any) -> Any:
     return omega * change
 
 
-@passes.curvature_product.register(DeviceArray)
+@passes.curvature_product.register(ON_DEVICE)
 def _curvature_product(X: Any, index: Any, omega: Any, V: Any) -> Any:
     V, omega = X.beside(V), X.wrap(omega)
     G = torch.zeros_like(V)
@@ -127,12 +129,12 @@ def _curvature_product(X: Any, index: Any, omega: Any, V: Any) -> Any:
     return X.wrap(G)
 
 
-@passes.sums_by.register(DeviceArray)
+@passes.sums_by.register(ON_DEVICE)
 def _sums_by(group: Any, weight: Any, values: Any, groups: int) -> Any:
     return group.wrap(members(group.tensor, groups, group.beside(weight)) @ group.beside(values))
 
 
-@gram.gram.register(DeviceArray)
+@gram.gram.register(ON_DEVICE)
 def _gram(X: Any, index: Any, omega: Any, request: gram.Request) -> tuple[Any, Any]:
     p, k = X.shape[1] + 1, len(request.pivots)
     wide, pivots = request.wide and k < p, X.beside(request.pivots)
@@ -166,13 +168,13 @@ def _column_moments(block: TensorBlock, share: float) -> tuple[float, int, np.nd
     return mass, len(index), origin.cpu().numpy() + shift, np.maximum(second / (mass or 1.0) - shift**2, 0.0), nonzero
 
 
-@moments.row_squares.register(DeviceArray)
+@moments.row_squares.register(ON_DEVICE)
 def _row_squares(X: Any, centre: Any, scale: Any) -> Any:
     centre, scale = X.beside(centre), X.beside(scale)
     return X.wrap(torch.cat([(rows - centre).square_() @ scale for _, rows in runs(X, width=X.shape[1])]))
 
 
-@random.draw.register(DeviceArray)
+@random.draw.register(ON_DEVICE)
 def _draw(importance: Any, scale: float, least: float, key: np.uint64, first: int) -> tuple[Any, Any]:
     size = importance.tensor
     generator = torch.Generator(size.device).manual_seed(int(key) >> 1)
