@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from reference import csr
 from scipy.special import softmax
 
@@ -64,3 +65,11 @@ def test_moving_only_a_rows_own_coordinates_still_finds_the_optimum(name):
     best = LinearClassifier(alpha=0.01).fit(X, y)
     model = LinearClassifier(alpha=0.01, optimizer=name, max_epochs=100, tol=0).fit(csr(X), y)
     assert model.result_.objective < 1.005 * best.result_.objective
+
+
+@pytest.mark.parametrize("rule", [optim.AveragedSGD(0.2), optim.SGD(0.02, momentum=0.9)])
+def test_the_penalty_that_a_rare_column_owes_does_not_overshoot(rule):
+    rng = np.random.default_rng(0)
+    X, y = sp.random_array((3000, 3000), density=1e-3, format="csr", rng=rng), rng.integers(2, size=3000)
+    model = LinearClassifier(alpha=0.1, optimizer=rule, max_epochs=10, tol=0, fit_intercept=False).fit(X, y)
+    assert np.abs(model.coef_).max() < 1

@@ -61,6 +61,12 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def item_size(typing: Any, array: Any) -> Any:
+    """`array.itemsize` as a constant. The attribute is a variable, and dividing by it costs tens of cycles."""
+    return types.intp(array), lambda context, builder, _, values: cgutils.intp_t(array.dtype.bitwidth // 8)
+
+
+@intrinsic
 def pointer(typing: Any, array: Any, index: Any) -> Any:
     """A pointer to an element, counted flat. Indexing it has no test for negative indices to slow a loop."""
 

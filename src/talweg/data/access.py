@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from talweg.compiler.intrinsics import like, pointer, prefetch
+from talweg.compiler.intrinsics import item_size, like, pointer, prefetch
 from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 
 CACHE_LINE = 64
@@ -55,8 +55,8 @@ def _column(columns: Any, p: Any) -> Any:
 
 @loop
 def _prefetch_span(array: Any, start: int, count: int) -> None:
-    step = CACHE_LINE // array.itemsize
-    p, stop = start, start + min(count, PREFETCH_BYTES // array.itemsize) + step - 1
+    step = CACHE_LINE // item_size(array)
+    p, stop = start, start + min(count, PREFETCH_BYTES // item_size(array)) + step - 1
     while p < stop:
         prefetch(array, p)
         p += step
@@ -80,30 +80,60 @@ def _prefetch_start(X: Any, i: Any) -> Any:
     return (lambda X, i: prefetch(X, i * X.shape[1])) if is_dense(X) else (lambda X, i: None)
 
 
-@loop
 def dot(X: Any, i: int, w: Any) -> float:
     """Row i times the coefficients at the pointer `w`."""
-    values, columns, count = row(X, i)
-    p, even, odd = 0, like(w, 0.0), like(w, 0.0)
-    while columns is not None and p + 4 <= count:  # by hand, as the compiler will not interleave gathers
-        even += values[p] * w[column(columns, p)] + values[p + 2] * w[column(columns, p + 2)]
-        odd += values[p + 1] * w[column(columns, p + 1)] + values[p + 3] * w[column(columns, p + 3)]
-        p += 4
-    for q in range(p, count):
-        even += values[q] * w[column(columns, q)]
-    return even + odd
+    raise NotImplementedError("only inside a kernel")
+
+
+def add_row(X: Any, i: int, factor: float, w: Any) -> None:
+    """Add a multiple of row i to the coefficients at the pointer `w`."""
+    raise NotImplementedError("only inside a kernel")
+
+
+@compiled_as(dot)
+def _dot(X: Any, i: Any, w: Any) -> Any:
+    def sparse(X: Any, i: int, w: Any) -> float:
+        # In order, and interleaved by hand: left to reorder, the compiler builds gathers that are slower.
+        values, columns, count = row(X, i)
+        p, even, odd = 0, like(w, 0.0), like(w, 0.0)
+        while p + 4 <= count:
+            even += values[p] * w[column(columns, p)] + values[p + 2] * w[column(columns, p + 2)]
+            odd += values[p + 1] * w[column(columns, p + 1)] + values[p + 3] * w[column(columns, p + 3)]
+            p += 4
+        for q in range(3):
+            if p + q < count:
+                even += values[p + q] * w[column(columns, p + q)]
+        return even + odd
+
+    return (lambda X, i, w: _dense_dot(X, i, w)) if is_dense(X) else sparse
 
 
 @loop
-def add_row(X: Any, i: int, factor: float, w: Any) -> None:
-    """Add a multiple of row i to the coefficients at the pointer `w`."""
-    values, columns, count = row(X, i)
-    p, share = 0, like(w, factor)
-    while columns is not None and p + 4 <= count:  # a row's columns differ, so four loads may precede four stores
-        a, b, c, d = column(columns, p), column(columns, p + 1), column(columns, p + 2), column(columns, p + 3)
-        first, second = w[a] + share * values[p], w[b] + share * values[p + 1]
-        third, fourth = w[c] + share * values[p + 2], w[d] + share * values[p + 3]
-        w[a], w[b], w[c], w[d] = first, second, third, fourth
-        p += 4
-    for q in range(p, count):
-        w[column(columns, q)] += share * values[q]
+def _dense_dot(X: Any, i: int, w: Any) -> float:
+    values, total = pointer(X, i * X.shape[1]), like(w, 0.0)
+    for j in range(X.shape[1]):
+        total += values[j] * w[j]
+    return total
+
+
+@compiled_as(add_row)
+def _add_row(X: Any, i: Any, factor: Any, w: Any) -> Any:
+    def dense(X: Any, i: int, factor: float, w: Any) -> None:
+        values, share = pointer(X, i * X.shape[1]), like(w, factor)
+        for j in range(X.shape[1]):
+            w[j] += share * values[j]
+
+    def sparse(X: Any, i: int, factor: float, w: Any) -> None:
+        values, columns, count = row(X, i)
+        p, share = 0, like(w, factor)
+        while p + 4 <= count:  # a row's columns differ, so four loads may precede four stores
+            a, b, c, d = column(columns, p), column(columns, p + 1), column(columns, p + 2), column(columns, p + 3)
+            first, second = w[a] + share * values[p], w[b] + share * values[p + 1]
+            third, fourth = w[c] + share * values[p + 2], w[d] + share * values[p + 3]
+            w[a], w[b], w[c], w[d] = first, second, third, fourth
+            p += 4
+        for q in range(3):
+            if p + q < count:
+                w[column(columns, p + q)] += share * values[p + q]
+
+    return dense if is_dense(X) else sparse

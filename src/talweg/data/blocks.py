@@ -22,7 +22,7 @@ from talweg.data.matrix import (
     tidied,
 )
 from talweg.data.random import key_of, shuffle_part, spread
-from talweg.data.threads import in_background, in_parallel
+from talweg.data.threads import in_parallel
 
 #: A thread is worth waking for this many stored numbers, and a row costs as much as this many more.
 LEAST_WORK, ROW_WORK = 200_000, 20
@@ -159,17 +159,11 @@ class MemoryRows:
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
         length = batch * max(1, max(RUN_WORK, 16 * self.columns) // (ROW_WORK + self.stored // self.count) // batch)
-        order, starts = self.whole.every, range(0, self.count, length)
-        if seed is not None:
-            order, key = order.copy(), key_of(seed)
-            shuffle_part(order, 0, length, key)
-        for start in starts:
-            # A sweep is serial, so another thread can shuffle the next run meanwhile.
-            more = seed is not None and start != starts[-1]
-            coming = in_background(shuffle_part, order, start + length, length, key) if more else None
+        order = self.whole.every if seed is None else self.whole.every.copy()
+        for start in range(0, self.count, length):
+            if seed is not None:
+                shuffle_part(order, start, length, key_of(seed))
             yield self.whole, order[start : start + length]
-            if coming:
-                coming.result()
 
     def sample(self, count: int, seed: int) -> Rows:
         whole = self.whole

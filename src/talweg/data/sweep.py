@@ -1,5 +1,6 @@
 """An ordered sweep that applies an update rule a row or a batch at a time."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ class Sweeper:
 
     A step is w ← soft(rule(w, g + l2·w), stride × l1). On sparse rows it costs only their non-zeros: plain SGD
     defers the penalty exactly, and any other rule moves only the batch's own coordinates, charging each the
-    penalty of all the steps since it last moved.
+    penalty of all the steps since it last moved, but never so much that it would carry the coordinate past zero.
     """
 
     def __init__(self, rule: Rule, W: np.ndarray, penalty: Penalty, intercept: bool, batch: int) -> None:
@@ -31,6 +32,9 @@ class Sweeper:
         self.moved = np.zeros(W.shape[1])
         self.steps = 0
         self.even = all(np.ptp(each[:-1]) == 0 for each in penalty)
+        # A stride that adapts also tames a large charge. One that is fixed needs a limit on rate × charge.
+        first, later = (self.rule.stride((np.float64(size),) * self.rule.slots, 1.0, 1.0) for size in (1, 4))
+        self.most_charge = 1 / float(first) if first == later else math.inf
 
     def run(self, rows: Feed, rates: np.ndarray) -> None:
         """Take a step for each batch of these rows, each at its own rate."""
@@ -43,7 +47,7 @@ class Sweeper:
         else:
             lazy = isinstance(X, Csr) and not isinstance(self.rule, Plain)
             scratch = np.zeros(W.shape), np.empty(W.shape[1] + 1, np.intp)
-            settings = self.rule.twin(), self.steps, self.batch, self.intercept, lazy
+            settings = self.rule.twin(), self.steps, self.batch, self.intercept, lazy, self.most_charge
             _rule_steps(X, rows, rates, l1, l2, *settings, W, self.state, self.moved, *scratch)
         self.steps += len(rates)
 
@@ -108,6 +112,7 @@ def _rule_steps(
     batch: int,
     intercept: bool,
     lazy: bool,
+    most_charge: float,
     W: np.ndarray,
     state: Any,
     moved: np.ndarray,
@@ -119,6 +124,7 @@ def _rule_steps(
     for step in range(len(rates)):
         first, stop = step * batch, min((step + 1) * batch, len(rows.order))
         number, rate, length = float(done + step + 1), rates[step], 0
+        most = most_charge / rate
         for r in range(first, stop):
             i = next_row(X, rows, r)
             slope = row_slopes(X, rows, r, i, W, 1.0)
@@ -136,7 +142,8 @@ def _rule_steps(
             for q in range(length):
                 j = listed[q]
                 waited = number + 1 + last[j]
-                _move(rule, W, state, k * p + j, g[j], waited * a1[j], waited * a2[j], rate, number)
+                charge = max(a2[j], min(waited * a2[j], most))
+                _move(rule, W, state, k * p + j, g[j], waited * a1[j], charge, rate, number)
                 g[j] = 0.0
             for j in range(p - 1 if lazy else 0, p - 1 + intercept):
                 _move(rule, W, state, k * p + j, g[j], a1[j], a2[j], rate, number)

@@ -28,6 +28,15 @@ def in_background(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
     return _pool(os.getpid()).submit(function, *arguments)
 
 
+def one_ahead(items: Iterator[Any]) -> Iterator[Any]:
+    """The same items, none of them None, each made by another thread while the one before is in use."""
+    item = next(items, None)
+    while item is not None:
+        coming = in_background(next, items, None)
+        yield item
+        item = coming.result()
+
+
 def in_parallel(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
     """The function of each item, in order. The calling thread takes its share."""
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from talweg.data import callbacks
-from talweg.data.blocks import Block
+from talweg.data.blocks import Block, MemoryRows
 from talweg.data.corrected_sweep import corrected_steps
 from talweg.data.feed import Feed, feed
 from talweg.data.sweep import Sweeper
+from talweg.data.threads import one_ahead
 from talweg.maths.methods.averaged import Averaged
 from talweg.maths.methods.rule import Method, Rule
 from talweg.maths.methods.variance_reduced import SAGA
@@ -45,8 +46,11 @@ class Epochs:
         return (self.problem.seed, epoch) if self.shuffle else None
 
     def sweep(self, epoch: int) -> Iterator[tuple[Block, Feed]]:
-        for block, order in self.problem.rows.sweep(self.seed(epoch), self.batch):
-            yield block, feed(block, order, callbacks.slopes(self.problem.loss), self.problem.shape[0], self.boost)
+        rows, loss, scores = self.problem.rows, callbacks.slopes(self.problem.loss), self.problem.shape[0]
+        runs = rows.sweep(self.seed(epoch), self.batch)
+        fed = ((block, feed(block, order, loss, scores, self.boost)) for block, order in runs)
+        # A sweep is serial, so another thread can line up the next run. On disk that would hold a second block.
+        yield from one_ahead(fed) if isinstance(rows, MemoryRows) and rows.threads > 1 else fed
         self.problem.passes += 1
 
 
