@@ -159,10 +159,10 @@ class MemoryRows:
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
         length = batch * max(1, max(RUN_WORK, 16 * self.columns) // (ROW_WORK + self.stored // self.count) // batch)
-        order = self.whole.every if seed is None else self.whole.every.copy()
+        order, key = (self.whole.every, None) if seed is None else (self.whole.every.copy(), key_of(seed))
         for start in range(0, self.count, length):
-            if seed is not None:
-                shuffle_part(order, start, length, key_of(seed))
+            if key is not None:
+                shuffle_part(order, start, length, key)
             yield self.whole, order[start : start + length]
 
     def sample(self, count: int, seed: int) -> Rows:

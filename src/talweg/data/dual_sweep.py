@@ -9,7 +9,7 @@ from talweg.compiler.jit import kernel
 from talweg.data import callbacks
 from talweg.data.access import column, row
 from talweg.data.blocks import Block
-from talweg.data.feed import AHEAD, Feed, feed, next_row
+from talweg.data.feed import AHEAD, Feed, feed, next_row, send_ahead
 from talweg.maths.elementary import soft_threshold
 from talweg.maths.loss import Loss
 
@@ -41,6 +41,7 @@ def _dual_steps(
             z += x * soft_threshold(u[j], t[j * varies])
             size += x * x * a[j * varies]
         before = theta[0]
+        send_ahead(X, rows, r)
         call(rows.loss, (pointer(rows.settings, 0), rows.y[r], z, s * size, theta))
         if theta[0] != before:
             push = s * (before - theta[0])

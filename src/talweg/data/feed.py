@@ -6,13 +6,13 @@ import numpy as np
 
 from talweg.compiler.intrinsics import call, pointer, prefetch
 from talweg.compiler.jit import kernel, loop
-from talweg.data.access import dot, prefetch_row, prefetch_start
+from talweg.data.access import dot, prefetch_row, prefetch_start, row
 from talweg.data.blocks import Block
 from talweg.data.callbacks import Callback
 from talweg.data.matrix import Csr, Matrix
 
 #: Rows are asked for this many steps before they are needed.
-AHEAD = 4
+AHEAD = 6
 
 
 class Feed(NamedTuple):
@@ -57,13 +57,22 @@ def _pick(source: np.ndarray, order: np.ndarray, width: int, out: np.ndarray) ->
 
 @loop
 def next_row(X: Any, rows: Feed, r: int) -> int:
-    """Step r's row in X. It also sends for a row to come, which shuffling hides from the processor."""
+    """Step r's row in X. It also sends for a dense row to come, which shuffling hides from the processor."""
     lines, last = pointer(rows.lines, 0), len(rows.lines) - 1
-    if r & 7 == 0:  # page-table walks that start together overlap
-        for ahead in range(r + 8, r + 16):
-            prefetch_start(X, lines[min(ahead, last)])
-    prefetch_row(X, lines[min(r + AHEAD, last)])
+    if row(X, lines[r])[1] is None:
+        if r & 7 == 0:  # page-table walks that start together overlap
+            for ahead in range(r + 8, r + 16):
+                prefetch_start(X, lines[min(ahead, last)])
+        prefetch_row(X, lines[min(r + AHEAD, last)])
     return lines[r]
+
+
+@loop
+def send_ahead(X: Any, rows: Feed, r: int) -> None:
+    """Send for a sparse row to come. That would hold up a product's own scattered reads, so do it after them."""
+    lines = pointer(rows.lines, 0)
+    if row(X, lines[r])[1] is not None:
+        prefetch_row(X, lines[min(r + AHEAD, len(rows.lines) - 1)])
 
 
 @loop
@@ -80,6 +89,7 @@ def row_slopes(X: Any, rows: Feed, r: int, i: int, W: np.ndarray, scale: float) 
     for k in range(K):
         w = pointer(W, k * p)
         z[k] = scale * dot(X, i, w) + w[p - 1] + (pointer(rows.offset, r * K)[k] if len(rows.offset) else 0.0)
+    send_ahead(X, rows, r)
     call(rows.loss, (pointer(rows.settings, 0), pointer(rows.y, r), z, slope))
     if len(rows.weight):
         s = pointer(rows.weight, r)[0]
