@@ -32,6 +32,7 @@ class Descent:
         self.width = self.damping = 0.0
         #: The last step: its promise, whether that was not far below the one before, and the share taken.
         self.steps, self.promise, self.slow, self.length = 0, math.inf, True, 1.0
+        self.promises: list[float] = []
         #: The work done, and the value reached, when the curvature was formed.
         self.formed, self.formed_at = -math.inf, math.inf
         if not problem.loss.smooth:
@@ -61,7 +62,7 @@ class Descent:
 
     def propose(self, goal: float, checked: bool = False) -> Step:
         """The next step. One that promises less than `goal` is fit to serve the certificate."""
-        if self._outworn():
+        if self._outworn(goal):
             self._reform()
         elif not self.by_secants:
             self.curvature.renew()
@@ -72,6 +73,7 @@ class Descent:
                 step = Model(self.curvature, self.point, goal).step(checked)
             else:  # a few more steps cost less than solving for the certificate
                 step = Step(step.change, cheap)
+        self.promises.append(step.promise)
         self.slow, self.promise = step.promise > 0.02 * self.promise, step.promise
         return step
 
@@ -104,16 +106,25 @@ class Descent:
             self.damping = self.damping / 10 if self.damping > 1e-9 else 0.0
         return length
 
-    def _outworn(self) -> bool:
+    def _outworn(self, goal: float) -> bool:
         """Whether progress is slow, and the curvature has been used for long enough to repay a new one.
 
-        That is sooner if F has since fallen so far that the rows' curvature must have changed.
+        That is sooner if F has since fallen so far that the rows' curvature must have changed. It is never
+        when the steps still to come, at the pace of the last few, would cost less.
         """
         if self.formed < 0 or (not self.by_secants and (self.curvature.explicit or self.width or self.damping)):
             return True
         cost, used = self.curvature.plan.cost, self.budget.spent - self.formed
+        if self.by_secants and self._steps_left(goal) * self.budget.pass_cost < cost:
+            return False
         moved = self.formed_at - self.point.value > 0.01 * abs(self.point.value) and self.curvature.explicit
         return self.slow and used >= (cost / 2 if moved else cost + 6 * self.budget.pass_cost)
+
+    def _steps_left(self, goal: float) -> float:
+        recent = self.promises[-4:]
+        if len(recent) < 4 or not (goal > 0 and 0 < recent[-1] < recent[0]):
+            return math.inf
+        return 3 * math.log(recent[-1] / goal) / math.log(recent[0] / recent[-1])
 
     def _reform(self) -> None:
         self.curvature = Curvature(self.problem, self.budget.plan(self.point))
