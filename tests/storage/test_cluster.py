@@ -166,3 +166,11 @@ def test_ctrl_c_ends_the_workers_of_a_local_cluster_without_a_traceback():
     with connected("local") as client:
         handlers = client.run(signal.getsignal, signal.SIGINT)
     assert set(handlers.values()) == {signal.SIG_DFL}
+
+
+def test_workers_choose_alpha_hold_rows_out_and_find_errors(client, files):
+    options = UP | {"alpha": "auto", "holdout": 0.2, "errors": "robust"}
+    model, expected = talweg.fit(files / "d.csv", cluster=client, **options), talweg.fit(files / "d.csv", **options)
+    assert model.holdout == pytest.approx(expected.holdout, rel=0.05)
+    assert min(model.result.search.losses) == pytest.approx(min(expected.result.search.losses), rel=0.05)
+    assert model.intervals()["a"] == pytest.approx(expected.intervals()["a"], rel=0.1)

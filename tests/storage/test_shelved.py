@@ -11,7 +11,7 @@ from talweg.keyed.keys import KeyTable
 from talweg.solvers.result import Progress
 from talweg.storage.pieces import Piece
 from talweg.storage.shelved import ShelvedRows
-from talweg.tables import hashed, holders
+from talweg.tables import fitting, hashed
 
 UP = {"target": "up", "ignore": "y,kind"}
 AMOUNT = {"target": "y", "ignore": "up,kind"}
@@ -47,7 +47,7 @@ def test_sgd_is_not_misled_by_rows_sorted_by_label(files, seed):
 
 
 def test_the_solver_holds_neither_the_rows_nor_their_state(files, monkeypatch):
-    solve, peaks = holders.fit_rows, []
+    solve, peaks = fitting.fit_rows, []
 
     def measured(*arguments, **options):
         solve(*arguments, **options)  # compiling takes memory too
@@ -57,7 +57,7 @@ def test_the_solver_holds_neither_the_rows_nor_their_state(files, monkeypatch):
         tracemalloc.stop()
         return solution
 
-    monkeypatch.setattr(holders, "fit_rows", measured)
+    monkeypatch.setattr(fitting, "fit_rows", measured)
     talweg.fit(files / "d.parquet", memory="2MB", loss="logistic", **KIND)
     assert peaks[0] < 2e6 < 30_000 * 3 * 4 * 8
 
@@ -102,7 +102,7 @@ def test_the_cache_goes_away(files, caches, monkeypatch, ending):
         with pytest.raises(talweg.InputError, match="zero or more"):
             talweg.fit(files / "d.csv", memory="2MB", loss="poisson", **AMOUNT)
     elif ending == "interrupt":
-        monkeypatch.setattr(holders, "_report", interrupt)
+        monkeypatch.setattr(fitting, "_show_progress", interrupt)
         with pytest.warns(talweg.ConvergenceWarning, match="Interrupted"):
             talweg.fit(files / "d.csv", memory="2MB", **AMOUNT)
     else:

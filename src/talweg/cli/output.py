@@ -29,6 +29,13 @@ def check_output(output: str, *inputs: str) -> None:
 
 
 def to_json(values: dict[str, Any]) -> str:
-    """JSON has no infinity, so a gap that was not proved is null."""
-    finite = {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in values.items()}
-    return json.dumps(finite)
+    """JSON has no infinity or NaN, so a gap that was not proved, or an error that is not known, is null."""
+    return json.dumps(_finite(values))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

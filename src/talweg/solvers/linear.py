@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, singledispatch
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -22,12 +22,16 @@ from talweg.solvers.choice import solve
 from talweg.solvers.monitor import Monitor
 from talweg.solvers.path import choose_alpha
 from talweg.solvers.problem import Problem
-from talweg.solvers.result import Observer, Result, Search
+from talweg.solvers.result import Observer, Result
 from talweg.solvers.settings import Settings
 from talweg.solvers.survey import survey
 
 #: A fit gives up once rows are lost this often with no epoch gained between.
 MOST_LOSSES = 3
+
+T = TypeVar("T")
+#: Given None, it gives rows with no state. Given k, their targets say whether a row is in class k.
+RowSource = Callable[[int | None], Rows]
 
 
 class Solution(NamedTuple):
@@ -50,6 +54,13 @@ def fit_linear(
     observer: Observer | None = None,
 ) -> Solution:
     """Minimise F. With `labels`, y holds the codes 0, 1, 2, ... `start` has the intercepts as a last column."""
+    rows = checked_rows(X, y, loss, settings, labels, weight, offset)
+    return fit_rows(rows, loss, settings, labels, start, observer)
+
+
+def checked_rows(
+    X: Any, y: np.ndarray, loss: Loss, settings: Settings, labels: Sequence[Any], weight: Any, offset: Any
+) -> RowSource:
     count, scores = len(y), len(labels) if len(labels) > 2 else 1
     weight, offset = check_weight(weight, count), check_offset(offset, count, scores)
     check_targets(y, weight, loss, settings.fit_intercept)
@@ -60,36 +71,39 @@ def fit_linear(
         shift = None if offset is None else offset[:, against]
         return rows_of(X, y == against, weight, shift, thread_count(settings.n_jobs))
 
-    return fit_rows(rows, loss, settings, labels, start, observer)
+    return rows
+
+
+def tasks(rows: RowSource, loss: Loss, labels: Sequence[Any]) -> list[Callable[[], Rows]]:
+    """The rows of each problem to be solved: one, or one for each class against the rest."""
+    return [partial(rows, k) for k in (range(len(labels)) if len(labels) > 2 and loss.outputs == 1 else [None])]
 
 
 def fit_rows(
-    rows: Callable[[int | None], Rows],
+    rows: RowSource,
     loss: Loss,
     settings: Settings,
     labels: Sequence[Any] = (),
     start: np.ndarray | None = None,
     observer: Observer | None = None,
 ) -> Solution:
-    """Minimise F on checked rows, wherever they are.
-
-    `rows(None)` gives them with no state, and `rows(k)` gives them with targets that say whether a row is in class k.
-    """
+    """Minimise F on checked rows, wherever they are."""
     if start is not None and not settings.fit_intercept:
         start = start * (np.arange(start.shape[1]) < start.shape[1] - 1)
-    against = range(len(labels)) if len(labels) > 2 and loss.outputs == 1 else [None]
+    sources = tasks(rows, loss, labels)
     if settings.alpha == "auto":
-        search, found = _search([partial(rows, k) for k in against], loss, settings, bool(labels))
+        unit = partial(problem_of, loss=loss, settings=replace(settings, alpha=1.0))
+        search, found = despite_losses(partial(choose_alpha, sources, unit, bool(labels)))
         # A named method runs as published, and a corner may suit dual ascent, which has its own start.
         start = found if settings.optimizer == "auto" and loss.smooth else start
         solution = fit_rows(rows, loss, replace(settings, alpha=search.alpha), labels, start, observer)
         return solution._replace(result=replace(solution.result, search=search))
-    if against == [None]:
-        W, result = _fit(partial(rows, None), loss, settings, start, observer)
+    if len(sources) == 1:
+        W, result = _fit(sources[0], loss, settings, start, observer)
         return Solution(W[:, :-1].copy(), W[:, -1].copy(), result)
     fits = []
-    for k in range(len(labels)):
-        fits.append(_fit(partial(rows, k), loss, settings, None if start is None else start[k : k + 1], observer))
+    for k, source in enumerate(sources):
+        fits.append(_fit(source, loss, settings, None if start is None else start[k : k + 1], observer))
         if fits[-1][1].status == "interrupted":
             break
     W = np.pad(np.vstack([W for W, _ in fits]), ((0, len(labels) - len(fits)), (0, 0)))
@@ -123,18 +137,15 @@ def _fit(
             return monitor.point.W, result
 
 
-def _search(
-    tasks: list[Callable[[], Rows]], loss: Loss, settings: Settings, classes: bool
-) -> tuple[Search, np.ndarray]:
-    for _ in range(MOST_LOSSES):
-        try:
-            with serial_blas(), np.errstate(all="ignore"):
-                return choose_alpha(
-                    tasks, partial(problem_of, loss=loss, settings=replace(settings, alpha=1.0)), classes
-                )
-        except RowsLost as error:
-            logging.getLogger("talweg.notes").warning("%s; making them again, and choosing alpha afresh", lost := error)
-    raise lost
+def despite_losses(work: Callable[[], T]) -> T:
+    """Do some arithmetic on rows, which gets them for itself. If a cluster loses them, it begins again."""
+    with serial_blas(), np.errstate(all="ignore"):
+        for _ in range(MOST_LOSSES - 1):
+            try:
+                return work()
+            except RowsLost as error:
+                logging.getLogger("talweg.notes").warning("%s; making them again", error)
+        return work()
 
 
 def problem_of(rows: Rows, loss: Loss, settings: Settings) -> Problem:

@@ -1,5 +1,6 @@
 """What the one reading of the source finds out, and the compact batches that it leaves for later passes."""
 
+import contextlib
 from dataclasses import replace
 from typing import Self
 
@@ -45,9 +46,10 @@ class Census:
     def __init__(self, request: Request, spelled: frozenset[str]) -> None:
         """The columns that are `spelled` keep their text even where it is numbers."""
         self.request, self.spelled = request, spelled
-        #: Rows read, rows that had no target, and rows to fit.
-        self.read = self.unlabelled = self.rows = 0
-        self.weight = 0.0
+        #: Rows read, rows that had no target, rows held out, and rows to fit.
+        self.read = self.unlabelled = self.held = self.rows = 0
+        #: Of the rows to fit: their weight, and their weight times their exposure.
+        self.weight = self.mass = 0.0
         self.any_offset = self.boolean_target = False
         names = (request.roles.target, *request.columns)
         self.surveys = {name: Survey(name, name in request.declared) for name in names}
@@ -56,31 +58,48 @@ class Census:
         #: The columns in which some text was replaced by its numbers.
         self.converted: set[str] = set()
 
-    def take(self, batch: Batch, threads: int) -> Batch:
-        """The rows that are to be fitted, with numbers parsed and categories numbered."""
-        request, roles = self.request, self.request.roles
+    def divide(self, batch: Batch) -> tuple[Batch, Batch | None]:
+        """The usable rows that are to be fitted, and any that are held out."""
+        split, roles = self.request.split, self.request.roles
         self.read += len(batch)
         batch, unlabelled = roles.usable(batch)
         self.unlabelled += unlabelled
-        if not len(batch):
-            return batch
+        if not (split and len(batch)):
+            return batch, None
+        with contextlib.suppress(NotANumber):  # a row of totals is the sum of both kinds
+            self._note_last(batch[roles.target].numbers(), batch)
+        held = split.holds(batch.rows)
+        self.held += int(held.sum())
+        return batch.where(~held), self._light(batch.where(held)) if held.any() else None
+
+    def take(self, batch: Batch, threads: int) -> Batch:
+        """Rows to be fitted, with numbers parsed and categories numbered."""
+        request, roles = self.request, self.request.roles
         weight, target = roles.weights(batch), batch[roles.target]
         self.rows, self.weight = self.rows + len(batch), self.weight + float(weight.sum())
+        self.mass += float((weight if roles.exposure is None else weight * roles.exposures(batch)).sum())
         self.any_offset |= bool(roles.offsets(batch).any())
         self.boolean_target |= pa.types.is_boolean(target.array.type)
-        if (y := self.surveys[roles.target].add(target, weight)) is not None:
-            self.last_row.merge(LastRow(y[:-1], y[-1], target.place(-1)))
+        if (y := self.surveys[roles.target].add(target, weight)) is not None and not request.split:
+            self._note_last(y, batch)
         for vocabulary in self.vocabularies:
             vocabulary.add(batch, weight)
         columns = {name: batch[name].array for name in roles.names}
         shares = [request.columns[i::threads] for i in range(min(threads, len(request.columns)))]
         for part in in_parallel(lambda names: {n: self._compact(batch, n, weight) for n in names}, shares, threads):
             columns |= part
-        crossing = any(hashing.unit == "namespaces" for hashing in request.hashings)
+        return self._light(replace(batch, records=pa.RecordBatch.from_pydict(columns)))
+
+    def _note_last(self, y: np.ndarray, batch: Batch) -> None:
+        self.last_row.merge(LastRow(y[:-1], y[-1], batch[self.request.roles.target].place(-1)))
+
+    def _light(self, batch: Batch) -> Batch:
+        """Without the parts of sparse text that only a vocabulary reads."""
+        crossing = any(hashing.unit == "namespaces" for hashing in self.request.hashings)
         entries = batch.entries and replace(
             batch.entries, spell=None, spaces=batch.entries.spaces if crossing else None
         )
-        return replace(batch, records=pa.RecordBatch.from_pydict(columns), entries=entries)
+        return replace(batch, entries=entries)
 
     def _compact(self, batch: Batch, name: str, weight: np.ndarray) -> pa.Array:
         cells, survey, layout = batch[name], self.surveys[name], self.request.date_format
@@ -95,7 +114,7 @@ class Census:
         return from_numpy(numbers)
 
     def merge(self, other: Self) -> None:
-        for count in ("read", "unlabelled", "rows", "weight"):
+        for count in ("read", "unlabelled", "held", "rows", "weight", "mass"):
             setattr(self, count, getattr(self, count) + getattr(other, count))
         self.any_offset |= other.any_offset
         self.boolean_target |= other.boolean_target

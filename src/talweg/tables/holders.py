@@ -10,14 +10,14 @@ from typing import Any, Protocol
 
 from talweg.data.threads import thread_count
 from talweg.errors import InputError
-from talweg.solvers.linear import Solution, fit_linear, fit_rows
-from talweg.solvers.result import Progress
+from talweg.solvers.linear import RowSource, checked_rows
 from talweg.solvers.settings import Settings
 from talweg.storage.cluster import Cluster
 from talweg.storage.cluster_rows import ClusterRows
 from talweg.storage.pieces import joined
 from talweg.tables.census import Census
 from talweg.tables.requests import Request
+from talweg.tables.scored import Scored
 from talweg.tables.stage import Recipe, Stage
 from talweg.tables.survey import Tally
 from talweg.tables.table import Table
@@ -47,7 +47,10 @@ class Holder(Protocol):
 
     def gather(self, tallies: Sequence[Tally]) -> None: ...
 
-    def solve(self, recipe: Recipe, settings: Settings) -> Solution: ...
+    def rows(self, recipe: Recipe) -> RowSource: ...
+
+    def score_held(self, *model: Any) -> list[Scored]:
+        """The held-out rows, scored as `score_batches` does."""
 
     def close(self) -> None: ...
 
@@ -70,23 +73,18 @@ class Here:
         assert self.stage
         self.stage.gather(tallies)
 
-    def solve(self, recipe: Recipe, settings: Settings) -> Solution:
+    def rows(self, recipe: Recipe) -> RowSource:
         assert self.stage
-        loss, labels = recipe.target.loss_in_units(1.0), recipe.target.labels
         if not self.stage.fits(self.stage.cost(recipe)):
             self.place = "from a temporary file"
-            return fit_rows(self.stage.shelve(recipe).begin, loss, settings, labels, observer=_report)
+            return self.stage.shelve(recipe).begin
         X, y, weight, offset = joined(list(self.stage.pieces(recipe)))
-        return fit_linear(
-            X,
-            y,
-            loss,
-            settings,
-            labels=labels,
-            weight=None if (weight == 1).all() else weight,
-            offset=None if offset is None else offset[:, 0],
-            observer=_report,
-        )
+        columns = None if (weight == 1).all() else weight, None if offset is None else offset[:, 0]
+        return checked_rows(X, y, recipe.target.loss_in_units(1.0), Settings(), recipe.target.labels, *columns)
+
+    def score_held(self, *model: Any) -> list[Scored]:
+        assert self.stage
+        return self.stage.score_held(*model)
 
     def close(self) -> None:
         if self.stage:
@@ -117,12 +115,12 @@ class OnWorkers:
             for tally, theirs in zip(tallies, part, strict=True):
                 tally.merge(theirs)
 
-    def solve(self, recipe: Recipe, settings: Settings) -> Solution:
+    def rows(self, recipe: Recipe) -> RowSource:
         self.cluster.prepare(Stage.shelve, recipe)
-        target = recipe.target
-        return fit_rows(
-            partial(ClusterRows, self.cluster), target.loss_in_units(1.0), settings, target.labels, None, _report
-        )
+        return partial(ClusterRows, self.cluster)
+
+    def score_held(self, *model: Any) -> list[Scored]:
+        return [each for part in self.cluster.ask(Stage.score_held, *model) for each in part]
 
     def close(self) -> None:
         self.cluster.close()
@@ -135,8 +133,3 @@ def _census(stage: Stage) -> Census:
 def _gathered(stage: Stage, tallies: Sequence[Tally]) -> Sequence[Tally]:
     stage.gather(tallies := deepcopy(tallies))
     return tallies
-
-
-def _report(state: Progress) -> None:
-    gap = f", gap {state.gap:.2g}" if state.gap < state.objective else ""  # until then there is no real bound
-    progress.info("fitting: epoch %d, objective %.8g%s", state.epoch, state.objective, gap)

@@ -1,8 +1,8 @@
 """A table model's part of the model file."""
 
-import math
 import os
 from dataclasses import asdict, dataclass, replace
+from math import isfinite
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from talweg.saving import container
 from talweg.saving.rebuilding import rebuild
 from talweg.solvers.result import Progress, Result
 from talweg.tables.encoding import Encoding
+from talweg.tables.intervals import Errors
 from talweg.tables.target import Target
 from talweg.tables.training import Training
 
@@ -26,6 +27,7 @@ class Description:
     #: Without its trace, which is one of the arrays.
     result: Result
     training: Training
+    errors: Errors
 
 
 def write_model(
@@ -36,24 +38,24 @@ def write_model(
     intercept: np.ndarray,
     result: Result,
     training: Training,
+    errors: Errors,
 ) -> None:
     trace = np.array(result.trace, float).reshape(-1, len(Progress._fields))
     arrays = dict(zip(ARRAYS, (coef, intercept, trace), strict=True))
-    described = asdict(Description(encoding, target, replace(result, trace=()), training))
-    for name in ("objective", "gap"):  # JSON has no infinity
-        if not math.isfinite(described["result"][name]):
-            described["result"][name] = "inf"
+    described = asdict(Description(encoding, target, replace(result, trace=()), training, errors))
+    for part in (described["result"], *described["training"]["test"]):  # JSON has no infinity
+        part.update({name: "inf" for name, value in part.items() if isinstance(value, float) and not isfinite(value)})
     container.write(path, KIND, described, arrays)
 
 
-def read_model(saved: container.Saved) -> tuple[Encoding, Target, np.ndarray, np.ndarray, Result, Training]:
+def read_model(saved: container.Saved) -> tuple[Encoding, Target, np.ndarray, np.ndarray, Result, Training, Errors]:
     arrays = saved.arrays
     with container.damage_reported(saved.name):
         model = rebuild(Description, saved.described, "model", arrays)
         _check_arrays(model, arrays)
         trace = tuple(Progress(int(epoch), *rest) for epoch, *rest in arrays["trace"].tolist())
     result = replace(model.result, trace=trace)
-    return model.encoding, model.target, arrays["coef"], arrays["intercept"], result, model.training
+    return model.encoding, model.target, arrays["coef"], arrays["intercept"], result, model.training, model.errors
 
 
 def _check_arrays(model: Description, arrays: dict[str, np.ndarray]) -> None:
@@ -64,5 +66,9 @@ def _check_arrays(model: Description, arrays: dict[str, np.ndarray]) -> None:
     for key, shape in zip(ARRAYS, shapes, strict=True):
         if arrays[key].shape != shape or arrays[key].dtype != np.float64:
             raise ValueError(f"{key} should be float64 of shape {shape}")
+    errors, shape = model.errors, (model.encoding.width + 1, outputs, outputs)
+    kept = [each for each in (errors.robust, errors.model) if each.size]
+    if any(each.shape != shape or each.dtype != np.float64 for each in kept) or not (errors.omitted or kept):
+        raise ValueError(f"its covariances should be float64 of shape {shape}")
     if not (np.isfinite(arrays["coef"]).all() and np.isfinite(arrays["intercept"]).all()):
         raise ValueError("its coefficients are not all finite")

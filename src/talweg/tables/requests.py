@@ -10,6 +10,7 @@ from typing import Any
 from talweg.errors import InputError
 from talweg.keyed.vowpal import namespace_hash
 from talweg.tables.hashed import Hashing
+from talweg.tables.holdout import Split
 from talweg.tables.limits import MOST_BINS, MOST_CATEGORIES
 from talweg.tables.options import as_strings
 from talweg.tables.table import Table
@@ -36,6 +37,7 @@ class Request:
     date_format: str | None = None
     max_categories: int = MOST_CATEGORIES
     hash_bits: int = 32
+    split: Split | None = None
 
 
 def requested(

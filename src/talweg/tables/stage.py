@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from talweg.storage.shelved import ShelvedRows, block_size
 from talweg.tables.census import Census
 from talweg.tables.encoding import Encoding
 from talweg.tables.requests import Request
+from talweg.tables.scored import Scored, score_batches
 from talweg.tables.survey import Tally
 from talweg.tables.table import Batch, NoRows, Table
 from talweg.tables.target import Target
@@ -60,11 +62,16 @@ class Stage(Part):
         self.tickets: list[Ticket] = []
         self.lengths: list[int] = []
         self.size = 0
+        #: The held-out rows, as they were read.
+        self.aside, self.held = Shelf(memory / 10), list[Ticket]()
         try:
             with contextlib.suppress(NoRows):
                 for batch in table.batches([*request.roles.names, *request.columns]):
-                    if len(batch := self.census.take(batch, threads)):
-                        self._keep(batch)
+                    batch, held = self.census.divide(batch)
+                    if held:
+                        self.held.append(self.aside.put(held, held.nbytes))
+                    if len(batch):
+                        self._keep(self.census.take(batch, threads))
         except BaseException:
             self.close()
             raise
@@ -79,6 +86,7 @@ class Stage(Part):
 
     def close(self) -> None:
         self.shelf.close()
+        self.aside.close()
         self.tickets.clear()
         for rows in self.rows.values():
             rows.close()
@@ -90,6 +98,9 @@ class Stage(Part):
             weight = self.roles.weights(batch)
             for tally in tallies:
                 tally.add(batch, weight)
+
+    def score_held(self, *model: Any) -> list[Scored]:
+        return list(score_batches(map(self.aside.get, self.held), *model))
 
     def cost(self, recipe: Recipe) -> float:
         """About how much memory a solver would need for these rows."""

@@ -1,43 +1,38 @@
 """A fitted model in plain words."""
 
 import math
-import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from talweg.tables.bins import Bins
 from talweg.tables.dates import Dates
+from talweg.tables.effects import effects, meaning, strongest
 from talweg.tables.hashed import Hashed
+from talweg.tables.layout import aligned, figure, headed
 from talweg.tables.terms import Categories, Numbers
-from talweg.wording import counted, listed, printable, quoted, shortened
+from talweg.wording import counted, listed, printable, quoted
 
 if TYPE_CHECKING:
     from talweg.tables.model import TableModel
 
-WIDTH = 100
 MOST_EFFECTS = 15
-MOST_CLASSES_SHOWN = 6
 
 
-def summarise(model: "TableModel") -> str:
-    lines = []
-    for heading, text in _facts(model):
-        lines += textwrap.wrap(
-            printable(text),
-            WIDTH,
-            initial_indent=f"{heading:<12}",
-            subsequent_indent=" " * 12,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-    return "\n".join([*lines, "", *_effects(model)])
+def summarise(model: "TableModel", errors: str | None, level: float, against: Any, full: bool) -> str:
+    lines = headed([*facts(model), ("Errors", meaning(model, errors))])
+    width = model.encoding.width
+    features = np.arange(width) if full else strongest(model, MOST_EFFECTS)
+    order = "" if full else f": the {len(features)} strongest" if len(features) < width else ", strongest first"
+    for title, cells in effects(model, features, errors, level, against, compact=not full and against is None):
+        lines += ["", printable(title + order), *aligned(cells)]
+    return "\n".join(lines)
 
 
-def _facts(model: "TableModel") -> Iterator[tuple[str, str]]:
+def facts(model: "TableModel") -> Iterator[tuple[str, str]]:
     training, target, result = model.training, model.target, model.result
-    read = training.rows + training.without_target + training.without_weight
+    read = training.rows + training.held_out + training.without_target + training.without_weight
     size = counted(read, "row") + ("" if training.sparse else f" and {counted(len(training.columns), 'column')}")
     yield "Read", f"{size} from {training.source} ({training.layout})"
     if training.without_target:
@@ -58,6 +53,8 @@ def _facts(model: "TableModel") -> Iterator[tuple[str, str]]:
     if not result.converged:
         bound = f"at most {result.gap:.2g} above the optimum" if result.gap < math.inf else "with no bound"
         yield "Objective", f"{result.objective:.8g}, {bound}"
+    if training.test:
+        yield "Held out", _held_out(model)
     for remark in training.remarks[:10]:
         yield "Note", remark
     if len(training.remarks) > 10:
@@ -127,24 +124,12 @@ def _penalty(model: "TableModel") -> str:
     return text
 
 
-def _effects(model: "TableModel") -> list[str]:
-    """The intercept and the features that move the score most, as a table."""
-    size = np.abs(model.coef).max(axis=0)
-    chosen = np.argsort(-size, kind="stable")[:MOST_EFFECTS]
-    coef, intercept = model.encoding.in_own_units(model.coef, model.intercept)
-    labels = model.classes
-    headings = [str(label) for label in labels[:MOST_CLASSES_SHOWN]] if len(labels) > 2 else ["coefficient"]
-    cells = [["", *(shortened(printable(heading), 20) for heading in headings)]]
-    for name, values in [("(intercept)", intercept), *((model.encoding.label(i), coef[:, i]) for i in chosen.tolist())]:
-        cells.append([shortened(printable(name), 60), *(f"{each + 0.0:.6g}" for each in values[:MOST_CLASSES_SHOWN])])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    title = "Coefficients in the table's own units"
-    if len(labels) == 2:
-        title += f", towards {quoted(labels[1])}"
-    elif len(labels) > MOST_CLASSES_SHOWN:
-        title += f", for the first {MOST_CLASSES_SHOWN} classes"
-    elif not labels and model.target.loss_in_units(1.0).link == "log":
-        title += ", on the log scale"
-    title += f": the {len(chosen)} strongest" if len(chosen) < len(size) else ", strongest first"
-    rows = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells)
-    return [title, *(f"  {row}" for row in rows)]
+def _held_out(model: "TableModel") -> str:
+    training = model.training
+    scored, *measures = training.test
+    some = f", of which {scored.value:,.0f} were scored" if scored.value < training.held_out else ""
+    found = ", ".join(f"{each.name} {figure(each.value)} ({figure(each.guessing)})" for each in measures)
+    return (
+        f"{counted(training.held_out, 'row')} that nothing was learned from{some}: {found}. "
+        "In brackets is the best that a model with no features gets"
+    )

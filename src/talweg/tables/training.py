@@ -4,6 +4,14 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Measure:
+    name: str
+    value: float
+    #: What the best constant score gets on the same rows.
+    guessing: float
+
+
+@dataclass(frozen=True)
 class Training:
     source: str
     layout: str
@@ -21,6 +29,9 @@ class Training:
     rows: int
     without_target: int
     without_weight: int
+    #: Rows that nothing was learned from, and how the model did on them.
+    held_out: int
+    test: tuple[Measure, ...]
     ignored: tuple[str, ...]
     why_loss: str
     alpha: float

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from talweg.cli.messages import clear_progress, say
+from talweg.cli.outcome import outcome
 from talweg.cli.output import DONE, NOT_CONVERGED, check_output, to_json
 from talweg.cli.specs import class_weights, references
 from talweg.errors import ConvergenceWarning
 from talweg.tables import fitting
-from talweg.tables.model import TableModel
 
 
 def run(
@@ -28,26 +28,8 @@ def run(
     if output is not None:
         model.save(output)
     clear_progress()
-    print(to_json(_outcome(model)) if as_json else model.summary(), flush=True)
+    print(to_json(outcome(model)) if as_json else model.summary(), flush=True)
     if not model.result.converged:
         say(model.result.message)
     say("the model was not saved: give -o MODEL" if output is None else f"saved the model as {output}")
     return DONE if model.result.converged else NOT_CONVERGED
-
-
-def _outcome(model: TableModel) -> dict[str, Any]:
-    training, result = model.training, model.result
-    reported = ("objective", "gap", "converged", "status", "message", "method", "reason", "passes", "seconds")
-    return {
-        "rows": training.rows,
-        "skipped": training.without_target + training.without_weight,
-        "features": model.encoding.width,
-        "target": model.target.roles.target,
-        "classes": model.classes,
-        "loss": model.target.loss,
-        "alpha": training.alpha,
-        "l1_ratio": training.l1_ratio,
-        **{name: getattr(result, name) for name in reported},
-        "notes": training.remarks,
-        "coefficients": model.coefficients,
-    }

@@ -14,6 +14,13 @@ def add_options(command: Any) -> None:
     add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
     add("-o", "--output", metavar="MODEL", help="where to save the model")
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
+    add = command.add_argument_group("checking the model").add_argument
+    add("--holdout", type=float, metavar="FRACTION", help="fit without this share of the rows, and test on them")
+    add(
+        "--errors",
+        choices=["model", "robust", "none"],
+        help="standard errors (default: model-based, if they are cheap or alpha is 0)",
+    )
     groups.add_model(command, auto=True)
     groups.add_solver(command)
     groups.add_columns(command)
