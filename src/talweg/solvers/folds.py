@@ -1,5 +1,6 @@
 """Rows dealt into folds, and a view of the rows in which one fold has no weight. No row is copied."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -13,13 +14,19 @@ from talweg.data.random import key_of
 from talweg.maths.loss import Loss
 
 FOLDS = 5
+#: Folds are held out in turn until so many rows have been scored.
+ENOUGH_ROWS = 10_000
+#: Beside the rows: their weights once a fold is held out.
+REST = "weight of the rest"
 
 
 class Deal(NamedTuple):
-    #: How many rows each stratum has.
-    counts: np.ndarray
     #: The number of equal weights that would give a mean the same variance.
     effective: float
+    #: The same, but no more than ten for each row outside the commonest stratum.
+    evidence: float
+    #: How many folds to hold out.
+    folds: int
 
 
 def deal(rows: Rows, loss: Loss, classes: bool, seed: int) -> Deal:
@@ -32,20 +39,21 @@ def deal(rows: Rows, loss: Loss, classes: bool, seed: int) -> Deal:
     firsts, counts, squares = zip(*rows.each(_count, strata), strict=True)
     running = np.cumsum([np.zeros(strata, np.intp), *counts], axis=0)
     rows.each(_deal, dict(zip(firsts, running, strict=False)), running[-1], key_of((seed, FOLDS)))
-    return Deal(running[-1], 1 / sum(squares))
+    effective = 1 / sum(squares)
+    evidence = min(effective, 10 * (running[-1].sum() - running[-1].max()) or effective)
+    return Deal(effective, evidence, min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / evidence)))
 
 
 class Without:
     """`Rows` in which one fold counts for nothing. Passes still score its rows, so `held_loss` reads no features."""
 
-    sweeps = False
-
     def __init__(self, rows: Rows, fold: int) -> None:
         self.rows, self.fold = rows, fold
         self.count, self.columns, self.stored = rows.count, rows.columns, rows.stored
-        self.sparse, self.memory = rows.sparse, rows.memory
+        self.sparse, self.sweeps, self.memory = rows.sparse, rows.sweeps, rows.memory
         #: The fold's share of all the weight.
         self.held, kept = total(rows, _masses, fold)
+        rows.allocate(REST, 1)
         rows.each(_hold_out, fold, kept or 1.0)
 
     def held_loss(self, loss: Loss) -> float:
@@ -59,7 +67,7 @@ class Without:
         return self.rows.total(_on_the_rest, function, arguments)
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
-        raise TypeError("rows with a fold held out offer no sweep")
+        return ((_the_rest(block), order) for block, order in self.rows.sweep(seed, batch))
 
     def sample(self, count: int, seed: int) -> Rows:
         """Of all the rows, so it can serve as a start and no more."""
@@ -106,12 +114,16 @@ def _masses(block: Block, fold: int) -> tuple[float, float]:
 
 def _hold_out(block: Block, fold: int, kept: float) -> None:
     held = block.state["fold"] == fold
-    block.state["held"], block.state["weight of the rest"] = np.flatnonzero(held), block.weight * ~held / kept
+    block.state["held"], block.state[REST][:, 0] = np.flatnonzero(held), block.weight * ~held / kept
     block.state.pop("reach", None)  # the curvature's measure of each row, which includes its weight
 
 
+def _the_rest(block: Block) -> Block:
+    return replace(block, weight=read_only(block.state[REST][:, 0]))
+
+
 def _on_the_rest(block: Block, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    return function(replace(block, weight=read_only(block.state["weight of the rest"])), *arguments)
+    return function(_the_rest(block), *arguments)
 
 
 def _held_loss(block: Block, loss: Loss) -> float:

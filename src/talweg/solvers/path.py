@@ -13,15 +13,13 @@ from talweg.data.blocks import Block, Rows, total
 from talweg.errors import InputError
 from talweg.maths.penalty import Penalty
 from talweg.solvers.descent import Descent
-from talweg.solvers.folds import FOLDS, Without, deal
+from talweg.solvers.folds import Without, deal
 from talweg.solvers.problem import Problem
 from talweg.solvers.result import Search
 from talweg.wording import progress
 
 #: The path has this many values, or two for each power of ten if that is more.
 VALUES, MOST_VALUES = 20, 80
-#: More folds are held out in turn until so many rows have been scored. Outside the commonest class a row counts ten.
-ENOUGH_ROWS = 10_000
 #: A fit on the path ends when its next step promises this share of its first step's fall, or after so many steps.
 CLOSE, MOST_STEPS = 0.01, 40
 
@@ -37,18 +35,16 @@ def choose_alpha(
     curves: list[list[float]] = []
     for number, task in enumerate(tasks):
         whole = problem_of(rows := task())
-        counts, effective = deal(rows, whole.loss, classes, whole.seed)
-        evidence = min(effective, 10 * (counts.sum() - counts.max()) or effective)
+        effective, evidence, needed = deal(rows, whole.loss, classes, whole.seed)
         if not number:
-            alphas, settled = _grid(whole, effective)
-            folds = min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / evidence))
-        found, held = [], 0.0
+            (alphas, settled), folds = _grid(whole, effective), needed
+        found, held = list[list[float]](), 0.0
         for fold in range(folds):
             if 0 < (rest := Without(rows, fold)).held < 1:
                 problem = Problem(rest, whole.loss, whole.penalty, whole.intercept, whole.seed)
                 problem.survey = whole.survey
                 path = Path(problem, rest, evidence, settled)
-                found.append(path.follow(alphas[: min(map(len, [alphas, *curves, *found]))]))
+                found.append(path.follow(alphas[: min(map(len, curves + found), default=None)]))
                 held, passes = held + rest.held, passes + path.passes
         if found:
             curves.append((_pooled(found) / held).tolist())
@@ -119,7 +115,7 @@ def _grid(problem: Problem, effective: float) -> tuple[np.ndarray, float]:
     """
     penalty, survey, loss = problem.penalty, problem.survey, problem.loss
     point = problem.evaluate(problem.constant_model())
-    bend, spread = total(problem.rows, _slope_moments)
+    bend, spread = total(problem.rows, slope_moments)
     if not (loss.smooth and bend > 0):  # the parabola that has the loss's typical slope at its typical height
         bend = spread / (2 * abs(point.objective) or 1.0)
     size = survey.variance if problem.intercept else survey.variance + survey.mean**2
@@ -138,7 +134,7 @@ def _grid(problem: Problem, effective: float) -> tuple[np.ndarray, float]:
     return np.array(rounded), float(np.median(np.minimum(halving, noise)))
 
 
-def _slope_moments(block: Block) -> tuple[float, float]:
+def slope_moments(block: Block) -> tuple[float, ...]:
     """The mean curvature and the mean squared slope of a score."""
     live, state = block.weight > 0, block.state
     h, slopes = state["curvature"], state["slopes"]
