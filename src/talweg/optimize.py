@@ -23,6 +23,7 @@ from talweg.solvers import general
 from talweg.solvers.function import Function
 from talweg.solvers.general import FINAL_DRAWS, Status
 from talweg.solvers.probe import probe_geometry
+from talweg.solvers.promise import promise
 
 
 def minimize(
@@ -52,7 +53,8 @@ def minimize(
 
     `success` means that the norm of the projected gradient is within `tol`. Beside SciPy's fields the result
     has `method`, and `gap`, a bound on fun(x) − min fun that is finite given m and an exact `jac`. With
-    `keep_path` it has every iterate in `path`, and their values in `fun_path`.
+    `keep_path` it has every iterate in `path`, and their values in `fun_path`. Given L too, it has in
+    `bound_path` what the method's theorem promises of those values, if it has a theorem.
 
     >>> result = minimize(lambda x: (x[0] - 3) ** 2 + (x[1] + 1) ** 2, [0, 0], bounds=[(0, 2), (-5, 5)])
     >>> result.success, result.x.round(5)
@@ -120,6 +122,11 @@ def minimize(
         result.jac_error = error
     if keep_path:
         result.update(path=np.array(path), fun_path=np.array(values))
+        if smoothness and steps and not noisy and status not in (Status.DIVERGED, Status.UNDEFINED):
+            known = smoothness, strong_convexity or 0.0, float(np.linalg.norm(x - start)), gap
+            promised = promise(run.stepper.method, len(values) - 1, *known, function.domain is not None)
+            if promised is not None:
+                result.bound_path = promised
     return result
 
 
