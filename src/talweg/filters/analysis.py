@@ -1,7 +1,7 @@
 """A filter's stable range and excess error on given signals: as theory predicts them, and as runs measure them."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ UNSTABLE = 100
 
 @dataclass(frozen=True)
 class Analysis:
-    #: The filter's class and settings.
+    #: The filter's class, and the settings that are not its defaults.
     name: str
     #: The best fixed filter for these signals. Its `minimum` is J*.
     wiener: Wiener = field(repr=False)
@@ -79,7 +79,7 @@ def analyze(filter: Filter, signal: Any, desired: Any) -> Analysis:
     # Taking the best filter's error away first, and squaring after, leaves out nearly all of the noise.
     measured = squared(errors - least)[late].mean()
     figures = predicted_rate, measured_rate, float(excess[late].mean()), float(measured)
-    return Analysis(repr(filter), wiener, *figures, wiener.minimum + excess, squared(errors))
+    return Analysis(_name(filter), wiener, *figures, wiener.minimum + excess, squared(errors))
 
 
 class _Trial(Stepped):
@@ -99,6 +99,11 @@ class _Trial(Stepped):
             self.reset()
             low, high = (self.rate, high) if squared(_errors(self, x, d)).mean() <= ceiling else (low, self.rate)
         return low if high < guess * 1e6 else math.inf
+
+
+def _name(filter: Filter) -> str:
+    given = (each.name for each in fields(filter) if each.repr and getattr(filter, each.name) != each.default)
+    return f"{type(filter).__name__}({', '.join(f'{name}={getattr(filter, name)}' for name in given)})"
 
 
 def _errors(filter: Filter, x: np.ndarray, d: np.ndarray) -> np.ndarray:
