@@ -88,6 +88,32 @@ def like(typing: Any, address: Any, x: Any) -> Any:
     return address.dtype(address, address.dtype), lambda context, builder, _, values: values[1]
 
 
+@intrinsic(prefer_literal=True)
+def add_lanes(typing: Any, lanes: Any, at: Any, target: Any, factors: Any, sources: Any) -> Any:
+    """target += Σ factor × source, for `lanes` float64 numbers from `at`, as vector instructions.
+
+    It is for runs too short to repay the tests with which the compiler guards a loop that it vectorises.
+    """
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    kind = ir.VectorType(ir.DoubleType(), lanes.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def place(address: Any) -> Any:
+            return builder.bitcast(builder.gep(address, values[1:2]), kind.as_pointer())
+
+        total = builder.load(place(values[2]), align=8)
+        for factor, source in zip(*(cgutils.unpack_tuple(builder, each) for each in values[3:]), strict=True):
+            spread = kind(None)
+            for lane in range(kind.count):
+                spread = builder.insert_element(spread, factor, cgutils.int32_t(lane))
+            loaded = builder.load(place(source), align=8)
+            total = builder.fadd(total, builder.fmul(spread, loaded, flags=["contract"]), flags=["contract"])
+        builder.store(total, place(values[2]), align=8)
+
+    return types.void(lanes, types.intp, target, factors, sources), build
+
+
 @intrinsic
 def call(typing: Any, address: Any, arguments: Any) -> Any:
     """Call the C function at `address` with a tuple of arguments. It returns nothing."""
