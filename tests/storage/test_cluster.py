@@ -174,3 +174,10 @@ def test_workers_choose_alpha_hold_rows_out_and_find_errors(client, files):
     assert model.holdout == pytest.approx(expected.holdout, rel=0.05)
     assert min(model.result.search.losses) == pytest.approx(min(expected.result.search.losses), rel=0.05)
     assert model.intervals()["a"] == pytest.approx(expected.intervals()["a"], rel=0.1)
+
+
+@pytest.mark.parametrize(("address", "cause"), [("tpc://127.0.0.1:1", "unknown address scheme"), ("lcoal", "port")])
+def test_a_malformed_address_is_refused_before_any_connection(files, monkeypatch, address, cause):
+    monkeypatch.setattr(Client, "__init__", lambda *arguments, **options: pytest.fail("it tried to connect"))
+    with pytest.raises(InputError, match=cause):
+        talweg.fit(files / "d.csv", cluster=address, **UP)

@@ -8,6 +8,7 @@ import pytest
 
 import talweg
 from talweg import InputError
+from talweg.tables import json_lines
 
 
 @pytest.fixture(scope="module")
@@ -145,3 +146,22 @@ def test_dates_that_are_only_digits(layout):
     for written in days.strftime(layout), days.strftime(layout).astype(int):
         model = talweg.fit(frame.assign(day=written), "y", date_format=layout)
         assert model.predict(frame.assign(day=written)) == pytest.approx(expected.predict(frame))
+
+
+def test_json_lines_with_keys_of_their_own_are_refused_before_they_fill_the_memory(write, monkeypatch):
+    typed, cells = json_lines._typed, []
+
+    def counted(chunk):
+        cells.append(chunk.count(b"\n") ** 2)
+        assert cells[-1] < 10**7
+        return typed(chunk)
+
+    monkeypatch.setattr(json_lines, "_typed", counted)
+    monkeypatch.setattr(json_lines, "MOST_COLUMNS", 5000)
+    with pytest.raises(InputError, match="over 5,000 different keys"):
+        talweg.fit(write("".join(f'{{"k{i}": 1, "y": 2}}\n' for i in range(60_000))), "y")
+    assert len(cells) > 1
+
+
+def test_half_a_character_in_a_json_key(write):
+    assert "x?" in talweg.fit(write('{"x\\ud800": 1, "y": 2}\n{"y": 3}\n'), "y").coefficients

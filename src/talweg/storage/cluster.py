@@ -54,6 +54,9 @@ def connected(cluster: Any) -> Iterator[Any]:
             )
         if not isinstance(cluster, distributed.Client):
             try:
+                with contextlib.suppress(NotImplementedError):  # not every kind of address has a port
+                    if isinstance(cluster, str):  # a client takes long to give up on a malformed one
+                        distributed.comm.get_address_host_port(cluster)
                 cluster = stack.enter_context(distributed.Client(cluster, timeout=PATIENCE, set_as_default=False))
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(

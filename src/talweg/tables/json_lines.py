@@ -1,6 +1,7 @@
 """JSON Lines: an object on each line. Its keys are the columns, and those of an inner object are `outer.inner`."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,8 @@ from talweg.tables.options import ReadOptions
 from talweg.tables.origin import Origin
 from talweg.tables.table import NoRows, Table
 
+FIRST_BYTES, MOST_CELLS = 2**14, 2**22
+
 
 class JsonTable(Table):
     omits_missing = True
@@ -26,7 +29,10 @@ class JsonTable(Table):
         for rows in self._tables():
             keys |= dict.fromkeys(rows.column_names)
             if len(keys) > MOST_COLUMNS:
-                break
+                raise InputError(
+                    f"{origin.name} has over {MOST_COLUMNS:,} different keys, the limit on columns. "
+                    "For sparse features, give LIBSVM or Vowpal Wabbit text"
+                )
         if not keys:
             raise NoRows(f"{origin.name} has no rows")
         # Where an inner object is null throughout a chunk, it looks like a column of its own.
@@ -45,13 +51,18 @@ class JsonTable(Table):
             yield from pa.Table.from_arrays(columns, names=keys).to_batches()
 
     def _tables(self) -> Iterator[pa.Table]:
-        first = self.options.skip + 1
+        """Every key gets a cell in every row, so where lines have keys of their own, few are taken at a time."""
+        first, size = self.options.skip + 1, FIRST_BYTES
         self._filled: set[str] = set()
-        for chunk in self.origin.chunks(self.options):
-            rows = _typed(chunk) or self._as_text(chunk, first)
-            self._filled.update(field.name for field in rows.schema if not pa.types.is_null(field.type))
-            first += chunk.count(b"\n")
-            yield rows
+        for rest in self.origin.chunks(self.options):
+            while rest:
+                cut = rest.find(b"\n", size) + 1 or len(rest)
+                chunk, rest = rest[:cut], rest[cut:]
+                rows = _typed(chunk) or self._as_text(chunk, first)
+                self._filled.update(field.name for field in rows.schema if not pa.types.is_null(field.type))
+                first += chunk.count(b"\n")
+                size = max(FIRST_BYTES, int(cut * math.sqrt(MOST_CELLS / (rows.num_rows * rows.num_columns or 1))))
+                yield rows
 
     def _as_text(self, chunk: bytes, first: int) -> pa.Table:
         """Every value as it is written, for lines where a key has numbers and text both, or something is wrong."""
@@ -110,7 +121,7 @@ def _flat(row: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, value
+            yield (prefix + key).encode(errors="replace").decode(), value
 
 
 def _text(values: list[Any]) -> pa.Array:
