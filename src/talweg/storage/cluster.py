@@ -24,6 +24,13 @@ from talweg.extras import extra
 PATIENCE = 10
 #: How often in a row parts may go missing while they are being made again.
 ATTEMPTS = 5
+#: A cluster of our own listens on the loopback address alone. Among threads, Dask's default protocol takes no host.
+PRIVATE = {
+    "protocol": "tcp://",
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+}
 
 #: A function that makes a part, and its arguments, which may be Dask's delayed objects.
 Recipe = tuple[Any, ...]
@@ -44,13 +51,8 @@ def connected(cluster: Any) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         if cluster is None or local:
             processes = {"n_workers": thread_count(-1), "threads_per_worker": 1} if cluster else {"processes": False}
-            private = {
-                "host": "127.0.0.1",
-                "dashboard_address": "127.0.0.1:0",
-                "scheduler_kwargs": {"dashboard": False},
-            }
             cluster = stack.enter_context(
-                distributed.LocalCluster(**processes, **private, silence_logs=logging.CRITICAL)
+                distributed.LocalCluster(**processes, **PRIVATE, silence_logs=logging.CRITICAL)
             )
         if not isinstance(cluster, distributed.Client):
             try:
