@@ -287,9 +287,22 @@ def test_a_users_rule_runs_fused_or_on_arrays_and_may_assign_in_place(device, ro
     assert torch.allclose(ours.net[3].weight.grad, theirs.net[3].weight.grad)
 
 
-def test_cpu_tensors_take_one_kernel_call_a_thread_and_two_slots(monkeypatch):
-    calls, kernel, task = Counter(), fused._step, Task(dtype=torch.float32)
-    monkeypatch.setattr(fused, "_step", lambda *arguments: calls.update(["kernel"]) or kernel(*arguments))
+def test_an_edited_rule_never_runs_its_old_kernel():
+    for function in (optim.exp, optim.log, np.tanh, lambda g: g**2, lambda g: optim.clip(g, 0.6, 1.5) * (g > 1)):
+
+        class Edited(optim.Rule):
+            def step(self, w, g, state, rate, k, function=function):
+                return w - rate * function(g), state
+
+        w = torch.zeros(3)
+        w.grad = torch.tensor([0.5, 1.25, 2.0])
+        Optimizer([w], Edited(1.0)).step()
+        assert_allclose(w.numpy(), -function(w.grad.numpy()), rtol=1e-6)
+
+
+def test_cpu_tensors_take_one_kernel_call_and_two_slots(monkeypatch):
+    calls, kernel, task = Counter(), fused.step, Task(dtype=torch.float32)
+    monkeypatch.setattr(fused, "step", lambda *arguments: calls.update(["kernel"]) or kernel(*arguments))
     monkeypatch.setattr(rules, "_step_joined", None)
     task.net.to(memory_format=torch.channels_last)
     task.run(optimizer := Optimizer(task.net.parameters(), optim.Adam(0.01)), 2)

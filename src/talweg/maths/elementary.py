@@ -40,11 +40,6 @@ def log1p(x: Value) -> Value:
     return np.log1p(x)
 
 
-def rounded_like(kept: Value, x: Value) -> Value:
-    """x in the precision of a number that it will replace. A kernel takes a root three times as fast in float32."""
-    return x
-
-
 @formula
 def maximum(a: Value, b: Value) -> Value:
     """The larger of the two; NaN if `a` is."""
@@ -85,11 +80,6 @@ def _where(condition: Any, yes: Any, no: Any) -> Any:
 @compiled_as(sqrt)
 def _sqrt(x: Any) -> Any:
     return lambda x: math.sqrt(x)
-
-
-@compiled_as(rounded_like)
-def _rounded_like(kept: Any, x: Any) -> Any:
-    return (lambda kept, x: np.float32(x)) if kept.name == "float32" else lambda kept, x: x
 
 
 @compiled_as(exp)

@@ -1,6 +1,8 @@
 """A rule's step on many CPU tensors in one threaded kernel, which reads and writes each number once."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from talweg.compiler.intrinsics import load_each, pointer, select, store_each
-from talweg.compiler.jit import kernel
+from talweg.compiler.intrinsics import load_each, pointer, store_each
+from talweg.compiler.jit import formula, kernel
 from talweg.data.threads import in_parallel
-from talweg.maths.methods.rule import Rule
+from talweg.maths.elementary import exp, log, log1p
+from talweg.torch.tracing import traced
 
 TYPES = {torch.float32: np.float32, torch.float64: np.float64}
 PLAIN = (Tensor, torch.nn.Parameter)
 #: A thread is worth waking for this many coordinates.
-LEAST_WORK = 200_000
+LEAST_WORK = 500_000
 
 
 def fits(w: Tensor, other: Tensor) -> bool:
@@ -40,17 +43,17 @@ def _has_no_gaps(w: Tensor) -> bool:
     return w.permute(sorted(range(w.ndim), key=w.stride, reverse=True)).is_contiguous()
 
 
-def step(rule: Rule, items: Sequence[Sequence[Tensor]], rate: float, k: int, weight_decay: float) -> None:
-    """Each item is g, w and the slots, all of one type and laid out alike."""
+def step(move: Callable[..., Any], items: Sequence[Sequence[Tensor]]) -> None:
+    """Each item is g, w and the slots, all of one type and laid out alike. `move` maps those to all but g."""
     addresses = np.array([each.data_ptr() for item in items for each in item], np.intp)
     starts = np.cumsum([0, *(item[0].numel() for item in items)])
     like = (np.empty(0, TYPES[items[0][0].dtype]),) * len(items[0])
-    twin, total = rule.twin(), int(starts[-1])
-    threads = max(1, min(torch.get_num_threads(), total // LEAST_WORK))
+    program, total = traced(move, len(like)), int(starts[-1])
+    run, threads = _compiled(program.body), max(1, min(torch.get_num_threads(), total // LEAST_WORK))
 
     def share(n: int) -> None:
-        low, high = total * n // threads, total * (n + 1) // threads
-        _step(twin, like, addresses, starts, low, high, rate, float(k), weight_decay)
+        constants = tuple(np.array(program.constants, like[0].dtype))
+        run(constants, like, addresses, starts, total * n // threads, total * (n + 1) // threads)
 
     in_parallel(share, range(threads), threads)
     # Autograd must refuse a graph that was built on the old weights.
@@ -72,23 +75,20 @@ def _placed(typing: Any, arrays: Any, addresses: Any) -> Any:
     return arrays(arrays, addresses), build
 
 
-@kernel
-def _step(
-    rule: Any,
-    like: Any,
-    addresses: np.ndarray,
-    starts: np.ndarray,
-    low: int,
-    high: int,
-    rate: float,
-    k: float,
-    weight_decay: float,
-) -> None:
-    """Move the coordinates from `low` to `high`, counted through all the tensors."""
-    for i in range(len(starts) - 1):
-        arrays = _placed(like, pointer(addresses, i * len(like)))
-        for j in range(max(low, starts[i]) - starts[i], min(high, starts[i + 1]) - starts[i]):
-            values = load_each(arrays, j)
-            g, w = np.float64(values[0]), np.float64(values[1])
-            moved, state = rule.step(w, select(weight_decay > 0, g + weight_decay * w, g), values[2:], rate, k)
-            store_each(arrays[1:], j, (moved,) + state)  # noqa: RUF005 (kernels cannot unpack)
+@cache
+def _compiled(body: str) -> Callable[..., None]:
+    """It is named after the arithmetic itself, so the disk cache may keep even a user's own rule."""
+    name = f"step_{hashlib.sha256(body.encode()).hexdigest()[:24]}"
+    scope = vars(np) | {"__name__": __name__, "exp": exp, "log": log, "log1p": log1p}
+    exec(f"def {name}(given, constants): {body}", scope)
+    move = formula(scope[name])
+
+    def run(constants: Any, like: Any, addresses: np.ndarray, starts: np.ndarray, low: int, high: int) -> None:
+        """Move the coordinates from `low` to `high`, counted through all the tensors."""
+        for i in range(len(starts) - 1):
+            arrays = _placed(like, pointer(addresses, i * len(like)))
+            for j in range(max(low, starts[i]) - starts[i], min(high, starts[i + 1]) - starts[i]):
+                store_each(arrays[1:], j, move(load_each(arrays, j), constants))
+
+    run.__qualname__ = f"run_{name}"
+    return kernel(run)

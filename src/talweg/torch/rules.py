@@ -1,14 +1,16 @@
 """Steps of a rule, which treats each coordinate alone and so lets tensors be grouped as suits the device."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from talweg.errors import InputError
-from talweg.maths.methods.rule import Rule
+from talweg.maths.elementary import Value
+from talweg.maths.methods.rule import Rule, State
 from talweg.maths.methods.sgd import SGD
 from talweg.torch import fused
 from talweg.torch.arrays import as_array
@@ -16,6 +18,8 @@ from talweg.torch.vectors import joined, parts, real, working_type
 
 #: For each parameter, g, w and the slots.
 Items = Sequence[Sequence[Tensor]]
+#: Maps the values of an item to those of all but g.
+Move = Callable[..., State]
 #: Tensors are joined until they hold this many numbers, which saves calls on an accelerator and bounds temporaries.
 BATCH = 1 << 22
 
@@ -39,7 +43,7 @@ def step_rule(rule: Rule, parameters: Sequence[Tensor], states: Any, rate: float
             item.append(slot)
         alike[way, w.device, w.dtype, state.get("step", 0) + 1].append((state, item))
     for (way, _, _, k), members in alike.items():
-        way(rule, [item for _, item in members], rate, k, weight_decay)
+        way(partial(_move, rule, rate, float(k), weight_decay), [item for _, item in members])
         for state, _ in members:
             state["step"] = k
 
@@ -53,17 +57,21 @@ def _slot_for(w: Tensor, slot: Tensor | None, reorder: bool) -> Tensor:
     return torch.empty_like(w).copy_(slot) if reorder else slot.to(w.device, working_type(w))
 
 
-def _moved(rule: Rule, copies: Sequence[Tensor], rate: float, k: int, weight_decay: float) -> list[Tensor]:
-    """w and the slots, from copies of g, w and the slots. A rule may assign to those in place."""
-    g, w, *state = map(as_array, copies)
-    moved, slots = rule.step(w, g + weight_decay * w if weight_decay else g, tuple(state), rate, float(k))
-    return [w.beside(each).expand(w.shape) for each in (moved, *slots)]
+def _move(rule: Rule, rate: float, k: float, weight_decay: float, g: Value, w: Value, *state: Value) -> State:
+    w, state = rule.step(w, g + weight_decay * w if weight_decay else g, state, rate, k)
+    return w, *state
 
 
-def _step_joined(rule: Rule, items: Items, rate: float, k: int, weight_decay: float) -> None:
+def _moved(move: Move, copies: Sequence[Tensor]) -> list[Tensor]:
+    """It takes copies, since a rule may assign to them in place."""
+    arrays = [as_array(each) for each in copies]
+    return [arrays[0].beside(each).expand(copies[0].shape) for each in move(*arrays)]
+
+
+def _step_joined(move: Move, items: Items) -> None:
     for batch in _batches(items):
         columns = [list(column) for column in zip(*batch, strict=True)]
-        moved = _moved(rule, [joined(column) for column in columns], rate, k, weight_decay)
+        moved = _moved(move, [joined(column) for column in columns])
         for column, vector in zip(columns[1:], moved, strict=True):
             torch._foreach_copy_(column, parts(vector, column))
 
@@ -77,10 +85,10 @@ def _batches(items: Items) -> Iterator[Items]:
             first, size = n, 0
 
 
-def _step_rows(rule: Rule, items: Items, rate: float, k: int, weight_decay: float) -> None:
+def _step_rows(move: Move, items: Items) -> None:
     for g, *tensors in items:
         g = g.coalesce()
         index, dtype = tuple(g.indices()), working_type(g)
         copies = [g.values().to(dtype, copy=True), *(each[index].to(dtype) for each in tensors)]
-        for tensor, rows in zip(tensors, _moved(rule, copies, rate, k, weight_decay), strict=True):
+        for tensor, rows in zip(tensors, _moved(move, copies), strict=True):
             tensor[index] = rows.to(tensor.dtype)

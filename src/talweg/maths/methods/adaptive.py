@@ -2,7 +2,7 @@
 
 import math
 
-from talweg.maths.elementary import Value, maximum, rounded_like, sqrt, where
+from talweg.maths.elementary import Value, maximum, sqrt, where
 from talweg.maths.methods.rule import Geometry, Rule, State, check_fraction
 from talweg.maths.schedules import Power, Rate, check_range
 
@@ -27,7 +27,7 @@ class AdaGrad(Rule):
         check_range(self, "epsilon", 0, ends="[)")
 
     def step(self, w: Value, g: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
-        state = (rounded_like(state[0], state[0] + g * g),)
+        state = (state[0] + g * g,)
         return w - self.stride(state, rate, k) * g, state
 
     def stride(self, state: State, rate: float, k: float) -> Value:
@@ -69,15 +69,13 @@ class Adam(Rule):
         return self.move_by(w, (mean, square, maximum(square, state[2]) if self.amsgrad else square), rate, k)
 
     def next_moments(self, g: Value, state: State) -> State:
-        mean = self.beta1 * state[0] + (1 - self.beta1) * g
-        square = self.beta2 * state[1] + (1 - self.beta2) * g * g
-        return mean, rounded_like(state[1], square)
+        return self.beta1 * state[0] + (1 - self.beta1) * g, self.beta2 * state[1] + (1 - self.beta2) * g * g
 
     def move_by(self, w: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
         return (1 - rate * self.decay) * w - self.stride(state, rate, k) * (1 / (1 - self.beta1**k)) * state[0], state
 
     def stride(self, state: State, rate: float, k: float) -> Value:
-        size = sqrt(state[-1]) * (1 - self.beta2**k) ** -0.5 + self.epsilon
+        size = sqrt(state[-1] * (1 / (1 - self.beta2**k))) + self.epsilon
         return rate / where(size > 0, size, 1.0)
 
     def simplest(self) -> Rule:
