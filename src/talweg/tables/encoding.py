@@ -2,9 +2,11 @@
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -73,20 +75,38 @@ class Encoding:
 
     def in_own_units(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same model, on numbers that are neither centred nor scaled."""
-        centres, scales = map(np.concatenate, zip(*(column.units() for column in self.columns), strict=True))
+        centres, scales = self._units()
         own = coef.copy()
         own[:, : len(scales)] /= scales
         intercept = intercept - own[:, : len(scales)] @ centres
-        for each, start in zip(self.interactions, self._starts[len(self.columns) :], strict=False):
-            a, b = np.divmod(each.keys.astype(np.intp), max(self[each.right].width, 1))
-            a, b = a + self._starts[self._places[each.left]], b + self._starts[self._places[each.right]]
-            product = own[:, start : start + each.width]
+        for start, a, b in self._factors():
+            product = own[:, start : start + len(a)]
             product /= scales[a] * scales[b]
             # (x − c)(y − d) = xy − dx − cy + cd
             np.subtract.at(own.T, a, (product * centres[b]).T)
             np.subtract.at(own.T, b, (product * centres[a]).T)
             intercept = intercept + product @ (centres[a] * centres[b])
         return own, intercept
+
+    def raw_map(self) -> tuple[np.ndarray, ...]:
+        """The matrix that turns features and a closing 1 into raw ones: its entries, their rows and their columns."""
+        (centres, scales), one = self._units(), self.width
+        plain = np.arange(len(scales))
+        entries: list[tuple[Any, Any, Any]] = [(scales, plain, plain), (centres, plain, one), ([1.0], one, one)]
+        for start, a, b in self._factors():
+            row = start + np.arange(len(a))
+            entries += [(scales[a] * scales[b], row, row), (centres[a] * centres[b], row, one)]
+            entries += [(scales[a] * centres[b], row, a), (centres[a] * scales[b], row, b)]
+        return tuple(map(np.concatenate, zip(*(np.broadcast_arrays(*each) for each in entries), strict=True)))
+
+    def _units(self) -> tuple[np.ndarray, ...]:
+        return tuple(map(np.concatenate, zip(*(column.units() for column in self.columns), strict=True)))
+
+    def _factors(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """For each interaction: its first feature, and the two features that each of its own is the product of."""
+        for each, start in zip(self.interactions, self._starts[len(self.columns) :], strict=False):
+            a, b = np.divmod(each.keys.astype(np.intp), max(self[each.right].width, 1))
+            yield start, a + self._starts[self._places[each.left]], b + self._starts[self._places[each.right]]
 
     def encode(self, batch: Batch, unseen: Counter[str]) -> Matrix:
         """The rows as features. `unseen` counts, by column, the cells of a kind that training never saw."""

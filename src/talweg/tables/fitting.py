@@ -1,5 +1,6 @@
 """`talweg.fit`: from a table to a model."""
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -8,6 +9,9 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.maths.methods.rule import Method
+from talweg.reports.document import check_destination
+from talweg.reports.evidence import Evidence
+from talweg.reports.fit import fit_report
 from talweg.solvers.linear import fit_rows, warn_unless_converged
 from talweg.solvers.result import Progress
 from talweg.solvers.settings import Settings
@@ -38,6 +42,7 @@ def fit(
     cluster: Any = None,
     holdout: float | None = None,
     errors: str | None = None,
+    report: str | os.PathLike[str] | None = None,
     weight: str | None = None,
     exposure: str | None = None,
     offset: str | None = None,
@@ -59,28 +64,31 @@ def fit(
     JSON Lines or Parquet, or else LIBSVM or Vowpal Wabbit text, which need no `target`. The options are
     those of the command `talweg fit`, and `reader` takes `format`, `header`, `names`, `sep`, `quote`,
     `decimal`, `skip`, `na` and `encoding`. Numbers are standardised, so their units never matter, and
-    the loss follows from the target unless one is named.
+    the loss follows from the target unless one is named. `alpha="auto"` chooses the penalty, `holdout` sets a share of
+    the rows aside to test on, and `report` names an HTML page that says whether to trust the model.
 
     Raises `InputError` for data or options that cannot be used, and issues `ConvergenceWarning` if the
     fit stops before it is proved to be within `tol` of the optimum.
     """
-    options = {name: value for name, value in locals().items() if name not in ("errors", "reader")}
+    options = {name: value for name, value in locals().items() if name not in ("errors", "report", "reader")}
     check_request(errors, loss, class_weight)
-    model = prepared_for(partial(_fitted, errors), **options, **reader)
+    if report is not None:
+        check_destination(report)
+    model = prepared_for(partial(_fitted, errors, report), **options, **reader)
     warn_unless_converged(model.result, Settings(tol=tol))
     return model
 
 
-def _fitted(errors: str | None, prepared: Prepared) -> TableModel:
+def _fitted(errors: str | None, report: str | os.PathLike[str] | None, prepared: Prepared) -> TableModel:
     table, census, target, settings = prepared.table, prepared.census, prepared.target, prepared.settings
     solution = fit_rows(prepared.rows, prepared.loss, settings, target.labels, observer=_show_progress)
-    (coef, intercept, result), found = with_errors(prepared, solution, errors)
+    (coef, intercept, result), found = with_errors(prepared, solution, errors, eager=report is not None)
     coef, intercept = coef * target.scale, intercept * target.scale + target.centre
     remarks, test = prepared.remarks, None
     if census.held:
         test = _held_out(prepared, coef, intercept)
         if unknown := len(test.y) - len(test.known(target).y):
-            remarks += (f"The class of {counted(unknown, 'held-out row')} is not in the others. Each is a miss.",)
+            remarks += (f"The class of {counted(unknown, 'held-out row')} is not in the others, and counts as a miss.",)
     training = Training(
         source=table.source,
         layout=table.layout,
@@ -101,7 +109,10 @@ def _fitted(errors: str | None, prepared: Prepared) -> TableModel:
         class_weight=prepared.class_weight,
         remarks=remarks,
     )
-    return TableModel(prepared.encoding, target, coef, intercept, result, training, found)
+    model = TableModel(prepared.encoding, target, coef, intercept, result, training, found)
+    if report is not None and result.status != "interrupted":
+        fit_report(Evidence(prepared, model, test)).write(report)
+    return model
 
 
 def _held_out(prepared: Prepared, coef: np.ndarray, intercept: np.ndarray) -> Scored:

@@ -1,7 +1,7 @@
 """Facts and tables as lines for a terminal."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from talweg.wording import printable, shortened
 
@@ -10,18 +10,19 @@ WIDTH = 100
 
 def figure(value: float, digits: int = 4) -> str:
     """To so many significant digits, with no exponent for a large number that is short enough without."""
-    text = f"{value + 0.0:.{digits}g}"
-    return f"{float(text):.0f}" if "e+" in text and abs(value) < 1e9 else text
+    text = f"{value + 0.0:,.{digits}g}"
+    return f"{float(text):,.0f}" if "e+" in text and abs(value) < 1e9 else text
 
 
-def headed(facts: Iterable[tuple[str, str]]) -> list[str]:
+def wrapped(text: str, heading: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(WIDTH, heading, " " * len(heading), break_long_words=False, break_on_hyphens=False)
+    return wrapper.wrap(printable(text))
+
+
+def headed(facts: Sequence[tuple[str, str]]) -> list[str]:
     """Each text wrapped beside its heading."""
-    wrapper = textwrap.TextWrapper(WIDTH, subsequent_indent=" " * 12, break_long_words=False, break_on_hyphens=False)
-    lines = []
-    for heading, text in facts:
-        wrapper.initial_indent = f"{heading:<12}"
-        lines += wrapper.wrap(printable(text))
-    return lines
+    width = max(12, *(len(heading) + 2 for heading, _ in facts))
+    return [line for heading, text in facts for line in wrapped(text, heading.ljust(width))]
 
 
 def aligned(cells: Sequence[Sequence[str]]) -> list[str]:

@@ -9,12 +9,16 @@ def best_class(scores: np.ndarray) -> np.ndarray:
     return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
-def for_classes(loss: Loss, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+def row_losses(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     against_the_rest = scores.shape[1] > loss.outputs
     targets = (y[:, None] == np.arange(scores.shape[1])).astype(float) if against_the_rest else y[:, None]
+    return loss.value(targets, scores).sum(axis=1)
+
+
+def for_classes(loss: Loss, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> dict[str, float]:
     found = {
         "rows": len(y),
-        "loss": float(np.average(loss.value(targets, scores).sum(axis=1), weights=weight)),
+        "loss": float(np.average(row_losses(loss, y, scores), weights=weight)),
         "accuracy": float(np.average(best_class(scores) == y, weights=weight)),
     }
     if scores.shape[1] == 1 and y.min() < y.max():

@@ -58,6 +58,9 @@ class Scored(NamedTuple):
 
     def compared(self, target: Target) -> tuple[Measure, ...]:
         found, guessing = self.measures(target), self.guessed(target).measures(target)
+        if target.labels:  # the best constant for a hinge may tie all the classes
+            commonest = np.bincount(self.y.astype(np.intp) + 1, self.weight, 2)[1:].max() / self.weight.sum()
+            guessing["accuracy"] = max(guessing["accuracy"], commonest)
         return tuple(Measure(name, _ordered(value), _ordered(guessing[name])) for name, value in found.items())
 
 

@@ -1,5 +1,6 @@
 """`talweg fit`."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from talweg.cli.messages import clear_progress, say
 from talweg.cli.outcome import outcome
 from talweg.cli.output import DONE, NOT_CONVERGED, check_output, to_json
 from talweg.cli.specs import class_weights, references
-from talweg.errors import ConvergenceWarning
+from talweg.errors import ConvergenceWarning, InputError
 from talweg.tables import fitting
 
 
@@ -22,6 +23,8 @@ def run(
 ) -> int:
     if output is not None:
         check_output(output, *data)
+        if os.path.realpath(output) == os.path.realpath(options.get("report", "")):
+            raise InputError(f"-o and --report both name {output}")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model = fitting.fit(data, class_weight=class_weights(class_weight), reference=references(reference), **options)
@@ -31,5 +34,7 @@ def run(
     print(to_json(outcome(model)) if as_json else model.summary(), flush=True)
     if not model.result.converged:
         say(model.result.message)
+    if "report" in options and model.result.status != "interrupted":
+        say(f"wrote the report to {options['report']}")
     say("the model was not saved: give -o MODEL" if output is None else f"saved the model as {output}")
     return DONE if model.result.converged else NOT_CONVERGED

@@ -15,6 +15,7 @@ def add_options(command: Any) -> None:
     add("-o", "--output", metavar="MODEL", help="where to save the model")
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
     add = command.add_argument_group("checking the model").add_argument
+    add("--report", metavar="FILE.html", help="write a page that says whether to trust the model")
     add("--holdout", type=float, metavar="FRACTION", help="fit without this share of the rows, and test on them")
     add(
         "--errors",

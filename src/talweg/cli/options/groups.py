@@ -34,6 +34,24 @@ def add_solver(command: Any) -> None:
     add("--optimizer", metavar="NAME", help="auto (the default), or a method such as newton, heavy-ball, saga or adam")
     add("--tol", type=float, metavar="T", help="relative gap to prove (default: 1e-6; hinge, quantile: 1e-4)")
     add("--max-epochs", type=int, metavar="N", help="stop after this many epochs")
+    _add_resources(add)
+
+
+def add_study(command: Any) -> None:
+    """For commands that study a table's objective and write no model."""
+    add = command.add_argument
+    add("data", nargs="+", metavar="DATA", help=DATA)
+    add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
+    add("--report", metavar="FILE.html", help="write the result as a page too, with charts")
+    add_model(command, auto=True)
+    add = command.add_argument_group("solver").add_argument
+    add("--tol", type=float, metavar="T", help="the relative error to aim for (default: 1e-6; hinge, quantile: 1e-4)")
+    _add_resources(add)
+    add_columns(command)
+    add_reader(command)
+
+
+def _add_resources(add: Any) -> None:
     add("--seed", type=int, metavar="N", help="for sampling and shuffling (default: 0)")
     add("--memory", metavar="SIZE", help="keep rows on disk past this, such as 512MB (default: half of all)")
     add("--cluster", metavar="ADDRESS", help="a Dask scheduler whose workers read the files, or local")

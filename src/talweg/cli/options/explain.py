@@ -1,0 +1,12 @@
+"""The options of `talweg explain`."""
+
+from typing import Any
+
+from talweg.cli.options import groups
+
+PURPOSE = "say why a table is easy or hard for gradient descent"
+USAGE = "DATA... [--target COL] [--report FILE.html]"
+
+
+def add_options(command: Any) -> None:
+    groups.add_study(command)

@@ -1,0 +1,146 @@
+"""Whether to trust a fitted model: a few checks in plain words, and the verdict that they add up to."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from talweg.reports.document import Check, Grade
+from talweg.reports.evidence import Evidence
+from talweg.tables import metrics
+from talweg.tables.layout import figure
+from talweg.wording import counted, listed, quoted
+
+#: Of a featureless model's loss: a model that removes less is weak, and one that removes more is suspect.
+WEAK, PERFECT = 0.01, 0.98
+#: A model has learned noise if it loses this share of its gain on unseen rows.
+LOST = 0.25
+#: Miscalibration that matters: in a probability, and as a share of the predictions' own spread.
+CHANCE_OFF, AMOUNT_OFF = 0.04, 0.2
+FEW_ROWS, FEW_IN_CLASS, MOST_REMARKS = 100, 10, 5
+
+
+def checks(evidence: Evidence) -> list[Check]:
+    """The gravest first."""
+    found = [check for test in (_optimum, _skill, _data, _noise, _calibration, _classes) for check in test(evidence)]
+    return sorted(found, key=lambda check: ("bad", "warn", "good").index(check.grade))
+
+
+def verdict(evidence: Evidence, found: list[Check]) -> tuple[Grade, str]:
+    grade, finding, _ = found[0]
+    return grade, {
+        "bad": f"Do not rely on this model: {finding}.",
+        "warn": f"Use this model with care: on unseen rows {_headline(evidence)}, but {finding}.",
+        "good": f"This model can be trusted on rows like these: on unseen ones {_headline(evidence)}.",
+    }[grade]
+
+
+def _headline(evidence: Evidence) -> str:
+    measures, loss = evidence.measures, evidence.model.target.loss
+    if (accuracy := measures.get("accuracy")) and accuracy.value > accuracy.guessing + 0.01:
+        return f"it is right {accuracy.value:.1%} of the time, against {accuracy.guessing:.1%} for the commonest class"
+    if auc := measures.get("auc"):
+        return f"it ranks a {quoted(evidence.model.classes[1])} row above one of the others {auc.value:.0%} of the time"
+    if loss in ("squared", "huber"):
+        error, guessing = figure(measures["mae"].value, 3), figure(measures["mae"].guessing, 3)
+        return f"it is off by {error} on average, against {guessing} for a constant guess"
+    return f"its loss is {evidence.gain[0]:.1%} lower than that of a constant guess"
+
+
+def _optimum(evidence: Evidence) -> Iterator[Check]:
+    result = evidence.model.result
+    if result.converged:
+        detail = (
+            f"No other coefficients could lower the objective, {result.objective:.6g}, by more than {result.gap:.1e}."
+        )
+        yield Check("good", "the fit is proved to have reached the optimum", detail)
+    else:
+        yield Check("bad", "the fit is not proved to have reached an optimum", result.message)
+
+
+def _skill(evidence: Evidence) -> Iterator[Check]:
+    (gain, error), count = evidence.gain, len(evidence.rows.y)
+    if evidence.basis == "fitted":
+        remedy = (
+            "There are too few rows to set any aside." if evidence.model.result.converged else "Give --holdout 0.2."
+        )
+        yield Check("bad", "it has not been tested on unseen rows", f"The measures below flatter it. {remedy}")
+        return
+    detail = f"It removes {gain:.1%} (± {2 * error:.1%}) of the loss of a model that reads no column."
+    if not gain > 2 * error:
+        detail = detail if gain > 0 else "Its loss is above that of a model that reads no column."
+        yield Check(
+            "bad", "on unseen rows it is not clearly better than a constant guess", detail + _try_auto(evidence)
+        )
+    elif gain < WEAK:
+        yield Check("warn", "it is only slightly better than a constant guess", detail)
+    elif gain > PERFECT:
+        advice = f"Make sure that no column gives the answer away, starting with {quoted(evidence.influence[0][0])}."
+        yield Check("warn", "it is so nearly perfect that a column may give the answer away", f"{detail} {advice}")
+    else:
+        yield Check("good", "on unseen rows it is clearly better than a constant guess", detail)
+    if count < FEW_ROWS:
+        yield Check("warn", f"it was tested on only {counted(count, 'row')}", "Other rows could give other measures.")
+
+
+def _noise(evidence: Evidence) -> Iterator[Check]:
+    (gain, error), fitted = evidence.gain, evidence.fitted_gain
+    if evidence.basis == "fitted" or fitted <= 0:
+        return
+    unseen = f"{gain:.1%}" if gain > 0 else "none"
+    detail = f"It removes {fitted:.1%} of that loss on the rows that it learned from, and {unseen} on others."
+    if fitted - gain > max(LOST * fitted, 2 * error):
+        yield Check("warn", "much of what it learned is noise", detail + _try_auto(evidence))
+    elif gain > 2 * error:
+        yield Check("good", "most of what it learned carries over to unseen rows", detail)
+
+
+def _try_auto(evidence: Evidence) -> str:
+    return " More rows or better columns would help." if evidence.model.result.search else " Try --alpha auto."
+
+
+def _calibration(evidence: Evidence) -> Iterator[Check]:
+    target, (predicted, observed, error, _) = evidence.model.target, evidence.groups
+    if target.loss == "quantile":
+        below, noise = evidence.mean((evidence.rows.y <= evidence.rows.scores[:, 0]).astype(float))
+        wrong = abs(below - target.quantile) > max(CHANCE_OFF, 3 * noise)
+        finding = f"{below:.0%} of targets are at or below their prediction, where {target.quantile:.0%} were asked for"
+        yield Check("warn" if wrong else "good", finding)
+    elif target.loss == "logistic" or not (target.labels or target.loss == "huber"):
+        # What is left of the groups' misses once their own noise is taken out.
+        misses = (observed - predicted) ** 2
+        excess, chance = math.sqrt(max(np.mean(misses - error**2), 0.0)), math.sqrt(np.mean(error**2))
+        worst, what = int(misses.argmax()), "probabilities" if target.labels else "predictions"
+        detail = (
+            f"The widest miss is among rows where it predicts about {figure(predicted[worst], 3)}: "
+            f"the outcome there averages {figure(observed[worst], 3)}."
+        )
+        if excess <= (CHANCE_OFF if target.labels else AMOUNT_OFF * predicted.std()):
+            yield Check("good", f"its {what} are close to the outcomes on average, as far as these rows show", detail)
+        elif excess > 1.2 * chance:
+            cause = "Class weights do that." if evidence.model.training.class_weight else "--bins or --log may help."
+            yield Check("warn", f"its {what} are too high or too low over part of their range", f"{detail} {cause}")
+
+
+def _classes(evidence: Evidence) -> Iterator[Check]:
+    labels, rows = evidence.model.classes, evidence.rows
+    if not labels:
+        return
+    counts = np.bincount(rows.y.astype(np.intp), minlength=len(labels))
+    if rare := [label for label, count in zip(labels, counts, strict=True) if count < FEW_IN_CLASS]:
+        yield Check("warn", f"too few rows of {listed(rare, 5)} were scored to judge it on them")
+    right = np.bincount(rows.y.astype(np.intp), metrics.best_class(rows.scores) == rows.y, len(labels))
+    if missed := [labels[k] for k in np.flatnonzero(right < 0.1 * counts) if labels[k] not in rare]:
+        advice = "Rank rows by their scores or probabilities, or fit with --class-weight balanced."
+        yield Check("warn", f"it hardly ever predicts {listed(missed, 5)}", advice)
+
+
+def _data(evidence: Evidence) -> Iterator[Check]:
+    """A column that is empty or constant does no harm."""
+    remarks = [
+        each for each in evidence.model.training.remarks if not each.endswith(("left out.", "coefficient is 0."))
+    ]
+    for remark in remarks[:MOST_REMARKS]:
+        finding, advice = remark.rsplit(". ", 1) if re.search(r"\. Consider --\w+\.$", remark) else (remark[:-1], "")
+        yield Check("warn", finding[0].lower() + finding[1:], advice)

@@ -1,0 +1,99 @@
+"""The named methods side by side on a table."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.maths.methods.named import METHODS, method_named
+from talweg.reports.charts import GUIDE, STYLES, Axis, Chart, Line
+from talweg.reports.document import Document, Facts, Grid, Part
+from talweg.reports.subject import Subject
+from talweg.solvers.linear import despite_losses
+from talweg.solvers.race import Run, race
+from talweg.storage.cluster_rows import refuse_sweeps
+from talweg.tables.layout import figure
+from talweg.tables.preparing import Prepared
+from talweg.wording import progress
+
+ENDINGS = {"max_epochs": "out of epochs", "converged": "stalled", "unproved": "stalled"}
+
+
+def method_names(asked: Sequence[str]) -> list[str]:
+    """Each may be several with commas between. With none, all. The automatic solver always runs, and first."""
+    methods = [method_named(name.strip()) for names in asked for name in names.split(",")]
+    return list(dict.fromkeys(["auto", *([each.name for each in methods if each] if asked else METHODS)]))
+
+
+def comparison(prepared: Prepared, names: Sequence[str], seconds: float) -> Document:
+    subject, runs, unsuited = Subject(prepared), dict[str, Run](), []
+    for number, name in enumerate(names):
+        progress.info("running %s, %d of %d", name, number + 1, len(names))
+        try:
+            if not subject.rows().sweeps:
+                refuse_sweeps(name, None)
+            settings, finish = replace(subject.settings, optimizer=name), subject.result.objective + subject.goal
+            limit = math.inf if name == "auto" else seconds
+            runs[name] = despite_losses(partial(race, subject.rows, subject.loss, settings, finish, limit))
+        except InputError as error:
+            unsuited.append((name, str(error).removeprefix(f"{name} ")))
+    lowest = min([subject.result.objective, *(each.objective for run in runs.values() for each in run.trace)])
+    unit = subject.goal / subject.tol
+    errors = {name: np.array([(each.objective - lowest) / unit for each in run.trace]) for name, run in runs.items()}
+    arrived = sorted((name for name in runs if runs[name].ending == "reached"), key=lambda n: runs[n].trace[-1].seconds)
+    others = sorted(runs.keys() - arrived, key=lambda name: (errors[name].min(initial=math.inf), name))
+    cells = [["", "lowest error", "passes", "seconds", "ending"]]
+    for name in arrived + others:
+        trace, ending = runs[name]
+        work = (f"{trace[-1].passes:,.0f}", f"{trace[-1].seconds:.3f}") if trace else ("-", "-")
+        cells.append([name, figure(errors[name].min(), 2) if trace else "-", *work, ENDINGS.get(ending, ending)])
+    rules = (
+        f"Each method sets its own rate. It runs until its error is {subject.tol:g}, its epochs are spent, or "
+        f"{seconds:g} s have passed. The error is the objective's distance above the optimum, as a share of the "
+        "optimum. Passes and seconds are to the last whole epoch. They include measuring the objective after each "
+        "epoch, and leave out reading and compiling"
+    )
+    sections: dict[str, list[Part]] = {
+        "The problem": [Facts([*subject.facts(), ("Rules", rules)])],
+        "Results": [Grid("The methods, best first", cells)],
+        "True error against work": [list(_charts(runs, errors, subject.tol))],
+    }
+    if unsuited:
+        sections["Not run"] = ["These do not suit the problem:", Facts(unsuited)]
+    return Document(f"Methods compared on {subject.name}", _verdict(runs, arrived, subject), sections)
+
+
+def _verdict(runs: dict[str, Run], arrived: list[str], subject: Subject) -> str:
+    near = f"came within {subject.tol:g} of the {'optimum' if subject.proved else 'lowest objective found'}"
+    if not arrived:
+        return f"No method {near} in the time and epochs allowed."
+    first, *rest = (f"{name} ({runs[name].trace[-1].seconds:.3f} s)" for name in arrived)
+    order = f"{first} was quickest, and then {rest[0]}" if rest else f"only {first}"
+    return f"{len(arrived)} of {len(runs)} methods {near}: {order}."
+
+
+def _family(name: str) -> str:
+    method = METHODS[name]
+    if method.needs == "rows":
+        return "Variance reduction"
+    return {None: "All rows in each step", 1: "A row in each step"}.get(method.batch, "Large batches")
+
+
+def _charts(runs: dict[str, Run], errors: dict[str, np.ndarray], tol: float) -> Iterator[Chart]:
+    """A pair for each family, on shared scales, with the automatic solver in all of them."""
+    named = [name for name in runs if name != "auto" and runs[name].trace]
+    families: dict[str, list[str]] = {} if named else {"The automatic solver": []}
+    for name in named:
+        families.setdefault(_family(name) if len(named) >= len(STYLES) else "The methods", []).append(name)
+    errors = {name: each.clip(tol / 100, 1e4) for name, each in errors.items()}
+    error = Axis("error, as a share of the optimum", True, np.concatenate([[tol], *errors.values()]).tolist())
+    for family, names in families.items():
+        for work, label in ("passes", "passes over the data"), ("seconds", "seconds"):
+            spent = {name: [getattr(each, work) for each in run.trace] for name, run in runs.items()}
+            ends = [extreme(x for each in spent.values() for x in each if x > 0) for extreme in (min, max)]
+            lines = [Line("the goal", ends, [tol, tol], GUIDE)]
+            lines += [Line(name, spent[name], errors[name], STYLES[i]) for i, name in enumerate(["auto", *names])]
+            yield Chart(f"{family}, by {work}", Axis(label, True, ends), error, lines)

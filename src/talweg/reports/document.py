@@ -1,0 +1,125 @@
+"""A report's parts, and how they are laid out. All text is escaped here, so those who make the parts need not."""
+
+import os
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+from typing import Literal, NamedTuple
+
+from talweg.errors import InputError
+from talweg.reports.charts import Chart, drawn
+from talweg.saving.atomic import replacing
+from talweg.tables.layout import aligned, headed, wrapped
+from talweg.wording import printable, shortened
+
+Grade = Literal["good", "warn", "bad"]
+#: A grade is told by its sign and word, and not by colour alone.
+BADGES = {"good": "✓ Good", "warn": "! Caution", "bad": "✗ Problem"}
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+class Check(NamedTuple):
+    grade: Grade
+    #: A clause, which can follow a colon in the verdict.
+    finding: str
+    detail: str = ""
+
+
+class Checks(NamedTuple):
+    each: Sequence[Check]
+
+
+class Facts(NamedTuple):
+    #: Each a heading and a text.
+    entries: Sequence[tuple[str, str]]
+
+
+class Grid(NamedTuple):
+    title: str
+    #: The headings, and then rows of a name and numbers.
+    cells: Sequence[Sequence[str]]
+    #: The length of a bar beside each row, up to one.
+    bars: Sequence[float] = ()
+
+
+#: A plain string is a paragraph.
+Part = str | Facts | Grid | list[Chart] | Checks
+
+
+class Document(NamedTuple):
+    title: str
+    verdict: str
+    sections: dict[str, list[Part]]
+    grade: Grade | None = None
+
+    def text(self) -> str:
+        """For a terminal, which has no charts."""
+        blocks = [wrapped(self.verdict)]
+        for part in (part for parts in self.sections.values() for part in parts):
+            if isinstance(part, Grid):
+                blocks.append([*wrapped(part.title), *aligned(part.cells)])
+            elif isinstance(part, str | Facts):
+                blocks.append(wrapped(part) if isinstance(part, str) else headed(part.entries))
+        return "\n\n".join("\n".join(lines) for lines in blocks)
+
+    def html(self) -> str:
+        style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+        sections = "".join(
+            f"<section>{_tag('h2', heading)}{''.join(map(_html, parts))}</section>\n"
+            for heading, parts in self.sections.items()
+        )
+        return (
+            f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{_tag("title", self.title)}\n'
+            f'<meta http-equiv="Content-Security-Policy" content="{POLICY}"><link rel="icon" href="data:,">\n'
+            f'<meta name="viewport" content="width=device-width, initial-scale=1"><style>\n{style}</style></head>\n'
+            f'<body>{_tag("h1", self.title)}<div class="verdict {self.grade or ""}">{_tag("p", self.verdict)}</div>\n'
+            f"{sections}</body></html>\n"
+        )
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        content = self.html().encode()
+        with replacing(path) as stream:
+            stream.write(content)
+
+
+def check_destination(path: object) -> None:
+    """Before the work. The suffix keeps a slip from overwriting data or a model."""
+    name = os.path.expanduser(path) if isinstance(path, str | os.PathLike) else ""
+    if not name.lower().endswith((".html", ".htm")) or os.path.isdir(name):
+        raise InputError(f"--report needs the name of a file that ends in .html, not {name or path!r}")
+    if not os.path.isdir(folder := os.path.dirname(name) or "."):
+        raise InputError(f"cannot write {name}: there is no folder {folder}")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {name}: permission denied")
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(printable(text))}</{name}>"
+
+
+def _html(part: Part) -> str:
+    if isinstance(part, str):
+        return _tag("p", part)
+    if isinstance(part, Facts):
+        return f"<dl>{''.join(_tag('dt', heading) + _tag('dd', text) for heading, text in part.entries)}</dl>"
+    if isinstance(part, Grid):
+        return _table(part)
+    if isinstance(part, Checks):
+        return f'<div class="checks">{"".join(map(_check, part.each))}</div>'
+    return f'<div class="charts">{"".join(map(drawn, part))}</div>'
+
+
+def _table(grid: Grid) -> str:
+    rows = [
+        "".join(_tag("td" if i else "th", shortened(cell, 200)) for cell in row) for i, row in enumerate(grid.cells)
+    ]
+    for i, bar in enumerate(grid.bars, 1):
+        rows[i] += f'<td class="bar"><div style="width:{100 * bar:.0f}%"></div></td>'
+    body = "".join(f"<tr>{row}</tr>\n" for row in rows)
+    return f'{_tag("h3", grid.title)}<div class="scroll"><table>{body}</table></div>'
+
+
+def _check(check: Check) -> str:
+    badge = f'<div class="badge {check.grade}">{BADGES[check.grade]}</div>'
+    finding = _tag("strong", f"{check.finding[0].upper()}{check.finding[1:]}.")
+    return f"{badge}<div>{finding} {_tag('span', check.detail)}</div>"

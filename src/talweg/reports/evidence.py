@@ -1,0 +1,117 @@
+"""What a report on a fit rests on: scored rows, and the statistics of them that it shows."""
+
+import math
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from talweg.solvers.linear import despite_losses
+from talweg.solvers.survey import survey
+from talweg.tables import metrics
+from talweg.tables.bins import Bins
+from talweg.tables.model import TableModel
+from talweg.tables.preparing import Prepared
+from talweg.tables.scored import Scored
+from talweg.tables.terms import Categories
+from talweg.tables.validation import as_fitted, cross_validated
+
+Basis = Literal["held out", "cross-validated", "fitted"]
+#: With fewer rows than this, a fifth of them says nothing.
+FEWEST_ROWS = 10
+
+
+class Groups(NamedTuple):
+    """Rows in rising order of a prediction, in groups of equal weight."""
+
+    predicted: np.ndarray
+    observed: np.ndarray
+    #: The standard error of `observed`.
+    error: np.ndarray
+    #: The 5th, 50th and 95th percentiles of observed − predicted.
+    spread: np.ndarray
+
+
+class Evidence:
+    def __init__(self, prepared: Prepared, model: TableModel, held_out: Scored | None) -> None:
+        target, settings = model.target, prepared.settings_of(model.result)
+        W = np.column_stack([model.coef, model.intercept - target.centre]) / target.scale
+        self.model, self.loss = model, target.loss_in_units(target.scale)
+        self.fitted = despite_losses(lambda: as_fitted(prepared, settings, W))
+        self.columns = despite_losses(lambda: survey(prepared.rows(None)))
+        self.basis: Basis = "held out"
+        if not (held_out and len(held_out.known(target).y)):
+            # A refit would reach the optimum, so it says nothing of a model that stopped short.
+            refit = model.result.converged and model.training.rows >= max(FEWEST_ROWS, 2 * len(model.classes))
+            self.basis = "cross-validated" if refit else "fitted"
+            held_out = despite_losses(lambda: cross_validated(prepared, settings, W)) if refit else self.fitted
+        self.measures = {each.name: each for each in held_out.compared(target)}
+        if target.roles.exposure and self.basis != "held out":  # they would be errors of rates, and not of amounts
+            del self.measures["rmse"], self.measures["mae"]
+        self.rows = held_out.known(target)
+        self.shares = self.rows.weight / self.rows.weight.sum()
+
+    def mean(self, values: np.ndarray) -> tuple[float, float]:
+        """Over the scored rows, with its standard error."""
+        return _mean(values, self.shares)
+
+    def losses(self, rows: Scored) -> np.ndarray:
+        return metrics.row_losses(self.loss, rows.y, rows.scores)
+
+    @cached_property
+    def gain(self) -> tuple[float, float]:
+        """The share of a featureless model's loss that this one removes, with its standard error."""
+        losses, guessing = self.losses(self.rows), self.losses(self.rows.guessed(self.model.target))
+        ratio = (self.shares @ losses) / (base := self.shares @ guessing)
+        return (
+            (float(1 - ratio), self.mean(losses - ratio * guessing)[1] / base) if 0 <= ratio < math.inf else (-1.0, 0.0)
+        )
+
+    @cached_property
+    def fitted_gain(self) -> float:
+        """The same share, on the rows that the model learned from."""
+        rows = self.fitted
+        base = rows.weight @ self.losses(rows.guessed(self.model.target))
+        return float(1 - rows.weight @ self.losses(rows) / base) if base > 0 else 0.0
+
+    @cached_property
+    def groups(self) -> Groups:
+        """For classes, of the chance of the second or of the likeliest. Without chances, of the score."""
+        rows, model = self.rows, self.model
+        chances = model.target.loss == "logistic"
+        if len(model.classes) > 2:
+            predicted = (model.probabilities(rows.scores) if chances else rows.scores).max(axis=1)
+            observed = (metrics.best_class(rows.scores) == rows.y).astype(float)
+        else:
+            predicted, observed = self.loss.mean(rows.scores[:, 0]), rows.y
+        order, count = np.argsort(predicted, kind="stable"), int(np.clip(len(predicted) // 30, 2, 10))
+        ranked, before = predicted[order], self.shares[order].cumsum() - self.shares[order]
+        # Rows with one prediction stay together: their order may well be that of the target.
+        number = (count * before[np.searchsorted(ranked, ranked)]).astype(np.intp)
+        found = []
+        for index in np.split(order, np.flatnonzero(np.diff(number)) + 1):
+            shares, residual = self.shares[index] / self.shares[index].sum(), observed[index] - predicted[index]
+            centre, (mean, error) = shares @ predicted[index], _mean(observed[index], shares)
+            if chances:  # a group in which every row agrees is not thereby known exactly
+                error = max(error, math.sqrt(abs(centre * (1 - centre)) * (shares @ shares)))
+            rising = np.argsort(residual)
+            found.append((centre, mean, error, np.interp([0.05, 0.5, 0.95], shares[rising].cumsum(), residual[rising])))
+        return Groups(*map(np.array, zip(*found, strict=True)))
+
+    @cached_property
+    def influence(self) -> list[tuple[str, float]]:
+        """Each column, and the standard deviation of its part of the score: the largest first."""
+        found, start = [], 0
+        for term in self.model.encoding.terms:
+            own = slice(start, start := start + term.width)
+            coef, mean = self.model.coef[:, own], self.columns.mean[own]
+            # One-hot features exclude each other. Any others are taken to be uncorrelated.
+            one_hot = isinstance(term, Categories | Bins)
+            variance = coef**2 @ mean - (coef @ mean) ** 2 if one_hot else coef**2 @ self.columns.variance[own]
+            found.append((term.name, math.sqrt(max(variance.mean(), 0.0))))
+        return sorted(found, key=lambda each: -each[1])
+
+
+def _mean(values: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+    mean = float(shares @ values)
+    return mean, float(np.linalg.norm(shares * (values - mean)))

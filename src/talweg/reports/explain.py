@@ -1,0 +1,165 @@
+"""Why a table is easy or hard for gradient descent."""
+
+import decimal
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from talweg.maths.losses import Squared
+from talweg.reports.charts import STYLES, Axis, Chart, Line
+from talweg.reports.document import Document, Facts, Grid, Part
+from talweg.reports.subject import Subject
+from talweg.solvers.conditioning import Conditioning, conditioning
+from talweg.solvers.linear import despite_losses, problem_of
+from talweg.solvers.survey import Survey, survey
+from talweg.tables.layout import figure
+from talweg.tables.preparing import Prepared
+from talweg.wording import progress, quoted
+
+VIEWS = ("raw", "standardised")
+#: The condition numbers up to which the problem is called each of these.
+GRADES = {100.0: "easy", 1e4: "manageable", 1e8: "hard", math.inf: "hopeless"}
+#: A column is blamed if it makes up this share of a direction.
+BLAME, MOST_BLAMED = 0.05, 4
+DOWN = decimal.Context(prec=3, rounding=decimal.ROUND_DOWN)
+CORNER = (
+    "The loss has a corner, so it has no curvature, no stable constant rate and no predicted pace. These figures "
+    "describe the columns, under squared loss. talweg compare measures the methods."
+)
+UNBOUNDED = "Under a log link the curvature has no bound. L is that at the optimum, and far from it steps must be less."
+DIRECTIONS = (
+    "The stiffest direction limits the rate, and the flattest sets the number of steps. Large values make a direction "
+    "stiff. It is flat where a column is small or rare, or where columns nearly repeat each other or the intercept."
+)
+THEOREMS = (
+    "These come from each method's theorem at its best tuning, so read them as cautious orders of magnitude. svrg goes "
+    "as saga does, and sgd no faster than its average. Units mean nothing to newton and natural-gradient, which pay "
+    "for a matrix in each step. adagrad and adam undo the columns' scales but not their correlations. talweg compare "
+    "measures them all."
+)
+
+
+def explanation(prepared: Prepared) -> Document:
+    subject = Subject(prepared)
+    progress.info("measuring the curvature")
+    found, columns, raw_map = despite_losses(partial(_measured, subject))
+    width = prepared.encoding.width
+
+    def name(feature: int) -> str:
+        return prepared.encoding.label(feature) if feature < width else "(intercept)"
+
+    scaled = (
+        "every column centred and scaled to unit variance" if prepared.table.sparse else "numbers centred and scaled"
+    )
+    units = (
+        f"Raw is the values as they are, and standardised has {scaled}. The objective is the same in both. "
+        f"A method named with --optimizer meets the {VIEWS[not prepared.table.sparse]} columns"
+    )
+    sections: dict[str, list[Part]] = {
+        "The problem": [Facts([*subject.facts(), ("Units", units)])],
+        "Curvature": list(_curvature(subject, found)),
+        "Columns to blame": list(_blame(found, name, columns, raw_map)),
+    }
+    if subject.loss.smooth:
+        sections["Predicted passes"] = list(_passes(subject, found))
+    return Document(f"Gradient descent on {subject.name}", _verdict(subject, found, name), sections)
+
+
+def _measured(subject: Subject) -> tuple[list[Conditioning], Survey, Any]:
+    """A loss with a corner has no curvature, so there the columns' own, under squared loss, is measured."""
+    problem = problem_of(subject.rows(), subject.loss if subject.loss.smooth else Squared(), subject.settings)
+    columns, p = survey(problem.rows), problem.shape[1]
+    raw = standard = sparse.eye_array(p, format="csr")
+    if subject.prepared.table.sparse:
+        scale = np.append(np.where(columns.variance > 0, columns.variance, 1.0) ** -0.5, 1.0)
+        shift = sparse.csr_array((-columns.mean * scale[:-1], (np.arange(p - 1), np.full(p - 1, p - 1))), (p, p))
+        standard = sparse.diags_array(scale, format="csr") + shift
+    else:
+        values, *places = subject.prepared.encoding.raw_map()
+        raw = sparse.csr_array((values, tuple(places)), (p, p))
+    return conditioning(problem, problem.evaluate(subject.W), [raw, standard], subject.goal), columns, raw
+
+
+def _verdict(subject: Subject, found: list[Conditioning], name: Callable[[int], str]) -> str:
+    raw, standard = (each.constants.condition_number for each in found)
+    if math.isinf(standard):
+        return "Nothing guarantees this objective any curvature in its flattest direction, so no pace can be promised."
+    grades = [next(word for most, word in GRADES.items() if kappa <= most) for kappa in (raw, standard)]
+    about = "up to " * found[0].partial
+    if not subject.loss.smooth:
+        grades = [f"{'well' if kappa <= 1e4 else 'badly'} conditioned" for kappa in (raw, standard)]
+    text = (
+        f"For plain gradient descent this data is {grades[0]} as it stands (condition number {about}{_rough(raw)}), "
+        f"and {grades[1]} once standardised ({about}{_rough(standard)})."
+    )
+    if raw > 10 * standard:
+        text += f" The raw column most to blame is {quoted(name(int(found[0].stiffest[:-1].argmax())))}."
+    if not subject.proved:
+        return f"{text} But no optimum was proved, so these figures are of where the automatic solver stopped."
+    return f"{text} The automatic solver adapts to the curvature, and took {_automatic(subject)} passes."
+
+
+def _automatic(subject: Subject) -> str:
+    near = subject.result.objective + subject.goal
+    return _rough(next(each.passes for each in subject.result.trace if each.objective <= near))
+
+
+def _curvature(subject: Subject, found: list[Conditioning]) -> Iterator[Part]:
+    rows = {"largest curvature, L": "smoothness", "smallest that matters, m": "strong_convexity"}
+    rows |= {"condition number, L/m": "condition_number"}
+    cells = [[label, *(figure(getattr(each.constants, key), 3) for each in found)] for label, key in rows.items()]
+    rates = {"stable rates are below 2/L": "stable_step", "best rate, 2/(L + m)": "best_step"}
+    for label, key in rates.items() if subject.loss.smooth else ():
+        # Rounded down, since a rate that was rounded up could diverge.
+        cells.append([label, *(figure(float(DOWN.create_decimal(getattr(each.constants, key))), 3) for each in found)])
+    yield Grid("Curvature and rates", [["", *VIEWS], *cells])
+    if not subject.loss.smooth:
+        yield CORNER
+    elif not found[0].constants.bounded:
+        yield UNBOUNDED
+    if found[0].partial:
+        yield "There are too many coefficients for the whole spectrum, so m is only what the penalty guarantees."
+    elif subject.loss.smooth:
+        yield "m is measured at the optimum. Flatter directions, if any, hold too little error to need travelling."
+    title = (
+        "The largest eigenvalues" if found[0].partial else "The spectrum: eigenvalues of the curvature at the optimum"
+    )
+    counts = [len(each.eigenvalues) for each in found]
+    ranks = np.unique(np.linspace(0, min(counts) - 1, 5).round().astype(int))
+    cells = [[f"number {rank + 1:,}", *(figure(each.eigenvalues[rank], 3) for each in found)] for rank in ranks]
+    lines = [
+        Line(view, np.arange(count) + 1, each.eigenvalues, style, dots=count < 40)
+        for view, each, count, style in zip(VIEWS, found, counts, STYLES[2:0:-1], strict=True)
+    ]
+    yield [Chart(title, Axis("rank"), Axis("eigenvalue", log=True), lines)]
+    yield Grid(title, [["", *VIEWS], *cells])
+
+
+def _blame(found: list[Conditioning], name: Callable[[int], str], columns: Survey, raw: Any) -> Iterator[Part]:
+    mean, spread = raw @ np.append(columns.mean, 1.0), np.sqrt(raw**2 @ np.append(columns.variance, 0.0))
+    cells = [["", "direction", "share", "raw mean", "raw deviation"]]
+    for view, each in zip(VIEWS, found, strict=True):
+        ends = {"stiffest": each.stiffest} | ({} if each.flattest is None else {"flattest": each.flattest})
+        for end, shares in ends.items():
+            ranked = np.argsort(-shares)[: np.clip(np.sum(shares >= BLAME), 1, MOST_BLAMED)]
+            for j in ranked.tolist():
+                cells.append([name(j), f"{view}, {end}", f"{shares[j]:.0%}", figure(mean[j], 3), figure(spread[j], 3)])
+    yield Grid("The columns that make up the extreme directions", cells)
+    yield DIRECTIONS
+
+
+def _passes(subject: Subject, found: list[Conditioning]) -> Iterator[Part]:
+    cells = [[method, *(_rough(each.passes[method]) for each in found)] for method in found[0].passes]
+    measured = [_automatic(subject), "-"]
+    cells.append(["auto (measured)", *(measured if subject.prepared.table.sparse else measured[::-1])])
+    title = f"Passes over the data to come within {subject.tol:g} of the optimum, relatively"
+    yield Grid(title, [["", *VIEWS], *cells])
+    yield THEOREMS
+
+
+def _rough(value: float) -> str:
+    return "no bound" if math.isinf(value) else f"{float(f'{value:.2g}'):,.0f}" if value < 1e9 else f"{value:.1e}"

@@ -1,0 +1,63 @@
+"""Scores for a report on a fit that held no rows out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from talweg.data.blocks import Block
+from talweg.solvers.choice import solve
+from talweg.solvers.folds import Without, deal
+from talweg.solvers.linear import problem_of, tasks
+from talweg.solvers.monitor import Monitor
+from talweg.solvers.settings import Settings
+from talweg.tables.preparing import Prepared
+from talweg.tables.scored import Scored, share_to_score, thinned
+from talweg.wording import progress
+
+
+def cross_validated(prepared: Prepared, settings: Settings, W: np.ndarray) -> Scored:
+    """Folds scored by refits on the other rows. The features and alpha are those of the fit on all rows."""
+    sources, loss, found = tasks(prepared.rows, prepared.loss, prepared.target.labels), prepared.loss, []
+    settings = replace(settings, optimizer="auto", max_epochs=None, tol=None if loss.smooth else 1e-3)
+    share, folds = share_to_score(prepared.census.rows // 5, prepared.target), 0
+    for source, start in zip(sources, np.split(W, len(sources)), strict=True):
+        # Classes fitted against the rest must hold out the same rows, so those are dealt with no regard to class.
+        dealt = deal(rows := source(), loss, bool(prepared.target.labels) and len(sources) == 1, settings.random_state)
+        parts, folds = [], folds or dealt.folds
+        for fold in range(folds):
+            progress.info("cross-validating: fold %d of %d", fold + 1, folds)
+            monitor = Monitor(problem_of(Without(rows, fold), loss, settings), settings.tol)
+            # With no penalty, a start would keep what it had learned of a category that only this fold has.
+            if solve(monitor, settings, start if settings.alpha and loss.smooth else None).status == "interrupted":
+                raise KeyboardInterrupt
+            assert monitor.point
+            monitor.problem.visit(monitor.point)
+            parts += rows.each(_scores, share, True)
+        found.append(Scored.joined(parts))
+    return _in_own_units(prepared, found)
+
+
+def as_fitted(prepared: Prepared, settings: Settings, W: np.ndarray) -> Scored:
+    """The model's scores on its own rows."""
+    sources, found = tasks(prepared.rows, prepared.loss, prepared.target.labels), []
+    for source, each in zip(sources, np.split(W, len(sources)), strict=True):
+        problem_of(rows := source(), prepared.loss, settings).evaluate(each)
+        found.append(Scored.joined(rows.each(_scores, share_to_score(rows.count, prepared.target), False)))
+    return _in_own_units(prepared, found)
+
+
+def _scores(block: Block, share: float, held: bool) -> Scored:
+    index = block.state["held"] if held else np.flatnonzero(block.weight)
+    index = index[thinned(len(index), share)]
+    offset = block.offset[index, 0] if len(block.offset) else np.zeros(len(index))
+    return Scored(block.y[index], block.weight[index], np.ones(len(index)), offset, block.state["scores"][index])
+
+
+def _in_own_units(prepared: Prepared, found: list[Scored]) -> Scored:
+    """Blocks do not keep the exposure apart from the weight, so every row has an exposure of one."""
+    target, factors, (y, weight, exposure, offset, _) = prepared.target, prepared.recipe.factors, found[0]
+    if len(found) > 1:
+        y = np.argmax([each.y for each in found], axis=0).astype(float)
+    weight = weight if factors is None else weight / factors[y.astype(np.intp)]
+    scores = np.hstack([each.scores for each in found]) * target.scale + target.centre
+    return Scored(y * target.scale + target.centre, weight, exposure, offset * target.scale, scores)
