@@ -287,6 +287,20 @@ def test_a_users_rule_runs_fused_or_on_arrays_and_may_assign_in_place(device, ro
     assert torch.allclose(ours.net[3].weight.grad, theirs.net[3].weight.grad)
 
 
+def test_a_rule_with_its_own_weight_decay_is_not_decayed_twice():
+    class Shrinking(optim.Rule):
+        weight_decay: float = 0.25
+
+        def step(self, w, g, state, rate, k):
+            return (1 - self.weight_decay) * w - rate * g, state
+
+    w = torch.ones(1)
+    w.grad = torch.zeros(1)
+    Optimizer([w], Shrinking(1.0)).step()
+    Optimizer([w], Shrinking(1.0), weight_decay=0.5).step()
+    assert w.item() == 0.75 * 0.5
+
+
 def test_an_edited_rule_never_runs_its_old_kernel():
     for function in (optim.exp, optim.log, np.tanh, lambda g: g**2, lambda g: optim.clip(g, 0.6, 1.5) * (g > 1)):
 

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from talweg.errors import InputError
-from talweg.maths.methods.rule import Method
+from talweg.maths.methods.rule import Method, Rule
 from talweg.maths.schedules import Pace, Plateau, Schedule
 from talweg.torch.vectors import real
 
@@ -18,6 +18,7 @@ Group = dict[str, Any]
 
 #: Settings that a group knows by another name.
 RENAMED = {"rate": "lr", "epsilon": "eps", "beta1": "betas", "beta2": "betas"}
+RESERVED = {"params", "lr", "lr_scale", "method", "steps", "block_size"}
 #: Keys that would change the steps of some optimizer. Any other key is the user's own note.
 MEANINGFUL = {
     *RENAMED,
@@ -35,6 +36,8 @@ def plain(value: Any) -> Any:
 
 def settings_of(method: Method) -> Group:
     names = [field.name for field in fields(method) if field.name not in ("rate", "average", "search")]
+    if isinstance(method, Rule) and (taken := RESERVED.intersection(names)):
+        raise InputError(f"{type(method).__name__} has a setting {taken.pop()!r}, a key of the optimizer's: rename it")
     settings = {name: plain(getattr(method, name)) for name in names}
     if "epsilon" in settings:
         settings["eps"] = settings.pop("epsilon")

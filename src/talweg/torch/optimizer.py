@@ -62,7 +62,8 @@ class Optimizer(torch.optim.Optimizer):
         rate = self._timetable.nominal if self._timetable else rule.rate
         if rate is None and getattr(rule, "search", None):
             rate = 1.0  # only the search's first guess
-        defaults = {"lr": plain(rate), "weight_decay": plain(weight_decay), **settings_of(rule)}
+        defaults = {"lr": plain(rate), **settings_of(rule)}
+        defaults["weight_decay"] = plain(weight_decay) or defaults.get("weight_decay", 0.0)
         if rule.most_dimensions < math.inf:
             defaults["block_size"] = plain(block_size)
         elif block_size is not None:
@@ -146,7 +147,8 @@ class Optimizer(torch.optim.Optimizer):
         if method.averaging:
             self._average(method, group)
         if isinstance(method, Rule):
-            step_rule(method, group["params"], self.state, float(group["lr"]), float(group["weight_decay"]))
+            decay = 0.0 if hasattr(method, "weight_decay") else float(group["weight_decay"])  # it applies its own
+            step_rule(method, group["params"], self.state, float(group["lr"]), decay)
         elif "block_size" in self.defaults:
             check_blocks(method, group)
             step_blocks(method, group, self.state, self._scores)

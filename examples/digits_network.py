@@ -1,0 +1,77 @@
+"""Train one small network on scikit-learn's digits with each rule, from the same start and on the same batches."""
+
+import argparse
+
+import matplotlib.pyplot as plt
+import torch
+from sklearn.datasets import load_digits
+from torch import nn
+
+from talweg import optim
+from talweg.torch import Optimizer
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--epochs", type=int, default=12)
+epochs = parser.parse_args().epochs
+
+RULES = {
+    "SGD": optim.SGD(0.3),
+    "SGD with momentum": optim.SGD(0.1, momentum=0.9),
+    "averaged SGD": optim.AveragedSGD(1.0),
+    "heavy ball": optim.HeavyBall(0.2, momentum=0.8),
+    "Nesterov, 1983": optim.Nesterov(0.05),
+    "Armijo's search": optim.GradientDescent(search=optim.Armijo()),
+    "hypergradient": optim.Hypergradient(0.1, hyper_rate=0.1),
+    "Newton rate": optim.NewtonRate(0.1),
+    "AdaGrad": optim.AdaGrad(0.1),
+    "Adam": optim.Adam(0.01),
+    "full AdaGrad": optim.FullAdaGrad(0.1, epsilon=1e-3),
+    "natural gradient": optim.NaturalGradient(0.05, damping=0.01),
+}
+
+torch.manual_seed(0)
+pixels, labels = load_digits(return_X_y=True)
+X, y = torch.tensor(pixels / 16, dtype=torch.float32), torch.tensor(labels)
+held, kept = torch.randperm(len(y)).tensor_split([len(y) // 5])
+
+
+def train(rule):
+    """The loss on the training rows after each epoch, and the last accuracy on the others."""
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Linear(64, 20), nn.Tanh(), nn.Linear(20, 10))
+    keeps_matrices = isinstance(rule, optim.FullAdaGrad | optim.NaturalGradient)
+    optimizer = Optimizer(net.parameters(), rule, block_size=64 if keeps_matrices else None)  # one for each neuron
+
+    def closure():
+        optimizer.zero_grad()
+        outputs = net(X[batch])
+        if isinstance(rule, optim.NaturalGradient):
+            optimizer.observe(torch.distributions.Categorical(logits=outputs), draws=8)
+        loss = nn.functional.cross_entropy(outputs, y[batch])
+        loss.backward()
+        return loss
+
+    losses = []
+    for epoch in range(epochs + 1):
+        for batch in kept[torch.randperm(len(kept))].tensor_split(12) if epoch else ():  # noqa: B007
+            optimizer.step(closure)
+        with optimizer.answer(), torch.no_grad():
+            losses.append(nn.functional.cross_entropy(net(X[kept]), y[kept]).item())
+            accuracy = (net(X[held]).argmax(1) == y[held]).float().mean().item()
+    return losses, accuracy
+
+
+runs = {name: train(rule) for name, rule in RULES.items()}
+
+figure = plt.figure(figsize=(9.6, 3.8), layout="constrained")
+titles = "A fixed rate", "Changing momentum or rate", "Preconditioned"
+figure.suptitle("A network on digits, with each rule's held-out accuracy")
+panels = figure.subplots(1, 3, sharey=True)
+for n, (name, (losses, accuracy)) in enumerate(runs.items()):
+    ax, look = panels[n // 4], {"color": ("#0072B2", "#E69F00", "#009E73", "#CC79A7")[n % 4], "marker": "os^D"[n % 4]}
+    ax.semilogy(losses, label=f"{name}: {accuracy:.1%}", markersize=3, **look)
+    ax.set(title=titles[n // 4], xlabel="epochs")
+    ax.locator_params("x", integer=True)
+    ax.legend(fontsize="small")
+panels[0].set_ylabel("training loss")
+plt.show()
