@@ -121,6 +121,10 @@ class Optimizer(torch.optim.Optimizer):
         A closure clears the gradients, finds the loss, calls `backward` and returns the loss. `NewtonRate` and the
         line searches need one, and call it several times with the same random numbers.
         """
+        # torch.compile has nothing to gain from tracing a compiler.
+        return (torch.compiler.disable(self._step) if torch.compiler.is_compiling() else self._step)(closure)
+
+    def _step(self, closure: Callable[[], Any] | None) -> Any:
         methods = [method_of(self.rule, group) for group in self.param_groups]
         again = partial(_evaluate, closure, Bookmark(self._parameters()) if self.rule.compares_values else None)
         loss = first = again()
