@@ -152,7 +152,7 @@ def test_units_do_not_matter(f, scale):
     assert_allclose(scaled.weights * scale, PATH, atol=0.06)
 
 
-@pytest.mark.parametrize("f", [LMS(TAPS), NLMS(TAPS, 1.99)], ids=repr)
+@pytest.mark.parametrize("f", [LMS(TAPS), NLMS(TAPS, 1.99, epsilon=0)], ids=repr)
 def test_no_burst_of_input_can_move_the_weights_away_from_the_truth(f):
     random = np.random.default_rng(0)
     x, distances = random.normal(size=400) * 10.0 ** random.integers(-6, 6, 400), []
@@ -206,6 +206,25 @@ def test_learning_resumes_after_the_signal_fades_far_below_the_noise(f, depth):
     f.reset()
     f.run(x, lfilter(PATH, 1, x) + 0.01 * signals(len(x), seed=1)[0])
     assert_allclose(f.weights, PATH, atol=0.02)
+
+
+@pytest.mark.parametrize("opening", [1, 3000])
+@pytest.mark.parametrize("f", [LMS(TAPS), NLMS(TAPS), RLS(TAPS), RLS(TAPS, 0.99)], ids=repr)
+def test_a_faint_opening_under_noise_causes_no_shriek(f, opening):
+    x = signals(5000)[0] * np.where(np.arange(5000) < opening, 1e-6, 1)
+    d = lfilter(PATH, 1, x) + 0.01 * signals(5000, seed=1)[0]
+    f.reset()
+    assert abs(f.run(x, d)[0]).max() < 2 * abs(d).max()
+    assert_allclose(f.weights, PATH, atol=0.02)
+
+
+@pytest.mark.parametrize("f", [LMS(TAPS), NLMS(TAPS), RLS(TAPS, 0.95)], ids=repr)
+def test_a_spike_neither_upsets_nor_stalls_the_filter(f):
+    x = signals(6000)[0]
+    x[4000] = 1e6
+    error = f.run(x, lfilter(PATH, 1, x) * np.where(np.arange(6000) < 5000, 1, -1))[1]
+    assert abs(error[4000:5000]).max() < 1e-6
+    assert_allclose(f.weights, -PATH, atol=1e-6)
 
 
 def test_noise_during_silence_changes_nothing(each):

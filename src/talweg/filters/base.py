@@ -29,6 +29,7 @@ class Window(NamedTuple):
 
 class State(NamedTuple):
     weights: np.ndarray
+    start: np.ndarray
     #: The last taps − 1 samples, newest first.
     past: np.ndarray
     #: The real numbers that a kind of filter keeps, and the matrix if it keeps one.
@@ -54,7 +55,7 @@ class Filter:
         weights = np.zeros(self.taps) if self.start is None else numbers("start", self.start, True).copy()
         if weights.shape != (self.taps,):
             raise InputError(f"start must hold a weight for each of {self.taps} taps; its shape is {weights.shape}")
-        self._state = State(weights, np.zeros(self.taps - 1), *self._memory(weights))
+        self._state = State(weights, weights, np.zeros(self.taps - 1), *self._memory(weights))
         #: How many samples it has seen.
         self.samples = 0
 
@@ -71,9 +72,9 @@ class Filter:
         """
         self._check()
         x, d, shape = self._paired(signal, desired)
-        weights, past, tally, matrix = self._state
+        weights, start, past, tally, matrix = self._state
         kind = np.result_type(x, d, weights)
-        state = State(weights.astype(kind), past.astype(kind), tally.copy(), matrix.astype(kind))
+        state = State(weights.astype(kind), start.astype(kind), past.astype(kind), tally.copy(), matrix.astype(kind))
         output = np.empty(len(d), kind)
         size = max(min(2**16, 2**24 // (weights.size + matrix.size)), 1)  # bounds the copies, and lets Ctrl-C in
         for at in range(0, len(d), size):

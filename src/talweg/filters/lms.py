@@ -16,6 +16,10 @@ from talweg.maths.schedules import Pace, Plateau, Rate, check_range
 AUTOMATIC = 0.2
 #: tr Σ is the mean of ‖x‖² over about this many samples that are not silent, and ten more for each tap.
 MEMORY = 10_000
+#: No sample counts for more than this many times that mean, so that one spike cannot stall the filter.
+SPIKE = 30
+#: Weights that have not halved the error so far are dropped if their output is this many times as loud as any target.
+SHRIEK = 16
 #: An error whose square is this many times that of anything asked for has diverged.
 RUNAWAY = 1e12
 
@@ -32,29 +36,37 @@ class Divisor(NamedTuple):
 @kernel
 def adapt(state: Any, window: Any, desired: Any, output: Any, rates: Any, divisor: Any, keep: float) -> int:
     """Returns the number of the sample at which the filter diverged, or −1."""
-    (w, _, tally, _), (line, first, stride) = state, window
+    (w, start, _, tally, _), (line, first, stride) = state, window
     (constant, of_energy, of_trace, guard), taps = divisor, len(w)
-    trace, heard, loudest, gain = tally[0], tally[1], tally[2], tally[3]
+    trace, heard, loudest, gain, merit = tally[0], tally[1], tally[2], tally[3], tally[4]
     for t in range(len(desired)):
         x = line[first + t * stride :]
         y, energy = 0 * desired[t], 0.0
         for j in range(taps):
             y += w[j] * x[j]
             energy += squared(x[j])
+        loudest = max(loudest, gain * energy)
+        # A step scaled to a faint opening fits noise with huge weights, which would shriek when the signal arrives.
+        if of_trace and merit <= 0 and squared(y) > SHRIEK * loudest:
+            y = 0 * y
+            for j in range(taps):
+                w[j] = start[j]
+                y += w[j] * x[j]
         output[t], error, step = y, desired[t] - y, 0.0
         if energy > SILENCE:
             heard = min(heard + 1, MEMORY + 10 * taps)
-            trace += (energy - trace) / heard
+            trace += ((min(energy, SPIKE * trace) if trace else energy) - trace) / heard
             step = rates[t] / max(constant + of_energy * energy + of_trace * trace, guard * energy)
-        loudest = max(loudest, squared(desired[t]), gain * energy)
+            merit += squared(desired[t]) / 2 - squared(error)
+        loudest = max(loudest, squared(desired[t]))
         # A step multiplies this sample's error by 1 − μ‖x‖², so only one with μ‖x‖² > 2 can diverge.
         if step * energy > 2 and not squared(error * (1 - step * energy)) <= RUNAWAY * loudest:
-            tally[0] = trace
+            tally[0] = energy if energy > SPIKE * trace else trace
             return t
         push = step * error
         for j in range(taps):
             w[j] = keep * w[j] + push * x[j].conjugate()
-    tally[0], tally[1], tally[2] = trace, heard, loudest
+    tally[0], tally[1], tally[2], tally[4] = trace, heard, loudest, merit
     return -1
 
 
@@ -77,7 +89,7 @@ class Stepped(Filter):
             check_range(self, "rate", 0, ends="[)")
 
     def _memory(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.array([0, 0, 0, squared(weights).sum()]), np.empty((0, 0))
+        return np.array([0, 0, 0, squared(weights).sum(), 0]), np.empty((0, 0))
 
     def _rates(self, done: int, count: int) -> np.ndarray:
         if callable(self.rate):

@@ -4,7 +4,7 @@ The inverse P of the inputs' weighted Gram matrix is kept as S, with P = SSᴴ, 
 indefinite. Forgetting multiplies P without limit in each direction that the input leaves out, as a pure tone leaves
 out all but two. Where that goes too far, the filter is told that a weight is what it already is, which shrinks P and
 moves nothing. But if the cause is an input that leaps far above all that is remembered of it, as after a fade, its
-weight was fitted to next to nothing and may be huge. The filter is then told that the weight is zero.
+weight was fitted to next to nothing and may be huge. The filter is then told that the weight is its start.
 """
 
 import math
@@ -21,6 +21,9 @@ from talweg.maths.schedules import check_range
 INFLATION = 1e12
 #: The automatic ridge on a weight, as a part of the square of its first input.
 RIDGE = 0.01
+#: It is laid on again when the square of an input is this many times the sum of those remembered,
+#: if the weight is vague: its squared distance from its start is within this many of its variances.
+LEAP, VAGUE = 25, 25
 
 
 @loop
@@ -55,22 +58,25 @@ def _anchor(S: Any, w: Any, i: int, value: Any, noise: float, f: Any, gain: Any,
 
 
 @kernel
-def adapt(state: Any, window: Any, desired: Any, output: Any, forgetting: float, f: Any, gain: Any) -> None:
-    (w, _, tally, S), (line, first, stride) = state, window
-    power, spread, taps = tally[0], tally[1], len(w)
+def adapt(state: Any, window: Any, desired: Any, output: Any, forgetting: float, auto: bool, f: Any, gain: Any) -> None:
+    (w, start, _, tally, S), (line, first, stride) = state, window
+    taps = len(w)
+    power, spread, errors = tally[2 : 2 + taps], tally[2 + taps :], tally[:2]  # the last is Σλᵏ|e|² and Σλᵏ
     for t in range(len(desired)):
         x = line[first + t * stride :]
-        y, heard = 0 * desired[t], False
+        y, heard, leapt = 0 * desired[t], False, False
         for i in range(taps):
-            square, leap = squared(x[i]), False
+            square, value, noise = squared(x[i]), w[i], 0.0
             if square > SILENCE:
                 if not power[i]:  # the automatic ridge waits for this input's scale
                     spread[i] = 1 / (RIDGE * square)
                     S[i, i] = math.sqrt(spread[i])
-                leap = square > INFLATION * power[i]
+                vague = auto and squared(w[i] - start[i]) * errors[1] <= VAGUE * spread[i] * errors[0]
+                if power[i] and square > (LEAP if vague else INFLATION) * power[i]:
+                    value, noise, leapt = start[i], 1 / (RIDGE * square) if auto else 0.0, True
                 power[i], heard = forgetting * power[i] + square, True
-            if spread[i] * power[i] > INFLATION:
-                _anchor(S, w, i, 0 * w[i] if leap else w[i], INFLATION / 100 / power[i], f, gain, spread)
+            if noise or spread[i] * power[i] > INFLATION:
+                _anchor(S, w, i, value, noise if noise else INFLATION / 100 / power[i], f, gain, spread)
         for j in range(taps):
             y += w[j] * x[j]
         output[t] = y
@@ -84,6 +90,8 @@ def adapt(state: Any, window: Any, desired: Any, output: Any, forgetting: float,
                 f[j] += (xi * row[j]).conjugate()
         _observe(S, f, forgetting, 1 / forgetting, gain, spread)
         error = desired[t] - y
+        if not leapt:  # this error would make the weights that the leap has yet to reach look vague
+            errors[0], errors[1] = forgetting * errors[0] + squared(error), forgetting * errors[1] + 1
         for j in range(taps):
             w[j] += gain[j] * error
 
@@ -93,8 +101,8 @@ class RLS(Filter):
     """After k samples the weights minimise Σλᵏ⁻ᵗ|dₜ − xₜᵀw|² + λᵏδ‖w − start‖².
 
     λ is `forgetting`, which gives a memory of about 1/(1 − λ) samples, and δ is `ridge`. If that is None, each weight
-    has its own: a hundredth of the square of its first input that is not zero. A sample whose inputs are all zero is
-    not counted.
+    has its own: a hundredth of the square of its first input that is not zero, and of any that dwarfs all those
+    remembered while the weight is lost in noise. A sample whose inputs are all zero is not counted.
 
     >>> f = RLS(taps=1, ridge=1)
     >>> f.run([1, 1, 1], [4, 4, 4])[0].round(2), f.weights.round(2)
@@ -115,7 +123,8 @@ class RLS(Filter):
 
     def _memory(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         power, spread = (0.0, 0.0) if self.ridge is None else (float(self.ridge), 1 / float(self.ridge))
-        return np.outer([power, spread], np.ones(self.taps)), math.sqrt(spread) * np.eye(self.taps)
+        return np.repeat([0, power, spread], [2, self.taps, self.taps]), math.sqrt(spread) * np.eye(self.taps)
 
     def _adapt(self, state: State, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:
-        adapt(state, window, desired, output, float(self.forgetting), *np.empty((2, len(state.weights)), output.dtype))
+        f, gain = np.empty((2, len(state.weights)), output.dtype)
+        adapt(state, window, desired, output, float(self.forgetting), self.ridge is None, f, gain)
