@@ -76,7 +76,7 @@ class Filter:
         kind = np.result_type(x, d, weights)
         state = State(weights.astype(kind), start.astype(kind), past.astype(kind), tally.copy(), matrix.astype(kind))
         output = np.empty(len(d), kind)
-        size = max(min(2**16, 2**24 // (weights.size + matrix.size)), 1)  # bounds the copies, and lets Ctrl-C in
+        size = max(min(2**13, 2**24 // (weights.size + matrix.size)), 1)  # copies stay in cache, and Ctrl-C gets in
         for at in range(0, len(d), size):
             part = slice(at, at + size)
             if x.ndim == 2:

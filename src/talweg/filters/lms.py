@@ -39,12 +39,18 @@ def adapt(state: Any, window: Any, desired: Any, output: Any, rates: Any, diviso
     (w, start, _, tally, _), (line, first, stride) = state, window
     (constant, of_energy, of_trace, guard), taps = divisor, len(w)
     trace, heard, loudest, gain, merit = tally[0], tally[1], tally[2], tally[3], tally[4]
-    for t in range(len(desired)):
-        x = line[first + t * stride :]
-        y, energy = 0 * desired[t], 0.0
+    # Each sample's update shares a pass over w with the next one's output. The first update and last output are idle.
+    x, push, kept = line[first:], 0 * desired[0], 1.0
+    for t in range(len(desired) + 1):
+        previous, x = x, line[first + min(t, len(desired) - 1) * stride :]
+        y, energy = 0 * desired[0], 0.0
         for j in range(taps):
-            y += w[j] * x[j]
+            moved = kept * w[j] + push * previous[j].conjugate()
+            y += moved * x[j]
             energy += squared(x[j])
+            w[j] = moved
+        if t == len(desired):
+            break
         loudest = max(loudest, gain * energy)
         # A step scaled to a faint opening fits noise with huge weights, which would shriek when the signal arrives.
         if of_trace and merit <= 0 and squared(y) > SHRIEK * loudest:
@@ -63,9 +69,7 @@ def adapt(state: Any, window: Any, desired: Any, output: Any, rates: Any, diviso
         if step * energy > 2 and not squared(error * (1 - step * energy)) <= RUNAWAY * loudest:
             tally[0] = energy if energy > SPIKE * trace else trace
             return t
-        push = step * error
-        for j in range(taps):
-            w[j] = keep * w[j] + push * x[j].conjugate()
+        push, kept = step * error, keep
     tally[0], tally[1], tally[2], tally[4] = trace, heard, loudest, merit
     return -1
 

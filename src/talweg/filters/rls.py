@@ -73,7 +73,8 @@ def adapt(state: Any, window: Any, desired: Any, output: Any, forgetting: float,
                     S[i, i] = math.sqrt(spread[i])
                 vague = auto and squared(w[i] - start[i]) * errors[1] <= VAGUE * spread[i] * errors[0]
                 if power[i] and square > (LEAP if vague else INFLATION) * power[i]:
-                    value, noise, leapt = start[i], 1 / (RIDGE * square) if auto else 0.0, True
+                    value, noise = start[i], 1 / (RIDGE * square) if auto else 0.0
+                leapt |= square > LEAP * power[i] > 0
                 power[i], heard = forgetting * power[i] + square, True
             if noise or spread[i] * power[i] > INFLATION:
                 _anchor(S, w, i, value, noise if noise else INFLATION / 100 / power[i], f, gain, spread)
