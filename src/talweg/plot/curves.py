@@ -97,7 +97,7 @@ def _positive(values: np.ndarray) -> np.ndarray:
 
 def regret(history: Any, ax: Any = None, *, label: str = "regret", **style: Any) -> Any:
     """Regret after each round, and its bound dashed, from an expert learner's `run` or from `online.regret`."""
-    values, bound = (getattr(history, name + "s", getattr(history, name, None)) for name in ("regret", "bound"))
+    values, bound = getattr(history, "regret", None), getattr(history, "bound", None)
     if values is None or np.ndim(values) != 1:
         raise InputError("regret needs a record of every round, such as the one that Hedge.run(losses) returns")
     ax, rounds = axes(ax), getattr(history, "rounds", np.arange(1, len(values) + 1))
