@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from reference import CLASSIFIERS, LOSSES, Case, csr, draw_case, row_losses
+from scipy.sparse import csr_matrix
 from sklearn.linear_model import Ridge
+from sklearn.svm import SVC
 
 import talweg
 from talweg.data.blocks import MemoryRows
@@ -102,3 +104,15 @@ def test_degenerate_tables():
         talweg.LinearRegressor(alpha="best").fit([[0.0], [1.0]], [0, 1])
     with pytest.raises(talweg.InputError, match="NaN in row 3"):
         talweg.LinearRegressor(alpha="auto").fit(np.where(np.arange(9) == 3, np.nan, 1)[:, None], np.arange(9.0))
+
+
+def test_a_corner_on_wide_rows_is_chosen_as_exact_fits_would():
+    rng = np.random.default_rng(0)
+    X = (rng.random((500, 3000)) < np.minimum(0.5, 8 / np.arange(1, 3001))).astype(float)
+    y = (X[:, :10] @ np.tile([1, -1], 5) + rng.normal(size=500) / 2 > 0).astype(int)
+    search = talweg.LinearClassifier("hinge", alpha="auto").fit(csr(X), y).result_.search
+    folds, losses = folds_of(y, Logistic(), True), np.zeros(500)
+    for held in (folds == fold for fold in range(FOLDS)):
+        peer = SVC(C=1 / (search.alpha * (~held).sum()), kernel="linear").fit(csr_matrix(X[~held]), y[~held])
+        losses[held] = row_losses("hinge", y[held], peer.decision_function(X[held])[:, None])
+    assert min(search.losses) == pytest.approx(losses.mean(), rel=0.05) and search.passes < 3000

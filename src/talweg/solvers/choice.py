@@ -43,7 +43,11 @@ def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Res
 
 def _suits_dual(problem: Problem) -> bool:
     """Near a corner only the whole Hessian helps descent. Dual ascent needs none, but wants small rows."""
+    return is_wide_with_corner(problem) and stiffness(problem) < 100
+
+
+def is_wide_with_corner(problem: Problem) -> bool:
     if problem.loss.smooth or not (problem.penalty.has_l2 and problem.rows.sweeps):
         return False
     budget = Budget(problem)
-    return budget.exact().cost > 20 * budget.pass_cost and stiffness(problem) < 100
+    return budget.exact().cost > 20 * budget.pass_cost

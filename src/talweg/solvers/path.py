@@ -12,8 +12,11 @@ import numpy as np
 from talweg.data.blocks import Block, Rows, total
 from talweg.errors import InputError
 from talweg.maths.penalty import Penalty
+from talweg.solvers.choice import is_wide_with_corner
 from talweg.solvers.descent import Descent
+from talweg.solvers.dual import ascend
 from talweg.solvers.folds import Without, deal
+from talweg.solvers.monitor import Monitor
 from talweg.solvers.problem import Problem
 from talweg.solvers.result import Search
 from talweg.wording import progress
@@ -22,6 +25,8 @@ from talweg.wording import progress
 VALUES, MOST_VALUES = 20, 80
 #: A fit on the path ends when its next step promises this share of its first step's fall, or after so many steps.
 CLOSE, MOST_STEPS = 0.01, 40
+#: With a corner, a fit ends within this share of its objective, and dual ascent has so many sweeps to get there.
+ROUGH, MOST_SWEEPS = 0.02, 100
 
 
 def choose_alpha(
@@ -45,7 +50,7 @@ def choose_alpha(
                 problem.survey = whole.survey
                 path = Path(problem, rest, evidence, settled)
                 found.append(path.follow(alphas[: min(map(len, curves + found), default=None)]))
-                held, passes = held + rest.held, passes + path.passes
+                held, passes = held + rest.held, passes + problem.passes
         if found:
             curves.append((_pooled(found) / held).tolist())
         starts.append(path.best if found else whole.constant_model())
@@ -63,31 +68,50 @@ class Path:
 
     def __init__(self, problem: Problem, rest: Without, evidence: float, settled: float) -> None:
         self.problem, self.rest, self.evidence, self.settled = problem, rest, evidence, settled
-        self.unit, self.passes = problem.penalty, 0.0
-        self.descent = Descent(problem, problem.evaluate(problem.constant_model()))
-        #: The coefficients that did best on the fold.
-        self.best = self.descent.point.W
+        self.unit = problem.penalty
+        self.descent: Descent | None = None
+        #: The latest coefficients, and those that did best on the fold.
+        self.W = self.best = problem.constant_model()
 
     def follow(self, alphas: np.ndarray) -> list[float]:
         """The fold's loss at each value, until that has clearly begun to rise for good."""
-        losses: list[float] = []
+        losses, highest = list[float](), 0.0
         for alpha in alphas.tolist():
             progress.info("choosing alpha: fold %d, alpha %.3g", self.rest.fold + 1, alpha)
-            self._fit(alpha)
+            penalty = Penalty(alpha * self.unit.l1, alpha * self.unit.l2)
+            if self.descent or not self._ascend(penalty):
+                self._descend(penalty)
             loss = self.rest.held_loss(self.problem.loss)
             if not loss < 1e300:  # a held-out row far beyond the others has overflowed
                 loss = 1e300 * self.rest.held
             if loss < min(losses, default=math.inf):
-                self.best = self.descent.point.W
+                self.best = self.W
             losses.append(loss)
+            point = self.problem.latest
+            assert point
+            highest = max(highest, point.objective)
+            if not self.problem.loss.smooth and point.objective < ROUGH / 4 * highest:
+                return losses + [loss] * (len(alphas) - len(losses))  # every row is met, so no less will change it
             rising = len(losses) > 3 and (np.diff(losses[-4:]) > 0).all()
             if rising and alpha < self.settled and loss - min(losses) > 150 / self.evidence * abs(min(losses)):
                 break
         return losses
 
-    def _fit(self, alpha: float) -> None:
-        problem, descent = self.problem, self.descent
-        descent.repenalise(Penalty(alpha * self.unit.l1, alpha * self.unit.l2))
+    def _ascend(self, penalty: Penalty) -> bool:
+        """Whether dual ascent suits the problem and came close. Once it does not, descent takes over for good."""
+        problem = self.problem
+        problem.penalty = penalty
+        if not is_wide_with_corner(problem):
+            return False
+        ascend(monitor := Monitor(problem, ROUGH), MOST_SWEEPS)
+        assert monitor.point
+        self.W = problem.visit(monitor.point).W
+        return monitor.gap(monitor.point) <= 10 * ROUGH * monitor.point.objective
+
+    def _descend(self, penalty: Penalty) -> None:
+        problem = self.problem
+        descent = self.descent = self.descent or Descent(problem, problem.evaluate(self.W))
+        descent.repenalise(penalty)
         first = 0.0
         for _ in range(MOST_STEPS):
             step, point = descent.propose(0.0), descent.point
@@ -96,11 +120,11 @@ class Path:
             if step.promise > max(CLOSE * first, 0.1 * abs(point.objective) / self.evidence, excess / 100):
                 if not descent.take(step):
                     break
-            elif excess > 0.02 * abs(point.objective):
+            elif excess > ROUGH * abs(point.objective):
                 descent.smooth_to(descent.width / 4)
             else:
                 break
-        self.passes = problem.passes
+        self.W = descent.point.W
 
 
 def _pooled(curves: list[list[float]]) -> np.ndarray:
