@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,6 +15,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from talweg.dask_arrays import blank_row, chunkwise, on_workers
 from talweg.errors import InputError
+from talweg.incremental.partial import PartialFit
+from talweg.incremental.recipe import Recipe
 from talweg.maths.loss import Loss
 from talweg.maths.methods.rule import Method
 from talweg.maths.named_losses import classification_loss, regression_loss
@@ -41,10 +43,10 @@ class _Linear(BaseEstimator):
         X = as_rows(X)
         return validate_data(self, X, reset=reset, skip_check_array=on_device(X), **options)
 
-    def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+    def _training_data(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, np.ndarray]:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        X, y = self._features(X, reset=True), column_or_1d(y, warn=True)
+        X, y = self._features(X, reset), column_or_1d(y, warn=True)
         check_consistent_length(X, y)
         return X, y
 
@@ -64,7 +66,34 @@ class _Linear(BaseEstimator):
         self.alpha_ = self.result_.search.alpha if self.result_.search else float(self.alpha)
         self.n_iter_ = max(entry.epoch for entry in self.result_.trace)
         self._fitted_loss = loss
+        vars(self).pop("_partial", None)
         return settings
+
+    def _go_on(self, X: Any, y: Any, loss: Loss, weight: Any, offset: Any, classes: Any = None) -> Self:
+        """One pass of `partial_fit`. A batch that is refused changes nothing."""
+        classify, fitted = is_classifier(self), hasattr(self, "coef_")
+        if self.batch_size not in (None, 1):
+            raise InputError(f"partial_fit steps after each row, so batch_size cannot be {self.batch_size!r}")
+        recipe = Recipe(
+            loss, classify, self.optimizer, self.alpha, self.l1_ratio, True, self.fit_intercept, self.standardize
+        )
+        if is_dask(X) or on_device(as_rows(X)):
+            raise InputError("partial_fit takes rows in this process's memory: give it one block at a time")
+        X, y = self._training_data(X, on_host(y), reset=not fitted)
+        if classify:
+            _encode(y)
+        start = (self.coef_, self.intercept_, getattr(self, "classes_", ())) if fitted else None
+        state = getattr(self, "_partial", None) or PartialFit(recipe, X.shape[1], start)
+        if state.learner.recipe != recipe:
+            raise InputError("the settings have changed since partial_fit began: clone the estimator, or call fit")
+        factors = getattr(self, "class_weight", None)
+        coef, intercept, self.result_ = state.learn(X, y, on_host(weight), on_host(offset), classes, factors)
+        self.coef_, self.intercept_ = (coef, intercept) if classify else (coef[0], float(intercept[0]))
+        self._partial, self.alpha_, self.n_iter_ = state, float(self.alpha), 1
+        self._fitted_loss = recipe.loss_for(len(coef))
+        if classify:
+            self.classes_ = np.array(state.labels.sorted, object if y.dtype == object else None)
+        return self
 
     def _scores(self, X: Any, offset: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
@@ -133,6 +162,10 @@ class LinearClassifier(TensorScore, ClassifierMixin, _Linear):
             labels, codes = labels[present], np.maximum(present.cumsum() - 1, 0)[codes]
         return self._classify(partial(linear.fit_linear, X, codes, weight=weight, offset=offset), labels)
 
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Learn from each row once, in order. `classes` may name some ahead of their rows, and others are added."""
+        return self._go_on(X, y, classification_loss(self.loss, 2), sample_weight, offset, classes)
+
     def _classify(self, fit: Callable[..., linear.Solution], labels: np.ndarray) -> Self:
         if len(labels) < 2:
             raise InputError(
@@ -152,6 +185,8 @@ class LinearClassifier(TensorScore, ClassifierMixin, _Linear):
     @tensorwise
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self.decision_function(X, offset)
+        if not len(self.classes_):
+            raise InputError("no row so far has had any weight, so there is no class to predict")
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
 
     @available_if(lambda self: self.loss == "logistic" or getattr(self.loss, "link", "") == "logit")
@@ -159,6 +194,8 @@ class LinearClassifier(TensorScore, ClassifierMixin, _Linear):
     @tensorwise
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
+        if len(self.classes_) < 2:
+            return np.ones((len(scores), len(self.classes_)))
         return linear.class_probabilities(self._fitted_loss, scores)
 
 
@@ -222,6 +259,11 @@ class LinearRegressor(TensorScore, RegressorMixin, _Linear):
                 return self._conclude(self._solve(chunks.fit, loss, []))
         fit = partial(linear.fit_linear, *self._training_data(X, y), weight=sample_weight, offset=offset)
         return self._conclude(self._solve(fit, loss, []))
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Learn from each row once, in order."""
+        loss = regression_loss(self.loss, self.power, self.quantile, self.delta)
+        return self._go_on(X, y, loss, sample_weight, offset)
 
     @chunkwise
     @tensorwise

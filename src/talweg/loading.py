@@ -1,17 +1,31 @@
 """`talweg.load`: a model file to the kind of model that it holds."""
 
 import os
+from typing import Any
 
 from talweg.errors import InputError
+from talweg.online import models as online
 from talweg.saving import container
+from talweg.streams import model as stream
 from talweg.tables import model_file
 from talweg.tables.model import TableModel
 from talweg.wording import quoted
 
 
-def load(path: str | os.PathLike[str]) -> TableModel:
+def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` or a command wrote. Nothing in the file is executed."""
     saved = container.read(path)
     if saved.kind == model_file.KIND:
         return TableModel(*model_file.read_model(saved))
+    if saved.kind == stream.KIND:
+        return stream.read_model(saved)
+    if saved.kind == online.KIND:
+        return online.read_model(saved)
     raise InputError(f"{saved.name} is damaged: it holds a model of the unknown kind {quoted(saved.kind)}")
+
+
+def load_for_tables(path: str) -> TableModel | stream.StreamModel:
+    model = load(path)
+    if isinstance(model, online.Model):
+        raise InputError(f"{path} was saved by talweg.online, which has no columns to read: use talweg.load in Python")
+    return model

@@ -1,46 +1,71 @@
 """Predictions as CSV in UTF-8, a batch at a time."""
 
+import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from talweg.cli.messages import clear_progress
 from talweg.errors import InputError
+from talweg.streams.model import StreamModel
 from talweg.tables.arrays import TEXT, from_numpy, from_strings, text_bytes, text_scalar
 from talweg.tables.model import TableModel
 from talweg.tables.table import Table
-from talweg.wording import quoted
+from talweg.wording import printable, quoted
 
 FORMULA = r"^\s*[=+\-@]\s*\S"
 SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?\s*$"
 
 
-def csv_chunks(model: TableModel, table: Table, keep: Sequence[str], per_exposure: bool) -> Iterator[bytes]:
+def csv_chunks(
+    model: TableModel | StreamModel, table: Table, keep: Sequence[str], per_exposure: bool
+) -> Iterator[bytes]:
     """The header comes with the first rows, so that data refused at once leaves no output."""
     with_chances = model.target.loss == "logistic"
-    names = ["prediction", *(f"p_{label}" for label in model.classes if with_chances)]
-    if clash := set(names).intersection(keep):
-        raise InputError(f"--keep: the output already has a column named {quoted(min(clash))}")
-    header = (",".join(_cells(from_strings([*names, *keep])).to_pylist()) + "\n").encode()
-    labels = _cells(from_strings([str(label) for label in model.classes]))
+    header = csv_header(["prediction", *(f"p_{label}" for label in model.classes if with_chances)], keep)
+    labels = cells(from_strings([str(label) for label in model.classes]))
     for batch, scores in model.scored(table, keep, per_exposure):
         values = model.predictions(batch, scores, per_exposure)
-        columns = [labels.take(from_numpy(values)) if model.classes else _numbers(values)]
+        columns = [labels.take(from_numpy(values)) if model.classes else numbers(values)]
         if with_chances:
-            columns += map(_numbers, model.probabilities(scores).T)
-        columns += (_cells(batch[name].verbatim()) for name in keep)
-        rows = pc.binary_join_element_wise(*columns, text_scalar(","))
-        yield header + text_bytes(pc.binary_join_element_wise(rows, text_scalar(""), text_scalar("\n")))
+            columns += map(numbers, model.probabilities(scores).T)
+        columns += (cells(batch[name].verbatim()) for name in keep)
+        yield header + csv_rows(columns)
         header = b""
 
 
-def _numbers(values: np.ndarray) -> pa.Array:
+def csv_header(names: Sequence[str], keep: Sequence[str]) -> bytes:
+    if clash := set(names).intersection(keep):
+        raise InputError(f"--keep: the output already has a column named {quoted(min(clash))}")
+    return (",".join(cells(from_strings([*names, *keep])).to_pylist()) + "\n").encode()
+
+
+def csv_rows(columns: Sequence[pa.Array]) -> bytes:
+    rows = pc.binary_join_element_wise(*columns, text_scalar(","))
+    if len(columns) == 1:  # readers pass over a blank line
+        rows = pc.if_else(pc.equal(rows, text_scalar("")), text_scalar('""'), rows)
+    return text_bytes(pc.binary_join_element_wise(rows, text_scalar(""), text_scalar("\n")))
+
+
+def emit(stream: Any, chunk: bytes) -> None:
+    """A terminal is shown control characters, and obeys none."""
+    if stream is sys.stdout.buffer and sys.stdout.isatty():
+        clear_progress()
+        stream.write("\n".join(map(printable, chunk.decode().split("\n"))).encode())
+        stream.flush()
+    else:
+        stream.write(chunk)
+
+
+def numbers(values: np.ndarray) -> pa.Array:
     """The shortest text that reads back as the same number."""
     return from_numpy(values).cast(TEXT)
 
 
-def _cells(text: pa.Array) -> pa.Array:
+def cells(text: pa.Array) -> pa.Array:
     """Quoted where CSV needs it, and behind an apostrophe where a spreadsheet would see a formula."""
     nothing, quote = text_scalar(""), text_scalar('"')
     risky = pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, SIGNED_NUMBER))

@@ -77,7 +77,9 @@ def damage_reported(name: str) -> Iterator[None]:
     """Turn a complaint about a file's contents into advice."""
     try:
         yield
-    except (ValueError, OverflowError, RecursionError) as error:
+    except KeyError as error:
+        raise InputError(f"{name} is damaged: it has no {error}. Copy or fit the model again") from None
+    except (ValueError, OverflowError, RecursionError, TypeError, IndexError, AttributeError) as error:
         raise InputError(f"{name} is damaged: {error}. Copy or fit the model again") from None
 
 

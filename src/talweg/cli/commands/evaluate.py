@@ -6,13 +6,14 @@ from typing import Any
 from talweg.cli.messages import clear_progress
 from talweg.cli.output import DONE, to_json
 from talweg.errors import InputError
-from talweg.loading import load
+from talweg.loading import load_for_tables
+from talweg.streams.model import StreamModel
 from talweg.tables.model import TableModel
 from talweg.wording import listed, quoted
 
 
 def run(model: str, data: list[str], relabel: Sequence[str] = (), as_json: bool = False, **reader: Any) -> int:
-    loaded = load(model)
+    loaded = load_for_tables(model)
     measures = loaded.evaluate(data, relabel=dict(_relabelling(each, loaded) for each in relabel), **reader)
     clear_progress()
     if as_json:
@@ -23,7 +24,7 @@ def run(model: str, data: list[str], relabel: Sequence[str] = (), as_json: bool 
     return DONE
 
 
-def _relabelling(spec: str, model: TableModel) -> tuple[str, str]:
+def _relabelling(spec: str, model: TableModel | StreamModel) -> tuple[str, str]:
     """Labels such as <=50K have equals signs of their own, so cut at the first that leaves a known label."""
     for i, character in enumerate(spec):
         if character == "=" and i and (not model.classes or model.target.code(spec[i + 1 :]) is not None):

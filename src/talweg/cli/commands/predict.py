@@ -6,10 +6,9 @@ from typing import Any
 
 from talweg.cli.messages import clear_progress
 from talweg.cli.output import DONE, check_output
-from talweg.cli.predictions import csv_chunks
-from talweg.loading import load
+from talweg.cli.predictions import csv_chunks, emit
+from talweg.loading import load_for_tables
 from talweg.saving.atomic import replacing
-from talweg.wording import printable
 
 
 def run(
@@ -20,7 +19,7 @@ def run(
     per_exposure: bool = False,
     **reader: Any,
 ) -> int:
-    loaded = load(model)
+    loaded = load_for_tables(model)
     table = loaded.open(data, **reader)
     tags = ["tag"] if table.sparse == "vw" else []
     chunks = csv_chunks(loaded, table, table.find_all([*tags, *keep]), per_exposure)
@@ -28,11 +27,8 @@ def run(
         check_output(output, *data, model)
         with replacing(output) as stream:
             stream.writelines(chunks)
-    elif sys.stdout.isatty():
-        for chunk in chunks:
-            clear_progress()
-            print("\n".join(map(printable, chunk.decode().split("\n"))), end="", flush=True)
     else:
-        sys.stdout.buffer.writelines(chunks)
+        for chunk in chunks:
+            emit(sys.stdout.buffer, chunk)
     clear_progress()
     return DONE

@@ -10,7 +10,7 @@ USAGE = "MODEL DATA..."
 
 def add_options(command: Any) -> None:
     add = command.add_argument
-    add("model", metavar="MODEL", help="a file written by talweg fit")
+    add("model", metavar="MODEL", help="a file written by talweg fit or talweg stream")
     add("data", nargs="+", metavar="DATA", help=groups.DATA)
     add("--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)")
     add("--json", dest="as_json", action="store_true", help="print the measures as one JSON object")

@@ -10,7 +10,7 @@ USAGE = "MODEL DATA... [-o FILE]"
 
 def add_options(command: Any) -> None:
     add = command.add_argument
-    add("model", metavar="MODEL", help="a file written by talweg fit")
+    add("model", metavar="MODEL", help="a file written by talweg fit or talweg stream")
     add("data", nargs="+", metavar="DATA", help=groups.DATA)
     add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
     add("--keep", action="append", metavar="COL,...", help="copy these columns to the output")

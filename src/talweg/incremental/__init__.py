@@ -1,0 +1,1 @@
+"""Learning one row at a time: the engine behind `talweg.online`, `partial_fit` and `talweg stream`."""

@@ -1,0 +1,91 @@
+"""Class labels, numbered in the order of their arrival, and predictions laid out by sorted label."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.incremental.learner import Learner, Scores
+from talweg.incremental.state import LOGIT
+from talweg.maths.softmax import Softmax
+from talweg.wording import quoted
+
+MOST_CLASSES = 1000
+
+
+class Labels:
+    """A label has its code once it is read. The learner knows of it only once it has learned from such a row."""
+
+    def __init__(self, labels: Iterable[Any] = ()) -> None:
+        self.codes: dict[Any, int] = {label: code for code, label in enumerate(labels)}
+
+    @property
+    def sorted(self) -> list[Any]:
+        try:
+            return sorted(self.codes)
+        except TypeError:
+            return sorted(self.codes, key=repr)
+
+    def add(self, labels: Iterable[Any]) -> None:
+        """All of them or, after an error, none."""
+        new = list(dict.fromkeys(plain(label) for label in labels if label not in self.codes))
+        for label in new:
+            if label is None or label != label:
+                raise InputError(f"a label cannot be {label!r}: leave out the rows that have none")
+        if len(self.codes) + len(new) > MOST_CLASSES:
+            raise InputError(
+                f"the label {quoted(new[MOST_CLASSES - len(self.codes)])} makes more than {MOST_CLASSES:,} classes, "
+                "the limit. For amounts, use a loss such as squared"
+            )
+        self.codes.update(zip(new, range(len(self.codes), MOST_CLASSES), strict=False))
+
+    def declare(self, labels: Iterable[Any], learner: Learner) -> None:
+        """Make classes known ahead of their rows."""
+        self.add(labels)
+        while learner["classes"] < len(self.codes):
+            learner.add_class()
+
+    def encode(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """The labels of rows without weight are passed over."""
+        live, codes = weight > 0, np.zeros(len(y))
+        if y.dtype == object or not live.any():
+            self.add(labels := y[live].tolist())
+            codes[live] = [self.codes[label] for label in labels]
+        else:
+            y = y[live]
+            found = np.unique(y[:64])
+            if not (found.take(places := found.searchsorted(y), mode="clip") == y).all():  # spares most sorting
+                found = np.unique(y)
+                places = found.searchsorted(y)
+            if not self.codes.keys() >= set(labels := found.tolist()):
+                first = np.empty(len(found), np.intp)
+                first[places[::-1]] = np.arange(len(places))[::-1]
+                self.add(labels[k] for k in first.argsort())
+            codes[live] = np.array([self.codes[label] for label in labels])[places]
+        return codes
+
+    def scores(self, learner: Learner, piece: Scores) -> np.ndarray:
+        """A column for each of `sorted`. A class that was not yet known has −∞."""
+        values = piece.values if piece.classes > 2 else learner.both_sides(piece.values, 1)
+        whole = np.full((len(self.codes), len(values)), -np.inf if piece.classes else 0.0)
+        whole[: piece.classes] = values.T[: piece.classes]
+        return whole[[self.codes[label] for label in self.sorted]].T
+
+
+def chances(learner: Learner, scores: np.ndarray) -> np.ndarray:
+    """Probabilities from a score for each class. A loss that has none gives all to the best class."""
+    if not scores.size:
+        return scores
+    if learner["link"] != LOGIT:
+        return np.eye(scores.shape[1])[scores.argmax(axis=1)]
+    if scores.shape[1] == 2:
+        with np.errstate(over="ignore", divide="ignore"):
+            odds = np.exp(scores[:, 1] - scores[:, 0])
+            return 1 / (1 + np.column_stack([odds, 1 / odds]))
+    return Softmax().mean(scores)
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own."""
+    return value.item() if isinstance(value, np.generic) else value

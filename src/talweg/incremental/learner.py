@@ -1,0 +1,217 @@
+"""A learner's arrays, which grow with its columns and classes, and the calls of its kernel."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from talweg.data import callbacks
+from talweg.errors import InputError
+from talweg.incremental import steps
+from talweg.incremental.mixing import IN_TURN
+from talweg.incremental.recipe import Recipe
+from talweg.incremental.standardising import baseline, units
+from talweg.incremental.state import COLUMN, HEADER, LOGIT, PRIOR, SHARE, STAMP, VOID, Rows, State
+from talweg.maths.methods.averaged import Averaged
+from talweg.maths.schedules import Pace
+from talweg.maths.softmax import Softmax
+
+#: Predictions of single rows that can await their labels.
+AWAITED = 4096
+#: Rates are worked out for at least this many steps at a time.
+RATES = 4096
+#: Rows in one call of the kernel, which Ctrl-C cannot stop.
+STRETCH = 16384
+ROW_TYPES = np.int64, np.uint32, np.float64, np.float64
+#: The compiled kernel for each kind of rule.
+_CODE: dict[Any, Any] = {}
+
+
+class Diverged(InputError):
+    """A given rate was too high."""
+
+
+class Scores(NamedTuple):
+    """The predictions for some rows."""
+
+    #: A column for each class that was known, or a single one for numbers and for up to two classes.
+    values: np.ndarray
+    classes: int
+
+
+class Learner:
+    """Columns are known to it by their slots, from 1, and classes by their codes, from 0 in the order of arrival."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.slots = recipe, 1
+        header = np.zeros(1, HEADER)
+        for name, value in recipe.settings().items():
+            header[name] = value
+        M = len(recipe.lanes)
+        W, none = np.zeros((2, 1, M)), np.zeros(0)
+        lanes = np.vstack([np.full((2, M), 1 / M), np.transpose(recipe.lanes)])
+        memory = tuple(W.copy() for _ in range(recipe.rule.slots))
+        columns, whole = np.zeros(1, COLUMN), np.zeros(0, np.int64)
+        self.state = State(
+            header, columns, np.zeros(1, np.uint32), W, memory, lanes, np.zeros(2), none, whole, none, whole, none, none
+        )
+        #: Rows that were predicted and whose labels are still to come.
+        self.backlog: Rows | None = None
+        self._fit_scores(1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only what is in use is kept, and it comes back writable even from a memory map."""
+        from talweg.incremental.saving import MOST_CLASSES, learner_arrays, learner_from
+
+        return learner_from, (self.recipe, learner_arrays(self), MOST_CLASSES)
+
+    def __getitem__(self, name: str) -> float:
+        """A field of the header."""
+        return float(self.state.header[name][0])
+
+    @property
+    def outputs(self) -> int:
+        return self.state.W.shape[1]
+
+    def reserve(self, slots: int, entries: int = 0) -> None:
+        """Make room for the slots below this, and for a row of so many entries."""
+        s, self.slots = self.state, max(self.slots, slots)
+        if self.slots > len(s.columns):
+            room = self.slots + self.slots // 2
+            W, *memory = (_grown(each, 2 * room) for each in (s.W, *s.memory))
+            self._replace(columns=_grown(s.columns, room), commons=_grown(s.commons, room), W=W, memory=tuple(memory))
+        if (most := 2 * (entries + len(self.state.columns)) + 2) > len(s.places):
+            self._replace(places=np.empty(2 * most, np.int64), inputs=np.empty(4 * most))
+
+    def add_class(self) -> None:
+        """A third class turns one score into three. Predictions that await labels are then of no use."""
+        s, known = self.state, int(self["classes"]) + 1
+        s.header["classes"] = known
+        if known > 2:
+            W, memory = s.W, s.memory
+            if known == 3:
+                W, memory = self.both_sides(W, 1), tuple(np.concatenate([0 * each, each], 1) for each in memory)
+                if isinstance(self.recipe.rule, Averaged):
+                    memory = (self.both_sides(s.memory[0], 1), s.memory[1].repeat(2, 1), *memory[2:])
+            W, *memory = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in (W, *memory))  # type: ignore[assignment]
+            self._replace(W=W, memory=tuple(memory), counts=_grown(s.counts, known))
+            self._fit_scores(len(s.tickets))
+            self.state.tickets[:], self.state.issued[self.awaited(), STAMP] = s.tickets, VOID
+
+    def both_sides(self, scores: np.ndarray, axis: int) -> np.ndarray:
+        """The score of each of two classes, from the one score that they share."""
+        return np.concatenate([-scores, scores], axis) * (0.5 if self["link"] == LOGIT else 1.0)
+
+    def start_slowly(self) -> None:
+        """For a start that is already good: trust the slowest lane until another proves better."""
+        lanes = self.state.lanes
+        lanes[[SHARE, PRIOR]] = (prior := np.where(np.arange(lanes.shape[1]), 1e-3, 1.0)) / prior.sum()
+
+    def run(self, rows: Rows, delay: int = 0) -> Iterator[Scores]:
+        """Predict each row, and then learn from the one `delay` rows before it. The rest wait for the next call."""
+        waiting = len(self.backlog.facts) if self.backlog else 0
+        rows = self.backlog.then(rows) if self.backlog else rows
+        count, self.backlog = len(rows.facts), None
+        self.await_up_to(min(delay, count) + 1)
+        if waiting > delay:
+            list(self._turns(rows, 0, waiting - delay, 0, steps.LEARN))
+        yield from self._turns(rows, waiting, count, delay, steps.PREDICT + steps.LEARN + steps.ISSUE * (delay > 0))
+        if min(delay, count):
+            self.backlog = Rows(*map(np.copy, rows.between(max(count - delay, 0), count)))
+
+    def catch_up(self) -> None:
+        """Learn from the rows that were waiting."""
+        if self.backlog:
+            list(self.run(self.backlog.between(0, 0)))
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        """Predictions that leave no trace."""
+        pieces = self._turns(rows, 0, len(rows.facts), 0, steps.PREDICT)
+        return np.concatenate([np.empty((0, self.outputs)), *(each.values for each in pieces)])
+
+    def await_up_to(self, count: int) -> None:
+        s = self.state
+        if count > len(s.tickets):
+            live, size = self.awaited(), max(count, 2 * len(s.tickets))
+            self._replace(issued=_grown(s.issued[live], size), tickets=_grown(s.tickets[live], size))
+            s.header["head"], s.header["tail"] = 0, len(live)
+
+    def awaited(self) -> np.ndarray:
+        """The places in the ring that are in use, oldest first."""
+        return np.arange(int(self["head"]), int(self["tail"])) % len(self.state.tickets)
+
+    def bound(self, rows: Rows, out: np.ndarray, count: int) -> Callable[..., tuple[int, int]]:
+        """The kernel with its first arguments, good for `count` steps or until `state` is replaced.
+
+        Numba's dispatcher takes longer to choose the code than a row takes to learn, so this is the code itself.
+        """
+        done, loss, rule = int(self["steps"]), self.recipe.loss_for(self.outputs), self.recipe.rule
+        rates, address = Pace(rule.rate or 1.0).after(done, count), callbacks.derivatives(loss)[0]
+        rows = Rows(*map(np.ascontiguousarray, rows, ROW_TYPES))
+        first = self.state, rule.twin(), address, isinstance(loss, Softmax), rates, done, rows, out
+        if (key := (type(rule), type(getattr(rule, "inner", None)), rule.slots)) not in _CODE:
+            _CODE[key] = steps.turns.compile(tuple(map(numba.typeof, (*first, 0, 0, 0, 0, 0))))  # type: ignore[attr-defined]
+        return partial(_CODE[key], *first)
+
+    def diverged(self) -> Diverged:
+        return Diverged(
+            f"{self.recipe.rule.name} diverged after {self['steps']:,.0f} rows. "
+            "Start again with a lower rate, or let rate=None choose one"
+        )
+
+    def coefficients(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By score: the intercept; by slot, the slope in the column's own unit; and the step from zero to not zero."""
+        s, h, rule = self.state, self.state.header[0], self.recipe.rule
+        W, memory = s.W[: 2 * self.slots], tuple(each[: 2 * self.slots] for each in s.memory)
+        W = rule.mean_after(W, memory, h["steps"]) if isinstance(rule, Averaged) else W
+        W = sum(W[:, :, m] * share for m, share in enumerate(s.lanes[SHARE])).T
+        intercept = W[:, 0] + [baseline(h, s.counts, k, self.outputs) for k in range(self.outputs)]
+        slope, jump = W[:, 0::2].copy(), W[:, 1::2].copy()
+        slope[:, 0] = 0.0
+        if self.recipe.adaptive:
+            c = s.columns[: self.slots]
+            often = np.minimum(c["count"] * h["intercept"] / max(h["steps"], 1), 1.0)
+            with np.errstate(all="ignore"):
+                gap, inverse = units(np.maximum(c["count"], 1), c["mean"], c["squares"], often, self.recipe.linear)
+            slope *= inverse
+            common = s.commons[: int(h["commons"])]
+            intercept -= ((slope * gap + jump) * often)[:, common].sum(axis=1)
+            jump += slope * (gap - c["mean"])
+        return intercept, slope, jump
+
+    def _turns(self, rows: Rows, first: int, last: int, delay: int, actions: int) -> Iterator[Scores]:
+        self.reserve(0, int(np.diff(rows.ends).max(initial=0)))
+        out = np.empty((last, self.outputs))
+        for start in range(first, last, STRETCH):
+            turn, stop = 2 * start, min(start + STRETCH, last)
+            while turn < 2 * stop:
+                run = self.bound(rows, out, stop - start if actions & steps.LEARN else 0)
+                why, reached = run(turn, 2 * stop, delay, actions, IN_TURN)
+                if why == steps.DIVERGED:
+                    raise self.diverged()
+                if why == steps.TOO_LARGE:
+                    raise InputError(f"every value must be a number smaller in size than {steps.LARGEST:g}")
+                yield Scores(out[(turn + 1) // 2 : (reached + 1) // 2].copy(), int(self["classes"]))
+                turn = reached
+                if why == steps.NEW_CLASS:
+                    self.add_class()
+                    out = np.empty((last, self.outputs))
+
+    def _fit_scores(self, awaited: int) -> None:
+        """Make the arrays whose shape follows the number of scores."""
+        _, K, M = self.state.W.shape
+        line, shape = 1 + K + K * M, callbacks.derivatives(self.recipe.loss_for(K))[1]
+        issued, tickets = np.zeros((awaited, line)), np.zeros(awaited, np.int64)
+        self._replace(issued=issued, tickets=tickets, shape=shape, work=np.zeros(steps.PARTS * line))
+
+    def _replace(self, **arrays: Any) -> None:
+        self.state = self.state._replace(**arrays)
+
+
+def _grown(array: np.ndarray, length: int) -> np.ndarray:
+    """Pages of zeros take no memory until they are written to."""
+    grown = np.zeros((length, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown

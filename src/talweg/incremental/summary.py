@@ -1,0 +1,73 @@
+"""A learner in words."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from talweg.incremental.labels import Labels
+from talweg.incremental.learner import Learner
+from talweg.wording import counted, listed, printable, shortened
+
+SHOWN = 10
+
+
+def measures(learner: Learner) -> dict[str, float]:
+    """Weighted means over the predictions that were made before their labels were seen."""
+    loss, error, square = (
+        learner[name] / (learner["scored"] or math.nan) for name in ("loss", "error", "square_error")
+    )
+    errors = {"accuracy": 1 - error} if learner.recipe.classify else {"rmse": math.sqrt(square), "mae": error}
+    return {"loss": loss, **errors}
+
+
+def standing(learner: Learner) -> str:
+    found = (f"{name} {value:.6g}" for name, value in measures(learner).items())
+    return ", ".join(found) if learner["scored"] else "nothing scored yet"
+
+
+def method_name(learner: Learner) -> str:
+    return learner.recipe.method.name if learner.recipe.method else "auto"
+
+
+def summarise(
+    learner: Learner, labels: Labels, name: Callable[[int], str], facts: Sequence[tuple[str, str]] = ()
+) -> str:
+    """`name` gives that of a slot."""
+    recipe = learner.recipe
+    method = f"a mix of {len(recipe.lanes)} AdaGrad learners"
+    if recipe.method:
+        method = f"{recipe.method.name}, at {'an automatic rate' if recipe.adaptive else 'the given rate'}"
+    waiting = np.count_nonzero(learner.backlog.facts[:, 1]) if learner.backlog else 0
+    learned = counted(int(learner["steps"]), "row") + (f"; {waiting:,} more await their turn" if waiting else "")
+    lines = [
+        *facts,
+        ("Learned from", learned),
+        ("Features", f"{learner.slots - 1:,}"),
+        ("Loss", recipe.loss.name + (f", for the classes {listed(labels.sorted)}" if labels.codes else "")),
+        ("Penalty", f"alpha {recipe.alpha:g}, l1_ratio {recipe.l1_ratio:g}" if recipe.alpha else "none"),
+        ("Method", method),
+        ("Progressive", standing(learner)),
+    ]
+    text = [f"{title:<14}{printable(value)}" for title, value in lines]
+    return "\n".join(text + _effects(learner, list(labels.codes), name))
+
+
+def _effects(learner: Learner, labels: list[object], name: Callable[[int], str]) -> list[str]:
+    """The features that move a score most, by the standard deviation of what they add to it."""
+    _, slope, jump = learner.coefficients()
+    c, size = learner.state.columns[: learner.slots], np.abs(slope)
+    if learner.recipe.adaptive:
+        often, present = c["count"] / max(learner["steps"], 1), jump + slope * c["mean"]
+        spread = c["squares"] / np.maximum(c["count"], 1)
+        size = np.sqrt(often * (slope**2 * spread + np.maximum(1 - often, 0) * present**2))
+        slope = np.where(spread > 0, slope, present / np.where(c["mean"], c["mean"], 1.0))
+    best = size.argmax(axis=0)
+    slots = [j for j in np.argsort(-size.max(axis=0), kind="stable")[:SHOWN].tolist() if size[best[j], j] > 0]
+    names = [shortened(printable(name(j)), 50) for j in slots]
+    toward = f", toward {printable(str(labels[1]))}" if len(size) == 1 and len(labels) > 1 else ""
+    lines = ["", f"Largest effects now, on the score for each unit{toward}:"] * bool(slots)
+    for j, shown in zip(slots, names, strict=True):
+        which = f"  for {printable(str(labels[best[j]]))}" if len(size) > 1 else ""
+        lines.append(f"  {shown:<{max(map(len, names))}}  {slope[best[j], j]:>+11.4g}{which}")
+    return lines

@@ -1,0 +1,106 @@
+"""Many rows at once: an array, a data frame or a list of dicts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.data.matrix import Csr, Matrix, as_matrix, refuse_extremes
+from talweg.errors import InputError
+from talweg.incremental.arrays import as_rows, checked_matrix
+from talweg.incremental.learner import Learner
+from talweg.incremental.state import Rows
+from talweg.online.features import PRODUCT, Features
+from talweg.wording import counted
+
+
+class Checked(NamedTuple):
+    X: Matrix
+    #: By column; an array's columns are named by their positions, and its products come after them.
+    names: Sequence[Any] | None
+    products: Sequence[Any] = ()
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.X.shape[0]
+
+
+class Batches:
+    def __init__(self, learner: Learner, features: Features, width: int | None) -> None:
+        self.learner, self.features = learner, features
+        #: How many columns the arrays so far had, and the slots of those that have been looked up.
+        self.width, self._slots = width, np.zeros(0, np.uint32)
+
+    def checked(self, X: Any) -> Checked:
+        """Nothing changes until every row has passed."""
+        if hasattr(X, "columns"):
+            return self._frame(X)
+        if isinstance(X, Sequence) and X and isinstance(X[0], Mapping):
+            return self._dicts(X)
+        X = checked_matrix(X)
+        width = X.shape[1]
+        if self.width not in (None, width):
+            raise InputError(
+                f"X has {counted(width, 'column')}, and the earlier rows had {self.width:,}. "
+                "For features that come and go, give dicts or a data frame"
+            )
+        pairs = self.features.pairs
+        if stray := [j for j in chain(*pairs) if not (isinstance(j, int) and 0 <= j < width)]:
+            raise InputError(f"interact names {stray[0]!r}, and the columns of X are numbered 0 to {width - 1}")
+        return Checked(_with_products(X, pairs) if pairs else X, None, [(PRODUCT, *pair) for pair in pairs])
+
+    def rows(self, batch: Checked, facts: np.ndarray) -> Iterator[Rows]:
+        X, names, products = batch
+        width = X.shape[1] - len(products)
+        if names is None and len(self._slots) != X.shape[1]:
+            self.width, self._slots = width, np.zeros(X.shape[1], np.uint32)
+        known = self._slots if names is None else np.zeros(len(names), np.uint32)
+
+        def slots(columns: np.ndarray) -> np.ndarray:
+            if (found := known[columns]).all():
+                return found
+            new = list(dict.fromkeys(columns[found == 0].tolist()))
+            wanted = (names[j] if names is not None else j if j < width else products[j - width] for j in new)
+            known[new] = self.features.find(wanted, add=bool(facts[:, 1].any()))[0]
+            self.learner.reserve(len(self.features.names))
+            return known[columns]
+
+        return as_rows(X, facts, slots)
+
+    def _frame(self, frame: Any) -> Checked:
+        names = list(frame.columns)
+        if self.features.pairs or not all(np.asarray(frame[name][:0]).dtype.kind in "biuf" for name in names):
+            columns = (np.where(_is_null(frame[name]), None, np.asarray(frame[name], object)) for name in names)
+            return self._dicts([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
+        values = np.asarray(frame.to_numpy(), float)
+        return Checked(checked_matrix(np.where(np.isnan(values), 0.0, values)), names)
+
+    def _dicts(self, rows: Sequence[Any]) -> Checked:
+        """As a sparse matrix whose rows keep their own order."""
+        names: dict[Any, int] = {}
+        ends, columns, values = [0], list[int](), list[float]()
+        for i, row in enumerate(rows):
+            try:
+                found, numbers = self.features.entries(row)
+            except InputError as error:
+                raise InputError(f"row {i} (counting from 0): {error}") from None
+            columns += (names.setdefault(name, len(names)) for name in found)
+            values += numbers
+            ends.append(len(values))
+        X = Csr(np.array(values), np.array(columns, np.intp), np.array(ends), (len(rows), len(names)))
+        return Checked(X, list(names))
+
+
+def _is_null(column: Any) -> np.ndarray:
+    return np.asarray(column.isna() if hasattr(column, "isna") else column.is_null())
+
+
+def _with_products(X: Matrix, pairs: Sequence[tuple[int, int]]) -> Matrix:
+    from scipy.sparse import csr_array, hstack
+
+    rows = csr_array((X.data, X.indices, X.indptr), X.shape) if isinstance(X, Csr) else csr_array(X)
+    left, right = (rows[:, list(side)].astype(float) for side in zip(*pairs, strict=True))
+    whole = as_matrix(hstack([rows, left * right], "csr").sorted_indices())
+    refuse_extremes(whole)
+    return whole

@@ -1,0 +1,100 @@
+"""From the names in dicts, and the columns of arrays, to a learner's slots."""
+
+import zlib
+from collections.abc import Hashable, Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.incremental.labels import plain
+from talweg.incremental.steps import LARGEST
+from talweg.wording import quoted
+
+#: A name is a dict's key, or else a tuple that starts with one of these.
+CATEGORY, PRODUCT, PLACE = "=", "×", "#"
+
+
+def digest(name: Hashable) -> int:
+    """32 bits that are the same in every process. A checksum alone would put similar names in patterns."""
+    return zlib.crc32(repr(name).encode()) * 0x9E3779B97F4A7C15 >> 24 & 0xFFFFFFFF
+
+
+class Features:
+    """With `hash_bits`, the names that do not fit in 2^bits slots of their own share as many more, by hash."""
+
+    def __init__(self, interact: Any, hash_bits: int | None, names: Iterable[Hashable] = ()) -> None:
+        if hash_bits is not None and not (isinstance(hash_bits, Integral) and 1 <= int(hash_bits) <= 32):
+            raise InputError(f"hash_bits must be None or a whole number from 1 to 32, not {hash_bits!r}")
+        self.bits, self.pairs = (
+            hash_bits,
+            tuple(map(_pair, [interact] if isinstance(interact, str) else interact or ())),
+        )
+        #: By slot. The first is the intercept's, and a kernel passes over the entries that have it.
+        self.names: list[Hashable] = [None, *names]
+        self.slots = {name: slot for slot, name in enumerate(self.names) if slot}
+        self._digests = list(map(digest, self.names))
+
+    def entries(self, x: Mapping[Any, Any]) -> tuple[list[Hashable], list[float]]:
+        """The names and values of a row's features. Text is a category, and None or NaN is nothing."""
+        if not hasattr(x, "items"):
+            raise InputError(f"a row must be a dict of features, not {type(x).__name__}; for arrays, use progressive")
+        found: dict[Any, tuple[Hashable, float]] = {}
+        for key, value in x.items():
+            if isinstance(value, str):
+                found[key] = (CATEGORY, plain(key), str(value)), 1.0
+            elif value is not None:
+                found[key] = key, _number(key, value)
+        entries = list(found.values())
+        for a, b in self.pairs:
+            if a in found and b in found:
+                name = PRODUCT, plain(found[a][0]), plain(found[b][0])
+                entries.append((name, _number(f"{a} × {b}", found[a][1] * found[b][1])))
+        return [name for name, value in entries if abs(value) > 0], [value for _, value in entries if abs(value) > 0]
+
+    def find(self, names: Iterable[Hashable], add: bool) -> tuple[list[int], int]:
+        """Their slots, with 0 for a new name unless it is added, and a number that does not depend on which are new."""
+        slots, total, known, digests = [], 0, self.slots, self._digests
+        for name in names:
+            if slot := known.get(name, 0):
+                total += digests[slot]
+            else:
+                name = plain(name)
+                total += (key := digest(name))
+                if self.bits and len(self.names) > 2**self.bits:
+                    name = PLACE, key >> (32 - self.bits)
+                    slot = known.get(name, 0)
+                if add and not slot:
+                    slot = known[name] = len(self.names)
+                    self.names.append(name)
+                    digests.append(key)
+            slots.append(slot)
+        return slots, total
+
+    def label(self, slot: int) -> str:
+        return _spelled(self.names[slot])
+
+
+def _number(key: Any, value: Any) -> float:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        advice = ". Give a time as its .timestamp()" if hasattr(value, "timestamp") else ""
+        raise InputError(f"feature {quoted(key)} must be a number, text or None, not {value!r:.60}{advice}") from None
+    if abs(number) > LARGEST:
+        raise InputError(f"feature {quoted(key)} is {number:g}; every value must be smaller in size than {LARGEST:g}")
+    return number
+
+
+def _pair(spec: Any) -> tuple[Any, Any]:
+    pair = spec.split(":") if isinstance(spec, str) else spec
+    if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+        raise InputError(f'interact takes a list of pairs of features, each as "a:b" or (a, b), not {spec!r}')
+    return plain(pair[0]), plain(pair[1])
+
+
+def _spelled(name: Any) -> str:
+    if isinstance(name, tuple) and len(name) == 3 and name[0] in (CATEGORY, PRODUCT):
+        return (CATEGORY if name[0] == CATEGORY else f" {PRODUCT} ").join(map(_spelled, name[1:]))
+    return f"#{name[1]}" if isinstance(name, tuple) and len(name) == 2 and name[0] == PLACE else str(name)

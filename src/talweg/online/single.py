@@ -1,0 +1,87 @@
+"""One dict at a time, where the cost is Python's and not the arithmetic's."""
+
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from talweg.incremental import steps
+from talweg.incremental.learner import AWAITED, RATES, Learner
+from talweg.incremental.state import Rows
+from talweg.online.features import Features
+
+
+class Single:
+    """A row's worth of buffers, bound to the kernel. While dicts keep the same keys, only the values are copied."""
+
+    def __init__(self, learner: Learner, features: Features) -> None:
+        self.learner, self.features, self.room = learner, features, 0
+        learner.await_up_to(AWAITED)
+        #: The keys whose slots are in the buffer, and the ticket's part that stands for them.
+        self.keys: tuple[Any, ...] | None = None
+        self.digest = 0
+        self._make_room(64)
+
+    def turn(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> list[float]:
+        """Learn from a row, or predict it. Returns the scores that were last predicted."""
+        try:
+            values = tuple(x.values())
+            if tuple(x) != self.keys:
+                self._lay_out(x, values, learning)
+            self.pack(self.numbers, 0, y, weight, *values)
+        except (struct.error, TypeError, AttributeError, OverflowError, ValueError):
+            values = self._spell_out(x, y, weight, learning)
+        ticket = hash(values) ^ self.digest | 2
+        while True:
+            if self.state is not self.learner.state or not self.left:
+                self._bind()
+            if learning:
+                why, self.left = self.run(1, 2, 0, steps.LEARN, ticket)[0], self.left - 1
+            else:
+                why = self.run(0, 1, 0, steps.PREDICT + steps.ISSUE, ticket)[0]
+            if why == steps.DONE:
+                return self.scores
+            if why == steps.DIVERGED:
+                raise self.learner.diverged()
+            if why == steps.NEW_CLASS:
+                self.learner.add_class()
+            else:
+                self.features.entries(x)  # names the value that is too large
+
+    def _lay_out(self, x: Mapping[Any, Any], values: tuple[Any, ...], learning: bool) -> None:
+        """For a row of numbers. Anything else raises struct.error or TypeError."""
+        if self.features.pairs or not sum(map(abs, values)) <= steps.LARGEST:
+            raise TypeError
+        self.keys = tuple(x) if self._place(list(x), learning) else None
+
+    def _spell_out(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> tuple[float, ...]:
+        names, values = self.features.entries(x)
+        self.keys = None
+        self._place(names, learning)
+        self.pack(self.numbers, 0, y, weight, *values)
+        return tuple(values)
+
+    def _place(self, names: list[Any], learning: bool) -> bool:
+        """Returns whether every name has a slot."""
+        slots, self.digest = self.features.find(names, learning)
+        if len(slots) > self.room:
+            self._make_room(2 * len(slots))
+        if len(self.features.names) > self.learner.slots:
+            self.learner.reserve(len(self.features.names), self.room)
+        self.rows.ends[1] = len(slots)
+        struct.pack_into(f"{len(slots)}I", self.rows.slots.data, 0, *slots)
+        self.pack: Callable[..., None] = struct.Struct(f"{2 + len(slots)}d").pack_into
+        return 0 not in slots
+
+    def _make_room(self, room: int) -> None:
+        numbers = np.zeros(2 + room)
+        self.rows = Rows(np.zeros(2, np.int64), np.zeros(room, np.uint32), numbers[2:], numbers[None, :2])
+        self.numbers, self.room, self.left = numbers.data, room, 0
+        self.state: Any = None
+
+    def _bind(self) -> None:
+        self.learner.reserve(0, self.room)
+        out = np.zeros((1, self.learner.outputs))
+        self.state, self.left, self.run = self.learner.state, RATES, self.learner.bound(self.rows, out, RATES)
+        self.scores: Any = out[0].data

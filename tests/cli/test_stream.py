@@ -1,0 +1,197 @@
+import gzip
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import talweg
+from talweg.online import Classifier, Regressor
+from talweg.saving import container
+from talweg.streams import chunks
+
+N = 300
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    a, b, kind = rng.normal(size=N).round(3), rng.integers(0, 4, N), rng.choice(list("xyz"), N)
+    y = (2 * a + b - 2 * (kind == "x") > rng.logistic(size=N)).astype(int)
+    return pd.DataFrame({"a": a, "b": b, "kind": kind, "y": y})
+
+
+def lines(table, suffix):
+    """The header, if any, and the rows."""
+    rows = list(table.itertuples())
+    match suffix:
+        case "vw":
+            return [], [f"{r.y} 'r{r.Index}|n a:{r.a} b:{r.b} |k {r.kind}\n" for r in rows]
+        case "libsvm":
+            return [], [f"{r.y} 1:{r.a} 2:{r.b} {ord(r.kind) * 10**7}:1\n" for r in rows]
+        case "jsonl":
+            records = table.assign(late=table.a.where(table.index > 150)).to_dict("records")
+            return [], [json.dumps({k: v for k, v in row.items() if v == v}) + "\n" for row in records]
+    more = table.assign(
+        late=table.a.where(table.index > 150),
+        day=pd.date_range("2024-01-01", periods=N, freq="7h"),
+        words=[f'{r.kind}, "said"\n{r.b} {r.b}' for r in rows],
+    )
+    return [",".join(more) + "\n"], [more[i : i + 1].to_csv(header=False, index=False) for i in range(N)]
+
+
+def write(name, *parts):
+    Path(name).write_text("".join(line for part in parts for line in part))
+
+
+def state(path):
+    return {name: array.tolist() for name, array in container.read(path).arrays.items()}
+
+
+@pytest.mark.parametrize("delay", [0, 9])
+def test_it_predicts_as_the_python_models_do(run, table, delay):
+    table.to_csv("t.csv", index=False)
+    out = run(f"stream t.csv --target y --classes 0,1 --delay {delay} --predictions p.csv --keep y --json").out
+    model, found = Classifier(classes=(0, 1)), pd.read_csv("p.csv")
+    np.testing.assert_allclose(found[["p_0", "p_1"]], model.progressive(table.drop(columns="y"), table.y, delay=delay))
+    assert list(found) == ["prediction", "p_0", "p_1", "y"]
+    assert json.loads(out)["progressive_accuracy"] == pytest.approx((found.prediction == found.y)[: N - delay].mean())
+    run(f"stream t.csv --target a --weight b --loss huber --delay {delay} --predictions p.csv")
+    expected = Regressor("huber").progressive(table[["kind", "y"]], table.a, table.b, delay)
+    np.testing.assert_allclose(pd.read_csv("p.csv").prediction, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options"),
+    [
+        ("csv", "--target y --text words --interact a:kind --log b"),
+        ("jsonl", "--target y --optimizer adagrad --alpha 0.01"),
+        ("vw", "--interact n:k --hash-bits 4"),
+        ("libsvm", "--class-weight 1=2"),
+    ],
+)
+def test_neither_resuming_nor_chunks_change_a_bit(run, table, suffix, options, monkeypatch):
+    header, rows = lines(table, suffix)
+    for name, part in (("all", rows), ("first", rows[:100]), ("rest", rows[100:])):
+        write(f"{name}.{suffix}", header, part)
+    whole = run(f"stream all.{suffix} {options} --delay 3 -o whole --predictions -").out.splitlines()
+    first = run(f"stream first.{suffix} {options} --delay 3 -o part --predictions -").out.splitlines()
+    monkeypatch.setattr(chunks, "CHUNK", 333)
+    rest = run(f"stream rest.{suffix} --resume part -o part --checkpoint-every 70 --predictions -").out.splitlines()
+    assert state("part") == state("whole")
+    assert (first + rest[1:], len(whole)) == (whole, N + 1)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "bad", "message"),
+    [
+        ("csv", "1,2\n", "line 402: 2 cells"),
+        ("csv", "12 kg,1,x,1,1,2024-01-01,w\n", "row 201, column 'a': '12 kg'"),
+        ("jsonl", "{oops\n", "line 201"),
+        ("vw", "1 |n a:x\n", "line 201"),
+        ("libsvm", "1 7:\n", "line 201"),
+    ],
+)
+@pytest.mark.parametrize("size", [2000, chunks.CHUNK])
+def test_a_bad_row_is_named_and_loses_nothing(run, table, suffix, bad, message, size, monkeypatch):
+    header, rows = lines(table, suffix)
+    options = "--loss logistic" + " --target y" * (suffix in ("csv", "jsonl"))
+    monkeypatch.setattr(chunks, "CHUNK", size)
+    monkeypatch.setattr("talweg.streams.session.FINGERPRINT", 1000)
+    write(f"t.{suffix}", header, rows[:200], bad, rows[200:])
+    err = run(f"stream t.{suffix} {options} -o part", status=2).err
+    assert message in err
+    assert "after 200 rows" in err
+    write(f"t.{suffix}", header, rows, ["\n" * len(bad)])
+    assert "passing over the 200 rows" in run(f"stream t.{suffix} --resume part -o part").err
+    run(f"stream t.{suffix} {options} -o whole")
+    assert state("part") == state("whole")
+
+
+def test_every_way_of_writing_a_table_gives_the_same_model(run, table):
+    table.to_csv("t.csv", index=False)
+    run("stream t.csv --target y -o expected")
+    table.to_parquet("t.parquet")
+    Path("t.tsv.gz").write_bytes(gzip.compress(table.iloc[:, ::-1].to_csv(index=False, sep="\t").encode()))
+    table.to_csv("t.txt", index=False, sep=";", decimal=",", encoding="utf-16", lineterminator="\r\n")
+    write("one.csv", ["A title\n", table[:50].to_csv(index=False)])
+    write("two.csv", ["A title\n", table[50:].to_csv(index=False, header=False).strip()])
+    for data in ("t.parquet", "t.tsv.gz", "t.txt --decimal , --encoding utf-16", "one.csv two.csv --skip 1"):
+        run(f"stream {data} --target y -o found")
+        assert state("found") == state("expected"), data
+
+
+@pytest.mark.parametrize("target", ["species", "sex", "body_mass_g"])
+def test_predict_and_evaluate_take_its_model(run, target):
+    penguins = pd.read_csv("penguins.csv").sample(frac=1, random_state=0)
+    penguins.to_csv("t.csv", index=False)
+    run(f"stream t.csv --target {target} -o model")
+    run("predict model t.csv -o frozen.csv")
+    penguins.assign(**{target: None}).to_csv("blank.csv", index=False)
+    run("stream blank.csv --resume model --predictions live.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("frozen.csv"), pd.read_csv("live.csv"))
+    found, model = json.loads(run("evaluate model t.csv --json").out), talweg.load("model")
+    assert found["accuracy"] > 0.85 if model.classes else found["rmse"] < 330
+    assert model.predict(penguins).tolist() == pytest.approx(pd.read_csv("frozen.csv").prediction.tolist())
+    assert "flipper_length_mm" in model.summary()
+
+
+def test_exposure_scales_the_prediction(run):
+    rng = np.random.default_rng(0)
+    years = rng.uniform(0.1, 5, 3000)
+    pd.DataFrame({"x": 1, "years": years, "n": rng.poisson(2 * years)}).to_csv("t.csv", index=False)
+    run("stream t.csv --target n --loss poisson --exposure years --predictions p.csv")
+    np.testing.assert_allclose(pd.read_csv("p.csv").prediction[-100:], 2 * years[-100:], rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("x,y\n1,0\n", "--bins x", "--bins does not apply"),
+        ("x,y\n1,0\n", "--class-weight balanced", "balanced cannot"),
+        ("x,y\n1,0\n", "--alpha auto", "alpha must be a number"),
+        ("x,y\n1,0\n", "--optimizer newton", "row by row"),
+        ("x,y\n1,0\n", "--checkpoint-every 5", "needs -o"),
+        ("x,y\n1,0\n", "--predictions t.csv", "--predictions would overwrite"),
+        ("x,y\n", "", "has no rows"),
+        ("x,y\n1,\n", "--loss squared", "no rows with a target"),
+        ("x;y\n1,5;0\n", "", "--decimal"),
+        ("x,y\n31/01/2024,0\n", "", "--date-format"),
+        ("x,y\nkg,0\n" + "1.5,1\n" * 20, "", "mostly numbers"),
+        ("x,y\n1,0\n\xe9,1\n", "", "--encoding"),
+    ],
+)
+def test_bad_input_is_refused(run, text, options, message):
+    Path("t.csv").write_text(text, "latin-1")
+    assert message in run(f"stream t.csv --target y {options}", status=2).err
+
+
+def test_resuming_keeps_the_options(run):
+    run("stream penguins.csv --target species -o model")
+    assert "another pass" in run("stream penguins.csv --target species --loss logistic --resume model").err
+    assert "--alpha cannot change" in run("stream penguins.csv --alpha 1 --resume model", status=2).err
+    write("narrow.csv", ["species,island\nAdelie,Dream\n"])
+    assert "no column 'bill_depth_mm'" in run("stream narrow.csv --resume model", status=2).err
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_slow_pipe_is_answered_row_by_row_and_a_signal_loses_nothing(run, table, stop):
+    header, *rows = table.to_csv(index=False).splitlines(keepends=True)
+    write("t.csv", [header], rows[:12])
+    run("stream t.csv --target y -o expected")
+    options = "stream --target y -o model --predictions -" + " --checkpoint-every 12" * (stop == signal.SIGKILL)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([sys.executable, "-m", "talweg", *options.split()], **pipes) as process:
+        process.stdin.write(header + rows[0])
+        assert process.stdout.readline().startswith("prediction,p_")
+        assert process.stdout.readline().startswith(",0.5")
+        for row in rows[1 : 13 if stop == signal.SIGKILL else 12]:
+            process.stdin.write(row)
+            assert process.stdout.readline()[0] in "01"
+        process.send_signal(stop)
+        assert process.wait(30) == (-stop if stop == signal.SIGKILL else 128 + stop)
+    assert state("model") == state("expected")
