@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import talweg
-from talweg import InputError, experts, filters, optim, plot, theory
+from talweg import InputError, experts, filters, online, optim, plot, theory
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 3))
@@ -121,6 +121,14 @@ def test_regret_goes_on_from_the_rounds_already_played():
     lines = drawn(plot.regret(history))
     assert_array_equal(lines["regret"], np.c_[51:201, history.regret])
     assert_array_equal(lines["regret: bound"][:, 1], history.bound)
+
+
+def test_regret_of_an_online_learner_has_a_bound_only_where_one_is_proved():
+    found = online.regret(online.GradientDescent(radius=5.0), X, Y)
+    lines = drawn(plot.regret(found))
+    assert_array_equal(lines["regret"], np.c_[1:201, found.regret])
+    assert (lines["regret"] <= lines["regret: bound"]).all()
+    assert list(drawn(plot.regret(online.regret(np.zeros(200), X, Y, loss="squared")))) == ["regret"]
 
 
 @pytest.mark.parametrize("rate", [0.01, 5])
