@@ -88,6 +88,12 @@ def pair(name, device):
     return [(Task(device), partial(Optimizer, rule=rule)), (Task(device), theirs)]
 
 
+@pytest.fixture(autouse=True)
+def exact_convolutions(monkeypatch):
+    """cuDNN would round to TF32, and sum in any order."""
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
+
+
 @pytest.fixture(params=["fused", "by arrays"])
 def route(request, monkeypatch):
     """On the CPU too, take the way of other devices. Small sizes bring out the threads and the batches."""

@@ -184,7 +184,7 @@ def on_host(value: Any) -> Any:
 
 def members(group: torch.Tensor, groups: int, weight: torch.Tensor) -> torch.Tensor:
     """A row per group, with the weights of its members. Sums by a product with it come in a fixed order."""
-    return torch.where(torch.arange(groups, device=group.device)[:, None] == group, weight, 0.0)
+    return torch.where(torch.arange(groups, device=group.device)[:, None] == group, weight, 0)
 
 
 def _plain(value: Any) -> Any:

@@ -79,7 +79,7 @@ def _placed(typing: Any, arrays: Any, addresses: Any) -> Any:
 def _compiled(body: str) -> Callable[..., None]:
     """It is named after the arithmetic itself, so the disk cache may keep even a user's own rule."""
     name = f"step_{hashlib.sha256(body.encode()).hexdigest()[:24]}"
-    scope = vars(np) | {"__name__": __name__, "exp": exp, "log": log, "log1p": log1p}
+    scope: dict[str, Any] = vars(np) | {"__name__": __name__, "exp": exp, "log": log, "log1p": log1p}
     exec(f"def {name}(given, constants): {body}", scope)
     move = formula(scope[name])
 
