@@ -25,7 +25,7 @@ from numba.core.serialize import dumps
 log = logging.getLogger("talweg.compiler")
 
 PACKAGE = Path(__file__).parent.parent
-#: A kernel is built from these folders and from its own, and from no other.
+#: A kernel is built from these folders, its own, and those of its arguments' classes, and from no other.
 SHARED_SOURCES = ("compiler", "maths", "data")
 
 
@@ -56,9 +56,10 @@ class KernelCache(NullCache):
     def path(self, signature: Any, codegen: Any) -> Path | None:
         arguments = getattr(signature, "args", signature)
         nested = [part for each in arguments for part in (each, *getattr(each, "types", ()))]
-        if not all(is_ours(each.instance_class) for each in nested if hasattr(each, "instance_class")):
+        kinds = [each.instance_class for each in nested if hasattr(each, "instance_class")]
+        if not all(map(is_ours, kinds)):
             return None
-        own = source_digest(self.name.split(".")[1])
+        own = source_digest(*sorted({name.split(".")[1] for name in (self.name, *(kind.__module__ for kind in kinds))}))
         key = hashlib.sha256(f"{self.name} {own} {arguments} {codegen.magic_tuple()}".encode()).hexdigest()
         return directory() / f"{key[:32]}.kernel"
 
