@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from talweg.errors import ConvergenceWarning, InputError
 
 if TYPE_CHECKING:
-    from talweg import constraints, losses, optim, schedules, theory
+    from talweg import constraints, experts, filters, losses, online, optim, plot, schedules, theory
+    from talweg import river as river
+    from talweg import torch as torch
     from talweg.estimators import LinearClassifier, LinearRegressor
     from talweg.loading import load
     from talweg.optimize import find_root, minimize, scipy_method
@@ -19,12 +21,16 @@ __all__ = [
     "LinearClassifier",
     "LinearRegressor",
     "constraints",
+    "experts",
+    "filters",
     "find_root",
     "fit",
     "load",
     "losses",
     "minimize",
+    "online",
     "optim",
+    "plot",
     "schedules",
     "scipy_method",
     "theory",
@@ -45,7 +51,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
-    if name in __all__:
+    if name in (*__all__, "river", "torch"):  # these two need extras, and a star import would hide the real ones
         return import_module(f"talweg.{name}")
     raise AttributeError(f"module 'talweg' has no attribute {name!r}")
 
