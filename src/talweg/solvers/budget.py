@@ -51,6 +51,10 @@ class Budget:
     def spent(self) -> float:
         return self.problem.passes * self.pass_cost + self.forming
 
+    def restart(self, spent: float) -> None:
+        """Count only so much of the work so far, as a neighbouring problem begins."""
+        self.forming, self.extra, self.planned = self.forming + spent - self.spent, 0.0, self.problem.passes
+
     def plan(self, point: Point) -> Plan:
         """The fullest curvature that the budget will buy."""
         problem = self.problem

@@ -35,6 +35,8 @@ class Descent:
         self.promises: list[float] = []
         #: The work done, and the value reached, when the curvature was formed.
         self.formed, self.formed_at = -math.inf, math.inf
+        #: Whether a whole matrix may serve several steps under L1, as it can when no proof is wanted.
+        self.thrifty = False
         if not problem.loss.smooth:
             self.smooth_to(point.objective - problem.penalty.value(point.W))
 
@@ -48,12 +50,14 @@ class Descent:
         rise, problem.penalty = penalty.value(point.W) - problem.penalty.value(point.W), penalty
         self.point = problem.latest = point._replace(objective=point.objective + rise, value=point.value + rise)
         self.secants.pairs.clear()
-        self.steps, self.promise, self.formed_at = 0, math.inf, self.formed_at + rise
-        if self.formed >= 0 and self.by_secants:
-            self.curvature.set_ridge()
+        self.steps, self.promise, self.formed_at, self.thrifty = 0, math.inf, self.formed_at + rise, True
+        if self.formed < 0:
+            return
+        self.budget.restart(self.budget.spent - self.formed)
+        self.formed = 0.0
+        self.curvature.set_ridge()
+        if self.by_secants:
             self._invert()
-        else:
-            self.formed = -math.inf
 
     @property
     def by_secants(self) -> bool:
@@ -64,7 +68,7 @@ class Descent:
         """The next step. One that promises less than `goal` is fit to serve the certificate."""
         if self._outworn(goal):
             self._reform()
-        elif not self.by_secants:
+        elif not (self.by_secants or self.curvature.explicit):
             self.curvature.renew()
         if not self.by_secants:
             step = Model(self.curvature, self.point, goal).step(checked or self.length < 1)
@@ -112,7 +116,9 @@ class Descent:
         That is sooner if F has since fallen so far that the rows' curvature must have changed. It is never
         when the steps still to come, at the pace of the last few, would cost less.
         """
-        if self.formed < 0 or (not self.by_secants and (self.curvature.explicit or self.width or self.damping)):
+        if self.formed < 0 or self.width or self.damping:
+            return True
+        if self.curvature.explicit and not (self.by_secants or (self.thrifty and self.curvature.plan.request.wide)):
             return True
         cost, used = self.curvature.plan.cost, self.budget.spent - self.formed
         if self.by_secants and self._steps_left(goal) * self.budget.pass_cost < cost:

@@ -15,7 +15,7 @@ from talweg.maths.penalty import Penalty
 from talweg.solvers.choice import is_wide_with_corner
 from talweg.solvers.descent import Descent
 from talweg.solvers.dual import ascend
-from talweg.solvers.folds import Without, deal
+from talweg.solvers.folds import ENOUGH_ROWS, Without, deal
 from talweg.solvers.monitor import Monitor
 from talweg.solvers.problem import Problem
 from talweg.solvers.result import Search
@@ -24,7 +24,7 @@ from talweg.wording import progress
 #: The path has this many values, or two for each power of ten if that is more.
 VALUES, MOST_VALUES = 20, 80
 #: A fit on the path ends when its next step promises this share of its first step's fall, or after so many steps.
-CLOSE, MOST_STEPS = 0.01, 40
+CLOSE, MOST_STEPS = 0.03, 40
 #: With a corner, a fit ends within this share of its objective, and dual ascent has so many sweeps to get there.
 ROUGH, MOST_SWEEPS = 0.02, 100
 
@@ -36,18 +36,18 @@ def choose_alpha(
 
     There are several tasks when each class is fitted against the rest. They share one alpha.
     """
-    began, passes, starts = time.perf_counter(), 0.0, []
+    began, passes, folds, starts = time.perf_counter(), 0.0, 0, []
     curves: list[list[float]] = []
-    for number, task in enumerate(tasks):
+    for task in tasks:
         whole = problem_of(rows := task())
         effective, evidence, needed = deal(rows, whole.loss, classes, whole.seed)
-        if not number:
-            (alphas, settled), folds = _grid(whole, effective), needed
-        found, held = list[list[float]](), 0.0
+        found, held, folds = list[list[float]](), 0.0, folds or needed
         for fold in range(folds):
             if 0 < (rest := Without(rows, fold)).held < 1:
                 problem = Problem(rest, whole.loss, whole.penalty, whole.intercept, whole.seed)
                 problem.survey = whole.survey
+                if not (curves or found):
+                    alphas, settled = _grid(problem, effective)
                 path = Path(problem, rest, evidence, settled)
                 found.append(path.follow(alphas[: min(map(len, curves + found), default=None)]))
                 held, passes = held + rest.held, passes + problem.passes
@@ -71,7 +71,7 @@ class Path:
         self.unit = problem.penalty
         self.descent: Descent | None = None
         #: The latest coefficients, and those that did best on the fold.
-        self.W = self.best = problem.constant_model()
+        self.W = self.best = problem.latest.W if problem.latest else problem.constant_model()
 
     def follow(self, alphas: np.ndarray) -> list[float]:
         """The fold's loss at each value, until that has clearly begun to rise for good."""
@@ -110,14 +110,15 @@ class Path:
 
     def _descend(self, penalty: Penalty) -> None:
         problem = self.problem
-        descent = self.descent = self.descent or Descent(problem, problem.evaluate(self.W))
+        descent = self.descent = self.descent or Descent(problem, problem.at(self.W))
         descent.repenalise(penalty)
-        first = 0.0
+        # A tenth of one row's share of the objective is too little to see. A few rows afford a closer fit.
+        first, unseen = 0.0, min(0.1 / self.evidence, 1e-5)
+        close = CLOSE if self.evidence > ENOUGH_ROWS else CLOSE / 10
         for _ in range(MOST_STEPS):
             step, point = descent.propose(0.0), descent.point
             first, excess = max(first, step.promise), point.value - point.objective
-            # A fall of the objective over the number of rows is one row's worth: no held-out set could see it.
-            if step.promise > max(CLOSE * first, 0.1 * abs(point.objective) / self.evidence, excess / 100):
+            if step.promise > max(close * first, unseen * abs(point.objective), excess / 100):
                 if not descent.take(step):
                     break
             elif excess > ROUGH * abs(point.objective):
@@ -150,8 +151,8 @@ def _grid(problem: Problem, effective: float) -> tuple[np.ndarray, float]:
     gradient = np.abs(point.gradient[:, live] - point.gradient[:, -1:] * survey.mean[live] * problem.intercept)
     # For each column: the alpha that halves its coefficient, and the alpha that would hold it at zero if it were noise.
     halving, noise = bend * size / l2, np.sqrt(spread * size / effective) / l1
-    top = np.minimum(30 * halving, (gradient.max(axis=0) / l1) if penalty.has_l1 else math.inf).max()
-    bottom = np.quantile(np.minimum(1e-3 * halving / effective, 3e-3 * noise), 0.25)
+    top = np.minimum(30 * halving, gradient.max(axis=0) / l1 + 2 * noise if penalty.has_l1 else math.inf).max()
+    bottom = np.quantile(np.minimum(1e-3 * halving / effective, 3e-3 * noise), 0.02, method="lower")
     bottom = min(bottom, (top := max(top, bottom)) / 1000)
     count = int(np.clip(2 * math.log10(top / bottom), VALUES, MOST_VALUES))
     rounded = [float(f"{alpha:.2g}") for alpha in np.geomspace(top, bottom, count)]  # so that a choice can be typed
