@@ -1,3 +1,5 @@
+import errno
+import os
 import re
 
 import numpy as np
@@ -99,3 +101,13 @@ def test_a_chart_puts_its_points_at_its_ticks(log):
     first, second = np.array(re.findall(r'cx="([\d.]+)" cy="([\d.]+)"', svg), float)
     assert second == pytest.approx([ticks["100"][0], ticks["1000"][1] - 4], abs=0.11)
     assert first[0] < second[0] and first[1] > second[1]
+
+
+def test_the_model_outlives_a_report_that_cannot_be_written(tmp_path, monkeypatch, caplog):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (path := tmp_path / "r.html").write_text("earlier")
+    monkeypatch.setattr(os, "fsync", full)
+    assert talweg.fit({"x": X, "y": NOISE}, "y", report=path).result.converged
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier") and "No space" in caplog.text

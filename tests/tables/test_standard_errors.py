@@ -166,9 +166,9 @@ def test_no_row_to_spare():
 
 def test_a_large_penalised_fit_has_them_only_if_asked():
     rng = np.random.default_rng(0)
-    data = {"g": rng.integers(600, size=3000), "y": rng.normal(size=3000)}
+    data = {"g": rng.integers(1200, size=3000), "y": rng.normal(size=3000)}
     assert "give --errors" in talweg.fit(data, "y", categorical="g").errors.omitted
-    assert talweg.fit(data, "y", categorical="g", errors="robust").intervals()["g=0"]["error"] > 0
+    assert talweg.fit(data, "y", categorical="g", errors="robust").intervals()["(intercept)"]["error"] > 0
 
 
 def test_they_are_saved_and_bad_requests_refused(tmp_path):

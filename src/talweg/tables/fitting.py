@@ -20,7 +20,7 @@ from talweg.tables.preparing import Prepared, prepared_for
 from talweg.tables.scored import Scored, share_to_score
 from talweg.tables.standard_errors import check_request, with_errors
 from talweg.tables.training import Training
-from talweg.wording import counted, progress
+from talweg.wording import counted, notes, progress
 
 
 def fit(
@@ -111,7 +111,11 @@ def _fitted(errors: str | None, report: str | os.PathLike[str] | None, prepared:
     )
     model = TableModel(prepared.encoding, target, coef, intercept, result, training, found)
     if report is not None and result.status != "interrupted":
-        fit_report(Evidence(prepared, model, test)).write(report)
+        try:
+            fit_report(Evidence(prepared, model, test)).write(report)
+            notes.info("wrote the report to %s", report)
+        except (KeyboardInterrupt, OSError) as error:  # the model must outlive its report
+            notes.warning("the report was not written: %s", str(error) or "interrupted")
     return model
 
 

@@ -16,7 +16,7 @@ from talweg.tables.target import Target
 from talweg.tables.training import Measure
 
 #: Past this many scores, only an even share of the rows is measured, so that memory stays bounded.
-MOST_SCORES = 2_000_000
+MOST_SCORES = 1_000_000
 
 
 class Scored(NamedTuple):

@@ -17,7 +17,7 @@ from talweg.wording import progress
 
 LIKELIHOODS = ("squared", "logistic", "poisson", "gamma", "tweedie")
 #: Nanoseconds that a penalised fit spends on errors unasked: a moment, and a share of the reading of each cell.
-MOMENT, PER_CELL = 1e8, 100.0
+MOMENT, PER_CELL = 1e9, 10.0
 
 
 def check_request(errors: Any, loss: str | None, class_weight: Any) -> None:
@@ -33,7 +33,10 @@ def with_errors(
     """The solution, polished if errors could be had. Unless `asked` for or `eager`, they are had only if cheap."""
     if reason := _objection(prepared, solution, asked):
         return solution, Errors(reason)
-    return despite_losses(partial(_worked_out, prepared, solution, asked, eager))
+    try:
+        return despite_losses(partial(_worked_out, prepared, solution, asked, eager))
+    except KeyboardInterrupt:  # as in the fit itself, the work so far is kept
+        return solution, Errors("working them out was interrupted")
 
 
 def _objection(prepared: Prepared, solution: Solution, asked: str | None) -> str:

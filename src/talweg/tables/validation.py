@@ -38,11 +38,11 @@ def cross_validated(prepared: Prepared, settings: Settings, W: np.ndarray) -> Sc
 
 
 def as_fitted(prepared: Prepared, settings: Settings, W: np.ndarray) -> Scored:
-    """The model's scores on its own rows."""
+    """The model's scores on its own rows, or on a share of them if they are many."""
     sources, found = tasks(prepared.rows, prepared.loss, prepared.target.labels), []
     for source, each in zip(sources, np.split(W, len(sources)), strict=True):
         problem_of(rows := source(), prepared.loss, settings).evaluate(each)
-        found.append(Scored.joined(rows.each(_scores, share_to_score(rows.count, prepared.target), False)))
+        found.append(Scored.joined(rows.each(_scores, share_to_score(4 * rows.count, prepared.target), False)))
     return _in_own_units(prepared, found)
 
 

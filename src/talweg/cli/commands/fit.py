@@ -34,7 +34,5 @@ def run(
     print(to_json(outcome(model)) if as_json else model.summary(), flush=True)
     if not model.result.converged:
         say(model.result.message)
-    if "report" in options and model.result.status != "interrupted":
-        say(f"wrote the report to {options['report']}")
     say("the model was not saved: give -o MODEL" if output is None else f"saved the model as {output}")
     return DONE if model.result.converged else NOT_CONVERGED
