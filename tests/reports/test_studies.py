@@ -59,6 +59,11 @@ def test_a_prediction_is_enough_and_not_absurdly_more(method):
     assert reached[0] < 1e-6 < reached[1]
 
 
+def test_a_column_that_nearly_repeats_the_intercept_is_blamed():
+    rows = studied(explanation, {"a": A, "year": 2010 + B, "y": A - B + NOISE})[0].sections["Columns to blame"][0].cells
+    assert {(row[0], row[2]) for row in rows if row[1] == "raw, flattest"} == {("year", "50%"), ("(intercept)", "50%")}
+
+
 def test_wide_data_gets_the_same_largest_curvature_without_a_matrix(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     lines = (f"{int(a > 0)} 1:{50 + a} {rng.integers(2, 30)}:{b}\n" for a, b in zip(A, B, strict=True))
@@ -79,6 +84,11 @@ def test_compare_gives_the_true_error_and_the_reasons():
     assert float(rows["gradient-descent"][0]) == pytest.approx(slow / best - 1, rel=0.05)
     assert [rows[name][-1] for name in ("auto", "newton", "gradient-descent")] == ["reached"] * 2 + ["out of epochs"]
     assert "2 of 3 methods" in document.verdict and "cannot fit an intercept" in document.text()
+
+
+def test_a_matrix_too_large_for_the_time_is_not_begun():
+    work = partial(comparison, names=["auto", "newton"], seconds=0.01)
+    assert "raise --seconds" in " ".join(studied(work, categorical="big")[0].text().split())
 
 
 def test_a_run_ends_when_its_time_is_up():

@@ -102,6 +102,8 @@ def _try_auto(evidence: Evidence) -> str:
 
 def _calibration(evidence: Evidence) -> Iterator[Check]:
     target, (predicted, observed, error, _) = evidence.model.target, evidence.groups
+    if evidence.basis == "fitted":
+        return
     if target.loss == "quantile":
         below, noise = evidence.mean((evidence.rows.y <= evidence.rows.scores[:, 0]).astype(float))
         wrong = abs(below - target.quantile) > max(CHANCE_OFF, 3 * noise)

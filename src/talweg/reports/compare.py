@@ -19,6 +19,8 @@ from talweg.tables.layout import figure
 from talweg.tables.preparing import Prepared
 from talweg.wording import progress
 
+#: What a step on a square matrix takes, over the cube of its size.
+MATRIX_SECONDS = 2e-10
 ENDINGS = {"max_epochs": "out of epochs", "converged": "stalled", "unproved": "stalled"}
 
 
@@ -35,6 +37,7 @@ def comparison(prepared: Prepared, names: Sequence[str], seconds: float) -> Docu
         try:
             if not subject.rows().sweeps:
                 refuse_sweeps(name, None)
+            _refuse_long_steps(name, subject.W.size, seconds)
             settings, finish = replace(subject.settings, optimizer=name), subject.result.objective + subject.goal
             limit = math.inf if name == "auto" else seconds
             runs[name] = despite_losses(partial(race, subject.rows, subject.loss, settings, finish, limit))
@@ -64,6 +67,13 @@ def comparison(prepared: Prepared, names: Sequence[str], seconds: float) -> Docu
     if unsuited:
         sections["Not run"] = ["These do not suit the problem:", Facts(unsuited)]
     return Document(f"Methods compared on {subject.name}", _verdict(runs, arrived, subject), sections)
+
+
+def _refuse_long_steps(name: str, size: int, seconds: float) -> None:
+    """A step on a square matrix cannot be cut short."""
+    step = MATRIX_SECONDS * size**3
+    if name != "auto" and size <= METHODS[name].most_dimensions < math.inf and step > seconds:
+        raise InputError(f"needs roughly {step:.2g} s a step for its matrix of {size:,} parameters: raise --seconds")
 
 
 def _verdict(runs: dict[str, Run], arrived: list[str], subject: Subject) -> str:

@@ -135,8 +135,8 @@ def _curvature(subject: Subject, found: list[Conditioning]) -> Iterator[Part]:
         Line(view, np.arange(count) + 1, each.eigenvalues, style, dots=count < 40)
         for view, each, count, style in zip(VIEWS, found, counts, STYLES[2:0:-1], strict=True)
     ]
-    yield [Chart(title, Axis("rank"), Axis("eigenvalue", log=True), lines)]
     yield Grid(title, [["", *VIEWS], *cells])
+    yield [Chart("Eigenvalues, from the largest", Axis("rank"), Axis("eigenvalue", log=True), lines)]
 
 
 def _blame(found: list[Conditioning], name: Callable[[int], str], columns: Survey, raw: Any) -> Iterator[Part]:

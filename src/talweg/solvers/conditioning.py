@@ -51,11 +51,13 @@ def conditioning(problem: Problem, optimum: Point, units: Sequence[Any], goal: f
             top, least, flattest = values[0], float((M**2 @ l2)[:-1].min()), None
         else:
             # The root's singular values keep the digits that a raw matrix's small eigenvalues would lose.
-            modes, sizes, mixes = np.linalg.svd(np.vstack([M @ part for part in np.split(root, K)]), False)
+            modes, sizes, mixes = np.linalg.svd(moved := np.vstack([M @ part for part in np.split(root, K)]), False)
             values, errors = sizes**2, (mixes @ (root.T @ optimum.W.ravel())) ** 2 / 2
             # Directions so flat that together they hold less error than the goal need never be travelled.
             last = max(int(np.sum(errors[::-1].cumsum()[::-1] > goal / 2)) - 1, 0)
-            stiffest, flattest = ((modes[:, i].reshape(K, p) ** 2).sum(axis=0) for i in (0, last))
+            # A flat direction is one in which columns cancel, so there each counts by its size.
+            ends = (modes[:, 0] ** 2, modes[:, last] ** 2 * (moved**2).sum(axis=1))
+            stiffest, flattest = (each.reshape(K, p).sum(axis=0) / each.sum() for each in ends)
             top, least = max(np.linalg.eigvalsh(M @ (M @ bound).T)[-1], values[0]), values[last]
         constants = Analysis(float(top), float(least), loss.most_curvature < math.inf, None)
         worst = max(problem.rows.each(_worst_row, M.diagonal()[:-1], M[:, [-1]].toarray()[:-1, 0], loss.most_curvature))
