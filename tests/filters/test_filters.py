@@ -180,7 +180,21 @@ def test_rls_solves_columns_of_very_different_sizes(ridge):
     units = 10.0 ** np.linspace(-6, 15, TAPS)
     f = RLS(TAPS, ridge=ridge)
     f.run(rows(x) * units, d)
-    assert_allclose(f.weights * units, np.linalg.lstsq(rows(x), d)[0], atol=1e-8 if ridge else 1e-6)
+    # The automatic ridge is worth a fraction of a sample here, against a standard error of 0.02.
+    assert_allclose(f.weights * units, np.linalg.lstsq(rows(x), d)[0], atol=1e-8 if ridge else 1e-4)
+
+
+@pytest.mark.parametrize("kind", [float, complex])
+@pytest.mark.parametrize(("taps", "noise"), [(8, 0), (8, 10), (64, 1), (64, 10)])
+def test_rls_starts_without_a_shriek_and_still_finds_the_least_squares(kind, taps, noise):
+    for seed in range(30):
+        path = np.random.default_rng([seed, 1]).normal(size=taps) / np.sqrt(taps)
+        x, d, _ = signals(12 * taps, kind, noise, seed, path)
+        f = RLS(taps)
+        loudest = np.maximum.accumulate(abs(d))
+        assert (abs(f.run(x, d)[0])[taps // 2 :] < 4 * loudest[taps // 2 :]).all()
+        best = np.linalg.lstsq(rows(x, taps), d)[0]
+        assert np.linalg.norm(f.weights - best) < 0.1 * np.linalg.norm(best)
 
 
 @pytest.mark.parametrize(

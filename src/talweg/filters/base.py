@@ -11,6 +11,8 @@ from talweg.inputs import check_count, numbers
 
 #: A power below this is silence: its inverse, times an error, could overflow.
 SILENCE = 1e-200
+#: Automatic settings hold back an output that is fitted to noise, if its square is this many times any target's.
+SHRIEK = 16
 
 
 @formula
@@ -39,14 +41,14 @@ class State(NamedTuple):
 
 @dataclass(eq=False)
 class Filter:
-    most_taps: ClassVar[int] = 2**24
+    _most_taps: ClassVar[int] = 2**24
 
     taps: int
     #: The first weights. None is all zero.
     start: Any = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
-        check_count(f"taps of {type(self).__name__}", self.taps, 1, self.most_taps)
+        check_count(f"taps of {type(self).__name__}", self.taps, 1, self._most_taps)
         self._check()
         self.reset()
 

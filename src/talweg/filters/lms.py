@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.compiler.jit import kernel
 from talweg.errors import InputError
-from talweg.filters.base import SILENCE, Filter, State, Window, squared
+from talweg.filters.base import SHRIEK, SILENCE, Filter, State, Window, squared
 from talweg.inputs import refuse
 from talweg.maths.schedules import Pace, Plateau, Rate, check_range
 
@@ -18,8 +18,6 @@ AUTOMATIC = 0.2
 MEMORY = 10_000
 #: No sample counts for more than this many times that mean, so that one spike cannot stall the filter.
 SPIKE = 30
-#: Weights that have not halved the error so far are dropped if their output is this many times as loud as any target.
-SHRIEK = 16
 #: An error whose square is this many times that of anything asked for has diverged.
 RUNAWAY = 1e12
 

@@ -5,6 +5,9 @@ indefinite. Forgetting multiplies P without limit in each direction that the inp
 out all but two. Where that goes too far, the filter is told that a weight is what it already is, which shrinks P and
 moves nothing. But if the cause is an input that leaps far above all that is remembered of it, as after a fade, its
 weight was fitted to next to nothing and may be huge. The filter is then told that the weight is its start.
+
+With about as many samples as taps, least squares fits the noise exactly and its next output is wild. The automatic
+ridge is therefore raised, a step at a time, for as long as an output would be both too loud and lost in noise.
 """
 
 import math
@@ -14,7 +17,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from talweg.compiler.jit import kernel, loop
-from talweg.filters.base import SILENCE, Filter, State, Window, squared
+from talweg.filters.base import SHRIEK, SILENCE, Filter, State, Window, squared
 from talweg.maths.schedules import check_range
 
 #: The most that Pⱼⱼ may be, in units of what it would be if no other input resembled input j.
@@ -57,44 +60,65 @@ def _anchor(S: Any, w: Any, i: int, value: Any, noise: float, f: Any, gain: Any,
     w[i] = value + miss * root * root
 
 
+@loop
+def _predict(S: Any, w: Any, x: Any, f: Any) -> tuple[Any, float]:
+    """The output, and its variance in units of the noise's. Leaves Sᴴx̄ in `f`."""
+    y, leverage = 0 * w[0], 0.0
+    for j in range(len(w)):
+        y += w[j] * x[j]
+        f[j] = 0
+    for i in range(len(w)):
+        row, xi = S[i], x[i]
+        for j in range(len(w)):
+            f[j] += (xi * row[j]).conjugate()
+    for j in range(len(w)):
+        leverage += squared(f[j])
+    return y, leverage
+
+
 @kernel
 def adapt(state: Any, window: Any, desired: Any, output: Any, forgetting: float, auto: bool, f: Any, gain: Any) -> None:
     (w, start, _, tally, S), (line, first, stride) = state, window
     taps = len(w)
-    power, spread, errors = tally[2 : 2 + taps], tally[2 + taps :], tally[:2]  # the last is Σλᵏ|e|² and Σλᵏ
+    # The errors' mean square, their faded and their plain count, and the largest square of a target less the start's.
+    mean_square, worth, count, loudest = tally[0], tally[1], tally[2], tally[3]
+    power, spread = tally[4 : 4 + taps], tally[4 + taps :]
     for t in range(len(desired)):
         x = line[first + t * stride :]
-        y, heard, leapt = 0 * desired[t], False, False
+        plain, heard, leapt = 0 * desired[t], False, False
+        doubt = VAGUE * mean_square if count >= taps else math.inf  # so few errors say nothing of the noise
         for i in range(taps):
             square, value, noise = squared(x[i]), w[i], 0.0
+            plain += start[i] * x[i]
             if square > SILENCE:
                 if not power[i]:  # the automatic ridge waits for this input's scale
                     spread[i] = 1 / (RIDGE * square)
                     S[i, i] = math.sqrt(spread[i])
-                vague = auto and squared(w[i] - start[i]) * errors[1] <= VAGUE * spread[i] * errors[0]
+                vague = auto and squared(w[i] - start[i]) <= doubt * spread[i]
                 if power[i] and square > (LEAP if vague else INFLATION) * power[i]:
                     value, noise = start[i], 1 / (RIDGE * square) if auto else 0.0
                 leapt |= square > LEAP * power[i] > 0
                 power[i], heard = forgetting * power[i] + square, True
             if noise or spread[i] * power[i] > INFLATION:
                 _anchor(S, w, i, value, noise if noise else INFLATION / 100 / power[i], f, gain, spread)
-        for j in range(taps):
-            y += w[j] * x[j]
-        output[t] = y
         if not heard:  # silence says nothing new, so nothing is forgotten
+            output[t] = 0
             continue
-        for j in range(taps):
-            f[j] = 0
-        for i in range(taps):
-            row, xi = S[i], x[i]
-            for j in range(taps):
-                f[j] += (xi * row[j]).conjugate()
+        (y, leverage), ridge = _predict(S, w, x, f), RIDGE
+        while auto and ridge < 1 and SHRIEK * loudest < squared(y - plain) <= doubt * leverage:
+            for i in range(taps):
+                if power[i]:
+                    _anchor(S, w, i, start[i], 1 / (ridge * power[i]), f, gain, spread)
+            (y, leverage), ridge = _predict(S, w, x, f), 4 * ridge
+        output[t], loudest = y, max(loudest, squared(desired[t] - plain))
         _observe(S, f, forgetting, 1 / forgetting, gain, spread)
         error = desired[t] - y
         if not leapt:  # this error would make the weights that the leap has yet to reach look vague
-            errors[0], errors[1] = forgetting * errors[0] + squared(error), forgetting * errors[1] + 1
+            worth, count = forgetting * worth + 1, count + 1
+            mean_square += (squared(error) - mean_square) / worth
         for j in range(taps):
             w[j] += gain[j] * error
+    tally[0], tally[1], tally[2], tally[3] = mean_square, worth, count, loudest
 
 
 @dataclass(eq=False)
@@ -103,7 +127,8 @@ class RLS(Filter):
 
     λ is `forgetting`, which gives a memory of about 1/(1 − λ) samples, and δ is `ridge`. If that is None, each weight
     has its own: a hundredth of the square of its first input that is not zero, and of any that dwarfs all those
-    remembered while the weight is lost in noise. A sample whose inputs are all zero is not counted.
+    remembered while the weight is lost in noise. It is raised if noise would make the output shriek. A sample whose
+    inputs are all zero is not counted.
 
     >>> f = RLS(taps=1, ridge=1)
     >>> f.run([1, 1, 1], [4, 4, 4])[0].round(2), f.weights.round(2)
@@ -112,7 +137,7 @@ class RLS(Filter):
     Plackett (1950), Some theorems in least squares.
     """
 
-    most_taps: ClassVar[int] = 4096
+    _most_taps: ClassVar[int] = 4096
 
     forgetting: float = 1.0
     ridge: float | None = None
@@ -124,7 +149,7 @@ class RLS(Filter):
 
     def _memory(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         power, spread = (0.0, 0.0) if self.ridge is None else (float(self.ridge), 1 / float(self.ridge))
-        return np.repeat([0, power, spread], [2, self.taps, self.taps]), math.sqrt(spread) * np.eye(self.taps)
+        return np.repeat([0, power, spread], [4, self.taps, self.taps]), math.sqrt(spread) * np.eye(self.taps)
 
     def _adapt(self, state: State, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:
         f, gain = np.empty((2, len(state.weights)), output.dtype)
