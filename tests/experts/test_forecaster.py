@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import nnls
@@ -39,6 +40,32 @@ def test_the_bound_holds_when_each_outcome_is_as_far_as_it_can_be(experts, loss)
         f.update(polls, 0 if f.predict(polls) > 3 else 6)
         assert f.regret <= f.bound
     assert f.regret > 0
+
+
+@pytest.mark.parametrize("n", [3, 7])
+def test_experts_who_all_agree_are_followed_exactly(n):
+    f, same = Forecaster(n), np.tile(POLLS[:, :1], n)
+    assert_array_equal(f.predict(same), POLLS[:, 0])
+    assert_array_equal(f.run(same, TRUTH).forecast, POLLS[:, 0])
+    assert f.regret == f.bound == 0
+
+
+def test_named_experts_may_not_change_places():
+    f, polls = Forecaster(4), pd.DataFrame(POLLS, columns=list("abcd"))
+    record = f.run(polls, TRUTH)
+    assert_allclose((record.weights * POLLS).sum(axis=1), record.forecast)
+    assert f.predict(polls.iloc[0]) == f.predict(POLLS[0])
+    for swapped in (polls[list("acbd")], polls.iloc[0][list("acbd")]):
+        with pytest.raises(InputError, match="has 'c' where it had 'b'"):
+            pickle.loads(pickle.dumps(f)).predict(swapped)
+
+
+def test_no_rounds_change_nothing():
+    f = Forecaster(4)
+    f.update(POLLS[:9], TRUTH[:9])
+    before = f.rounds, f.loss, f.regret, f.bound
+    assert f.run([], []).forecast.size == f.predict([]).size == 0
+    assert (9, f.loss, f.regret, f.bound) == before
 
 
 def test_the_quantile_loss_finds_a_quantile():

@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.data import callbacks
 from talweg.errors import InputError
-from talweg.experts.learners import Hedge, History
+from talweg.experts.learners import Hedge
 from talweg.inputs import numbers
 from talweg.maths.loss import Loss
 from talweg.maths.named_losses import regression_loss
@@ -17,9 +17,16 @@ LOSSES = ("squared", "huber", "quantile")
 
 
 @dataclass(frozen=True)
-class Forecasts(History):
-    #: Made in each round, before its outcome was seen.
+class Forecasts:
+    """A row for each round of a run. Totals include the rounds before the run."""
+
+    rounds: np.ndarray
+    #: Both as they were in the round, before its outcome was seen.
+    weights: np.ndarray
     forecast: np.ndarray
+    loss: np.ndarray
+    regret: np.ndarray
+    bound: np.ndarray
 
 
 class Forecaster:
@@ -54,6 +61,10 @@ class Forecaster:
         return self._learner.probabilities
 
     @property
+    def rounds(self) -> int:
+        return self._learner.rounds
+
+    @property
     def regret(self) -> float:
         """`loss` less that of the best expert in hindsight. It is negative where the mean beats them all."""
         return float(self._excess.max())
@@ -65,8 +76,9 @@ class Forecaster:
 
     def predict(self, predictions: Any) -> Any:
         """The forecast from a prediction by each expert, or from each row of them. Nothing is learned."""
-        forecasts = self._learner._rows("predictions", predictions) @ self.weights
-        return forecasts if np.ndim(predictions) == 2 else float(forecasts[0])
+        rows = self._learner._rows("predictions", predictions)
+        forecasts = np.clip(rows @ self.weights, rows.min(axis=1), rows.max(axis=1))
+        return float(forecasts[0]) if np.shape(predictions) == rows.shape[1:] else forecasts
 
     def update(self, predictions: Any, outcomes: Any) -> None:
         """Learn from the predictions and the outcome of one round, or of many."""
@@ -84,4 +96,4 @@ class Forecaster:
         excess = np.vstack([self._excess, own[:, None] - self._loss.value(y[:, None], rows)]).cumsum(axis=0)
         self.loss, self._excess = float(loss[-1]), excess[-1].copy()
         regret = excess[1:].max(axis=1)
-        return Forecasts(tally.rounds.astype(int), played, loss[1:], regret, learner._bound(tally), forecast)
+        return Forecasts(tally.rounds.astype(int), played, forecast, loss[1:], regret, learner._bound(tally))

@@ -99,11 +99,16 @@ class Learner:
 
     def _rows(self, name: str, values: Any) -> np.ndarray:
         rows = numbers(name, values)
-        if rows.ndim > 2 or rows.shape[-1:] != (self.n_experts,):
+        if rows.shape != (0,) and (rows.ndim > 2 or rows.shape[-1:] != (self.n_experts,)):
             raise InputError(
                 f"{name} must hold a number for each of {self.n_experts} experts, or a row of them for each round; "
                 f"its shape is {rows.shape}"
             )
+        # pandas names the experts, by a table's columns or by one row's index.
+        if hasattr(values, "keys") and len(names := values.keys()) and isinstance(names[0], str):
+            for known, given in zip(vars(self).setdefault("_names", list(names)), names, strict=True):
+                if known != given:
+                    raise InputError(f"{name} has {given!r} where it had {known!r}: keep the experts in one order")
         return rows.reshape(-1, self.n_experts)
 
     def _play(

@@ -140,9 +140,11 @@ def play(
     for t in range(len(rows)):
         row, forecast, steepness = rows[t], 0.0, 1.0
         if len(outcomes):
+            low = high = row[0]
             for i in range(len(p)):
                 forecast += p[i] * row[i]
-            forecasts[t] = forecast
+                low, high = min(low, row[i]), max(high, row[i])
+            forecasts[t] = forecast = min(max(forecast, low), high)  # rounding must not miss experts who all agree
             call(slope[0], (pointer(slope[1], 0), pointer(outcomes, t), pointer(forecasts, t), pointer(losses, 0)))
             steepness = losses[0]
         for i in range(len(p)):
