@@ -32,7 +32,7 @@ if args.loudspeaker:
 else:
     rate, seconds = 8000, np.arange(96_000) / 8000
     played = lfilter([0.1], [1, -0.9, 0.3], random.normal(size=96_000)) * (0.6 + 0.4 * np.sin(19 * seconds))
-taps = round(rate * args.echo / 1000)
+taps = max(round(rate * args.echo / 1000), 1)
 if args.microphone:
     other_rate, heard = read(args.microphone)
     if other_rate != rate:

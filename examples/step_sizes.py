@@ -13,9 +13,9 @@ rates = {"0.2/L": 0.2 / L, "1/L": 1 / L, "2/(L + m)": 2 / (L + m), "2.1/L": 2.1 
 
 ax, runs = None, {}
 for name, rate in rates.items():
-    stated = {"smoothness": L, "strong_convexity": m} if name == "2/(L + m)" else {}  # which brings its theorem in
+    stated = {"smoothness": L, "strong_convexity": m} if name == "2/(L + m)" else {}  # for a theorem and a gap
     method = optim.GradientDescent(rate)
     runs[name] = talweg.minimize(lambda w: curvature @ w**2 / 2, [3.0, 1.0], optimizer=method, **known, **stated)
-    ax = plot.convergence(runs[name], ax, optimum=0, gap=False, label=name)
+    ax = plot.convergence(runs[name], ax, optimum=0, label=name)
 ax.set_title("Gradient descent at four step sizes")
 plt.show()

@@ -125,7 +125,8 @@ def minimize(
         if smoothness and steps and not noisy and status not in (Status.DIVERGED, Status.UNDEFINED):
             known = smoothness, strong_convexity or 0.0, float(np.linalg.norm(x - start)), gap
             promised = promise(run.stepper.method, len(values) - 1, *known, function.domain is not None)
-            if promised is not None:
+            # A run that breaks the promise shows that the function is not convex, or that L or m is wrong.
+            if promised is not None and (result.fun_path - result.fun <= promised + 1e-12 * abs(values[0])).all():
                 result.bound_path = promised
     return result
 

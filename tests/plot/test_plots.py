@@ -58,6 +58,15 @@ def test_a_fit_shows_its_trace_and_a_bound_of_the_callers():
     assert_array_equal(lines["a: theorem's bound"][1:], np.c_[epoch[1:], 9 / epoch[1:]])
 
 
+def test_a_fit_lies_under_the_theorem_that_the_manual_gives_it():
+    rate = 1 / theory.analyze(X, Y, alpha=1e-4, fit_intercept=True).smoothness
+    model = talweg.LinearRegressor(optimizer=optim.GradientDescent(rate)).fit(X, Y)
+    D = np.linalg.norm([*model.coef_, model.intercept_])
+    ax = plot.convergence(model, bound=lambda k: theory.gradient_descent_bound(k, rate, D))
+    error, _, bound = (xy[1:-1, 1] for xy in drawn(ax).values())
+    assert 0.001 < (error / bound).max() <= 1
+
+
 def test_each_class_against_the_rest_has_its_own_line():
     model = talweg.LinearClassifier("squared_hinge").fit(X, np.digitize(Y, [-1, 1]))
     lines = drawn(plot.convergence(model, gap=False, label="fit"))
@@ -137,6 +146,15 @@ def test_a_learning_curve_averages_stretches_of_samples(rate):
     lines = drawn(plot.learning_curve(found, label="LMS"))
     assert lines["LMS"][0] == pytest.approx([2, found.measured_curve[:5].mean()])
     assert lines["LMS: theory"][1] == pytest.approx([7, found.predicted_curve[5:10].mean()])
+
+
+def test_each_signal_has_its_own_least_possible_error():
+    ax = Figure().add_subplot()
+    for label, desired in (("a", Y), ("b", Y), ("c", 3 * Y)):
+        plot.learning_curve(filters.analyze(filters.LMS(3), X, desired), ax, label=label)
+    floors = {name: xy[0, 1] for name, xy in drawn(ax).items() if "least" in name}
+    least = np.linalg.lstsq(X, Y)[1][0] / 200
+    assert floors == pytest.approx({"least possible": least, "c: least possible": 9 * least})
 
 
 @pytest.mark.parametrize(

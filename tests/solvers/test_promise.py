@@ -43,3 +43,11 @@ def test_the_promise_is_kept_and_is_not_far_off(optimizer, settings):
 )
 def test_nothing_is_promised_outside_the_theorems(optimizer, settings):
     assert "bound_path" not in run(optimizer, **settings)[0]
+
+
+def test_a_run_that_shows_the_function_is_not_convex_gets_no_promise():
+    given = {"jac": lambda x: -np.sin(x), "optimizer": "gradient-descent", "smoothness": 1, "keep_path": True}
+    near_the_top, in_the_bowl = (talweg.minimize(lambda x: np.cos(x[0]), [x0], **given) for x0 in (1e-3, 2))
+    assert near_the_top.fun == pytest.approx(-1)
+    assert "bound_path" not in near_the_top
+    assert "bound_path" in in_the_bowl

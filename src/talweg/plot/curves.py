@@ -120,8 +120,10 @@ def learning_curve(analysis: Any, ax: Any = None, *, label: str | None = None, *
     ax, middles = axes(ax), (edges[:-1] + edges[1:] - 1) / 2
     line = curve(ax, middles, measured, name, {"linewidth": 1, "alpha": 0.7} | style)
     beside(line, middles, predicted, f"{plain(name)}: theory", "--")
-    least = "least possible"
-    if least not in ax.get_legend_handles_labels()[1] and analysis.wiener.minimum > 1e-12 * np.nanmax([0, *measured]):
-        ax.axhline(analysis.wiener.minimum, color="black", linestyle=":", linewidth=1, label=least)
+    least = analysis.wiener.minimum
+    floors = [each.get_ydata()[0] for each in ax.lines if each.get_gid() == "least"]  # those of earlier calls
+    if least not in floors and least > 1e-12 * np.nanmax([0, *measured]):
+        colour, title = (line.get_color(), f"{plain(name)}: ") if floors else ("black", "")
+        ax.axhline(least, color=colour, linestyle=":", linewidth=1, label=f"{title}least possible", gid="least")
     ax.set_yscale("log")
     return finish(ax, "samples", "mean squared error")
