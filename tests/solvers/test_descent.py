@@ -189,12 +189,13 @@ def test_many_classes_share_one_preconditioner(rng):
     assert 0 <= case.reached(model) - case.reached(peer) + 1e-12 <= model.result_.gap + 2e-12
 
 
-def test_corners_on_wide_sparse_rows_go_to_dual_ascent(rng):
+@pytest.mark.parametrize("alpha", [3e-3, 1e-6])
+def test_corners_on_wide_sparse_rows_go_to_dual_ascent(rng, alpha):
     X = sp.random_array((2000, 6000), density=0.004, rng=rng, format="csr")
     y = X @ rng.standard_normal(6000) + rng.standard_normal(2000) > 0.5
-    model = LinearClassifier("hinge", alpha=3e-3).fit(X, y)
-    peer = svm.SVC(kernel="linear", C=1 / 6, tol=1e-8).fit(X, y)
-    case = Case(X, y * 1, "hinge", alpha=3e-3)
+    model = LinearClassifier("hinge", alpha=alpha).fit(X, y)
+    peer = svm.SVC(kernel="linear", C=1 / (2000 * alpha), tol=1e-8).fit(X, y)
+    case = Case(X, y * 1, "hinge", alpha=alpha)
     assert model.result_.method == "dual coordinate ascent"
     assert case.reached(model) - case.objective(peer.coef_.toarray(), peer.intercept_) <= model.result_.gap
 

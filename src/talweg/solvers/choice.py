@@ -42,8 +42,10 @@ def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Res
 
 
 def _suits_dual(problem: Problem) -> bool:
-    """Near a corner only the whole Hessian helps descent. Dual ascent needs none, but wants small rows."""
-    return is_wide_with_corner(problem) and stiffness(problem) < 100
+    """Near a corner only the whole Hessian helps descent. Dual ascent needs none, but wants small rows,
+    or so many columns that the rows hardly interfere.
+    """
+    return is_wide_with_corner(problem) and (stiffness(problem) < 100 or problem.rows.columns > problem.rows.count)
 
 
 def is_wide_with_corner(problem: Problem) -> bool:

@@ -38,7 +38,7 @@ class DualAscent:
 
 
 def ascend(monitor: Monitor, max_epochs: int) -> Status | None:
-    """Sweep until the fit ends, or return None once twenty sweeps fail to halve the gap."""
+    """Sweep until the fit ends, or return None once the gap falls more slowly than 1/sweeps, or half the epochs are gone."""
     problem = monitor.problem
     best, gaps = problem.glance(problem.constant_model()), []
     monitor.record(best)
@@ -53,7 +53,8 @@ def ascend(monitor: Monitor, max_epochs: int) -> Status | None:
         gaps.append(monitor.gap(best))
         if monitor.converged(best):
             return "converged"
-        if len(gaps) > 8 and gaps[-1] > gaps[-5] / 2:
+        slow = len(gaps) > 8 and gaps[-1] > gaps[len(gaps) // 2] / 2
+        if slow or 2 * monitor.epoch > max_epochs > 100:
             return None
     return "max_epochs"
 
