@@ -12,7 +12,7 @@ from talweg.maths.loss import Loss
 from talweg.solvers.checks import LARGEST, check_targets, check_weight
 
 #: Entries that are converted at a time.
-ENTRIES = 2**17
+ENTRIES = 2**16
 
 
 def checked_matrix(X: Any) -> Matrix:

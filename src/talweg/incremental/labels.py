@@ -49,6 +49,8 @@ class Labels:
     def encode(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The labels of rows without weight are passed over."""
         live, codes = weight > 0, np.zeros(len(y))
+        if y.dtype == bool and (self.codes.get(False), self.codes.get(True)) == (0, 1):
+            return y
         if y.dtype == object or not live.any():
             self.add(labels := y[live].tolist())
             codes[live] = [self.codes[label] for label in labels]
@@ -80,10 +82,16 @@ def chances(learner: Learner, scores: np.ndarray) -> np.ndarray:
     if learner["link"] != LOGIT:
         return np.eye(scores.shape[1])[scores.argmax(axis=1)]
     if scores.shape[1] == 2:
-        with np.errstate(over="ignore", divide="ignore"):
-            odds = np.exp(scores[:, 1] - scores[:, 0])
-            return 1 / (1 + np.column_stack([odds, 1 / odds]))
+        return two_chances(scores[:, 1] - scores[:, 0])
     return Softmax().mean(scores)
+
+
+def two_chances(score: np.ndarray) -> np.ndarray:
+    found = np.empty((2, len(score)))
+    with np.errstate(over="ignore", divide="ignore"):
+        np.reciprocal(np.exp(score, out=found[0]), out=found[1])
+    found += 1
+    return np.reciprocal(found, out=found).T
 
 
 def plain(value: Any) -> Any:

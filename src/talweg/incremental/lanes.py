@@ -14,7 +14,7 @@ from numba.extending import intrinsic, models, register_model
 
 from talweg.compiler.intrinsics import load_each, pointer, store_each
 from talweg.compiler.jit import compiled_as
-from talweg.maths.elementary import sqrt, where
+from talweg.maths.elementary import where
 from talweg.maths.methods.adaptive import AdaGrad
 
 #: Each lane's rate, and the factor by which its sums of squares fade at a step.
@@ -23,9 +23,14 @@ WIDTH = len(LANES)
 
 
 class Mix(AdaGrad):
-    """AdaGrad in every lane."""
+    """AdaGrad in every lane. A rate need not be exact, and exact roots would take a third of the time."""
 
     name = "auto"
+
+    def stride(self, state: Any, rate: Any, k: float) -> Any:
+        """η/√G to within 0.2%: one Newton step from a guess that halves and negates the exponent."""
+        guess = _halved_exponent(state[0])
+        return (rate * guess) * (1.5 - (0.5 * state[0] * guess) * guess)
 
 
 class Vector(types.Type):
@@ -66,9 +71,14 @@ def _lane_by_lane(function: Any, result: Vector, emit: Any) -> None:
         return bodies[len(kinds) - 1] if any(isinstance(kind, Vector) for kind in kinds) else None
 
 
-def _root(builder: Any, x: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), [x])
+@intrinsic
+def _halved_exponent(typing: Any, x: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = ir.VectorType(ir.IntType(64), WIDTH)
+        half = builder.lshr(builder.bitcast(values[0], bits), bits([1] * WIDTH))
+        return builder.bitcast(builder.sub(bits([0x5FE6EB50C7B537A9] * WIDTH), half), _VECTOR)
+
+    return NUMBERS(NUMBERS), build
 
 
 _lane_by_lane(operator.add, NUMBERS, ir.IRBuilder.fadd)
@@ -79,7 +89,6 @@ _lane_by_lane(operator.neg, NUMBERS, ir.IRBuilder.fneg)
 _lane_by_lane(operator.lt, TRUTHS, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
 _lane_by_lane(operator.gt, TRUTHS, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _lane_by_lane(where, NUMBERS, ir.IRBuilder.select)
-_lane_by_lane(sqrt, NUMBERS, _root)
 
 
 def _mixes(rule: Any) -> bool:

@@ -23,7 +23,7 @@ AWAITED = 4096
 #: Rates are worked out for at least this many steps at a time.
 RATES = 4096
 #: Rows in one call of the kernel, which Ctrl-C cannot stop.
-STRETCH = 16384
+STRETCH = 8192
 ROW_TYPES = np.int64, np.uint32, np.float64, np.float64
 #: The compiled kernel for each kind of rule.
 _CODE: dict[Any, Any] = {}
@@ -191,9 +191,7 @@ class Learner:
                 why, reached = run(turn, 2 * stop, delay, actions, IN_TURN)
                 if why == steps.DIVERGED:
                     raise self.diverged()
-                if why == steps.TOO_LARGE:
-                    raise InputError(f"every value must be a number smaller in size than {steps.LARGEST:g}")
-                yield Scores(out[(turn + 1) // 2 : (reached + 1) // 2].copy(), int(self["classes"]))
+                yield Scores(out[(turn + 1) // 2 : (reached + 1) // 2], int(self["classes"]))
                 turn = reached
                 if why == steps.NEW_CLASS:
                     self.add_class()

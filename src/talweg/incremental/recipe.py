@@ -64,7 +64,7 @@ class Recipe:
         if self.method is None:
             return Mix(1.0, epsilon=0.0)
         smoothness = 2 * min(self.loss.most_curvature, 2.0) if self.loss.smooth else math.inf
-        method = self.method.tuned(Geometry(smoothness, 0.0, 2.0, 3.0 if self.classify else 1.0, 1, SETTLING))
+        method = self.method.tuned(Geometry(smoothness, 0.0, 2.0, 1.25, 1, SETTLING))
         assert isinstance(method, Rule)
         rule = method.simplest()
         return Averaged(rule.rate, rule, method.averaging) if method.averaging else rule

@@ -47,7 +47,7 @@ def units(count: Value, mean: Value, squares: Value, often: Value, linear: bool)
     variance = squares * (1 / count)
     gap = mean
     if not linear:
-        gap = where(variance > 0, mean * clip(2 - abs(mean) / (ORDINARY * sqrt(variance)), 0.0, 1.0), 0.0)
+        gap = where(squares > 0, mean * clip(4 / 3 - mean * mean * count / (3 * ORDINARY**2 * squares), 0.0, 1.0), 0.0)
     square = variance + (1 - often) * gap * gap
     return gap, where(square > 0, 1 / sqrt(square), 0.0)
 
@@ -63,13 +63,32 @@ def _put(s: State, n: int, place: int, value: float, inverse: float) -> int:
 
 
 @loop
+def _entry(s: State, n: int, slot: int, x: float, often: float, centred: float, how: tuple[bool, bool, float]) -> int:
+    """List the inputs of a value that is present."""
+    c, (learning, linear, reach) = s.columns[slot], how
+    count = c.count + 1
+    mean, squares = updated(count, c.mean, c.squares, x, 1.0, 0.0 if linear else count)
+    if learning:
+        c.count, c.mean, c.squares = count, mean, squares
+    if centred == 1:
+        inverse = math.sqrt(count / squares) if squares > 0 else 0.0
+        return _put(s, n, 2 * np.int64(slot), clip((x - mean) * inverse, -reach, reach), inverse)
+    gap, inverse = units(count, mean, squares, often, linear)
+    if not centred and often >= JOIN and learning:
+        h, centred = s.header[0], often
+        s.commons[int(h.commons)], h.commons, c.common = slot, h.commons + 1, 2.0
+        _recentre(s, slot, often * gap * inverse, often)
+    n = _put(s, n, 2 * np.int64(slot), clip((x - mean + (1 - centred) * gap) * inverse, -reach, reach), inverse)
+    return _put(s, n, 2 * np.int64(slot) + 1, 0.0 if linear else 1 - centred, 1.0)
+
+
+@loop
 def gather(s: State, rows: Rows, i: int, learning: bool) -> int:
     """List row i's coordinates and their values, the intercept first, and return how many. Learning keeps moments."""
     h, slots, values = s.header[0], pointer(rows.slots, 0), pointer(rows.values, 0)
-    n, linear, rows_seen = _put(s, 0, 0, h.intercept, 0.0), h.linear > 0, h.steps + 1
-    per_row, adaptive = h.intercept / rows_seen, h.adaptive > 0  # no intercept, no centring
-    reach = math.inf if linear else REACH + (math.sqrt(rows_seen) if h.link == IDENTITY else 0.0)
-    width = 2 * s.W.shape[1] * s.W.shape[2]
+    n, linear, steps, width = _put(s, 0, 0, h.intercept, 0.0), h.linear > 0, h.steps, 2 * s.W.shape[1] * s.W.shape[2]
+    per_row, adaptive = h.intercept / (steps + 1), h.adaptive > 0  # no intercept, no centring
+    reach = math.inf if linear else REACH + math.sqrt(steps + 1) if h.link == IDENTITY else REACH
     for p in range(rows.ends[i], rows.ends[i + 1] if s.W.size > CACHED else 0):
         prefetch(s.columns, slots[p])
         prefetch(s.W, slots[p] * width)
@@ -77,24 +96,15 @@ def gather(s: State, rows: Rows, i: int, learning: bool) -> int:
         x, slot = values[p], slots[p]
         if not abs(x) > 0 or slot == 0:
             continue
+        c, how = s.columns[slot], (learning, linear, reach)
         if not adaptive:
             n = _put(s, n, 2 * np.int64(slot), x, 1.0)
-            continue
-        c = s.columns[slot]
-        count = c.count + 1
-        mean, squares = updated(count, c.mean, c.squares, x, 1.0, 0.0 if linear else count)
-        often = minimum(count * per_row, 1.0) if count < rows_seen else h.intercept
-        gap, inverse = units(count, mean, squares, often, linear or often == 1)
-        if c.common == 0 and often >= JOIN and learning:
-            s.commons[int(h.commons)], h.commons, c.common = slot, h.commons + 1, 1.0
-            _recentre(s, slot, often * gap * inverse, often)
-        centred = often if c.common else 0.0
-        c.common = 2.0 if c.common else 0.0
-        if learning:
-            c.count, c.mean, c.squares = count, mean, squares
-        value = clip((x - mean + (1 - centred) * gap) * inverse, -reach, reach)
-        n = _put(s, n, 2 * np.int64(slot), value, inverse)
-        n = _put(s, n, 2 * np.int64(slot) + 1, 0.0 if linear else 1 - centred, 1.0)
+        elif not c.common:
+            n = _entry(s, n, slot, x, minimum((c.count + 1) * per_row, 1.0), 0.0, how)
+        elif c.count >= steps:
+            n, c.common = _entry(s, n, slot, x, 1.0, 1.0, how), 2.0
+        else:
+            n, c.common = _entry(s, n, slot, x, (c.count + 1) * per_row, (c.count + 1) * per_row, how), 2.0
     kept = 0
     for q in range(int(h.commons)):
         slot = s.commons[q]

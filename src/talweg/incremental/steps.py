@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from talweg.compiler.intrinsics import advanced, call, load_each, pointer
+from talweg.compiler.intrinsics import advanced, call, float_to_bits, load_each, pointer
 from talweg.compiler.jit import compiled_as, kernel, loop
 from talweg.incremental.lanes import lane_count, load, recall, remember, store, total
-from talweg.incremental.mixing import issue, redeem, reweigh
+from talweg.incremental.mixing import IN_TURN, issue, redeem, reweigh
 from talweg.incremental.standardising import baseline, gather, observe
 from talweg.incremental.state import FADE, IDENTITY, LOG, LOGIT, RATE, SHARE, STAMP, Rows, State
 from talweg.maths.elementary import clip, soft_threshold
@@ -47,6 +47,10 @@ def turns(
     """
     h, line, K = s.header[0], pointer(s.work, 0), s.W.shape[1]
     at_once = delay == 0 and actions == PREDICT + LEARN  # then one look at the row serves both turns
+    if ticket != IN_TURN:  # a single row, which Python has not looked at
+        large, ticket = _inspect(rows, ticket)
+        if large:
+            return TOO_LARGE, start
     for turn in range(start, stop):
         learning = turn & 1 == 1
         i = (turn >> 1) - (delay if learning else 0)
@@ -56,8 +60,6 @@ def turns(
         new = weight > 0 and h.link >= LOGIT and y >= h.classes
         if weight <= 0 if learning else at_once and weight > 0 and not new:
             continue
-        if len(rows.facts) == 1 and _too_large(rows):
-            return TOO_LARGE, turn
         if learning and new:
             return NEW_CLASS, turn
         count = gather(s, rows, i, learning)
@@ -75,11 +77,14 @@ def turns(
 
 
 @loop
-def _too_large(rows: Rows) -> bool:
+def _inspect(rows: Rows, ticket: int) -> tuple[bool, int]:
+    """Whether a value is too large, and the ticket with the values hashed into it."""
     large = False
     for p in range(rows.ends[1]):
         large |= abs(rows.values[p]) > LARGEST
-    return large
+        bits = float_to_bits(rows.values[p])
+        ticket += (bits ^ bits >> 32) * (0x5851F42D4C957F2D + 2 * p)
+    return large, ticket | 2
 
 
 @loop
@@ -181,15 +186,17 @@ def _learn(
     if h.delta and score_unit:
         s.shape[0] = h.delta * score_unit
     relative, mixed = weight * h.steps / h.weight if h.adaptive else weight, 0.0
-    for part in range(0 if judged else 2, 3):  # the mix, the lanes as issued, and the lanes now: one call site
+    beside = K == 1 and not lag  # then the mix's own loss comes in the same call as the lanes'
+    _part(s, 1)[K * M] = line[1]
+    for part in range(0 if judged and not beside else 2, 3):  # the mix, the lanes as issued, and the lanes now
         if part == 1 and (M == 1 or not lag):
             continue
         scores = advanced(line, 1) if part == 0 else advanced(line, 1 + K) if part == 1 else _part(s, 1)
-        _losses(s, loss, coupled, y, scores, M if part else 1, losses, slopes)
-        if part == 0:
-            mixed = losses[0]
+        _losses(s, loss, coupled, y, scores, M + beside if part else 1, losses, slopes)
+        if judged and (part == 0 or beside):
+            mixed = losses[M if beside else 0]
             _tally(s, y, weight, advanced(line, 1), mixed)
-        elif M > 1 and judged and score_unit and (part == 1 or not lag):
+        if M > 1 and judged and score_unit and part == (1 if lag else 2):
             reweigh(s, rule, losses, mixed, relative, lag)
     if score_unit:
         _step(s, rule, rate, count, slopes, relative, score_unit, slope_unit)
@@ -232,19 +239,23 @@ def _step(
         l1, l2 = l1 / slope_unit, l2 * score_unit / slope_unit
     for k in range(K):
         slope = clip(load(rule, slopes, k) * (1 / slope_unit), -most, most) * (weight * shrink)
-        for p in range(count):
-            at, penalised = places[p] * K + k, (l1 > 0 or l2 > 0) and places[p] > 0
-            w, g = load(rule, W, at), slope * inputs[2 * p]
-            if penalised:
-                g = g + direct * l2 * w
-            w, memory = rule.step(w, g, recall(rule, s.memory, at, fade), strides, steps)
-            if penalised:  # for all the steps since it last moved; only at a given rate is this one's L2 a gradient
-                waited = steps - s.columns[places[p] >> 1].moved
-                inverse = inputs[2 * p + 1] if h.own_columns else 1.0
-                stride = rule.stride(memory, rates, steps) * inverse
-                w = soft_threshold(w, waited * l1 * score_unit * stride)
-                w = w / (1 + (waited - direct) * l2 * inverse * stride)
+        free = count if not (l1 or l2) else int(h.intercept)
+        for p in range(free):
+            at = places[p] * K + k
+            w, memory = rule.step(
+                load(rule, W, at), slope * inputs[2 * p], recall(rule, s.memory, at, fade), strides, steps
+            )
             store(W, at, w)
+            remember(rule, s.memory, at, memory)
+        # A coordinate pays for all the steps since it last moved. Only at a given rate is this one's L2 a gradient.
+        for p in range(free, count):
+            at, waited = places[p] * K + k, steps - s.columns[places[p] >> 1].moved
+            w, inverse = load(rule, W, at), inputs[2 * p + 1] if h.own_columns else 1.0
+            g = slope * inputs[2 * p] + direct * l2 * w
+            w, memory = rule.step(w, g, recall(rule, s.memory, at, fade), strides, steps)
+            stride = rule.stride(memory, rates, steps) * inverse
+            w = soft_threshold(w, waited * l1 * score_unit * stride)
+            store(W, at, w / (1 + (waited - direct) * l2 * inverse * stride))
             remember(rule, s.memory, at, memory)
     for p in range(count if l1 or l2 else 0):
         s.columns[places[p] >> 1].moved = steps

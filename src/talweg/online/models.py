@@ -11,7 +11,7 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.incremental.arrays import checked_amounts, checked_weights
-from talweg.incremental.labels import Labels, chances
+from talweg.incremental.labels import Labels, chances, two_chances
 from talweg.incremental.learner import Learner, Scores
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.saving import described, learner_arrays, learner_from, rebuilt
@@ -187,8 +187,12 @@ class Classifier(Model):
         """
         with self._lock:
             pieces = list(self._progressive(X, y, sample_weight, delay))
-            scores = [self._labels.scores(self._learner, piece) for piece in pieces]
-            return chances(self._learner, np.concatenate([np.empty((0, len(self._labels.codes))), *scores]))
+            labels = self._labels
+            if self._link == "logit" and len(labels.codes) == 2 and {piece.classes for piece in pieces} == {2}:
+                found = two_chances(np.concatenate([piece.values[:, 0] for piece in pieces]))
+                return found if labels.sorted == list(labels.codes) else found[:, ::-1]
+            scores = [labels.scores(self._learner, piece) for piece in pieces]
+            return chances(self._learner, np.concatenate([np.empty((0, len(labels.codes))), *scores]))
 
     def _targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         if y.dtype.kind == "f" and (odd := (weight > 0) & (y != np.round(y))).any():

@@ -11,6 +11,8 @@ from talweg.incremental.learner import AWAITED, RATES, Learner
 from talweg.incremental.state import Rows
 from talweg.online.features import Features
 
+ASK = steps.PREDICT + steps.ISSUE
+
 
 class Single:
     """A row's worth of buffers, bound to the kernel. While dicts keep the same keys, only the values are copied."""
@@ -19,27 +21,26 @@ class Single:
         self.learner, self.features, self.room = learner, features, 0
         learner.await_up_to(AWAITED)
         #: The keys whose slots are in the buffer, and the ticket's part that stands for them.
-        self.keys: tuple[Any, ...] | None = None
-        self.digest = 0
+        self.keys: list[Any] | None = None
+        self.ticket = 0
         self._make_room(64)
 
     def turn(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> list[float]:
         """Learn from a row, or predict it. Returns the scores that were last predicted."""
         try:
-            values = tuple(x.values())
-            if tuple(x) != self.keys:
-                self._lay_out(x, values, learning)
-            self.pack(self.numbers, 0, y, weight, *values)
+            if [*x] != self.keys:
+                self._lay_out(x, learning)
+            self.pack(self.numbers, 0, y, weight, *x.values())
         except (struct.error, TypeError, AttributeError, OverflowError, ValueError):
-            values = self._spell_out(x, y, weight, learning)
-        ticket = hash(values) ^ self.digest | 2
+            self._spell_out(x, y, weight, learning)
         while True:
             if self.state is not self.learner.state or not self.left:
                 self._bind()
             if learning:
-                why, self.left = self.run(1, 2, 0, steps.LEARN, ticket)[0], self.left - 1
+                why = self.run(1, 2, 0, steps.LEARN, self.ticket)[0]
+                self.left -= 1
             else:
-                why = self.run(0, 1, 0, steps.PREDICT + steps.ISSUE, ticket)[0]
+                why = self.run(0, 1, 0, ASK, self.ticket)[0]
             if why == steps.DONE:
                 return self.scores
             if why == steps.DIVERGED:
@@ -49,22 +50,22 @@ class Single:
             else:
                 self.features.entries(x)  # names the value that is too large
 
-    def _lay_out(self, x: Mapping[Any, Any], values: tuple[Any, ...], learning: bool) -> None:
+    def _lay_out(self, x: Mapping[Any, Any], learning: bool) -> None:
         """For a row of numbers. Anything else raises struct.error or TypeError."""
-        if self.features.pairs or not sum(map(abs, values)) <= steps.LARGEST:
+        if self.features.pairs or not sum(map(abs, x.values())) <= steps.LARGEST:
             raise TypeError
-        self.keys = tuple(x) if self._place(list(x), learning) else None
+        self.keys = [*x] if self._place([*x], learning) else None
 
-    def _spell_out(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> tuple[float, ...]:
+    def _spell_out(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> None:
         names, values = self.features.entries(x)
         self.keys = None
         self._place(names, learning)
         self.pack(self.numbers, 0, y, weight, *values)
-        return tuple(values)
 
     def _place(self, names: list[Any], learning: bool) -> bool:
         """Returns whether every name has a slot."""
-        slots, self.digest = self.features.find(names, learning)
+        slots, digest = self.features.find(names, learning)
+        self.ticket = digest << 2
         if len(slots) > self.room:
             self._make_room(2 * len(slots))
         if len(self.features.names) > self.learner.slots:

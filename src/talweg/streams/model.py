@@ -28,7 +28,7 @@ from talweg.tables.model import TableModel
 from talweg.tables.several import SeveralTables
 from talweg.tables.table import Batch, Table
 from talweg.tables.target import Label, Target, typed_labels
-from talweg.wording import counted, listed, printable, quoted, shortened
+from talweg.wording import counted, listed, quoted
 
 KIND = "stream"
 #: The features that keep their names, for the summary.
@@ -170,7 +170,7 @@ class StreamModel:
             if (own := (within >= 0) & (within < lengths)).any() and part.spell:
                 names[own] = part.spell(part.ends[rows[own]] + within[own])
             within -= lengths
-        self.names += (shortened(printable(name), 100) for name in names)
+        self.names += (name[:100].replace("\n", " ") for name in names)
 
     # Predicting, by the steps of `TableModel`.
 
