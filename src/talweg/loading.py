@@ -7,6 +7,7 @@ from talweg.errors import InputError
 from talweg.online import models as online
 from talweg.saving import container
 from talweg.streams import model as stream
+from talweg.streams.predicting import SavedStream
 from talweg.tables import model_file
 from talweg.tables.model import TableModel
 from talweg.wording import quoted
@@ -18,13 +19,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     if saved.kind == model_file.KIND:
         return TableModel(*model_file.read_model(saved))
     if saved.kind == stream.KIND:
-        return stream.read_model(saved)
+        return stream.read_model(saved, SavedStream)
     if saved.kind == online.KIND:
         return online.read_model(saved)
     raise InputError(f"{saved.name} is damaged: it holds a model of the unknown kind {quoted(saved.kind)}")
 
 
-def load_for_tables(path: str) -> TableModel | stream.StreamModel:
+def load_for_tables(path: str) -> TableModel | SavedStream:
     model = load(path)
     if isinstance(model, online.Model):
         raise InputError(f"{path} was saved by talweg.online, which has no columns to read: use talweg.load in Python")

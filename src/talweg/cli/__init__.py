@@ -1,5 +1,6 @@
 """The command line. Nothing heavy is imported until the arguments have been parsed."""
 
+import gc
 import io
 import os
 import sys
@@ -25,7 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     try:
+        gc.disable()  # imports make many objects and no garbage, so spare them every collection, the last included
         command = import_module(f"talweg.cli.commands.{options.pop('command')}")
+        gc.freeze()
+        gc.enable()
         with reporting():
             status = command.run(**options)
         sys.stdout.flush()

@@ -10,9 +10,7 @@ import pyarrow.compute as pc
 
 from talweg.cli.messages import clear_progress
 from talweg.errors import InputError
-from talweg.streams.model import StreamModel
 from talweg.tables.arrays import TEXT, from_numpy, from_strings, text_bytes, text_scalar
-from talweg.tables.model import TableModel
 from talweg.tables.table import Table
 from talweg.wording import printable, quoted
 
@@ -20,9 +18,7 @@ FORMULA = r"^\s*[=+\-@]\s*\S"
 SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?\s*$"
 
 
-def csv_chunks(
-    model: TableModel | StreamModel, table: Table, keep: Sequence[str], per_exposure: bool
-) -> Iterator[bytes]:
+def csv_chunks(model: Any, table: Table, keep: Sequence[str], per_exposure: bool) -> Iterator[bytes]:
     """The header comes with the first rows, so that data refused at once leaves no output."""
     with_chances = model.target.loss == "logistic"
     header = csv_header(["prediction", *(f"p_{label}" for label in model.classes if with_chances)], keep)

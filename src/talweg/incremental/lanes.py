@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from talweg.compiler.intrinsics import load_each, pointer, store_each
+from talweg.compiler.intrinsics import load_each, pointer, prefetch, store_each
 from talweg.compiler.jit import compiled_as
 from talweg.maths.elementary import where
 from talweg.maths.methods.adaptive import AdaGrad
@@ -153,3 +153,13 @@ def _remember(rule: Any, memory: Any, index: Any, state: Any) -> Any:
     if _mixes(rule):
         return lambda rule, memory, index, state: store(pointer(memory[0], 0), index, state[0])
     return lambda rule, memory, index, state: store_each(memory, index, state)
+
+
+def foresee(memory: Any, index: int) -> None:
+    """Prefetch the first of a rule's arrays, if it has any."""
+    raise NotImplementedError("only inside a kernel")
+
+
+@compiled_as(foresee)
+def _foresee(memory: Any, index: Any) -> Any:
+    return (lambda memory, index: prefetch(memory[0], index)) if len(memory) else (lambda memory, index: None)

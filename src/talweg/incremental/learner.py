@@ -172,9 +172,10 @@ class Learner:
         slope[:, 0] = 0.0
         if self.recipe.adaptive:
             c = s.columns[: self.slots]
-            often = np.minimum(c["count"] * h["intercept"] / max(h["steps"], 1), 1.0)
+            often = np.minimum(c["count"] * h["centring"] / max(h["steps"], 1), 1.0)
+            linear = self.recipe.linear or self.recipe.peaks
             with np.errstate(all="ignore"):
-                gap, inverse = units(np.maximum(c["count"], 1), c["mean"], c["squares"], often, self.recipe.linear)
+                gap, inverse = units(np.maximum(c["count"], 1), c["mean"], c["squares"], often, linear)
             slope *= inverse
             common = s.commons[: int(h["commons"])]
             intercept -= ((slope * gap + jump) * often)[:, common].sum(axis=1)

@@ -76,15 +76,17 @@ def reweigh(s: State, rule: Any, losses: Any, mixed: float, weight: float, lag: 
     η is half that of Bayes' rule: for classes under log loss, and for numbers under Gaussian errors of recent size.
     """
     h, lanes = s.header[0], pointer(s.lanes, 0)
-    size = minimum(abs(mixed), 10 * h.typical) if h.typical else abs(mixed)
-    h.typical += (size - h.typical) * max(1 / h.steps, 0.01)
-    unit = 1.0 if h.link >= LOGIT else 2 * h.typical
+    unit = 1.0
+    if h.link < LOGIT:
+        size = minimum(abs(mixed), 10 * h.typical) if h.typical else abs(mixed)
+        h.typical += (size - h.typical) * max(1 / h.steps, 0.01)
+        unit = 2 * h.typical
     least = losses[0]
     for m in range(lane_count(rule)):
         least = min(least, losses[m])
     if not (unit > 0 and abs(least) < math.inf):
         return
-    rate = weight / (2 * unit * (1 + lag / LATE))
+    rate = weight / (2 * unit * (1 + lag * (1 / LATE)))
     # (1 − x/64)⁶⁴ is as good as exp(−x) here, and takes six products.
     factor = 1 - minimum(rate * (load(rule, losses, 0) - least), MOST) * (1 / 64)
     for _ in range(6):

@@ -33,6 +33,8 @@ class Recipe:
     linear: bool = False
     intercept: bool = True
     standardize: bool = True
+    #: For speed on sparse text: only divide each column by its largest size so far.
+    peaks: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.alpha, str):
@@ -85,6 +87,8 @@ class Recipe:
         return {
             "adaptive": self.adaptive,
             "linear": self.linear,
+            "centring": self.intercept and not self.peaks,
+            "peaks": self.peaks,
             "intercept": self.intercept,
             "link": link,
             "degree": 2 - power if link == LOG else loss.smooth,

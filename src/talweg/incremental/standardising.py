@@ -12,8 +12,9 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer, prefetch
 from talweg.compiler.jit import formula, loop
+from talweg.incremental.lanes import foresee
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, Rows, State
-from talweg.maths.elementary import Value, clip, log, minimum, sqrt, where
+from talweg.maths.elementary import Value, clip, log, maximum, minimum, sqrt, where
 
 #: The share of the rows at which a column becomes common, and the share below which it stops.
 JOIN, LEAVE = 0.5, 0.25
@@ -83,15 +84,31 @@ def _entry(s: State, n: int, slot: int, x: float, often: float, centred: float, 
 
 
 @loop
+def _by_peaks(s: State, n: int, slots: Any, values: Any, entries: range, learning: bool) -> int:
+    for p in entries:
+        x, slot = values[p], slots[p]
+        if abs(x) > 0 and slot:
+            c = s.columns[slot]
+            peak = maximum(abs(x), c.mean)
+            if learning:
+                c.count, c.mean = c.count + 1, peak
+            n = _put(s, n, 2 * np.int64(slot), x / peak, 1.0)
+    return n
+
+
+@loop
 def gather(s: State, rows: Rows, i: int, learning: bool) -> int:
     """List row i's coordinates and their values, the intercept first, and return how many. Learning keeps moments."""
     h, slots, values = s.header[0], pointer(rows.slots, 0), pointer(rows.values, 0)
     n, linear, steps, width = _put(s, 0, 0, h.intercept, 0.0), h.linear > 0, h.steps, 2 * s.W.shape[1] * s.W.shape[2]
-    per_row, adaptive = h.intercept / (steps + 1), h.adaptive > 0  # no intercept, no centring
+    per_row, adaptive = h.centring / (steps + 1), h.adaptive > 0
     reach = math.inf if linear else REACH + math.sqrt(steps + 1) if h.link == IDENTITY else REACH
     for p in range(rows.ends[i], rows.ends[i + 1] if s.W.size > CACHED else 0):
         prefetch(s.columns, slots[p])
         prefetch(s.W, slots[p] * width)
+        foresee(s.memory, slots[p] * width)
+    if h.peaks:
+        return _by_peaks(s, n, slots, values, range(rows.ends[i], rows.ends[i + 1]), learning)
     for p in range(rows.ends[i], rows.ends[i + 1]):
         x, slot = values[p], slots[p]
         if not abs(x) > 0 or slot == 0:

@@ -14,6 +14,8 @@ IDENTITY, LOG, LOGIT, MARGIN = range(4)
 SETTINGS = (
     "adaptive",  # whether columns, targets and rates are scaled by what has been seen
     "linear",  # whether the scores must be linear in the columns
+    "centring",  # one if columns are centred; else zero
+    "peaks",  # whether a column is only divided by its largest size so far, which is kept as its mean
     "intercept",
     "link",
     "degree",  # the slope of the loss grows as this power of the target's unit

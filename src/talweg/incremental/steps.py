@@ -185,21 +185,21 @@ def _learn(
     score_unit, slope_unit = observe(s, y, weight, facts[i, 2] if facts.shape[1] > 2 else 0.0)
     if h.delta and score_unit:
         s.shape[0] = h.delta * score_unit
-    relative, mixed = weight * h.steps / h.weight if h.adaptive else weight, 0.0
+    relative, now = weight * h.steps / h.weight if h.adaptive else weight, _part(s, 1)
     beside = K == 1 and not lag  # then the mix's own loss comes in the same call as the lanes'
-    _part(s, 1)[K * M] = line[1]
-    for part in range(0 if judged and not beside else 2, 3):  # the mix, the lanes as issued, and the lanes now
-        if part == 1 and (M == 1 or not lag):
-            continue
-        scores = advanced(line, 1) if part == 0 else advanced(line, 1 + K) if part == 1 else _part(s, 1)
-        _losses(s, loss, coupled, y, scores, M + beside if part else 1, losses, slopes)
-        if judged and (part == 0 or beside):
-            mixed = losses[M if beside else 0]
-            _tally(s, y, weight, advanced(line, 1), mixed)
-        if M > 1 and judged and score_unit and part == (1 if lag else 2):
-            reweigh(s, rule, losses, mixed, relative, lag)
+    now[K * M] = line[1]
+    _losses(s, loss, coupled, y, now, M + beside, losses, slopes)
     if score_unit:
         _step(s, rule, rate, count, slopes, relative, score_unit, slope_unit)
+    if not judged:
+        return
+    if not beside:
+        _losses(s, loss, coupled, y, advanced(line, 1), 1, advanced(losses, M), slopes)
+    if M > 1 and lag:
+        _losses(s, loss, coupled, y, advanced(line, 1 + K), M, losses, slopes)
+    _tally(s, y, weight, advanced(line, 1), losses[M])
+    if M > 1 and score_unit:
+        reweigh(s, rule, losses, losses[M], relative, lag)
 
 
 @loop
@@ -232,7 +232,7 @@ def _step(
             length += inputs[2 * p] * inputs[2 * p]
         h.length += (length - h.length) / steps
         shrink = 1 / math.sqrt(max(h.length, length if lane_count(rule) == 1 else 0.0, 1e-300))
-        most = 3 + math.sqrt(steps)
+        most = 3 + math.sqrt(steps) if h.link < LOGIT else 10.0
     rates, fade = rate * shrink * load(rule, pointer(s.lanes, 0), RATE), load(rule, pointer(s.lanes, 0), FADE)
     l1, l2, strides, direct = shrink * h.l1, shrink * h.l2, rates * score_unit, 1 - h.adaptive
     if h.own_units:

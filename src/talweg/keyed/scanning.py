@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from talweg.compiler.intrinsics import fused
-from talweg.compiler.jit import formula
+from talweg.compiler.intrinsics import fused, pointer
+from talweg.compiler.jit import formula, kernel
 
 TAB, LINE_FEED, RETURN, SPACE, HASH, QUOTE, PLUS, MINUS, POINT, ZERO, COLON, BAR = b"\t\n\r #'+-.0:|"
 LOWER_E, LOWER_CASE = ord("e"), 32
@@ -128,3 +128,12 @@ def _scaled(whole: int, exponent: int) -> float:
     product = fused(high, ten, 0.0)
     rest = fused(high, ten, -product) + (high * REMAINDERS[exponent - LOWEST] + (whole - int(high)) * ten)
     return product + rest if product <= LARGEST_NUMBER else math.nan
+
+
+@kernel
+def line_ends(text: np.ndarray) -> tuple[int, int]:
+    """How many line feeds and how many carriage returns there are. Together they bound the rows."""
+    t, feeds, returns = pointer(text, 0), np.uint32(0), np.uint32(0)
+    for p in range(len(text)):
+        feeds, returns = np.uint32(feeds + (t[p] == LINE_FEED)), np.uint32(returns + (t[p] == RETURN))
+    return feeds, returns  # type: ignore[return-value]

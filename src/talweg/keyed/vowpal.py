@@ -23,6 +23,7 @@ from talweg.keyed.scanning import (
     Malformed,
     ends_line,
     is_blank,
+    line_ends,
     next_line,
     past_blanks,
     read_number,
@@ -46,8 +47,8 @@ COMPLAINTS = {
 
 def parse(text: bytes) -> Parsed:
     """`text` is whole lines, and ends in a line feed."""
-    room = len(text) // 2 + 1
-    heads, places, ends = np.empty(3 * room), np.empty(3 * room, np.int64), np.empty(room + 1, np.int64)
+    room, rows = len(text) // 2 + 1, sum(line_ends(np.frombuffer(text, np.uint8))) + 1
+    heads, places, ends = np.empty(3 * rows), np.empty(3 * rows, np.int64), np.empty(rows + 1, np.int64)
     keys, spaces, starts = (np.empty(room, np.uint32) for _ in range(3))
     values = np.empty(room)
     fault, at, line, rows = _parse(np.frombuffer(text, np.uint8), heads, places, ends, keys, values, spaces, starts)
@@ -71,13 +72,9 @@ def namespace_hash(name: str) -> int | None:
 
 
 def _spell(text: bytes, starts: np.ndarray, places: np.ndarray) -> list[str]:
-    def name(start: int) -> str:
-        match = NAME.match(text, start)
-        assert match
-        return match[0].decode(errors="replace")
-
-    pairs = ((name(text.rfind(b"|", 0, start) + 1), name(start)) for start in starts[places].tolist())
-    return [f"{space}^{feature}" if space else feature for space, feature in pairs]
+    match: Any = NAME.match
+    pairs = [(match(text, text.rfind(b"|", 0, at) + 1)[0], match(text, at)[0]) for at in starts[places].tolist()]
+    return [(space + b"^" + feature if space else feature).decode("utf-8", "replace") for space, feature in pairs]
 
 
 def _tags(text: bytes, starts: np.ndarray, ends: np.ndarray) -> list[str]:

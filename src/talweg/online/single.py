@@ -19,7 +19,6 @@ class Single:
 
     def __init__(self, learner: Learner, features: Features) -> None:
         self.learner, self.features, self.room = learner, features, 0
-        learner.await_up_to(AWAITED)
         #: The keys whose slots are in the buffer, and the ticket's part that stands for them.
         self.keys: list[Any] | None = None
         self.ticket = 0
@@ -83,6 +82,7 @@ class Single:
 
     def _bind(self) -> None:
         self.learner.reserve(0, self.room)
+        self.learner.await_up_to(AWAITED)
         out = np.zeros((1, self.learner.outputs))
         self.state, self.left, self.run = self.learner.state, RATES, self.learner.bound(self.rows, out, RATES)
         self.scores: Any = out[0].data

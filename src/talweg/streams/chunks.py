@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from talweg.errors import InputError
-from talweg.tables.limits import LONGEST_LINE
+from talweg.tables.limits import LONGEST_LINE, LONGEST_ROW
 from talweg.tables.origin import Origin, origins
 
-CHUNK = 2**20
+CHUNK = 2**21
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def outside_quotes(texts: Iterator[bytes], sep: str, quote: str) -> Iterator[byt
     rows, rest = re.compile(rb"(?:%b(?:%b%b)*+[\r\n]++)*+" % (cell, s, cell)), b""
     for text in texts:
         text, rest = rest + text, b""
-        if mark and mark in text and len(text) < 4 * CHUNK and (whole := rows.match(text)):
+        if mark and mark in text and len(text) < LONGEST_ROW and (whole := rows.match(text)):
             text, rest = text[: whole.end()], text[whole.end() :]
         if text:
             yield text

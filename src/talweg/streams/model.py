@@ -2,9 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +22,7 @@ from talweg.saving.rebuilding import rebuild
 from talweg.streams.columns import Column, parts
 from talweg.streams.plan import Plan
 from talweg.tables.cells import category_key
-from talweg.tables.model import TableModel
-from talweg.tables.several import SeveralTables
-from talweg.tables.table import Batch, Table
+from talweg.tables.table import Batch
 from talweg.tables.target import Label, Target, typed_labels
 from talweg.wording import counted, listed, quoted
 
@@ -69,7 +65,7 @@ class Prepared(NamedTuple):
 
 
 class StreamModel:
-    """What `talweg.load` returns for the file of `talweg stream`. It reads tables as the model of `talweg.fit` does."""
+    """Its features are known by their keys, which are numbered in the order in which rows bring them."""
 
     def __init__(self, plan: Plan, recipe: Recipe, options: dict[str, Any], two_classes: bool) -> None:
         """`options` are the command's. With `two_classes` the loss was a guess, which a third value proves wrong."""
@@ -105,8 +101,6 @@ class StreamModel:
         whole = asdict(own) | {"recipe": described(self.learner.recipe), "options": self.options}
         names = np.frombuffer("".join(name + "\n" for name in self.names).encode(errors="replace"), np.uint8)
         container.write(path, KIND, whole, learner_arrays(self.learner) | {"keys": self.keys.keys, "names": names})
-
-    # Learning.
 
     def prepare(self, batch: Batch) -> Prepared:
         """Changes nothing. A fault of the batch as a whole is laid to its last row."""
@@ -170,13 +164,7 @@ class StreamModel:
             if (own := (within >= 0) & (within < lengths)).any() and part.spell:
                 names[own] = part.spell(part.ends[rows[own]] + within[own])
             within -= lengths
-        self.names += (name[:100].replace("\n", " ") for name in names)
-
-    # Predicting, by the steps of `TableModel`.
-
-    _table_model: Any = TableModel
-    predict, predict_proba, evaluate = _table_model.predict, _table_model.predict_proba, _table_model.evaluate
-    scored, predictions, probabilities = _table_model.scored, _table_model.predictions, _table_model.probabilities
+        self.names += [name[:100].replace("\n", " ") for name in names.tolist()]
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -192,26 +180,6 @@ class StreamModel:
         scale = math.sqrt(learner["squares"] / (learner["exposure"] or 1.0)) if learner["delta"] else 1.0
         return Target(self.plan.roles, loss.name, self.classes, scale=scale or 1.0, **shape)
 
-    @property
-    def training(self) -> Plan:
-        return self.plan
-
-    @property
-    def encoding(self) -> Any:
-        return SimpleNamespace(names=list(self.columns))
-
-    def open(self, data: Any, **reader: Any) -> Table:
-        table = self._table_model.open(self, data, **reader)
-        return SeveralTables([table], table.source) if table.omits_missing else table
-
-    def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
-        learner, target = self.learner, self.target
-        order = np.argsort([target.code(label) for label in self.labels.codes][: len(target.labels)])  # type: ignore[arg-type]
-        for batch in (each for whole in batches for each in portions(self.plan, whole)):
-            rows = self._rows(parts(self.plan, self.columns, batch, learning=False), np.zeros((len(batch), 2)), False)
-            scores = learner.scores(rows._replace(facts=np.column_stack([rows.facts, self.plan.roles.offsets(batch)])))
-            yield batch, scores[:, order] if len(order) > 2 else -scores if order[:1].any() else scores
-
 
 def portions(plan: Plan, batch: Batch) -> list[Batch]:
     """The products of a whole batch could take gigabytes."""
@@ -219,10 +187,10 @@ def portions(plan: Plan, batch: Batch) -> list[Batch]:
     return [batch] if step >= len(batch) else [batch.between(i, i + step) for i in range(0, len(batch), step)]
 
 
-def read_model(saved: container.Saved) -> StreamModel:
+def read_model(saved: container.Saved, kind: type[StreamModel] = StreamModel) -> StreamModel:
     with container.damage_reported(saved.name):
         own, recipe = rebuild(Description, saved.described, "model", {}), rebuilt(saved.described["recipe"])
-        model = StreamModel(own.plan, recipe, dict(saved.described["options"]), own.two_classes)
+        model = kind(own.plan, recipe, dict(saved.described["options"]), own.two_classes)
         model.learner = learner_from(recipe, saved.arrays, len(own.labels))
         model.labels, model.progress = Labels(own.labels), own.progress
         model.columns = {column.name: column for column in own.columns}

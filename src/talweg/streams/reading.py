@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from talweg.data.threads import in_background
 from talweg.errors import InputError
-from talweg.keyed.scanning import Malformed
+from talweg.keyed.scanning import Malformed, line_ends
 from talweg.streams.chunks import Held, Pipe, chunks, outside_quotes
 from talweg.tables.arrays import from_numpy, from_strings
 from talweg.tables.delimited import DelimitedTable
@@ -58,6 +58,7 @@ class Reader:
         self._queue: queue.Queue[Start | Future[Piece] | Piece | Exception | None] = queue.Queue(AHEAD)
 
     def __iter__(self) -> Iterator[Start | Batch]:
+        np.empty(30 * 2**20, np.uint8)  # once a block this large is freed, glibc reuses the parsers' pages
         threading.Thread(target=self._read, daemon=True).start()
         rows = lines = 0
         while item := self._next():
@@ -192,7 +193,8 @@ def _piece(parse: Callable[[bytes], list[Batch]], text: bytes) -> Piece:
     if not text or text.isspace():
         return Piece([], len(text.splitlines()))
     try:
-        return Piece(parse(text), np.count_nonzero(np.frombuffer(text, np.uint8) == 10) or text.count(b"\r"))
+        feeds, returns = line_ends(np.frombuffer(text, np.uint8))
+        return Piece(parse(text), feeds or returns)
     except InputError as fault:
         good = b"".join(text.splitlines(keepends=True)[: _line(fault) - 1])
         before = _piece(parse, good if len(good) < len(text) else b"")

@@ -136,19 +136,20 @@ class Session:
             loss, why, guessed = chosen_loss(plan, batch, self._is_pipe, classes)
             notes.warning("predicting %s with %s loss, %s", quoted(plan.roles.target), loss, why)
         check_loss(loss, options)
-        self.model = model = StreamModel(plan, recipe_for(loss, options), options, guessed)
+        self.model = model = StreamModel(plan, recipe_for(loss, options, bool(plan.sparse)), options, guessed)
         model.progress = Progress(rows=self.position)
         model.labels.declare(classes, model.learner)
         return model
 
 
-def recipe_for(loss: str, options: dict[str, Any]) -> Recipe:
+def recipe_for(loss: str, options: dict[str, Any], sparse: bool = False) -> Recipe:
     def given(*names: str) -> dict[str, Any]:
         return {name: options[name] for name in names if name in options}
 
     classify = loss in CLASSIFICATION
     chosen = classification_loss(loss, 2) if classify else regression_loss(loss, **given("power", "quantile", "delta"))
-    return Recipe(chosen, classify, **given("optimizer", "alpha", "l1_ratio"))
+    peaks = sparse and options.get("optimizer", "auto") != "auto"
+    return Recipe(chosen, classify, peaks=peaks, **given("optimizer", "alpha", "l1_ratio"))
 
 
 def _longest(model: StreamModel, batch: Batch) -> tuple[Prepared | None, InputError | None]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.maths.loss import Loss
-from talweg.maths.named_losses import CLASSIFICATION, REGRESSION, regression_loss
 from talweg.solvers.linear import RowSource, class_factors
 from talweg.solvers.result import Result
 from talweg.solvers.settings import Settings
@@ -28,17 +27,10 @@ from talweg.tables.requests import Request, requested
 from talweg.tables.sources import open_table
 from talweg.tables.stage import Recipe
 from talweg.tables.table import Table
-from talweg.tables.target import Target
+from talweg.tables.target import Target, loss_shape
 from talweg.wording import counted, quoted
 
 T = TypeVar("T")
-#: The losses that take each option which not all of them do.
-LOSS_OPTIONS = {
-    "power": ("tweedie",),
-    "quantile": ("quantile",),
-    "delta": ("huber",),
-    "exposure": ("poisson", "gamma", "tweedie"),
-}
 SOLVER_OPTIONS = ("alpha", "l1_ratio", "optimizer", "tol", "max_epochs")
 COLUMN_OPTIONS = (
     *("weight", "exposure", "offset", "ignore", "categorical", "text"),
@@ -85,7 +77,7 @@ def prepared_for(work: Callable[[Prepared], T], data: Any, target: str | None = 
     columns = {name: options.pop(name, None) for name in COLUMN_OPTIONS}
     columns |= {"hash_bits": options.pop("hash_bits", 20), "max_categories": options.pop("max_categories", 10_000)}
     shape = {name: options.pop(name, None) for name in ("power", "quantile", "delta")}
-    shape, class_weight = _loss_shape(loss, columns["exposure"], **shape), options.pop("class_weight", None)
+    shape, class_weight = loss_shape(loss, columns["exposure"], **shape), options.pop("class_weight", None)
     split, memory = Split.asked(options.pop("holdout", None), seed), in_bytes(options.pop("memory", None))
     if remote := cluster is not None or is_dask(data):
         refuse_sweeps(settings.optimizer, None)
@@ -131,23 +123,6 @@ def _prepared(
     recipe = Recipe(encoding, target, factors, census.any_offset)
     told = why, None if class_weight is None else str(class_weight), tuple(learner.remarks)
     return Prepared(table, census, recipe, settings, *told, holder, holder.rows(recipe))
-
-
-def _loss_shape(loss: str | None, exposure: str | None, **shape: float | None) -> dict[str, Any]:
-    """The loss's own parameters that were given, checked before any reading."""
-    if loss not in (None, *CLASSIFICATION, *REGRESSION):
-        raise InputError(f"loss {loss!r} is not known; choose from {', '.join(CLASSIFICATION + REGRESSION)}")
-    for option, value in {**shape, "exposure": exposure}.items():
-        if value is not None and loss not in LOSS_OPTIONS[option]:
-            raise InputError(f"--{option} needs --loss {' or '.join(LOSS_OPTIONS[option])}")
-    given = {option: value for option, value in shape.items() if value is not None}
-    for option, value in given.items():
-        if not isinstance(value, Real):
-            raise InputError(f"{option} must be a number, not {value!r}")
-        given[option] = float(value)
-    if loss in REGRESSION:
-        regression_loss(loss, **given)
-    return given
 
 
 def _refuse_empty(census: Census, table: Table) -> None:

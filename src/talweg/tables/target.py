@@ -4,18 +4,27 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.errors import InputError
 from talweg.maths.loss import Loss
-from talweg.maths.named_losses import CLASSIFICATION, classification_loss, regression_loss
+from talweg.maths.named_losses import CLASSIFICATION, REGRESSION, classification_loss, regression_loss
 from talweg.tables.cells import Cells, category_key
 from talweg.tables.table import Batch
 from talweg.wording import listed, quoted
 
 Label = bool | int | float | str
+
+#: The losses that take each option which not all of them do.
+LOSS_OPTIONS = {
+    "power": ("tweedie",),
+    "quantile": ("quantile",),
+    "delta": ("huber",),
+    "exposure": ("poisson", "gamma", "tweedie"),
+}
 
 
 @dataclass(frozen=True)
@@ -133,6 +142,23 @@ class Target:
                 f"{listed(self.labels)}. Match them with --relabel OLD=NEW"
             )
         return np.array(codes, float)[positions]
+
+
+def loss_shape(loss: str | None, exposure: str | None, **shape: float | None) -> dict[str, Any]:
+    """The loss's own parameters that were given, checked before any reading."""
+    if loss not in (None, *CLASSIFICATION, *REGRESSION):
+        raise InputError(f"loss {loss!r} is not known; choose from {', '.join(CLASSIFICATION + REGRESSION)}")
+    for option, value in {**shape, "exposure": exposure}.items():
+        if value is not None and loss not in LOSS_OPTIONS[option]:
+            raise InputError(f"--{option} needs --loss {' or '.join(LOSS_OPTIONS[option])}")
+    given = {option: value for option, value in shape.items() if value is not None}
+    for option, value in given.items():
+        if not isinstance(value, Real):
+            raise InputError(f"{option} must be a number, not {value!r}")
+        given[option] = float(value)
+    if loss in REGRESSION:
+        regression_loss(loss, **given)
+    return given
 
 
 def typed_labels(texts: Sequence[str], boolean: bool) -> tuple[Label, ...]:

@@ -24,7 +24,7 @@ from talweg.streams.reading import Reader
 from talweg.streams.session import Session, recipe_for
 from talweg.tables.cells import category_key
 from talweg.tables.options import ReadOptions
-from talweg.tables.preparing import _loss_shape
+from talweg.tables.target import loss_shape
 from talweg.wording import counted, listed, notes, quoted
 
 
@@ -131,7 +131,7 @@ def _shaping(options: dict[str, Any], model: StreamModel | None) -> dict[str, An
                 raise InputError(f"--{name.replace('_', '-')} cannot change when a stream resumes, and it was {was}")
         return model.options | options
     shape = {name: options.get(name) for name in ("power", "quantile", "delta")}
-    _loss_shape(options.get("loss"), options.get("exposure"), **shape)
+    loss_shape(options.get("loss"), options.get("exposure"), **shape)
     recipe_for(options.get("loss", "squared"), options)
     return options
 
