@@ -66,7 +66,7 @@ class _Linear(BaseEstimator):
         self.alpha_ = self.result_.search.alpha if self.result_.search else float(self.alpha)
         self.n_iter_ = max(entry.epoch for entry in self.result_.trace)
         self._fitted_loss = loss
-        vars(self).pop("_partial", None)
+        self._partial: PartialFit | None = None
         return settings
 
     def _go_on(self, X: Any, y: Any, loss: Loss, weight: Any, offset: Any, classes: Any = None) -> Self:

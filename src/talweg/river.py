@@ -27,7 +27,7 @@ class Classifier(base.Classifier):  # type: ignore[name-defined]
         classes: Sequence[Any] | None = None,
     ) -> None:
         options = {name: value for name, value in locals().items() if name != "self"}
-        vars(self).update(options, model=online.Classifier(**options))
+        self.__dict__.update(options, model=online.Classifier(**options))
 
     @property
     def _multiclass(self) -> bool:
@@ -56,7 +56,7 @@ class Regressor(base.Regressor):  # type: ignore[name-defined]
         delta: float = 1.0,
     ) -> None:
         options = {name: value for name, value in locals().items() if name != "self"}
-        vars(self).update(options, model=online.Regressor(**options))
+        self.__dict__.update(options, model=online.Regressor(**options))
 
     def learn_one(self, x: Mapping[Any, Any], y: float, w: float = 1.0) -> None:
         self.model.learn_one(x, y, w)

@@ -95,7 +95,7 @@ class Learner:
                 W, memory = self.both_sides(W, 1), tuple(np.concatenate([0 * each, each], 1) for each in memory)
                 if isinstance(self.recipe.rule, Averaged):
                     memory = (self.both_sides(s.memory[0], 1), s.memory[1].repeat(2, 1), *memory[2:])
-            W, *memory = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in (W, *memory))  # type: ignore[assignment]
+            W, *memory = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in (W, *memory))
             self._replace(W=W, memory=tuple(memory), counts=_grown(s.counts, known))
             self._fit_scores(len(s.tickets))
             self.state.tickets[:], self.state.issued[self.awaited(), STAMP] = s.tickets, VOID
@@ -166,7 +166,7 @@ class Learner:
         s, h, rule = self.state, self.state.header[0], self.recipe.rule
         W, memory = s.W[: 2 * self.slots], tuple(each[: 2 * self.slots] for each in s.memory)
         W = rule.mean_after(W, memory, h["steps"]) if isinstance(rule, Averaged) else W
-        W = sum(W[:, :, m] * share for m, share in enumerate(s.lanes[SHARE])).T
+        W = (W * s.lanes[SHARE]).sum(axis=2).T
         intercept = W[:, 0] + [baseline(h, s.counts, k, self.outputs) for k in range(self.outputs)]
         slope, jump = W[:, 0::2].copy(), W[:, 1::2].copy()
         slope[:, 0] = 0.0

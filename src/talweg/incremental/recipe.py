@@ -69,7 +69,7 @@ class Recipe:
         method = self.method.tuned(Geometry(smoothness, 0.0, 2.0, 1.25, 1, SETTLING))
         assert isinstance(method, Rule)
         rule = method.simplest()
-        return Averaged(rule.rate, rule, method.averaging) if method.averaging else rule
+        return Averaged(rule.rate, inner=rule, weights=method.averaging) if method.averaging else rule
 
     @property
     def lanes(self) -> tuple[tuple[float, float], ...]:

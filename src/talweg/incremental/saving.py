@@ -9,7 +9,7 @@ from talweg.errors import InputError
 from talweg.incremental.labels import MOST_CLASSES, plain
 from talweg.incremental.learner import Learner
 from talweg.incremental.recipe import Recipe
-from talweg.incremental.state import COLUMN, PROGRESS, Rows
+from talweg.incremental.state import PROGRESS, Rows
 from talweg.maths import losses, schedules
 from talweg.maths.averaging import Average
 from talweg.maths.methods.named import METHODS
@@ -77,7 +77,7 @@ def learner_from(recipe: Recipe, arrays: dict[str, np.ndarray], labels: int) -> 
     for _ in range(int(progress["classes"])):
         learner.add_class()
     _require(arrays["weights"].shape == (2 * slots, *learner.state.W.shape[1:]), "coefficients")
-    common = arrays["columns"][:, COLUMN.names.index("common")]  # type: ignore[union-attr]
+    common = arrays["columns"][:, -1]
     _require(np.array_equal(np.flatnonzero(common), np.sort(commons)), "common columns")
     learner.reserve(slots)
     learner.await_up_to(awaited)

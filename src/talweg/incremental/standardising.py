@@ -54,7 +54,7 @@ def units(count: Value, mean: Value, squares: Value, often: Value, linear: bool)
 
 
 @loop
-def _put(s: State, n: int, place: int, value: float, inverse: float) -> int:
+def _put(s: State, n: int, place: Any, value: float, inverse: float) -> int:
     if value == 0:
         return n
     pointer(s.places, n)[0] = place

@@ -71,7 +71,9 @@ class Batches:
     def _frame(self, frame: Any) -> Checked:
         names = list(frame.columns)
         if self.features.pairs or not all(np.asarray(frame[name][:0]).dtype.kind in "biuf" for name in names):
-            columns = (np.where(_is_null(frame[name]), None, np.asarray(frame[name], object)) for name in names)
+            columns = (
+                np.where(_is_null(frame[name]), np.array(None), np.asarray(frame[name], object)) for name in names
+            )
             return self._dicts([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
         values = np.asarray(frame.to_numpy(), float)
         return Checked(checked_matrix(np.where(np.isnan(values), 0.0, values)), names)

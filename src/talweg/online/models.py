@@ -257,7 +257,7 @@ class Regressor(Model):
         return self._learner.recipe.loss.mean(np.concatenate([np.empty(0), *scores]))
 
 
-def read_model(saved: container.Saved) -> Classifier | Regressor:
+def read_model(saved: container.Saved) -> Model:
     with container.damage_reported(saved.name):
         parts = {name: rebuilt(part) for name, part in saved.described.items()}
         model = object.__new__(Classifier if parts["recipe"].classify else Regressor)

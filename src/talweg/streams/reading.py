@@ -56,10 +56,11 @@ class Reader:
         #: Set this, even from a signal handler, to end with the rows that have been read.
         self.stopping = False
         self._queue: queue.Queue[Start | Future[Piece] | Piece | Exception | None] = queue.Queue(AHEAD)
+        self._thread = threading.Thread(target=self._read, daemon=True)
 
     def __iter__(self) -> Iterator[Start | Batch]:
         np.empty(30 * 2**20, np.uint8)  # once a block this large is freed, glibc reuses the parsers' pages
-        threading.Thread(target=self._read, daemon=True).start()
+        self._thread.start()
         rows = lines = 0
         while item := self._next():
             if isinstance(item, Exception):
@@ -78,10 +79,11 @@ class Reader:
             lines += piece.lines
 
     def close(self) -> None:
-        """Let the reading thread end."""
-        self.stopping = True
-        while not self._queue.empty():
-            self._queue.get()
+        """Python aborts if it ends while a thread is inside Arrow. One that waits on a pipe is left to wait."""
+        self.stopping, piped = True, any(isinstance(each, Pipe) for each in self.sources)
+        while self._thread.is_alive():
+            if self._next() is None and piped:
+                return
 
     def _next(self) -> Start | Future[Piece] | Piece | Exception | None:
         while True:
