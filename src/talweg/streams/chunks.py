@@ -30,7 +30,9 @@ class Held(Origin):
 
     @classmethod
     def of(cls, origin: Origin, text: bytes) -> "Held":
-        return cls(origin.name, pa.py_buffer(text), ending=origin.suffix)
+        sink = pa.BufferOutputStream()  # Arrow's threads would need the GIL to let go of Python's own bytes
+        sink.write(text)
+        return cls(origin.name, sink.getvalue(), ending=origin.suffix)
 
     @property
     def suffix(self) -> str:

@@ -81,8 +81,11 @@ class Reader:
     def close(self) -> None:
         """Python aborts if it ends while a thread is inside Arrow. One that waits on a pipe is left to wait."""
         self.stopping, piped = True, any(isinstance(each, Pipe) for each in self.sources)
-        while self._thread.is_alive():
-            if self._next() is None and piped:
+        while self._thread.is_alive() or not self._queue.empty():
+            item = self._next()
+            if isinstance(item, Future):
+                item.exception()
+            elif item is None and piped:
                 return
 
     def _next(self) -> Start | Future[Piece] | Piece | Exception | None:
