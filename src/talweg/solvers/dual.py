@@ -38,7 +38,7 @@ class DualAscent:
 
 
 def ascend(monitor: Monitor, max_epochs: int) -> Status | None:
-    """Sweep until the fit ends, or return None once the gap falls more slowly than 1/sweeps, or half the epochs are gone."""
+    """Sweep until the fit ends, or return None once the gap falls slower than 1/sweeps or half of them are gone."""
     problem = monitor.problem
     best, gaps = problem.glance(problem.constant_model()), []
     monitor.record(best)
