@@ -48,9 +48,9 @@ class Labels:
 
     def encode(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The labels of rows without weight are passed over."""
-        live, codes = weight > 0, np.zeros(len(y))
         if y.dtype == bool and (self.codes.get(False), self.codes.get(True)) == (0, 1):
             return y
+        live, codes = weight > 0, np.zeros(len(y))
         if y.dtype == object or not live.any():
             self.add(labels := y[live].tolist())
             codes[live] = [self.codes[label] for label in labels]

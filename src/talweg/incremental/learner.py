@@ -23,7 +23,7 @@ AWAITED = 4096
 #: Rates are worked out for at least this many steps at a time.
 RATES = 4096
 #: Rows in one call of the kernel, which Ctrl-C cannot stop.
-STRETCH = 8192
+STRETCH = 16384
 ROW_TYPES = np.int64, np.uint32, np.float64, np.float64
 #: The compiled kernel for each kind of rule.
 _CODE: dict[Any, Any] = {}

@@ -14,7 +14,7 @@ from talweg.compiler.intrinsics import pointer, prefetch
 from talweg.compiler.jit import formula, loop
 from talweg.incremental.lanes import foresee
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, Rows, State
-from talweg.maths.elementary import Value, clip, log, maximum, minimum, sqrt, where
+from talweg.maths.elementary import Value, clip, maximum, minimum, sqrt, where
 
 #: The share of the rows at which a column becomes common, and the share below which it stops.
 JOIN, LEAVE = 0.5, 0.25
@@ -36,8 +36,8 @@ def updated(count: float, mean: float, squares: float, x: float, weight: float, 
     """
     deviation, share = x - mean, weight * (1 / count)
     growth = weight * deviation * deviation * (1 - share)
-    if growth > squares > 0:
-        most = min(growth, squares * (1 + 1e4 / (rows * rows)))
+    if growth > squares and squares > 0 and (growth - squares) * rows * rows > 1e4 * squares:
+        most = squares * (1 + 1e4 / (rows * rows))
         deviation, growth = deviation * math.sqrt(most / growth), most
     return mean + deviation * share, squares + growth
 
@@ -158,11 +158,11 @@ def baseline(h: Any, counts: np.ndarray, k: int, scores: int) -> float:
     if h["link"] == IDENTITY:
         return h["mean"]
     if h["link"] == LOG:
-        return log(h["mean"] if h["mean"] > 0 else 0.5 * h["weight"] / (h["exposure"] * h["steps"]))
+        return math.log(h["mean"] if h["mean"] > 0 else 0.5 * h["weight"] / (h["exposure"] * h["steps"]))
     if h["link"] != LOGIT or h["shifted"]:
         return 0.0
     prior = h["weight"] / h["steps"]
-    return log((counts[1] + prior) / (counts[0] + prior) if scores == 1 else (counts[k] + prior) / h["weight"])
+    return math.log((counts[1] + prior) / (counts[0] + prior) if scores == 1 else (counts[k] + prior) / h["weight"])
 
 
 @loop

@@ -188,9 +188,10 @@ def _learn(
     relative, now = weight * h.steps / h.weight if h.adaptive else weight, _part(s, 1)
     beside = K == 1 and not lag  # then the mix's own loss comes in the same call as the lanes'
     now[K * M] = line[1]
+    shrink = _shrink(s, rule, count)
     _losses(s, loss, coupled, y, now, M + beside, losses, slopes)
     if score_unit:
-        _step(s, rule, rate, count, slopes, relative, score_unit, slope_unit)
+        _step(s, rule, rate * shrink, count, slopes, relative, shrink, score_unit, slope_unit)
     if not judged:
         return
     if not beside:
@@ -220,20 +221,34 @@ def _tally(s: State, y: float, weight: float, scores: Any, loss: float) -> None:
 
 
 @loop
+def _shrink(s: State, rule: Any, count: int) -> float:
+    """One over the typical length of a row. A lone rule has no slower lane to fall back on, so it heeds a long row."""
+    h, inputs, length = s.header[0], pointer(s.inputs, 0), 0.0
+    if not h.adaptive:
+        return 1.0
+    for p in range(count):
+        length += inputs[2 * p] * inputs[2 * p]
+    h.length += (length - h.length) * (1 / h.steps)
+    return 1 / math.sqrt(max(h.length, length if lane_count(rule) == 1 else 0.0, 1e-300))
+
+
+@loop
 def _step(
-    s: State, rule: Any, rate: float, count: int, slopes: Any, weight: float, score_unit: float, slope_unit: float
+    s: State,
+    rule: Any,
+    rate: float,
+    count: int,
+    slopes: Any,
+    weight: float,
+    shrink: float,
+    score_unit: float,
+    slope_unit: float,
 ) -> None:
     """Move the row's coordinates. An adaptive rule sees rows of unit length, and slopes and scores of unit size."""
     h, K, W, places, inputs = s.header[0], s.W.shape[1], pointer(s.W, 0), pointer(s.places, 0), pointer(s.inputs, 0)
-    steps, shrink, most = h.steps, 1.0, math.inf
-    if h.adaptive:
-        length = 0.0
-        for p in range(count):
-            length += inputs[2 * p] * inputs[2 * p]
-        h.length += (length - h.length) / steps
-        shrink = 1 / math.sqrt(max(h.length, length if lane_count(rule) == 1 else 0.0, 1e-300))
-        most = 3 + math.sqrt(steps) if h.link < LOGIT else 10.0
-    rates, fade = rate * shrink * load(rule, pointer(s.lanes, 0), RATE), load(rule, pointer(s.lanes, 0), FADE)
+    steps = h.steps
+    most = math.inf if not h.adaptive else 3 + math.sqrt(steps) if h.link < LOGIT else 10.0
+    rates, fade = rate * load(rule, pointer(s.lanes, 0), RATE), load(rule, pointer(s.lanes, 0), FADE)
     l1, l2, strides, direct = shrink * h.l1, shrink * h.l2, rates * score_unit, 1 - h.adaptive
     if h.own_units:
         l1, l2 = l1 / slope_unit, l2 * score_unit / slope_unit

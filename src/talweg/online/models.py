@@ -109,7 +109,8 @@ class Model:
         if y.shape != (batch.count,):
             raise InputError(f"y has the shape {y.shape}, and must have the shape {(batch.count,)}")
         weight = checked_weights(sample_weight, len(y))
-        facts, self._single.left = np.column_stack([self._targets(y, weight), weight]), 0
+        facts, self._single.left = np.empty((len(y), 2)), 0
+        facts[:, 0], facts[:, 1] = self._targets(y, weight), weight
         for rows in self._batches.rows(batch, facts):
             yield from self._learner.run(rows, int(delay))
 
