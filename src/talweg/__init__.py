@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from talweg import river as river
     from talweg import torch as torch
     from talweg.estimators import LinearClassifier, LinearRegressor
+    from talweg.fitting import fit
     from talweg.loading import load
     from talweg.optimize import find_root, minimize, scipy_method
-    from talweg.tables.fitting import fit
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,7 +40,7 @@ __all__ = [
 _HOMES = {
     "LinearClassifier": "talweg.estimators",
     "LinearRegressor": "talweg.estimators",
-    "fit": "talweg.tables.fitting",
+    "fit": "talweg.fitting",
     "load": "talweg.loading",
     "find_root": "talweg.optimize",
     "minimize": "talweg.optimize",

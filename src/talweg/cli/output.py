@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 from talweg.errors import InputError
+from talweg.saving.atomic import check_writable
 
 DONE = 0
 NOT_CONVERGED = 3
@@ -15,16 +16,11 @@ NOT_CONVERGED = 3
 def check_output(output: str, *inputs: str) -> None:
     """Find out before the work, and not after it, that its result has nowhere to go."""
     output = os.path.expanduser(output)
-    folder = os.path.dirname(output) or "."
     if os.path.isdir(output) or not output:
         raise InputError(f"-o needs the name of a file, and {output or '.'} is a folder")
-    if not os.path.isdir(folder):
-        raise InputError(f"cannot write {output}: there is no folder {folder}")
-    exists = os.path.exists(output)
-    if not os.access(output if exists else folder, os.W_OK):
-        raise InputError(f"cannot write {output}: permission denied")
+    check_writable(output)
     files = (file for each in map(os.path.expanduser, inputs) for file in [each, *glob.glob(each, recursive=True)])
-    if exists and any(os.path.exists(each) and os.path.samefile(each, output) for each in files):
+    if os.path.exists(output) and any(os.path.exists(each) and os.path.samefile(each, output) for each in files):
         raise InputError(f"-o would overwrite {output}, which this command reads")
 
 

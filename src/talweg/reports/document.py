@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from talweg.errors import InputError
 from talweg.reports.charts import Chart, drawn
-from talweg.saving.atomic import replacing
+from talweg.saving.atomic import check_writable, replacing
 from talweg.tables.layout import aligned, headed, wrapped
 from talweg.wording import printable, shortened
 
@@ -87,10 +87,7 @@ def check_destination(path: object) -> None:
     name = os.path.expanduser(path) if isinstance(path, str | os.PathLike) else ""
     if not name.lower().endswith((".html", ".htm")) or os.path.isdir(name):
         raise InputError(f"--report needs the name of a file that ends in .html, not {name or path!r}")
-    if not os.path.isdir(folder := os.path.dirname(name) or "."):
-        raise InputError(f"cannot write {name}: there is no folder {folder}")
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"cannot write {name}: permission denied")
+    check_writable(name)
 
 
 def _tag(name: str, text: str) -> str:

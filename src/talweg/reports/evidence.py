@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from talweg.reports.validation import as_fitted, cross_validated
 from talweg.solvers.linear import despite_losses
 from talweg.solvers.survey import survey
 from talweg.tables import metrics
@@ -14,11 +15,12 @@ from talweg.tables.model import TableModel
 from talweg.tables.preparing import Prepared
 from talweg.tables.scored import Scored
 from talweg.tables.terms import Categories
-from talweg.tables.validation import as_fitted, cross_validated
 
 Basis = Literal["held out", "cross-validated", "fitted"]
 #: With fewer rows than this, a fifth of them says nothing.
 FEWEST_ROWS = 10
+#: Only a model whose objective is within this share of the optimum is taken to be the optimum's.
+CLOSE = 1e-3
 
 
 class Groups(NamedTuple):
@@ -39,10 +41,12 @@ class Evidence:
         self.model, self.loss = model, target.loss_in_units(target.scale)
         self.fitted = despite_losses(lambda: as_fitted(prepared, settings, W))
         self.columns = despite_losses(lambda: survey(prepared.rows(None)))
+        self.factors, result = prepared.recipe.factors, model.result
+        self.optimal = result.converged and ((settings.tol or 0) <= CLOSE or result.gap <= CLOSE * result.objective)
         self.basis: Basis = "held out"
         if not (held_out and len(held_out.known(target).y)):
             # A refit would reach the optimum, so it says nothing of a model that stopped short.
-            refit = model.result.converged and model.training.rows >= max(FEWEST_ROWS, 2 * len(model.classes))
+            refit = self.optimal and model.training.rows >= max(FEWEST_ROWS, 2 * len(model.classes))
             self.basis = "cross-validated" if refit else "fitted"
             held_out = despite_losses(lambda: cross_validated(prepared, settings, W)) if refit else self.fitted
         self.measures = {each.name: each for each in held_out.compared(target)}
@@ -55,24 +59,42 @@ class Evidence:
         """Over the scored rows, with its standard error."""
         return _mean(values, self.shares)
 
-    def losses(self, rows: Scored) -> np.ndarray:
-        return metrics.row_losses(self.loss, rows.y, rows.scores)
-
     @cached_property
     def gain(self) -> tuple[float, float]:
         """The share of a featureless model's loss that this one removes, with its standard error."""
-        losses, guessing = self.losses(self.rows), self.losses(self.rows.guessed(self.model.target))
-        ratio = (self.shares @ losses) / (base := self.shares @ guessing)
-        return (
-            (float(1 - ratio), self.mean(losses - ratio * guessing)[1] / base) if 0 <= ratio < math.inf else (-1.0, 0.0)
-        )
+        return self._gain(self.rows)
 
     @cached_property
     def fitted_gain(self) -> float:
         """The same share, on the rows that the model learned from."""
-        rows = self.fitted
-        base = rows.weight @ self.losses(rows.guessed(self.model.target))
-        return float(1 - rows.weight @ self.losses(rows) / base) if base > 0 else 0.0
+        return self._gain(self.fitted)[0]
+
+    def _gain(self, rows: Scored) -> tuple[float, float]:
+        """Class weights count, since they say which loss the user wants."""
+        if self.factors is not None:
+            rows = rows._replace(weight=rows.weight * self.factors[rows.y.astype(np.intp)])
+        shares, guessed = rows.weight / rows.weight.sum(), rows.guessed(self.model.target)
+        losses, guessing = (metrics.row_losses(self.loss, rows.y, each.scores) for each in (rows, guessed))
+        ratio = (shares @ losses) / (base := shares @ guessing)
+        if not 0 <= ratio < math.inf:
+            return -1.0, 0.0
+        return float(1 - ratio), _mean(losses - ratio * guessing, shares)[1] / base
+
+    @cached_property
+    def likeness(self) -> tuple[float, float]:
+        """How far the fitted rows' misses repeat, up to one: from each row to the next, and among rows of one score.
+
+        Both are near zero for independent rows. In a table that is sorted by its target the first says nothing.
+        """
+        y, weight, _, _, scores = self.fitted
+        misses = self.loss.slope(metrics.row_targets(self.loss, y, scores), scores)
+        misses = (misses - np.average(misses, 0, weight)) * np.sqrt(weight)[:, None]
+        squares, steps = (misses**2).sum(axis=1), np.diff(y)
+        by_target = (steps >= 0).all() or (steps <= 0).all() or np.count_nonzero(steps) < len(self.model.classes)
+        _, group, sizes = np.unique(scores[:, 0], return_inverse=True, return_counts=True)
+        pairs = sum(np.bincount(group, each) ** 2 for each in misses.T) - np.bincount(group, squares)
+        whole = squares.sum() or 1.0
+        return 0.0 if by_target else np.vdot(misses[1:], misses[:-1]) / whole, (pairs / sizes).sum() / whole
 
     @cached_property
     def groups(self) -> Groups:

@@ -4,9 +4,28 @@ import contextlib
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+from talweg.errors import InputError
+
+
+def check_writable(path: str) -> None:
+    """Find out before the work that `replacing` would fail. Only a trial can tell: permissions do not bind root."""
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied")
+    if os.path.exists(path) and not os.path.isfile(path):
+        return
+    if not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise InputError(f"cannot write {path}: there is no folder {folder}")
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            os.stat(path)  # the name may be too long
+        tempfile.TemporaryFile(dir=Path(path).resolve().parent).close()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {str(error.strerror).lower()}") from None
 
 
 @contextlib.contextmanager

@@ -9,10 +9,14 @@ def best_class(scores: np.ndarray) -> np.ndarray:
     return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
-def row_losses(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def row_targets(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """As the loss takes them beside these scores: a column for each class, if they are fitted against the rest."""
     against_the_rest = scores.shape[1] > loss.outputs
-    targets = (y[:, None] == np.arange(scores.shape[1])).astype(float) if against_the_rest else y[:, None]
-    return loss.value(targets, scores).sum(axis=1)
+    return (y[:, None] == np.arange(scores.shape[1])).astype(float) if against_the_rest else y[:, None]
+
+
+def row_losses(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return loss.value(row_targets(loss, y, scores), scores).sum(axis=1)
 
 
 def for_classes(loss: Loss, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> dict[str, float]:

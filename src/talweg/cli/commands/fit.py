@@ -1,16 +1,16 @@
 """`talweg fit`."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from talweg.cli import BAD_INPUT
 from talweg.cli.messages import clear_progress, say
 from talweg.cli.outcome import outcome
 from talweg.cli.output import DONE, NOT_CONVERGED, check_output, to_json
 from talweg.cli.specs import class_weights, references
-from talweg.errors import ConvergenceWarning, InputError
-from talweg.tables import fitting
+from talweg.errors import InputError
+from talweg.fitting import fit_and_report
 
 
 def run(
@@ -25,9 +25,9 @@ def run(
         check_output(output, *data)
         if os.path.realpath(output) == os.path.realpath(options.get("report", "")):
             raise InputError(f"-o and --report both name {output}")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model = fitting.fit(data, class_weight=class_weights(class_weight), reference=references(reference), **options)
+    model, reported = fit_and_report(
+        data, class_weight=class_weights(class_weight), reference=references(reference), **options
+    )
     if output is not None:
         model.save(output)
     clear_progress()
@@ -35,4 +35,4 @@ def run(
     if not model.result.converged:
         say(model.result.message)
     say("the model was not saved: give -o MODEL" if output is None else f"saved the model as {output}")
-    return DONE if model.result.converged else NOT_CONVERGED
+    return NOT_CONVERGED if not model.result.converged else DONE if reported else BAD_INPUT
