@@ -8,14 +8,18 @@ from sklearn.linear_model import Ridge
 
 import talweg
 from talweg import InputError
+from talweg.cli import main
 from talweg.data.blocks import MemoryRows
 from talweg.maths.losses import Squared
 from talweg.reports.charts import Axis, Chart, Line, drawn
+from talweg.reports.document import Document
 from talweg.solvers.folds import FOLDS, deal
 
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
 X, NOISE = np.random.default_rng(0).normal(size=(2, 2000))
 WIDE = {f"x{i}": each for i, each in enumerate(np.random.default_rng(1).normal(size=(60, 200)))}
+ORDER = np.argsort(X + NOISE)
+SHORT = {"optimizer": "gradient-descent", "tol": 0.99}
 
 
 @pytest.fixture
@@ -47,6 +51,16 @@ def report(tmp_path, parsed):
         ({"x": X, "id": np.arange(2000), "y": X + NOISE}, {}, "with care.*'id' looks like an identifier"),
         (WIDE | {"y": 1.3 * WIDE["x0"] + NOISE[:200]}, {}, "with care.*is noise"),
         ({"x": X[:50], "y": 3 * X[:50] + NOISE[:50]}, {}, "with care.*only 50 rows"),
+        ({"x": X, "w": np.where(ORDER < 50, 1e4, 1), "y": 3 * X + NOISE}, {"weight": "w"}, "only 50 rows, in effect"),
+        ({"x": X, "y": X + NOISE > 2.6}, {"class_weight": "balanced"}, "with care.*ranks.*too high or too low"),
+        ({"x": X, "z": NOISE > 2.2, "y": NOISE > 2.2}, {}, "with care.*give the answer away"),
+        ({"x": X, "y": np.digitize(X, [-1, 1])}, {"loss": "logistic"}, "with care.*give the answer away"),
+        ({"x": X, "z": X + NOISE / 30, "y": NOISE + X[::-1] / 2}, SHORT, "Do not rely.*not been tested"),
+        ({"x": X.cumsum(), "y": NOISE.cumsum()}, {}, "Do not rely"),
+        ({"x": X, "y": X + np.convolve(NOISE, [1, 1, 1], "same")}, {"holdout": 0.2}, "with care.*neighbouring rows"),
+        ({"x": np.tile(X, 2), "y": np.tile(X + NOISE > 0, 2)}, {}, "with care.*rows repeat others"),
+        ({"x": X[ORDER], "y": (X + NOISE)[ORDER]}, {}, "can be trusted"),
+        ({"x": X[ORDER] > 0, "y": (X + NOISE)[ORDER] > 0}, {}, "can be trusted"),
     ],
 )
 def test_the_verdict(report, data, options, verdict):
@@ -87,9 +101,9 @@ def test_users_text_stays_text_and_nothing_is_fetched(report):
 
 
 def test_a_bad_destination_is_refused_before_the_data_is_read(tmp_path):
-    for path, match in (tmp_path / "data.csv", "ends in .html"), (tmp_path / "no" / "r.html", "no folder"):
+    for name, match in ("data.csv", "ends in .html"), ("no/r.html", "no folder"), ("r" * 300 + ".html", "cannot write"):
         with pytest.raises(InputError, match=match):
-            talweg.fit("no such file", "y", report=path)
+            talweg.fit("no such file", "y", report=tmp_path / name)
 
 
 @pytest.mark.parametrize("log", [False, True])
@@ -111,3 +125,14 @@ def test_the_model_outlives_a_report_that_cannot_be_written(tmp_path, monkeypatc
     monkeypatch.setattr(os, "fsync", full)
     assert talweg.fit({"x": X, "y": NOISE}, "y", report=path).result.converged
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier") and "No space" in caplog.text
+
+
+def test_the_command_saves_the_model_and_fails_if_its_report_is_lost(tmp_path, monkeypatch):
+    def full(document, path):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Document, "write", full)
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("d.csv", np.column_stack([X, NOISE]), delimiter=",")
+    assert main(["fit", "d.csv", "--target", "c2", "--report", "r.html", "-o", "m"]) == 2
+    assert talweg.load("m").result.converged

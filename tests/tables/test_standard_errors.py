@@ -181,3 +181,9 @@ def test_they_are_saved_and_bad_requests_refused(tmp_path):
             loaded.summary(**options)
     with pytest.raises(InputError, match="model, robust or none"):
         talweg.fit("no such file", "y", errors="HC3")
+
+
+def test_the_summary_says_when_model_based_errors_are_too_small():
+    x, noise = np.random.default_rng(0).normal(size=(2, 5000))
+    even, uneven = (" ".join(talweg.fit({"x": x, "y": x + each}, "y").summary().split()) for each in (noise, x * noise))
+    assert "times these" not in even and "up to 1.7 times these" in uneven  # the fourth moment is 3

@@ -18,12 +18,17 @@ WEAK, PERFECT = 0.01, 0.98
 LOST = 0.25
 #: Miscalibration that matters: in a probability, and as a share of the predictions' own spread.
 CHANCE_OFF, AMOUNT_OFF = 0.04, 0.2
+#: An area under the ROC curve that is as suspect. A penalty can keep the loss from showing it.
+PERFECT_AUC = 0.999
+#: Rows whose misses are this much alike are not independent, and at the second figure none is really unseen.
+ALIKE, SAME = 0.4, 0.9
 FEW_ROWS, FEW_IN_CLASS, MOST_REMARKS = 100, 10, 5
 
 
 def checks(evidence: Evidence) -> list[Check]:
     """The gravest first."""
-    found = [check for test in (_optimum, _skill, _data, _noise, _calibration, _classes) for check in test(evidence)]
+    tests = _optimum, _skill, _independence, _data, _noise, _calibration, _classes
+    found = [check for test in tests for check in test(evidence)]
     return sorted(found, key=lambda check: ("bad", "warn", "good").index(check.grade))
 
 
@@ -41,7 +46,7 @@ def _headline(evidence: Evidence) -> str:
     if (accuracy := measures.get("accuracy")) and accuracy.value > accuracy.guessing + 0.01:
         return f"it is right {accuracy.value:.1%} of the time, against {accuracy.guessing:.1%} for the commonest class"
     if auc := measures.get("auc"):
-        return f"it ranks a {quoted(evidence.model.classes[1])} row above one of the others {auc.value:.0%} of the time"
+        return f"it ranks a {quoted(evidence.model.classes[1])} row above one of the others {auc.value:.1%} of the time"
     if loss in ("squared", "huber"):
         error, guessing = figure(measures["mae"].value, 3), figure(measures["mae"].guessing, 3)
         return f"it is off by {error} on average, against {guessing} for a constant guess"
@@ -50,24 +55,23 @@ def _headline(evidence: Evidence) -> str:
 
 def _optimum(evidence: Evidence) -> Iterator[Check]:
     result = evidence.model.result
-    if result.converged:
-        detail = (
-            f"No other coefficients could lower the objective, {result.objective:.6g}, by more than {result.gap:.1e}."
-        )
+    detail = f"No other coefficients could lower the objective, {result.objective:.6g}, by more than {result.gap:.1e}."
+    if evidence.optimal:
         yield Check("good", "the fit is proved to have reached the optimum", detail)
+    elif result.converged:
+        yield Check("warn", "the fit may have stopped well short of the optimum", f"{detail} Give a lower --tol.")
     else:
         yield Check("bad", "the fit is not proved to have reached an optimum", result.message)
 
 
 def _skill(evidence: Evidence) -> Iterator[Check]:
-    (gain, error), count = evidence.gain, len(evidence.rows.y)
+    (gain, error), count = evidence.gain, round(1 / (evidence.shares @ evidence.shares))
     if evidence.basis == "fitted":
-        remedy = (
-            "There are too few rows to set any aside." if evidence.model.result.converged else "Give --holdout 0.2."
-        )
+        remedy = "There are too few rows to set any aside." if evidence.optimal else "Give --holdout 0.2."
         yield Check("bad", "it has not been tested on unseen rows", f"The measures below flatter it. {remedy}")
         return
-    detail = f"It removes {gain:.1%} (± {2 * error:.1%}) of the loss of a model that reads no column."
+    loss = "loss" if evidence.factors is None else "class-weighted loss"
+    detail = f"It removes {gain:.1%} (± {2 * error:.1%}) of the {loss} of a model that reads no column."
     if not gain > 2 * error:
         detail = detail if gain > 0 else "Its loss is above that of a model that reads no column."
         yield Check(
@@ -75,13 +79,39 @@ def _skill(evidence: Evidence) -> Iterator[Check]:
         )
     elif gain < WEAK:
         yield Check("warn", "it is only slightly better than a constant guess", detail)
-    elif gain > PERFECT:
+    elif _nearly_perfect(evidence):
         advice = f"Make sure that no column gives the answer away, starting with {quoted(evidence.influence[0][0])}."
         yield Check("warn", "it is so nearly perfect that a column may give the answer away", f"{detail} {advice}")
     else:
         yield Check("good", "on unseen rows it is clearly better than a constant guess", detail)
     if count < FEW_ROWS:
-        yield Check("warn", f"it was tested on only {counted(count, 'row')}", "Other rows could give other measures.")
+        rows = counted(count, "row") + ", in effect, as the weights are so uneven" * (count < len(evidence.shares) / 2)
+        yield Check("warn", f"it was tested on only {rows}", "Other rows could give other measures.")
+
+
+def _nearly_perfect(evidence: Evidence) -> bool:
+    auc, accuracy = map(evidence.measures.get, ("auc", "accuracy"))
+    unerring = accuracy and 1 - accuracy.value < (1 - PERFECT) * (1 - accuracy.guessing)
+    return bool(evidence.gain[0] > PERFECT or unerring or (auc and auc.value > PERFECT_AUC))
+
+
+def _independence(evidence: Evidence) -> Iterator[Check]:
+    """A test on rows drawn at random is too easy if each has a near twin among those learned from."""
+    if len(evidence.fitted.y) < FEW_ROWS:
+        return
+    neighbours, copies = evidence.likeness
+    alike = max(neighbours, copies)
+    if not alike > ALIKE:
+        return
+    if copies > ALIKE:
+        finding, advice = "many rows repeat others", "Remove the copies, or keep them all on one side of a split"
+    else:
+        finding = "neighbouring rows miss alike, as in a time series"
+        advice = f"Their misses have a correlation of {neighbours:.2f}. Fit on the earlier rows or on some groups"
+    detail = f"{advice}, and test on the rest with talweg evaluate. Standard errors are likely to be too small as well."
+    # The misses of an all but exact fit are the penalty's doing, and say little of the rows.
+    grade: Grade = "bad" if alike > SAME and evidence.fitted_gain <= PERFECT else "warn"
+    yield Check(grade, f"{finding}, so the test may flatter it", detail)
 
 
 def _noise(evidence: Evidence) -> Iterator[Check]:

@@ -33,7 +33,7 @@ BASES = {
 }
 CAVEAT = (
     "It leans most on {}. No test on this table can tell whether those will be known when a prediction is needed, or "
-    "whether future rows will be like these. Repeated or neighbouring rows that are much alike make a test too easy."
+    "whether future rows will be like these. Rows that share a person or a place make any random test too easy."
 )
 
 

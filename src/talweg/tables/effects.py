@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from talweg.tables.intervals import Errors
 from talweg.tables.layout import figure
 from talweg.wording import listed, quoted
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from talweg.tables.model import TableModel
 
 MOST_CLASSES_SHOWN = 6
+#: A robust error this many times the model-based one is seldom chance.
+UNDERSTATED = 1.5
 
 
 class Effects(NamedTuple):
@@ -77,7 +80,7 @@ def meaning(model: "TableModel", errors: str | None) -> str:
         return f"None: {kept.omitted}."
     kind, covariance = kept.covariance(errors)
     if kind == "robust":
-        parts = ["Robust (HC0): they assume only that the rows are independent."]
+        parts = ["Robust (HC0): they assume only that the rows are independent, but are too small for a rare category."]
     else:
         parts = [f"Model-based: they assume that the rows are independent and follow the {_law(target.loss)} model."]
         if target.roles.weight and not model.training.sparse:
@@ -87,6 +90,10 @@ def meaning(model: "TableModel", errors: str | None) -> str:
         parts.append(f"The {what} is {figure(kept.dispersion, 6)}.")
         if target.loss == "poisson" and kind == "model":
             parts.append(f"These errors take it to be 1{', so use --errors robust' * (kept.dispersion > 1.2)}.")
+    if kind == "model" and (ratio := _most_understated(kept)) > UNDERSTATED:
+        parts.append(
+            f"The rows do not bear that model out: --errors robust gives errors up to {ratio:.1f} times these."
+        )
     if model.training.alpha:
         parts.append(
             "They say how much the penalised coefficients would vary between samples, and leave out the penalty's "
@@ -96,6 +103,11 @@ def meaning(model: "TableModel", errors: str | None) -> str:
         names = [model.encoding.label(i) if i < model.encoding.width else "(intercept)" for i in loose]
         parts.append(f"There are none for {listed(names, 6)}: other columns repeat them, or they are constant.")
     return " ".join(parts)
+
+
+def _most_understated(kept: Errors) -> float:
+    robust, model = (each.diagonal(axis1=1, axis2=2) for each in (kept.robust, kept.model))
+    return float((robust[model > 0] / model[model > 0]).max(initial=0.0) ** 0.5)
 
 
 def _law(loss: str) -> str:
