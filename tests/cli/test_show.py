@@ -6,7 +6,7 @@ import talweg
 def test_show_prints_what_fit_did(run):
     fitted = run("fit penguins.csv --target species --alpha auto --holdout 0.2 -o m").out
     assert run("show m").out == fitted and "held-out fifths" in " ".join(fitted.split()) and "±" in fitted
-    full = run("show m --all --against Gentoo --level 0.9 --errors robust").out
+    full = run("show m --full --against Gentoo --level 0.9 --errors robust").out
     assert full.count("against 'Gentoo'") == 2 and "95%" in full and "Robust" in full
 
 

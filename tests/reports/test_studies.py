@@ -96,7 +96,7 @@ def test_a_run_ends_when_its_time_is_up():
     assert race(partial(rows, None), Squared(), Settings(optimizer="nesterov"), 0.0, 0.0).ending == "out of time"
 
 
-@pytest.mark.parametrize("command", ["explain", "compare --methods nesterov,subgradient --max-epochs 9"])
+@pytest.mark.parametrize("command", ["explain", "compare --optimizer nesterov,subgradient --max-epochs 9"])
 @pytest.mark.parametrize("options", ["--alpha auto", "--loss hinge"])
 def test_the_commands_write_a_page(command, options, tmp_path, capsys, parsed):
     rows = (f"{a},{b},{'pqr'[int(a > 0) + int(b + e > 0)]}\n" for a, b, e in zip(A, B, NOISE, strict=True))
@@ -106,3 +106,11 @@ def test_the_commands_write_a_page(command, options, tmp_path, capsys, parsed):
     page, out = parsed((tmp_path / "r.html").read_text(encoding="utf-8")), " ".join(capsys.readouterr().out.split())
     assert "svg" in page.tags and "script" not in page.tags and out[:60] in page.text
     assert ("corner" in out or "kink" in out) == ("hinge" in options)
+
+
+def test_without_an_optimum_only_the_lowest_method_arrives():
+    work = partial(comparison, names=["auto", "nesterov"], seconds=60)
+    document, rows = studied(work, {"a": A + np.sign(A), "y": A > 0}, alpha=0, max_epochs=20)
+    for name in "auto", "nesterov":
+        assert (rows[name][-1] == "reached") == (float(rows[name][0]) <= 1e-6)
+    assert "1 of 2 methods came within 1e-06 of the lowest objective found" in document.verdict

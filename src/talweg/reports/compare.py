@@ -32,18 +32,22 @@ def method_names(asked: Sequence[str]) -> list[str]:
 
 def comparison(prepared: Prepared, names: Sequence[str], seconds: float) -> Document:
     subject, runs, unsuited = Subject(prepared), dict[str, Run](), []
+    # Errors are measured from the proved bound. With none, any method may go lower, so each runs to its end.
+    lowest = subject.result.objective - (min(subject.result.gap, subject.goal / 2) if subject.proved else 0.0)
+    finish = lowest + subject.goal if subject.proved else -math.inf
     for number, name in enumerate(names):
         progress.info("running %s, %d of %d", name, number + 1, len(names))
         try:
             if not subject.rows().sweeps:
                 refuse_sweeps(name, None)
             _refuse_long_steps(name, subject.W.size, seconds)
-            settings, finish = replace(subject.settings, optimizer=name), subject.result.objective + subject.goal
-            limit = math.inf if name == "auto" else seconds
+            settings, limit = replace(subject.settings, optimizer=name), math.inf if name == "auto" else seconds
             runs[name] = despite_losses(partial(race, subject.rows, subject.loss, settings, finish, limit))
         except InputError as error:
             unsuited.append((name, str(error).removeprefix(f"{name} ")))
-    lowest = min([subject.result.objective, *(each.objective for run in runs.values() for each in run.trace)])
+    lowest = min([lowest, *(each.objective for run in runs.values() for each in run.trace)])
+    if not subject.proved:
+        runs = {name: _until(run, lowest + subject.goal) for name, run in runs.items()}
     unit = subject.goal / subject.tol
     errors = {name: np.array([(each.objective - lowest) / unit for each in run.trace]) for name, run in runs.items()}
     arrived = sorted((name for name in runs if runs[name].ending == "reached"), key=lambda n: runs[n].trace[-1].seconds)
@@ -67,6 +71,11 @@ def comparison(prepared: Prepared, names: Sequence[str], seconds: float) -> Docu
     if unsuited:
         sections["Not run"] = ["These do not suit the problem:", Facts(unsuited)]
     return Document(f"Methods compared on {subject.name}", _verdict(runs, arrived, subject), sections)
+
+
+def _until(run: Run, finish: float) -> Run:
+    arrivals = [i for i, each in enumerate(run.trace) if each.objective <= finish]
+    return Run(run.trace[: arrivals[0] + 1], "reached") if arrivals else run
 
 
 def _refuse_long_steps(name: str, size: int, seconds: float) -> None:

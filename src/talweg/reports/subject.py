@@ -29,7 +29,7 @@ class Subject:
         self.W, self.settings = np.column_stack([coef, intercept]), prepared.settings_of(self.result)
         #: The error at which a method has arrived. An exact fit has an objective of zero, so rounding sets it.
         self.goal = max(self.tol * abs(self.result.objective), 1e-14 * abs(self.result.trace[0].objective), 1e-300)
-        self.proved = self.result.converged or self.result.gap <= self.goal
+        self.proved = self.result.converged or self.result.gap <= self.goal / 2
         self.name = os.path.basename(prepared.table.source)
 
     def facts(self) -> list[tuple[str, str]]:

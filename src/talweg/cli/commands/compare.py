@@ -9,7 +9,7 @@ from talweg.errors import InputError
 from talweg.reports.compare import comparison, method_names
 
 
-def run(methods: Sequence[str] = (), seconds: float = 2.0, **options: Any) -> int:
+def run(optimizer: Sequence[str] = (), seconds: float = 2.0, **options: Any) -> int:
     if not seconds > 0:
         raise InputError(f"--seconds must be above zero, not {seconds:g}")
-    return study(partial(comparison, names=method_names(methods), seconds=seconds), **options)
+    return study(partial(comparison, names=method_names(optimizer), seconds=seconds), **options)

@@ -9,9 +9,8 @@ USAGE = "DATA... [--target COL] [-o MODEL]"
 
 
 def add_options(command: Any) -> None:
+    groups.add_table(command)
     add = command.add_argument
-    add("data", nargs="+", metavar="DATA", help=groups.DATA)
-    add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
     add("-o", "--output", metavar="MODEL", help="where to save the model")
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
     add = command.add_argument_group("checking the model").add_argument

@@ -10,6 +10,12 @@ def number_or_auto(text: str) -> float | str:
     return text if text == "auto" else float(text)
 
 
+def add_table(command: Any) -> None:
+    add = command.add_argument
+    add("data", nargs="+", metavar="DATA", help=DATA)
+    add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
+
+
 def add_model(command: Any, auto: bool = False) -> None:
     """`auto` is for commands that can choose alpha."""
     add = command.add_argument_group("model").add_argument
@@ -39,10 +45,8 @@ def add_solver(command: Any) -> None:
 
 def add_study(command: Any) -> None:
     """For commands that study a table's objective and write no model."""
-    add = command.add_argument
-    add("data", nargs="+", metavar="DATA", help=DATA)
-    add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
-    add("--report", metavar="FILE.html", help="write the result as a page too, with charts")
+    add_table(command)
+    command.add_argument("--report", metavar="FILE.html", help="write the result as a page too, with charts")
     add_model(command, auto=True)
     add = command.add_argument_group("solver").add_argument
     add("--tol", type=float, metavar="T", help="the relative error to aim for (default: 1e-6; hinge, quantile: 1e-4)")

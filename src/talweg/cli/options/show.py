@@ -9,7 +9,7 @@ USAGE = "MODEL"
 def add_options(command: Any) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file written by talweg")
-    add("--all", dest="full", action="store_true", help="list every coefficient, in the table's order")
+    add("--full", action="store_true", help="list every coefficient, in the table's order")
     add("--errors", choices=["model", "robust"], help="the kind of standard error (default: that of the fit)")
     add("--level", type=float, metavar="L", help="of the confidence intervals (default: 0.95)")
     add("--against", metavar="LABEL", help="with three or more classes, measure the others against this one")
