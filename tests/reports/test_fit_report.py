@@ -18,7 +18,7 @@ from talweg.solvers.folds import FOLDS, deal
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
 X, NOISE = np.random.default_rng(0).normal(size=(2, 2000))
 WIDE = {f"x{i}": each for i, each in enumerate(np.random.default_rng(1).normal(size=(60, 200)))}
-ORDER = np.argsort(X + NOISE)
+ORDER, RUNS = np.argsort(X + NOISE), [400, 100, 100, 400]
 SHORT = {"optimizer": "gradient-descent", "tol": 0.99}
 
 
@@ -56,9 +56,11 @@ def report(tmp_path, parsed):
         ({"x": X, "z": NOISE > 2.2, "y": NOISE > 2.2}, {}, "with care.*give the answer away"),
         ({"x": X, "y": np.digitize(X, [-1, 1])}, {"loss": "logistic"}, "with care.*give the answer away"),
         ({"x": X, "z": X + NOISE / 30, "y": NOISE + X[::-1] / 2}, SHORT, "Do not rely.*not been tested"),
-        ({"x": X.cumsum(), "y": NOISE.cumsum()}, {}, "Do not rely"),
+        ({"x": X.cumsum(), "y": NOISE.cumsum()}, {}, "Do not rely.*neighbouring"),
         ({"x": X, "y": X + np.convolve(NOISE, [1, 1, 1], "same")}, {"holdout": 0.2}, "with care.*neighbouring rows"),
         ({"x": np.tile(X, 2), "y": np.tile(X + NOISE > 0, 2)}, {}, "with care.*rows repeat others"),
+        ({"x": np.tile(X[:40], 50), "y": np.tile(X[:40] + NOISE[:40], 50)}, {}, "Do not rely.*rows repeat others"),
+        ({"x": np.repeat([0, 0, 1, 1], RUNS), "y": np.repeat([0, 1, 0, 1], RUNS)}, {}, "with care.*neighbouring"),
         ({"x": X[ORDER], "y": (X + NOISE)[ORDER]}, {}, "can be trusted"),
         ({"x": X[ORDER] > 0, "y": (X + NOISE)[ORDER] > 0}, {}, "can be trusted"),
     ],

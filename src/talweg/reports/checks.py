@@ -100,15 +100,18 @@ def _independence(evidence: Evidence) -> Iterator[Check]:
     if len(evidence.fitted.y) < FEW_ROWS:
         return
     neighbours, copies = evidence.likeness
-    alike = max(neighbours, copies)
-    if not alike > ALIKE:
+    if not max(neighbours, copies) > ALIKE:
         return
     if copies > ALIKE:
         finding, advice = "many rows repeat others", "Remove the copies, or keep them all on one side of a split"
     else:
         finding = "neighbouring rows miss alike, as in a time series"
-        advice = f"Their misses have a correlation of {neighbours:.2f}. Fit on the earlier rows or on some groups"
+        advice = (
+            f"Their misses have a correlation of {neighbours:.2f}. Unless that comes of sorting by the target, "
+            "fit on the earlier rows or on some groups"
+        )
     detail = f"{advice}, and test on the rest with talweg evaluate. Standard errors are likely to be too small as well."
+    alike = copies if evidence.model.classes else max(neighbours, copies)  # classes often come in harmless runs
     # The misses of an all but exact fit are the penalty's doing, and say little of the rows.
     grade: Grade = "bad" if alike > SAME and evidence.fitted_gain <= PERFECT else "warn"
     yield Check(grade, f"{finding}, so the test may flatter it", detail)

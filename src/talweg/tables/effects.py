@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from talweg.tables.model import TableModel
 
 MOST_CLASSES_SHOWN = 6
-#: A robust error this many times the model-based one is seldom chance.
+#: Robust errors this many times the model-based ones are seldom chance.
 UNDERSTATED = 1.5
 
 
@@ -90,10 +90,8 @@ def meaning(model: "TableModel", errors: str | None) -> str:
         parts.append(f"The {what} is {figure(kept.dispersion, 6)}.")
         if target.loss == "poisson" and kind == "model":
             parts.append(f"These errors take it to be 1{', so use --errors robust' * (kept.dispersion > 1.2)}.")
-    if kind == "model" and (ratio := _most_understated(kept)) > UNDERSTATED:
-        parts.append(
-            f"The rows do not bear that model out: --errors robust gives errors up to {ratio:.1f} times these."
-        )
+    if kind == "model" and (ratio := _understatement(kept)) > UNDERSTATED:
+        parts.append(f"Many robust errors are {ratio:.1f} or more times these, so --errors robust is safer.")
     if model.training.alpha:
         parts.append(
             "They say how much the penalised coefficients would vary between samples, and leave out the penalty's "
@@ -105,9 +103,11 @@ def meaning(model: "TableModel", errors: str | None) -> str:
     return " ".join(parts)
 
 
-def _most_understated(kept: Errors) -> float:
+def _understatement(kept: Errors) -> float:
+    """The upper quartile of robust over model-based errors. The largest would be some rare category's chance."""
     robust, model = (each.diagonal(axis1=1, axis2=2) for each in (kept.robust, kept.model))
-    return float((robust[model > 0] / model[model > 0]).max(initial=0.0) ** 0.5)
+    ratios = robust[model > 0] / model[model > 0]
+    return float(np.quantile(ratios, 0.75, method="higher") ** 0.5) if len(ratios) else 1.0
 
 
 def _law(loss: str) -> str:

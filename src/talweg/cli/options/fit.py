@@ -21,7 +21,7 @@ def add_options(command: Any) -> None:
         choices=["model", "robust", "none"],
         help="standard errors (default: model-based, if they are cheap or alpha is 0)",
     )
-    groups.add_model(command, auto=True)
+    groups.add_model(command)
     groups.add_solver(command)
     groups.add_columns(command)
     groups.add_reader(command)

@@ -16,8 +16,7 @@ def add_table(command: Any) -> None:
     add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
 
 
-def add_model(command: Any, auto: bool = False) -> None:
-    """`auto` is for commands that can choose alpha."""
+def add_model(command: Any) -> None:
     add = command.add_argument_group("model").add_argument
     add(
         "--loss",
@@ -28,9 +27,12 @@ def add_model(command: Any, auto: bool = False) -> None:
     add("--power", type=float, metavar="P", help="of tweedie loss, from 1 to 2 (default: 1.5)")
     add("--quantile", type=float, metavar="Q", help="of quantile loss (default: 0.5, the median)")
     add("--delta", type=float, metavar="D", help="of huber loss, in standard deviations (default: 1)")
-    strengths = "0 for none, or auto to choose it on held-out rows" if auto else "0 for none"
-    kind = number_or_auto if auto else float
-    add("--alpha", type=kind, metavar="A", help=f"strength of the penalty, {strengths} (default: 1e-4)")
+    add(
+        "--alpha",
+        type=number_or_auto,
+        metavar="A",
+        help="strength of the penalty, 0 for none, or auto to choose it on held-out rows (default: 1e-4)",
+    )
     add("--l1-ratio", type=float, metavar="R", help="the penalty's share of L1, from 0 to 1 (default: 0)")
     add("--class-weight", action="append", metavar="SPEC", help="balanced, or LABEL=WEIGHT (repeatable)")
 
@@ -47,7 +49,7 @@ def add_study(command: Any) -> None:
     """For commands that study a table's objective and write no model."""
     add_table(command)
     command.add_argument("--report", metavar="FILE.html", help="write the result as a page too, with charts")
-    add_model(command, auto=True)
+    add_model(command)
     add = command.add_argument_group("solver").add_argument
     add("--tol", type=float, metavar="T", help="the relative error to aim for (default: 1e-6; hinge, quantile: 1e-4)")
     _add_resources(add)

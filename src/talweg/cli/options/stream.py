@@ -34,7 +34,7 @@ def add_options(command: Any) -> None:
     add("--classes", metavar="A,B,...", help="labels that are known beforehand")
     add("--optimizer", metavar="NAME", help="auto (the default, a mix), adagrad, adam, sgd or averaged-sgd")
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
-    groups.add_model(command, auto=True)
+    groups.add_model(command)
     groups.add_columns(command)
     groups.add_reader(command)
     actions = {action.dest: action for action in command._actions}
