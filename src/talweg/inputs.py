@@ -1,4 +1,4 @@
-"""Checks shared by the learners that take plain arrays, one sample or round after another."""
+"""Checks of plain arrays and counts, which name the entry at fault."""
 
 from numbers import Integral
 from typing import Any
@@ -33,10 +33,13 @@ def refuse(name: str, array: np.ndarray, bad: np.ndarray, need: str) -> None:
     """Name the first entry that is bad, if any is."""
     if bad.any():
         place = np.unravel_index(bad.argmax(), bad.shape)
-        index = f"[{', '.join(map(str, place))}]" if place else ""
-        raise InputError(f"{name}{index} is {array[place]:g}; it must be {need}")
+        shown = f"{array[place]:g}".replace("nan", "NaN").replace("inf", "infinity")
+        where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
+        found = f"holds {shown} in {where} (counting from 0); each" if place else f"is {shown}; it"
+        raise InputError(f"{name} {found} must be {need}")
 
 
-def check_count(name: str, value: Any, least: int, most: int) -> None:
+def check_count(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return int(value)

@@ -90,8 +90,8 @@ def test_chunks_give_the_same_bits_and_units_do_not_matter():
         (lambda: Forecaster(2, "poisson"), "squared, huber, quantile"),
         (lambda: Forecaster(2, "quantile", quantile=2), "quantile"),
         (lambda: Forecaster(4).run(POLLS, TRUTH[1:]), "each of 2000 rounds"),
-        (lambda: Forecaster(2).update([1, 2], np.nan), "outcomes is nan"),
-        (lambda: Forecaster(2).predict([1, np.nan]), r"predictions\[1\] is nan"),
+        (lambda: Forecaster(2).update([1, 2], np.nan), "outcomes is NaN"),
+        (lambda: Forecaster(2).predict([1, np.nan]), r"predictions holds NaN in row 1"),
     ],
 )
 def test_bad_input_is_refused(call, says):

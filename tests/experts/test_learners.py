@@ -204,8 +204,8 @@ def test_choices_are_seeded_draws_from_the_probabilities():
 @pytest.mark.parametrize(
     ("losses", "says"),
     [
-        ([[0, 0], [0, np.nan]], r"losses\[1, 1\] is nan"),
-        ([0, 1.5], r"losses\[1\] is 1.5; it must be from 0 to 1"),
+        ([[0, 0], [0, np.nan]], r"losses holds NaN in row 1, column 1"),
+        ([0, 1.5], r"losses holds 1.5 in row 1.*from 0 to 1"),
         ([0, 1, 0], "each of 2 experts"),
         (0.5, "each of 2 experts"),
         ([0, 1j], "real numbers"),

@@ -262,10 +262,10 @@ def test_rls_stays_accurate_on_a_noisy_tone_and_with_a_dead_input():
 @pytest.mark.parametrize(
     ("signal", "desired", "says"),
     [
-        ([1, np.nan], [1, 1], r"signal\[1\] is nan"),
-        ([1, 1], [1, complex(0, np.inf)], r"desired\[1\] is 0\+infj"),
-        ([[0] * 7 + [1e200]], [1], r"signal\[0, 7\] is 1e\+200"),
-        ([1, None], [1, 1], r"signal\[1\] is nan"),
+        ([1, np.nan], [1, 1], r"signal holds NaN in row 1"),
+        ([1, 1], [1, complex(0, np.inf)], r"desired holds 0\+infinityj in row 1"),
+        ([[0] * 7 + [1e200]], [1], r"signal holds 1e\+200.* in row 0, column 7"),
+        ([1, None], [1, 1], r"signal holds NaN in row 1"),
         (["1", "2"], [1, 1], "numbers"),
         ([[1, 2], [3]], [1, 1], "dense array"),
         (np.ma.masked_equal([1, 2], 2), [1, 1], "masked"),

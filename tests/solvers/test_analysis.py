@@ -20,7 +20,7 @@ def test_the_constants_of_least_squares(layout):
     found = theory.analyze(layout(X), Y, alpha=0.1)
     m, *_, smoothness = VALUES + 0.1
     assert_allclose(found.eigenvalues, VALUES + 0.1)
-    assert_allclose([found.condition_number, found.best_step], [smoothness / m, 2 / (smoothness + m)])
+    assert_allclose([found.condition_number, found.best_rate], [smoothness / m, 2 / (smoothness + m)])
     assert_allclose(found.time_constants(1e-3), -1 / np.log(1 - 1e-3 * (VALUES + 0.1)))
 
 
@@ -56,8 +56,8 @@ def test_m_survives_columns_of_very_different_size_and_is_zero_for_a_repeated_on
     assert (repeated.strong_convexity, repeated.iterations()["nesterov"]) == (0, math.inf)
 
 
-def test_the_stable_step_is_where_a_fit_starts_to_diverge():
-    edge = theory.analyze(X, Y).stable_step
+def test_the_stable_rate_is_where_a_fit_starts_to_diverge():
+    edge = theory.analyze(X, Y).stable_rate
     statuses = [
         talweg.LinearRegressor(alpha=0, fit_intercept=False, optimizer=optim.GradientDescent(edge * s), tol=0)
         .fit(X, Y)

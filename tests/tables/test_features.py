@@ -130,7 +130,7 @@ def test_days_have_no_hour_and_may_be_missing(fitted):
     [
         ({"log": "b"}, "column 'b': --log needs numbers of zero or more"),
         ({"log": "town"}, "--log needs numbers.*row 1"),
-        ({"bins": "a:1"}, "--bins takes a whole number from 2"),
+        ({"bins": "a:1"}, "--bins must be a whole number from 2"),
         ({"bins": {"a": 3}, "log": "a"}, "both --log and --bins"),
         ({"text": "y"}, "not among the features"),
         ({"interact": "a"}, "two columns as A:B"),

@@ -8,8 +8,9 @@ import numpy as np
 from talweg.data.matrix import Csr, Matrix, as_matrix, is_tidy, refuse_extremes, stored, tidied
 from talweg.errors import InputError
 from talweg.incremental.state import Rows
+from talweg.inputs import LARGEST
 from talweg.maths.loss import Loss
-from talweg.solvers.checks import LARGEST, check_targets, check_weight
+from talweg.solvers.checks import check_targets, check_weight
 
 #: Entries that are converted at a time.
 ENTRIES = 2**16

@@ -112,7 +112,7 @@ def _curvature(subject: Subject, found: list[Conditioning]) -> Iterator[Part]:
     rows = {"largest curvature, L": "smoothness", "smallest that matters, m": "strong_convexity"}
     rows |= {"condition number, L/m": "condition_number"}
     cells = [[label, *(figure(getattr(each.constants, key), 3) for each in found)] for label, key in rows.items()]
-    rates = {"stable rates are below 2/L": "stable_step", "best rate, 2/(L + m)": "best_step"}
+    rates = {"stable rates are below 2/L": "stable_rate", "best rate, 2/(L + m)": "best_rate"}
     for label, key in rates.items() if subject.loss.smooth else ():
         # Rounded down, since a rate that was rounded up could diverge.
         cells.append([label, *(figure(float(DOWN.create_decimal(getattr(each.constants, key))), 3) for each in found)])

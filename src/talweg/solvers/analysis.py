@@ -35,21 +35,21 @@ class Analysis:
         return self.smoothness / self.strong_convexity if self.strong_convexity else math.inf
 
     @property
-    def stable_step(self) -> float:
+    def stable_rate(self) -> float:
         """2/L. Gradient descent converges at every rate below this."""
         return 2 / self.smoothness if self.smoothness else math.inf
 
     @property
-    def best_step(self) -> float:
+    def best_rate(self) -> float:
         """2/(L + m), or 1/L where there is no m."""
-        return 2 / (self.smoothness + self.strong_convexity) if self.strong_convexity else self.stable_step / 2
+        return 2 / (self.smoothness + self.strong_convexity) if self.strong_convexity else self.stable_rate / 2
 
     def time_constants(self, rate: float | None = None) -> np.ndarray:
         """Steps in which each mode of gradient descent falls to 1/e: those of `eigenvalues`, or else of m and L."""
         if math.isinf(self.smoothness):
             raise InputError("a loss with a kink has no time constants")
         modes = [self.strong_convexity, self.smoothness] if self.eigenvalues is None else self.eigenvalues
-        return time_constants(self.best_step if rate is None else rate, modes)
+        return time_constants(self.best_rate if rate is None else rate, modes)
 
     def iterations(self, reduction: float = 1e-6) -> dict[str, float]:
         """By method, the steps that shrink ‖w − w*‖ by this factor. Infinite where theory names no number.
@@ -84,7 +84,7 @@ def analyze(
     """The constants of the mean loss plus alpha‖w‖²/2 on a dense or sparse X. Wide data needs no d × d matrix.
 
     >>> found = analyze([[2.0, 0.0], [0.0, 4.0]], [1.0, 1.0])
-    >>> [round(each, 9) for each in (found.smoothness, found.strong_convexity, found.best_step)]
+    >>> [round(each, 9) for each in (found.smoothness, found.strong_convexity, found.best_rate)]
     [8.0, 2.0, 0.2]
     """
     if Settings(alpha=alpha, fit_intercept=fit_intercept).alpha == "auto":

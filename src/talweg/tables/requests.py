@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from numbers import Integral
 from typing import Any
 
 from talweg.errors import InputError
+from talweg.inputs import check_count
 from talweg.keyed.vowpal import namespace_hash
 from talweg.tables.hashed import Hashing
 from talweg.tables.holdout import Split
@@ -43,8 +43,8 @@ class Request:
 def requested(
     table: Table, target: str | None, interact: Any, hash_bits: int, max_categories: int, **columns: Any
 ) -> Request:
-    hash_bits = _whole("--hash-bits", hash_bits, 1, 32)
-    max_categories = _whole("--max-categories", max_categories, 1, MOST_CATEGORIES)
+    hash_bits = check_count("--hash-bits", hash_bits, 1, 32)
+    max_categories = check_count("--max-categories", max_categories, 1, MOST_CATEGORIES)
     specs = [interact] if isinstance(interact, str) else list(interact or ())
     if table.sparse:
         table.find(str(target or "label"))
@@ -137,16 +137,10 @@ def _for_table(
     )
 
 
-def _whole(option: str, value: Any, least: int, most: int) -> int:
-    if not (isinstance(value, Integral) and least <= int(value) <= most):
-        raise InputError(f"{option} takes a whole number from {least} to {most:,}, not {value!r}")
-    return int(value)
-
-
 def _bins(table: Table, specs: Any) -> dict[str, int]:
     """From a dict of counts, or from names that may end in `:N`."""
     if isinstance(specs, Mapping):
-        return {table.find(str(name)): _whole("--bins", count, 2, MOST_BINS) for name, count in specs.items()}
+        return {table.find(str(name)): check_count("--bins", count, 2, MOST_BINS) for name, count in specs.items()}
     counts: dict[str, int] = {}
     for spec in (part for each in as_strings(specs) for part in ([each] if table.match(each) else each.split(","))):
         counted = None if table.match(spec) else re.fullmatch(r"(.*):(-?\d{1,9})", spec)
