@@ -186,4 +186,4 @@ def test_they_are_saved_and_bad_requests_refused(tmp_path):
 def test_the_summary_says_when_model_based_errors_are_too_small():
     x, noise = np.random.default_rng(0).normal(size=(2, 5000))
     even, uneven = (" ".join(talweg.fit({"x": x, "y": x + each}, "y").summary().split()) for each in (noise, x * noise))
-    assert "times these" not in even and "1.7 or more times these" in uneven  # the fourth moment is 3
+    assert "times these" not in even and "up to 1.7 times these" in uneven  # the fourth moment is 3

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from talweg.tables.model import TableModel
 
 MOST_CLASSES_SHOWN = 6
-#: Robust errors this many times the model-based ones are seldom chance.
-UNDERSTATED = 1.5
+#: Robust over model-based errors that are seldom chance: in a quarter of the coefficients, and in any one.
+OFTEN, ONCE = 1.5, 3.0
 
 
 class Effects(NamedTuple):
@@ -90,8 +90,8 @@ def meaning(model: "TableModel", errors: str | None) -> str:
         parts.append(f"The {what} is {figure(kept.dispersion, 6)}.")
         if target.loss == "poisson" and kind == "model":
             parts.append(f"These errors take it to be 1{', so use --errors robust' * (kept.dispersion > 1.2)}.")
-    if kind == "model" and (ratio := _understatement(kept)) > UNDERSTATED:
-        parts.append(f"Many robust errors are {ratio:.1f} or more times these, so --errors robust is safer.")
+    if kind == "model" and (ratio := _understatement(kept)):
+        parts.append(f"Robust errors are up to {ratio:.1f} times these, so --errors robust is safer.")
     if model.training.alpha:
         parts.append(
             "They say how much the penalised coefficients would vary between samples, and leave out the penalty's "
@@ -104,10 +104,11 @@ def meaning(model: "TableModel", errors: str | None) -> str:
 
 
 def _understatement(kept: Errors) -> float:
-    """The upper quartile of robust over model-based errors. The largest would be some rare category's chance."""
+    """The largest ratio of a robust error to a model-based one, or zero if a rare category's luck could explain it."""
     robust, model = (each.diagonal(axis1=1, axis2=2) for each in (kept.robust, kept.model))
-    ratios = robust[model > 0] / model[model > 0]
-    return float(np.quantile(ratios, 0.75, method="higher") ** 0.5) if len(ratios) else 1.0
+    ratios = np.sqrt(robust[model > 0] / model[model > 0])
+    most = float(ratios.max(initial=0.0))
+    return most if most > ONCE or 4 * np.sum(ratios > OFTEN) >= len(ratios) else 0.0
 
 
 def _law(loss: str) -> str:
