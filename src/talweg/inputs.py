@@ -14,7 +14,7 @@ LARGEST = 1e100
 def numbers(name: str, values: Any, allow_complex: bool = False) -> np.ndarray:
     """The values as a C-ordered float64 or complex128 array, which may be the caller's own."""
     need = f"{name} must be a dense array of {'real or complex' if allow_complex else 'real'} numbers"
-    if np.ma.is_masked(values):
+    if hasattr(values, "mask") and np.ma.is_masked(values):  # np.ma is slow to load
         raise InputError(f"{need}, with none masked")
     try:
         array = np.asarray(values)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.compiler.intrinsics import pointer
+from talweg.compiler.intrinsics import pointer, prefetch
 from talweg.compiler.jit import kernel, loop
 
 #: The number that `find` gives for a key that was never added.
@@ -53,10 +53,15 @@ def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @loop
+def _home(size: int, key: np.uint32) -> Any:
+    spread = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)
+    return np.int64((spread * np.uint64(size)) >> np.uint64(32))
+
+
+@loop
 def _place(cells: Any, size: int, key: np.uint32) -> int:
     """The cell that holds the key, or the empty one where it belongs."""
-    spread = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)
-    at: Any = np.int64((spread * np.uint64(size)) >> np.uint64(32))
+    at = _home(size, key)
     while cells[at] and cells[at] >> np.uint64(32) != key:
         at = (at + 1) & (size - 1)
     return at
@@ -81,4 +86,5 @@ def _add(table: np.ndarray, count: int, keys: np.ndarray, start: int, places: np
 def _find(table: np.ndarray, keys: np.ndarray, numbers: np.ndarray) -> None:
     cells, key, number = pointer(table, 0), pointer(keys, 0), pointer(numbers, 0)
     for p in range(len(keys)):
+        prefetch(table, _home(len(table), key[min(p + 16, len(keys) - 1)]))
         number[p] = cells[_place(cells, len(table), key[p])] - np.uint64(1)

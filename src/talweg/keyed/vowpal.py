@@ -18,6 +18,7 @@ from talweg.keyed.scanning import (
     BAR,
     COLON,
     LARGEST_NUMBER,
+    LINE_FEED,
     QUOTE,
     SPACE,
     Malformed,
@@ -31,6 +32,7 @@ from talweg.keyed.scanning import (
     word_at,
 )
 
+CARET = ord("^")
 NAME = re.compile(rb"[^\0- :|]*")
 LABEL, WEIGHT, BASE, SURPLUS, NO_BAR, VALUE, NAMELESS = range(1, 8)
 TAG = "A tag starts with ' or touches the |"
@@ -72,9 +74,10 @@ def namespace_hash(name: str) -> int | None:
 
 
 def _spell(text: bytes, starts: np.ndarray, places: np.ndarray) -> list[str]:
-    match: Any = NAME.match
-    pairs = [(match(text, text.rfind(b"|", 0, at) + 1)[0], match(text, at)[0]) for at in starts[places].tolist()]
-    return [(space + b"^" + feature if space else feature).decode("utf-8", "replace") for space, feature in pairs]
+    starts = starts[places]
+    names = np.empty(_names(np.frombuffer(text, np.uint8), starts, np.empty(0, np.uint8)), np.uint8)
+    _names(np.frombuffer(text, np.uint8), starts, names)
+    return names.tobytes().decode("utf-8", "replace").split("\n")[:-1]
 
 
 def _tags(text: bytes, starts: np.ndarray, ends: np.ndarray) -> list[str]:
@@ -84,6 +87,30 @@ def _tags(text: bytes, starts: np.ndarray, ends: np.ndarray) -> list[str]:
 @formula
 def _ends_word(c: int) -> bool:
     return is_blank(c) or ends_line(c) or c == BAR
+
+
+@formula
+def _in_name(c: int) -> bool:
+    return c > SPACE and c != COLON and c != BAR
+
+
+@kernel
+def _names(text: np.ndarray, starts: np.ndarray, out: np.ndarray) -> int:
+    """Write a line `namespace^name` for the feature at each start, if there is room. Returns the room needed."""
+    t, length, bar, last = pointer(text, 0), 0, 0, 0
+    for start in starts:
+        p = np.int64(start)
+        while t[p] != BAR and p != last:  # on a long line, look back only as far as the feature before
+            p -= 1
+        bar, last = p if t[p] == BAR else bar, np.int64(start)  # type: ignore[assignment]
+        for p, mark in ((np.int64(bar + 1), CARET), (np.int64(last), LINE_FEED)):
+            named = _in_name(t[p])
+            while named:
+                named = _in_name(t[p])
+                if len(out):
+                    out[length] = t[p] if named else mark
+                length, p = length + 1, p + 1
+    return length
 
 
 @formula
@@ -119,7 +146,7 @@ def _read_head(t: Any, p: int, numbers: Any, tag: Any) -> tuple[int, int]:
 @formula
 def _read_name(t: Any, p: int, seed: np.uint64) -> tuple[np.uint64, int]:
     """The FNV-1a hash of the name at p, stirred so that its top bits depend on every byte, and where it ends."""
-    while t[p] > SPACE and t[p] != COLON and t[p] != BAR:
+    while _in_name(t[p]):
         seed = (seed ^ np.uint64(t[p])) * np.uint64(0x100000001B3)
         p += 1
     return (seed ^ seed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9), p

@@ -5,7 +5,6 @@ because they change the parts' state. Each call has a number, and a part answers
 last one it finished. So a part that was lost, remade or passed over is noticed, and never answers from stale state.
 """
 
-import asyncio
 import contextlib
 import logging
 import secrets
@@ -107,6 +106,8 @@ async def _answers(fit: str, count: int, *request: Any, dask_worker: Any) -> dic
         with serial_blas():
             found = in_parallel(lambda each: each.answer(*request), list(held.values()), dask_worker.state.nthreads)
         return {i: answer[0] for i, answer in zip(held, found, strict=True) if answer}
+
+    import asyncio  # slow to load, and only a worker needs it
 
     return await asyncio.to_thread(work)
 

@@ -14,7 +14,7 @@ from talweg.errors import InputError
 from talweg.tables.limits import LONGEST_LINE, LONGEST_ROW
 from talweg.tables.origin import Origin, origins
 
-CHUNK = 2**21
+CHUNK = 2**22
 
 
 @dataclass(frozen=True)
