@@ -101,15 +101,41 @@ def test_a_bad_row_is_named_and_loses_nothing(run, table, suffix, bad, message, 
     header, rows = lines(table, suffix)
     options = "--loss logistic" + " --target y" * (suffix in ("csv", "jsonl"))
     monkeypatch.setattr(chunks, "CHUNK", size)
-    monkeypatch.setattr("talweg.streams.session.FINGERPRINT", 1000)
     write(f"t.{suffix}", header, rows[:200], bad, rows[200:])
     err = run(f"stream t.{suffix} {options} -o part", status=2).err
     assert message in err
     assert "after 200 rows" in err
-    write(f"t.{suffix}", header, rows, ["\n" * len(bad)])
+    write(f"t.{suffix}", header, rows)
     assert "passing over the 200 rows" in run(f"stream t.{suffix} --resume part -o part").err
     run(f"stream t.{suffix} {options} -o whole")
     assert state("part") == state("whole")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "vw", "libsvm"])
+def test_files_are_known_again_by_their_rows(run, table, suffix):
+    header, rows = lines(table, suffix)
+
+    def resumed(*parts, status=0):
+        write(f"moved.{suffix}", header, *parts)
+        done = run(f"stream moved.{suffix} --resume first -o next --json", status=status)
+        return done.err if status else json.loads(done.out)["rows"]
+
+    write(f"t.{suffix}", header, rows[:100])
+    run(f"stream t.{suffix} -o first" + " --target y" * (suffix in ("csv", "jsonl")))
+    assert resumed(rows[:100]) == 100
+    assert state("next") == state("first")
+    assert resumed(rows) == N
+    assert resumed(rows[:2], rows[100:]) == 100 + 2 + 200
+    for changed in ((rows[:70], rows[71:]), (rows[:80],), (rows[:50], rows[200:])):
+        assert "no telling where to go on" in resumed(*changed, status=2)
+
+
+def test_rows_of_few_kinds_are_known_again_only_in_their_own_file(run):
+    for name in ("monday.csv", "tuesday.csv"):
+        write(name, ["x,y\n"], ["1,0\n"] * 50)
+    run("stream monday.csv --target y -o model")
+    assert json.loads(run("stream ./monday.csv --resume model --json").out)["rows"] == 50
+    assert json.loads(run("stream tuesday.csv --resume model --json").out)["rows"] == 100
 
 
 def test_every_way_of_writing_a_table_gives_the_same_model(run, table):
@@ -172,7 +198,7 @@ def test_bad_input_is_refused(run, text, options, message):
 
 def test_resuming_keeps_the_options(run):
     run("stream penguins.csv --target species -o model")
-    assert "another pass" in run("stream penguins.csv --target species --loss logistic --resume model").err
+    run("stream penguins.csv --target species --loss logistic --resume model")
     assert "--alpha cannot change" in run("stream penguins.csv --alpha 1 --resume model", status=2).err
     write("narrow.csv", ["species,island\nAdelie,Dream\n"])
     assert "no column 'bill_depth_mm'" in run("stream narrow.csv --resume model", status=2).err

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from talweg.keyed.entries import Entries, side_by_side
 from talweg.keyed.keys import KeyTable
 from talweg.saving import container
 from talweg.saving.rebuilding import rebuild
+from talweg.streams.bookmark import Bookmark
 from talweg.streams.columns import Column, parts
 from talweg.streams.plan import Plan
 from talweg.tables.cells import category_key
@@ -32,26 +33,13 @@ MOST_NAMES = 100_000
 
 
 @dataclass(frozen=True)
-class Progress:
-    """How far the last run got."""
-
-    #: The rows of all runs, with those that had no target.
-    rows: int = 0
-    #: Its files, or none for a pipe; their size; a checksum of their start; and its own rows.
-    files: tuple[str, ...] = ()
-    size: int = 0
-    checksum: int = 0
-    position: int = 0
-    finished: bool = False
-
-
-@dataclass(frozen=True)
 class Description:
     plan: Plan
     columns: tuple[Column, ...]
     labels: tuple[str, ...]
     two_classes: bool
-    progress: Progress
+    rows: int
+    bookmark: Bookmark
 
 
 class Prepared(NamedTuple):
@@ -70,7 +58,9 @@ class StreamModel:
     def __init__(self, plan: Plan, recipe: Recipe, options: dict[str, Any], two_classes: bool) -> None:
         """`options` are the command's. With `two_classes` the loss was a guess, which a third value proves wrong."""
         self.plan, self.options, self.two_classes = plan, options, two_classes
-        self.learner, self.labels, self.progress = Learner(recipe), Labels(), Progress()
+        self.learner, self.labels = Learner(recipe), Labels()
+        #: The rows of all runs, with those that had no target, and where the last run stopped.
+        self.rows_read, self.bookmark = 0, Bookmark()
         self.columns: dict[str, Column] = {}
         self.keys, self.names = KeyTable(), list[str]()
 
@@ -87,7 +77,7 @@ class StreamModel:
 
     def summary(self) -> str:
         """What it has learned from, how well it has predicted, and the largest effects."""
-        read = f"{counted(self.progress.rows, 'row')} ({self.plan.layout})"
+        read = f"{counted(self.rows_read, 'row')} ({self.plan.layout})"
         facts = [("Target", self.plan.roles.target), ("Read", read)]
         names = self.names
         return summarise(
@@ -97,7 +87,7 @@ class StreamModel:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all of its state. An earlier file of that name stays intact until the new one is complete."""
         columns = tuple(self.columns[name] for name in sorted(self.columns))
-        own = Description(self.plan, columns, tuple(self.labels.codes), self.two_classes, self.progress)
+        own = Description(self.plan, columns, tuple(self.labels.codes), self.two_classes, self.rows_read, self.bookmark)
         whole = asdict(own) | {"recipe": described(self.learner.recipe), "options": self.options}
         names = np.frombuffer("".join(name + "\n" for name in self.names).encode(errors="replace"), np.uint8)
         container.write(path, KIND, whole, learner_arrays(self.learner) | {"keys": self.keys.keys, "names": names})
@@ -125,7 +115,7 @@ class StreamModel:
         """Returns what was predicted for each row."""
         self.columns, self.labels = ready.columns, ready.labels
         scores = list(self.learner.run(self._rows(ready.parts, ready.facts, add=True), delay))
-        self.progress = replace(self.progress, rows=self.progress.rows + len(ready.facts))
+        self.rows_read += len(ready.facts)
         return scores
 
     def _classes(self, batch: Batch, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
@@ -192,7 +182,7 @@ def read_model(saved: container.Saved, kind: type[StreamModel] = StreamModel) ->
         own, recipe = rebuild(Description, saved.described, "model", {}), rebuilt(saved.described["recipe"])
         model = kind(own.plan, recipe, dict(saved.described["options"]), own.two_classes)
         model.learner = learner_from(recipe, saved.arrays, len(own.labels))
-        model.labels, model.progress = Labels(own.labels), own.progress
+        model.labels, model.rows_read, model.bookmark = Labels(own.labels), own.rows, own.bookmark
         model.columns = {column.name: column for column in own.columns}
         model.keys = KeyTable(saved.arrays["keys"])
         model.names = saved.arrays["names"].tobytes().decode().split("\n")[:-1]

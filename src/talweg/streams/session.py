@@ -1,8 +1,7 @@
 """One run of a stream: from its first row or a saved model, through checkpoints, to its end."""
 
 import os
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +12,9 @@ from talweg.incremental.learner import Scores
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.summary import standing
 from talweg.maths.named_losses import CLASSIFICATION, classification_loss, regression_loss
+from talweg.streams.bookmark import Trail, rows_read
 from talweg.streams.chunks import Pipe
-from talweg.streams.model import Prepared, Progress, StreamModel, portions
+from talweg.streams.model import Prepared, StreamModel, portions
 from talweg.streams.plan import Plan, check_loss, chosen_loss, planned
 from talweg.streams.reading import Start
 from talweg.tables.arrays import TEXT
@@ -22,19 +22,14 @@ from talweg.tables.origin import Origin
 from talweg.tables.table import Batch
 from talweg.wording import counted, listed, notes, progress, quoted
 
-#: Bytes at the start of a file by which it is known again.
-FINGERPRINT = 2**16
-
 
 class Session:
     def __init__(self, model: StreamModel | None, options: dict[str, Any], sources: Sequence[Origin]) -> None:
         """`options` are those that shape the model. The delay may differ from a saved model's."""
         self.model, self.options, self.plan = model, options, model and model.plan
-        files = () if any(isinstance(each, Pipe) for each in sources) else tuple(each.path for each in sources)
-        size = sum(map(os.path.getsize, files))
-        self.here = Progress(files=files, size=size, checksum=_checksum(files, size))
-        #: Rows of these sources that have been taken, and how many of them an earlier run took.
-        self.position, self.seen = 0, self._seen(model.progress) if model else 0
+        piped = any(isinstance(each, Pipe) for each in sources)
+        #: The rows of these sources that have been taken, and how many of them an earlier run took.
+        self.trail, self.seen = Trail("" if piped else os.path.realpath(sources[0].path)), 0
         if model:
             model.options = options
         self._renamed: dict[str, str] = {}
@@ -51,46 +46,46 @@ class Session:
             if isinstance(item, Start):
                 self._begin(item)
                 continue
-            passed = min(max(self.seen - self.position, 0), len(item))
-            self.position += passed
+            if passed := min(max(self.seen - self.trail.rows, 0), len(item)):
+                self.trail.add(item.between(0, passed))
+                if passed == len(item):
+                    continue
             batch = self._named(item.between(passed, len(item)) if passed else item)
-            if not (len(batch) and (model := self.model or self._first_model(batch, answer is not None))):
-                self.position += len(batch)
+            if not (model := self.model or self._first_model(batch, answer is not None)):
+                self.trail.add(batch)
                 continue
             for rest in portions(model.plan, batch):
                 while len(rest):
-                    room = min(every - model.progress.rows % every, len(rest))
+                    room = min(every - model.rows_read % every, len(rest))
                     ready, fault = _longest(model, rest if room == len(rest) else rest.between(0, room))
                     if ready:
                         scores = model.learn(ready, self.options.get("delay", 0))
-                        self.position += len(ready.batch)
+                        self.trail.add(ready.batch)
                         if answer:
                             answer(model, ready.batch, scores)
                     if fault:
                         raise fault
-                    if not model.progress.rows % every:
+                    if not model.rows_read % every:
                         yield
                     rest = rest.between(room, len(rest))
-            progress.info("%s: %s", counted(model.progress.rows, "row"), standing(model.learner))
+            progress.info("%s: %s", counted(model.rows_read, "row"), standing(model.learner))
 
-    def save(self, path: str, finished: bool = False) -> None:
+    def find_place(self, items: Iterable[Start | Batch]) -> None:
+        """Look through the files for the rows that the model last read, so that `run` passes over them."""
         assert self.model
-        position = max(self.position, self.seen)
-        self.model.progress = replace(self.here, rows=self.model.progress.rows, position=position, finished=finished)
-        self.model.save(path)
+        if self.trail.path:
+            batches = (item for item in items if isinstance(item, Batch))
+            self.seen = rows_read(self.model.bookmark, self.trail.path, batches)
+        if self.seen:
+            notes.warning("passing over the %s of this that the model has read", counted(self.seen, "row"))
+        else:
+            notes.warning("taking all of this as new, after the model's %s", counted(self.model.rows_read, "row"))
 
-    def _seen(self, last: Progress) -> int:
-        """Files that a run did not finish, or that have grown since, are taken up where it stopped."""
-        here = self.here
-        if not here.files or last.files != here.files[: len(last.files)] or not last.files:
-            return 0
-        if here.size < last.size or _checksum(here.files, last.size) != last.checksum:
-            return 0
-        if last.finished and here.size == last.size:
-            notes.warning("the model has read all of this before, so this is another pass")
-            return 0
-        notes.warning("passing over the %s of this that the model has read", counted(last.position, "row"))
-        return last.position
+    def save(self, path: str) -> None:
+        assert self.model
+        if self.trail.rows > self.seen:
+            self.model.bookmark = self.trail.bookmark()
+        self.model.save(path)
 
     def _begin(self, start: Start) -> None:
         """Match a source's columns to the plan's."""
@@ -137,7 +132,7 @@ class Session:
             notes.warning("predicting %s with %s loss, %s", quoted(plan.roles.target), loss, why)
         check_loss(loss, options)
         self.model = model = StreamModel(plan, recipe_for(loss, options, bool(plan.sparse)), options, guessed)
-        model.progress = Progress(rows=self.position)
+        model.rows_read = self.trail.rows
         model.labels.declare(classes, model.learner)
         return model
 
@@ -165,10 +160,3 @@ def _longest(model: StreamModel, batch: Batch) -> tuple[Prepared | None, InputEr
         except InputError as error:
             fault, bad = error, (good + bad) // 2
     return ready, fault
-
-
-def _checksum(files: Sequence[str], size: int) -> int:
-    if not files:
-        return 0
-    with open(files[0], "rb") as file:
-        return zlib.crc32(file.read(min(size, FINGERPRINT)))

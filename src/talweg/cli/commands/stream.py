@@ -49,19 +49,22 @@ def run(
         reading = replace(reading, na=na, format=reading.format or plan.sparse)
     found = sources(data)
     session, reader = Session(model, options, found), Reader(found, reading, expected, predictions is not None)
+    if model:
+        with contextlib.closing(Reader(found, reading, expected, False)) as ahead:
+            session.find_place(ahead)
     with (
         contextlib.closing(reader),
         contextlib.closing(Answers(predictions, keep)) as answers,
         _caught(reader) as signals,
     ):
-        began = model.progress.rows if model else 0
+        began = model.rows_read if model else 0
         try:
             for _ in session.run(iter(reader), answers.write if predictions else None, checkpoint_every or sys.maxsize):
                 assert output
                 session.save(output)
         except (InputError, OSError) as error:
-            if output and session.model and session.model.progress.rows > began and not isinstance(error, Diverged):
-                _save(session, output, finished=False)
+            if output and session.model and session.model.rows_read > began and not isinstance(error, Diverged):
+                _save(session, output)
             raise
         if session.model is None or not (
             signals
@@ -72,9 +75,9 @@ def run(
         ):
             if signals:
                 return 128 + signals[0]
-            raise InputError(f"{found[0].name} has no rows" + " with a target" * bool(session.position))
+            raise InputError(f"{found[0].name} has no rows" + " with a target" * bool(session.trail.rows))
         if output:
-            _save(session, output, finished=not signals)
+            _save(session, output)
     _report(session.model, as_json, sys.stderr if predictions == "-" else sys.stdout)
     if not output:
         say("the model was not saved: give -o MODEL")
@@ -155,10 +158,10 @@ def _caught(reader: Reader) -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _save(session: Session, output: str, finished: bool) -> None:
+def _save(session: Session, output: str) -> None:
     assert session.model
-    session.save(output, finished)
-    say(f"saved the model as {output}, after {counted(session.model.progress.rows, 'row')}")
+    session.save(output)
+    say(f"saved the model as {output}, after {counted(session.model.rows_read, 'row')}")
 
 
 def _report(model: StreamModel, as_json: bool, where: Any) -> None:
@@ -167,7 +170,7 @@ def _report(model: StreamModel, as_json: bool, where: Any) -> None:
         notes.warning("--class-weight: no row had the label %s", listed(unused))
     measures = {f"progressive_{name}": value for name, value in model.measures.items()}
     outcome = {
-        "rows": model.progress.rows,
+        "rows": model.rows_read,
         "learned": int(learner["steps"]),
         "features": learner.slots - 1,
         "target": model.plan.roles.target,
