@@ -96,14 +96,14 @@ class Armijo(Search):
         check_range(self, "shrink", 0, 1)
 
     def __call__(self, line: Line, t: float) -> float:
-        start = line.value(0.0)
+        start, rounding = line.value(0.0), max(ROUNDING, 8 * line.objective.epsilon)
         for trial in range(math.ceil(MOST_TRIALS / -math.log2(self.shrink))):
             move, promise = line.point(t) - line.w, line.promise(t)
             if not move.any():
                 return 0.0 if trial else t
             value = line.value(t)
             bend = value - start - np.vdot(line.gradient, move)  # how far f has risen above its tangent
-            if max(abs(value - start), promise) <= ROUNDING * abs(start):
+            if max(abs(value - start), promise) <= rounding * abs(start):
                 # The gradients still show the bend. A step that was too long when twice this size must show
                 # some: otherwise the values and the gradients disagree, and ever smaller steps would pass.
                 bend = np.vdot(line.objective.gradient(line.point(t)) - line.gradient, move) / 2
@@ -144,6 +144,8 @@ class GoldenSection(Search):
             if high - low <= self.tol * t:
                 break
             if value >= start:
+                if not (line.point(t) - line.w).any():
+                    break
                 high, t = t, ratio * t
                 value = line.value(t)
                 continue
