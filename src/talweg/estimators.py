@@ -87,7 +87,7 @@ class _Linear(BaseEstimator):
         if state.learner.recipe != recipe:
             raise InputError("the settings have changed since partial_fit began: clone the estimator, or call fit")
         factors = getattr(self, "class_weight", None)
-        coef, intercept, self.result_ = state.learn(X, y, on_host(weight), on_host(offset), classes, factors)
+        coef, intercept, self.result_ = state.learn(X, y, on_host(weight), on_host(offset), on_host(classes), factors)
         self.coef_, self.intercept_ = (coef, intercept) if classify else (coef[0], float(intercept[0]))
         self._partial, self.alpha_, self.n_iter_ = state, float(self.alpha), 1
         self._fitted_loss = recipe.loss_for(len(coef))

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
+from torch.nn.utils import prune
 
 import talweg
 from talweg import optim
@@ -114,6 +115,29 @@ def test_weights_buffers_gradients_and_random_numbers_are_left_as_they_were(devi
     pending.backward()
 
 
+@pytest.mark.parametrize("look", [sharpness, lambda net, loss: loss_surface(net, loss, points=2)])
+def test_modes_pruned_weights_and_what_the_loss_writes_are_put_back(device, look):
+    net, loss = network(device)
+    prune.l1_unstructured(net[0], "weight", 0.5)
+    loss().backward()
+    weight, gradient = net[0].weight.clone(), net[0].bias.grad.clone()
+
+    def meddling():
+        net.eval().zero_grad(set_to_none=False)
+        net.register_buffer("cache", torch.ones(1))
+        return loss()
+
+    look(net, meddling)
+    assert torch.equal(net[0].weight, weight) and torch.equal(net[0].bias.grad, gradient)
+    assert all(each.training for each in net.modules()) and "cache" not in net.state_dict()
+
+
+def test_a_seed_is_any_whole_number_or_none():
+    net, loss = network("cpu")
+    same, also, *fresh = (loss_surface(net, loss, points=2, random_state=n).loss for n in (3, np.int64(3), None, None))
+    assert (same == also).all() and not np.allclose(*fresh)
+
+
 def test_every_point_of_a_surface_sees_the_same_dropout_and_buffers(device):
     net, loss = network(device, nn.Dropout(), Counter())
     assert np.ptp(loss_surface(net, loss, span=1e-9, points=3).loss) < 1e-7
@@ -127,6 +151,7 @@ def test_what_cannot_be_measured_is_refused():
         (lambda: sharpness(nn.Linear(1, 1), loss), "does not depend"),
         (lambda: sharpness(net, lambda: loss() * np.nan), "no finite curvature"),
         (lambda: sharpness(nn.Tanh(), loss), "must have parameters"),
+        (lambda: sharpness(net, loss, random_state=0.5), "whole number or None"),
         (lambda: loss_surface(net, loss, points=1), "points must be"),
         (lambda: loss_surface(net, lambda: loss().item()), "tensor of one number"),
     ]:

@@ -293,6 +293,91 @@ def test_a_users_rule_runs_fused_or_on_arrays_and_may_assign_in_place(device, ro
     assert torch.allclose(ours.net[3].weight.grad, theirs.net[3].weight.grad)
 
 
+def test_a_users_rule_may_keep_the_old_weight_and_test_the_step_number(device, route):
+    class Ball(optim.Rule):
+        slots = 1
+
+        def step(self, w, g, state, rate, k):
+            before = w
+            w -= rate * g - optim.where((k > 1) & (g > 0), 0.5 * (w - state[0]), 0.0)
+            return w, (before,)
+
+    w = torch.zeros(2, dtype=torch.float64, device=device)
+    optimizer, w.grad = Optimizer([w], Ball(1.0)), torch.tensor([1.0, -1.0]).to(w)
+    for _ in range(3):
+        optimizer.step()
+    assert w.tolist() == [-1 - 1.5 - 1.75, 3]
+
+
+def test_a_gradient_of_zeros_that_has_no_memory_is_not_read():
+    w = torch.ones(3, requires_grad=True)
+    w.sgn().sum().backward()
+    Optimizer([w], optim.SGD(0.5), weight_decay=1).step()
+    assert w.tolist() == [0.5] * 3
+
+
+@pytest.mark.parametrize("name", [*SHARED, "heavy-ball", "nesterov-1983", "averaged-sgd", "schedule"])
+def test_a_step_reads_nothing_back_from_the_device(name):
+    """The meta device holds no values, and refuses any tensor that was left on the CPU."""
+    w = torch.ones(3, 2, dtype=torch.bfloat16, device="meta")
+    optimizer, w.grad = Optimizer([w], EVERY[name], weight_decay=0.1), torch.ones_like(w)
+    optimizer.step(), optimizer.step()
+    assert optimizer.state[w]["step"] == 2
+
+
+def test_hooks_around_loading_take_effect():
+    w = torch.ones(2)
+    optimizer, w.grad = Optimizer([w], optim.Adam(0.1)), torch.ones(2)
+    optimizer.step()
+    optimizer.register_load_state_dict_pre_hook(lambda _, saved: saved["wrapped"])
+    optimizer.register_load_state_dict_post_hook(lambda own: own.state[w].update(step=own.state[w]["step"] + 5))
+    optimizer.load_state_dict({"wrapped": optimizer.state_dict()})
+    assert optimizer.state[w]["step"] == 6
+
+
+def test_autocast_around_a_step_hides_no_weights_and_rounds_no_rate(device):
+    line, x = nn.Linear(1, 1, bias=False).to(device), torch.ones(1, 1, device=device)
+    nn.init.ones_(line.weight)
+
+    def closure():
+        optimizer.zero_grad()
+        (loss := line(x).float().square().sum()).backward()
+        return loss
+
+    w = torch.zeros(1, device=device)
+    learning, w.grad = Optimizer([w], optim.Hypergradient(1.0, hyper_rate=1.0)), torch.full_like(w, 301)
+    with torch.autocast(device, torch.float16):
+        (optimizer := Optimizer(line.parameters(), optim.NewtonRate(0.25))).step(closure)
+        learning.step(), learning.step()
+    assert line.weight.item() == pytest.approx(0, abs=1e-2)
+    assert learning.param_groups[0]["lr"] == 1 + 301**2
+
+
+@pytest.mark.parametrize(("search", "most"), [(optim.Armijo(), 5), (optim.GoldenSection(), 60)])
+def test_a_search_does_not_chase_the_rounding_of_float32(search, most):
+    torch.manual_seed(0)
+    line, X, y, losses = nn.Linear(4, 1), torch.randn(50, 4), torch.randn(50, 1), []
+
+    def closure():
+        optimizer.zero_grad()
+        losses.append((line(X) - y).square().mean())
+        losses[-1].backward()
+        return losses[-1]
+
+    optimizer = Optimizer(line.parameters(), optim.GradientDescent(search=search))
+    for _ in range(30):
+        optimizer.step(closure)
+    assert len(losses) < 30 * most and min(losses) < losses[0]
+
+
+def test_natural_gradient_leaves_a_parameter_that_was_frozen_with_its_old_gradient(device):
+    task = Task(device)
+    task.run(optimizer := Optimizer(task.net.parameters(), EVERY["natural-gradient"]), 1)
+    bias = task.net[3].bias.requires_grad_(False)
+    before, optimizer.zero_grad = bias.clone(), partial(optimizer.zero_grad, set_to_none=False)
+    assert np.isfinite(task.run(optimizer, 1)).all() and torch.equal(bias, before)
+
+
 def test_a_rule_with_its_own_weight_decay_is_not_decayed_twice():
     class Shrinking(optim.Rule):
         weight_decay: float = 0.25
@@ -424,6 +509,7 @@ def test_what_cannot_run_is_refused_at_once(rule, keys, message):
         Optimizer([{"params": [torch.ones(1001, requires_grad=True)], **keys}], rule)
 
 
+@pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
 def test_a_refusal_later_loses_nothing():
     task = Task()
     before, make = task.weights(), partial(Optimizer, list(task.net.parameters()))
@@ -433,6 +519,7 @@ def test_a_refusal_later_loses_nothing():
         (make(optim.GradientDescent(search=optim.Armijo())).step, "closure"),
         (make(optim.NaturalGradient(0.1)).step, "observe"),
         (partial(adam.add_param_group, {"params": [torch.ones(1)]}), "no automatic rate"),
+        (partial(adam.add_param_group, {"params": [torch.ones(1)] * 2, "lr": 1}), "in its group twice"),
         (partial(adam.load_state_dict, make(optim.SGD(0.1)).state_dict()), "saved by SGD"),
         (partial(adam.load_state_dict, torch.optim.Adam(task.net.parameters()).state_dict()), "another optimizer"),
         (partial(adam.load_state_dict, make(optim.Adam(schedules.Inverse(1.0))).state_dict()), "schedule"),

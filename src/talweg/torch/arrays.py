@@ -164,15 +164,20 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self._reduced(torch.all, *arguments, **options)
 
 
-class SingleArray(DeviceArray):
-    """For the steps of a network in float32."""
+class Coordinates(DeviceArray):
+    """For the steps of a network. As in a kernel, `x += 1` makes a new one, and leaves other names for x alone."""
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **options: Any) -> Any:
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
+
+
+class SingleCoordinates(Coordinates):
     real = torch.float32
 
 
 def as_array(tensor: torch.Tensor) -> Any:
     """A float32 or float64 tensor as an array that keeps its precision."""
-    return (DeviceArray if tensor.dtype == torch.float64 else SingleArray)(tensor)
+    return (Coordinates if tensor.dtype == torch.float64 else SingleCoordinates)(tensor)
 
 
 def on_host(value: Any) -> Any:
@@ -222,15 +227,11 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.nan_to_num: _nan_to_num,
     np.arange: lambda a, *limits: torch.arange(*limits, device=a.tensor.device),
     np.array_split: lambda a, x, parts: x.tensor.tensor_split(parts),
-    np.copy: lambda a, x: x.tensor.clone(),
     np.count_nonzero: lambda a, x, axis=None: x.tensor.count_nonzero(axis),
-    np.diag: lambda a, x: x.tensor.diag(),
     np.einsum: lambda a, equation, *operands: torch.einsum(equation, *map(a.beside, operands)),
     np.flatnonzero: lambda a, x: x.tensor.ravel().nonzero()[:, 0],
     np.full_like: lambda a, x, value: torch.full_like(x.tensor, value),
     np.hstack: lambda a, arrays: torch.hstack([a.beside(each) for each in arrays]),
-    np.linalg.eigh: lambda a, x: tuple(torch.linalg.eigh(x.tensor)),
-    np.outer: lambda a, x, y: torch.outer(a.beside(x).ravel(), a.beside(y).ravel()),
-    np.vdot: lambda a, x, y: a.beside(x).ravel() @ a.beside(y).ravel(),
+    np.vdot: lambda a, x, y: a.beside(x).ravel().dot(a.beside(y).ravel()),  # autocast would round `@`
     np.zeros_like: lambda a, x: torch.zeros_like(x.tensor),
 }

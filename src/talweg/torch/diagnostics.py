@@ -1,6 +1,7 @@
 """The curvature and the shape of a network's loss around its present weights."""
 
 import math
+import secrets
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,7 +45,7 @@ def sharpness(
     *,
     tol: float = 1e-3,
     max_iter: int = 100,
-    random_state: int = 0,
+    random_state: int | None = 0,
 ) -> Sharpness:
     """The top eigenvalue of the Hessian of `loss()`, and the rate limit that it sets for `rule` or for plain steps.
 
@@ -75,7 +76,7 @@ def sharpness(
             bends = torch.autograd.grad([slopes[n] for n in curved], tensors, along, True, materialize_grads=True)
             return joined([each.to_dense() for each in bends])
 
-        generator = torch.Generator().manual_seed(random_state)
+        generator = _generator(random_state)
         start = joined([_normal(each, generator) for each in tensors])
         top = _top_eigenvalue(times, start, tol, max_iter) if curved else 0.0
     return Sharpness(top, method.stable_rate(top) or math.inf if top > 0 else math.inf)
@@ -99,7 +100,7 @@ def _top_eigenvalue(times: Callable[[Tensor], Tensor], v: Tensor, tol: float, mo
     diagonal, below = list[float](), list[float]()
     for _ in range(most):
         rest = times(v) - beta * before
-        diagonal.append(float(v @ rest))
+        diagonal.append(float(v.dot(rest)))
         rest -= diagonal[-1] * v
         if not math.isfinite(beta := float(rest.norm())):
             raise InputError("the loss has no finite curvature at these weights")
@@ -116,7 +117,12 @@ def _top_eigenvalue(times: Callable[[Tensor], Tensor], v: Tensor, tol: float, mo
 
 
 def loss_surface(
-    module: torch.nn.Module, loss: Callable[[], Tensor], *, span: float = 1.0, points: int = 21, random_state: int = 0
+    module: torch.nn.Module,
+    loss: Callable[[], Tensor],
+    *,
+    span: float = 1.0,
+    points: int = 21,
+    random_state: int | None = 0,
 ) -> Surface:
     """`loss()` on a grid from −span to span along two random directions, for `talweg.plot.landscape`.
 
@@ -132,7 +138,7 @@ def loss_surface(
     """
     if not (isinstance(points, Integral) and points > 1 and isinstance(span, Real) and 0 < span < math.inf):
         raise InputError(f"points must be 2 or more and span a positive number, not {points!r} and {span!r}")
-    generator = torch.Generator().manual_seed(random_state)
+    generator = _generator(random_state)
     axis, heights = span * np.arange(1 - points, points, 2) / (points - 1), np.empty((points, points))
     with _on_loan(module, loss) as (weights, evaluate), torch.no_grad():
         weights = {name: each for name, each in weights.items() if each.ndim > 1} or weights
@@ -141,6 +147,12 @@ def loss_surface(
             moves = {name: axis[j] * across[name] + axis[i] * up[name] for name in weights}
             heights[i, j] = float(evaluate(moves))
     return Surface(axis, axis.copy(), heights, (across, up))
+
+
+def _generator(seed: int | None) -> torch.Generator:
+    if not isinstance(seed, Integral | None):
+        raise InputError(f"random_state must be a whole number or None, not {seed!r}")
+    return torch.Generator().manual_seed(secrets.randbits(32) if seed is None else int(seed))
 
 
 def _normal(like: Tensor, generator: torch.Generator) -> Tensor:
@@ -164,21 +176,28 @@ def _on_loan(
 ) -> Iterator[tuple[dict[str, Tensor], Callable[..., Tensor]]]:
     """The weights that train, or all if none does, and a function for the loss after moving some of them.
 
-    Each evaluation starts from the same weights, buffers and random numbers, and at the end all are as they were.
+    Each evaluation starts from the same weights, attributes and random numbers, and at the end all are as they were.
+    Attributes include buffers, modes, and the `weight` that pruning or weight_norm works out in each call.
     Writing through `data` leaves autograd's version counters alone, so a graph that awaits `backward` stays valid.
     """
     named = dict[str, Tensor](module.named_parameters())
     weights = {name: each for name, each in named.items() if each.requires_grad} or named
     if not weights or any(each.is_complex() for each in weights.values()):
         raise InputError("the module must have parameters, and they must be real numbers")
-    saved = {name: (each.detach().clone(), each.requires_grad) for name, each in named.items()}
-    owned = [(owner, *pair) for owner in module.modules() for pair in owner.named_buffers(recurse=False)]
+    saved = [(each, each.detach().clone(), each.requires_grad, each.grad) for each in named.values()]
+    owners = [(vars(each), dict(vars(each)), dict(each._buffers.items())) for each in module.modules()]
 
     def restore(copies: bool) -> None:
-        for name, each in named.items():
-            each.data.copy_(saved[name][0])
-        for owner, name, buffer in owned:
-            setattr(owner, name, buffer.clone() if copies else buffer)
+        for each, values, _, grad in saved:
+            each.data.copy_(values)
+            each.grad = None if copies else grad
+        for attributes, before, buffers in owners:
+            attributes.clear()
+            attributes.update(before)
+            for name in set(attributes["_buffers"].keys()) - buffers.keys():
+                del attributes["_buffers"][name]
+            for name, buffer in buffers.items():
+                attributes["_buffers"][name] = buffer.clone() if copies and buffer is not None else buffer
         torch.clear_autocast_cache()
 
     def evaluate(moves: dict[str, Tensor] | None = None) -> Tensor:
@@ -195,5 +214,5 @@ def _on_loan(
             yield weights, evaluate
     finally:
         restore(copies=False)
-        for name, each in named.items():
-            each.requires_grad_(saved[name][1])
+        for each, _, trains, _ in saved:
+            each.requires_grad_(trains)

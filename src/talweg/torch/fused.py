@@ -34,6 +34,7 @@ def fits(w: Tensor, other: Tensor) -> bool:
         and other.layout is w.layout is torch.strided
         and other.shape == w.shape
         and not other.is_neg()
+        and other.data_ptr() != 0  # autograd's own zeros, such as the gradient of sgn, have no memory
         and ((w.is_contiguous() and other.is_contiguous()) or (w.stride() == other.stride() and _has_no_gaps(w)))
     )
 

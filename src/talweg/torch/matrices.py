@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from talweg.data.threads import serial_blas
 from talweg.maths.methods.rule import Method
 from talweg.maths.objective import Objective
-from talweg.torch.arrays import DeviceArray
 from talweg.torch.chance import borrowed
 from talweg.torch.memories import kept, recalled
 from talweg.torch.vectors import gradient_of, real
@@ -18,14 +19,14 @@ from talweg.torch.vectors import gradient_of, real
 class BlockObjective(Objective):
     """What is known of one block at the present point. `scores` has a row for each draw."""
 
-    def __init__(self, g: Tensor, scores: Tensor) -> None:
+    def __init__(self, g: np.ndarray, scores: np.ndarray) -> None:
         self.g, self.scores = g, scores
 
-    def gradient(self, w: Any) -> Any:
-        return DeviceArray(self.g)
+    def gradient(self, w: np.ndarray) -> np.ndarray:
+        return self.g
 
-    def fisher(self, w: Any) -> Any:
-        return DeviceArray(self.scores.T @ self.scores / len(self.scores))
+    def fisher(self, w: np.ndarray) -> np.ndarray:
+        return self.scores.T @ self.scores / len(self.scores)
 
 
 def draw_scores(prediction: Any, parameters: Sequence[Tensor], draws: int, seed: int) -> list[Tensor]:
@@ -45,26 +46,23 @@ def draw_scores(prediction: Any, parameters: Sequence[Tensor], draws: int, seed:
     return [torch.stack([real(each.to_dense()).ravel() for each in column]) for column in zip(*rows, strict=True)]
 
 
+@serial_blas()
 def step_blocks(method: Method, group: dict[str, Any], states: Any, scores: dict[Tensor, list[Tensor]]) -> None:
-    """In float64 whatever the parameters are, since an inverse root magnifies rounding."""
+    """In float64, since an inverse root magnifies rounding. On the host, since each block would wait for a device."""
     for parameter in group["params"]:
-        if parameter.grad is None or not parameter.numel():
+        unobserved = method.needs == "fisher" and parameter not in scores  # frozen, with an old gradient
+        if parameter.grad is None or unobserved or not parameter.numel():
             continue
         tensor, state = real(parameter), states[parameter]
-        device = "cpu" if tensor.is_mps else tensor.device  # which has no float64
-        w, g = (each.to(device).double().ravel() for each in (tensor, gradient_of(parameter)))
-        drawn = torch.cat(scores.get(parameter, [w[None][:0]])).to(device).double()
-        size, k = group["block_size"] or len(w), state.get("step", 0) + 1
-        g = g + group["weight_decay"] * w
-        moved, memories = [], []
+        drawn = scores.get(parameter, [])
+        rows = torch.vstack([tensor.ravel(), gradient_of(parameter).ravel(), *drawn]).cpu().double().numpy()
+        w, g = rows[0], rows[1] + float(group["weight_decay"]) * rows[0]
+        size, k, memories = group["block_size"] or len(w), state.get("step", 0) + 1, []
         for n, first in enumerate(range(0, len(w), size)):
             block = slice(first, first + size)
-            here: Any = DeviceArray(w[block])
-            memory = recalled(method, state["memory"][n], here) if k > 1 else method.start(here)
-            after, memory = method.advance(
-                BlockObjective(g[block], drawn[:, block]), here, memory, float(group["lr"]), k
-            )
-            moved.append(here.beside(after))
+            memory = recalled(method, state["memory"][n], w) if k > 1 else method.start(w[block])
+            objective = BlockObjective(g[block], rows[2:, block])
+            w[block], memory = method.advance(objective, w[block], memory, float(group["lr"]), k)
             memories.append(kept(memory))
-        tensor.copy_(torch.cat(moved).view(tensor.shape).to(tensor.dtype))
+        tensor.copy_(torch.from_numpy(w).view(tensor.shape).to(tensor.dtype))
         state.update(step=k, memory=memories)

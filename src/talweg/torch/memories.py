@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
 
 from talweg.maths.methods.rule import Memory, Method
 from talweg.torch.arrays import DeviceArray
@@ -15,19 +15,20 @@ def kept(memory: Memory, lookout: Any = ...) -> Any:
         return {name: kept(each) for name, each in memory._asdict().items() if each is not lookout}
     if isinstance(memory, tuple):
         return [kept(each) for each in memory]
-    return (
-        memory.tensor
-        if isinstance(memory, DeviceArray)
-        else memory.item()
-        if isinstance(memory, np.generic)
-        else memory
-    )
+    if isinstance(memory, DeviceArray):
+        return memory.tensor
+    if isinstance(memory, np.ndarray):
+        return torch.from_numpy(memory)
+    return memory.item() if isinstance(memory, np.generic) else memory
 
 
-def recalled(method: Method, saved: Any, here: DeviceArray) -> Memory:
+def recalled(method: Method, saved: Any, here: DeviceArray | np.ndarray) -> Memory:
+    """With arrays of the same kind as `here`, the present point."""
     if isinstance(saved, dict):
         fields = {name: recalled(method, each, here) for name, each in saved.items()}
         return method.remembers(*(fields.get(name, here) for name in method.remembers._fields))
     if isinstance(saved, list):
         return tuple(recalled(method, each, here) for each in saved)
-    return here.wrap(saved.to(here.tensor)) if isinstance(saved, Tensor) else saved
+    if not isinstance(saved, torch.Tensor):
+        return saved
+    return here.wrap(saved.to(here.tensor)) if isinstance(here, DeviceArray) else saved.numpy(force=True)

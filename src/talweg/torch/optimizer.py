@@ -81,6 +81,8 @@ class Optimizer(torch.optim.Optimizer):
             method_of(self.rule, self.defaults | param_group)
         super().add_param_group(param_group)
         group = self.param_groups.pop()
+        if len(set(group["params"])) < len(group["params"]):
+            raise InputError("a parameter is in its group twice, as tied weights can be: give dict.fromkeys(params)")
         if "block_size" in self.defaults:
             check_blocks(self.rule, group)
         group.update(method=name, steps=self.param_groups[0]["steps"] if self.param_groups else 0)
@@ -89,16 +91,24 @@ class Optimizer(torch.optim.Optimizer):
         self.param_groups.append(group)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        name, groups = type(self.rule).__name__, state_dict["param_groups"]
-        if other := {group.get("method", "another optimizer") for group in groups} - {name}:
-            raise InputError(f"this state was saved by {other.pop()}, and cannot be loaded into Talweg's {name}")
-        if any(("lr_scale" in group) != bool(self._timetable) for group in groups):
-            raise InputError("a schedule is not saved with the state: make the optimizer as it was made before")
-        super().load_state_dict(state_dict)
-        # PyTorch has shared the tensors with their source, or rounded them to the type of their parameter.
-        numbers = (number for group in groups for number in group["params"])
-        owners = dict(zip(numbers, self._parameters(), strict=True))
-        self.state.update({owners[number]: state for number, state in deepcopy(state_dict["state"]).items()})
+        """The state goes round PyTorch, which would round it to each parameter's type, but not round a user's hooks."""
+        name, held = type(self.rule).__name__, {}
+
+        def hold(_: Any, saved: dict[str, Any]) -> dict[str, Any]:
+            groups = saved["param_groups"]
+            if other := {group.get("method", "another optimizer") for group in groups} - {name}:
+                raise InputError(f"this state was saved by {other.pop()}, and cannot be loaded into Talweg's {name}")
+            if any(("lr_scale" in group) != bool(self._timetable) for group in groups):
+                raise InputError("a schedule is not saved with the state: make the optimizer as it was made before")
+            numbers, states = (number for group in groups for number in group["params"]), deepcopy(saved["state"])
+            held.update({each: states[n] for n, each in zip(numbers, self._parameters(), strict=False) if n in states})
+            return saved | {"state": {}}
+
+        with (
+            self.register_load_state_dict_pre_hook(hold),
+            self.register_load_state_dict_post_hook(lambda _: self.state.update(held), prepend=True),
+        ):
+            super().load_state_dict(state_dict)
 
     def observe(self, prediction: torch.distributions.Distribution, draws: int = 32) -> None:
         """Show `NaturalGradient` the distribution that the model predicts for a batch. Call it before `backward`.
@@ -182,10 +192,12 @@ class Optimizer(torch.optim.Optimizer):
                 if (result := state.get("mean", state.get("answer"))) is not None:
                     saved.append((tensor := real(parameter.detach()), tensor.clone()))
                     tensor.copy_(result)
+            torch.clear_autocast_cache()
             yield
         finally:
             for tensor, before in saved:
                 tensor.copy_(before)
+            torch.clear_autocast_cache()
 
     def _parameters(self) -> list[Tensor]:
         return [each for group in self.param_groups for each in group["params"]]
@@ -194,5 +206,6 @@ class Optimizer(torch.optim.Optimizer):
 def _evaluate(closure: Callable[[], Any] | None, generators: Bookmark | None) -> Any:
     if generators:
         generators.rewind()
+        torch.clear_autocast_cache()  # it holds the weights of the last trial
     with torch.enable_grad():
         return None if closure is None else closure()

@@ -62,10 +62,9 @@ def _move(rule: Rule, rate: float, k: float, weight_decay: float, g: Value, w: V
     return w, *state
 
 
-def _moved(move: Move, copies: Sequence[Tensor]) -> list[Tensor]:
-    """It takes copies, since a rule may assign to them in place."""
-    arrays = [as_array(each) for each in copies]
-    return [arrays[0].beside(each).expand(copies[0].shape) for each in move(*arrays)]
+def _moved(move: Move, tensors: Sequence[Tensor]) -> list[Tensor]:
+    arrays = [as_array(each) for each in tensors]
+    return [arrays[0].beside(each).expand(tensors[0].shape) for each in move(*arrays)]
 
 
 def _step_joined(move: Move, items: Items) -> None:
@@ -89,6 +88,6 @@ def _step_rows(move: Move, items: Items) -> None:
     for g, *tensors in items:
         g = g.coalesce()
         index, dtype = tuple(g.indices()), working_type(g)
-        copies = [g.values().to(dtype, copy=True), *(each[index].to(dtype) for each in tensors)]
-        for tensor, rows in zip(tensors, _moved(move, copies), strict=True):
+        present = [each.to(dtype) for each in (g.values(), *(tensor[index] for tensor in tensors))]
+        for tensor, rows in zip(tensors, _moved(move, present), strict=True):
             tensor[index] = rows.to(tensor.dtype)

@@ -28,6 +28,8 @@ class Tape:
     def name(self, value: Any) -> str:
         if isinstance(value, Symbol):
             return value.name
+        if isinstance(value, bool | np.bool_):  # as in (g > 0) & (k > 1)
+            return str(value)
         self.constants.append(float(value))
         return f"constants[{len(self.constants) - 1}]"
 

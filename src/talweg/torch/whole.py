@@ -35,9 +35,9 @@ class GroupObjective(Objective):
         return self._recall(w)[2]
 
     def place(self, w: Any) -> None:
-        triples = zip(self.tensors, parts(w.tensor, self.tensors), self.moving, strict=True)
-        targets, sources, _ = map(list, zip(*(each for each in triples if each[2]), strict=True))
-        torch._foreach_copy_(targets, sources)
+        for tensor, values, moving in zip(self.tensors, parts(w.tensor, self.tensors), self.moving, strict=True):
+            if moving:
+                tensor.copy_(values)
 
     def _recall(self, w: Any) -> tuple[Any, Any, Any]:
         if found := next((each for each in self.seen if each[0] is w), None):
