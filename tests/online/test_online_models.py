@@ -105,6 +105,47 @@ def test_chunks_and_saving_change_no_bit(optimizer, delay, tmp_path):
         np.testing.assert_array_equal(found, expected[-len(found) :])
 
 
+def test_a_late_label_finds_its_prediction_whatever_the_row_holds():
+    _, X, z = made(300)
+    odd = [math.nan, np.float32(2), None, np.True_, "text", math.nan, pd.NA, 3, 0.5]
+    rows = [{"x": x, "odd": odd[i % 9]} for i, x in enumerate(X[:, 0])]
+    model, found = Regressor(), []
+    for i, row in enumerate(rows):
+        found.append(model.predict_one(row))
+        model = model if i % 4 else pickle.loads(pickle.dumps(model))
+        if i >= 10:
+            model.learn_one(rows[i - 10], z[i - 10])
+    np.testing.assert_allclose(found, Regressor().progressive(rows, z, delay=10), atol=1e-9)
+
+
+def test_pickling_does_not_change_how_many_predictions_are_kept():
+    whole, model = Regressor(), Regressor()
+    for i in range(5000):
+        model = pickle.loads(pickle.dumps(model)) if i == 3000 else model
+        assert model.predict_one({"x": i}) == whole.predict_one({"x": i})
+    assert state(model) == state(whole)
+
+
+def test_a_frames_own_types_are_kept():
+    frame = pd.DataFrame({"n": pd.array([1, None, 2, 3] * 9, "Int64"), "zip": pd.Categorical([10, 20, None, 10] * 9)})
+    rows, y = [{"n": 1, "zip": "10"}, {"zip": "20"}, {"n": 2}, {"n": 3, "zip": "10"}] * 9, np.arange(36.0) % 4
+    np.testing.assert_allclose(Regressor().progressive(frame, y), Regressor().progressive(rows, y))
+    numbers = [{"n": row.get("n")} for row in rows]
+    np.testing.assert_allclose(Regressor().progressive(frame[["n"]], y), Regressor().progressive(numbers, y))
+    with pytest.raises(InputError, match="more than one column named 'n'"):
+        Regressor().progressive(frame[["n", "n"]], y)
+
+
+@pytest.mark.parametrize("label", [math.nan, None, pd.NA, 0.5, math.inf, {}])
+def test_what_is_no_label_is_refused(label):
+    model = Classifier()
+    with pytest.raises(InputError, match="label"):
+        model.learn_one({"x": 1}, label)
+    with pytest.raises(InputError, match="label"):
+        model.progressive(np.ones((2, 1)), ["a", label])
+    assert model.classes == ()
+
+
 def test_dicts_with_text_resume_from_a_file(tmp_path):
     _, X, z = made(200)
     rows = [{"x": a, ("t", 1): b or None, "kind": f"k{i % 9}"} for i, (a, b, _, _) in enumerate(X)]
@@ -236,6 +277,7 @@ def test_a_zero_gradient_leaves_it_able_to_learn():
         (lambda m, X, y: m.learn_one({0: math.inf}, 1), "feature 0 is inf"),
         (lambda m, X, y: m.learn_one({"new": math.inf}, 1), "feature 'new' is inf"),
         (lambda m, X, y: m.learn_one({"when": pd.Timestamp(0)}, 1), "timestamp"),
+        (lambda m, X, y: m.learn_one({0: b"3"}, 1), "must be a number"),
         (lambda m, X, y: m.learn_one(X[0], 1), "must be a dict"),
         (lambda m, X, y: m.learn_one({0: 1}, math.nan), "NaN"),
         (lambda m, X, y: m.learn_one({0: 1}, 1, w=-1), "weight w"),

@@ -46,8 +46,8 @@ def test_the_best_model_is_the_best_within_the_ball():
     found = regret(GradientDescent(radius=1.5), sp.csr_array(X), y)
     ball = {"type": "ineq", "fun": lambda w: 1.5**2 - w @ w}
     best = minimize(lambda w: np.mean((X @ w - y) ** 2) / 2, np.zeros(3), constraints=ball, tol=1e-12)
-    assert found.best_loss.mean() == pytest.approx(best.fun, rel=1e-5)
-    np.testing.assert_allclose(found.loss, (GradientDescent(radius=1.5).progressive(X, y) - y) ** 2 / 2)
+    assert found.best_loss[-1] / 300 == pytest.approx(best.fun, rel=1e-5)
+    np.testing.assert_allclose(found.loss, np.cumsum((GradientDescent(radius=1.5).progressive(X, y) - y) ** 2 / 2))
     with pytest.raises(InputError, match="above lipschitz=1"):
         regret(GradientDescent(radius=1.5, lipschitz=1), X, y)
 
@@ -69,6 +69,6 @@ def test_a_classifier_is_compared_with_the_best_fixed_model(classes):
     assert found.regret[-1] == pytest.approx(
         2000 * (log_loss(y, issued) - log_loss(y, peer.predict_proba(X))), abs=1e-3
     )
-    assert 0 < found.regret[-1] < 0.1 * found.best_loss.sum()
+    assert 0 < found.regret[-1] < 0.1 * found.best_loss[-1]
     other = regret(peer.decision_function(X), X, y, loss="logistic")
     assert abs(other.regret[-1]) < 1e-3

@@ -38,6 +38,12 @@ def checked_weights(weight: Any, count: int) -> np.ndarray:
     return np.asarray(check_weight(weight, count))
 
 
+def as_targets(y: Any) -> np.ndarray:
+    """NumPy would turn the numbers and NaN among a list's text into text."""
+    found = np.asarray(y)
+    return np.array(y, object) if found.dtype.kind == "U" and found is not y else found
+
+
 def checked_amounts(y: Any, loss: Loss) -> np.ndarray:
     check_targets(y, None, loss, intercept=False)
     return np.asarray(y, float)

@@ -29,10 +29,15 @@ class Labels:
 
     def add(self, labels: Iterable[Any]) -> None:
         """All of them or, after an error, none."""
-        new = list(dict.fromkeys(plain(label) for label in labels if label not in self.codes))
+        try:
+            new = list(dict.fromkeys(plain(label) for label in labels if label not in self.codes))
+        except TypeError as error:
+            raise InputError(f"a label must be a single value, such as a number or text: {error}") from None
         for label in new:
-            if label is None or label != label:
+            if is_missing(label) or label != label:
                 raise InputError(f"a label cannot be {label!r}: leave out the rows that have none")
+            if isinstance(label, float) and not label.is_integer():
+                raise InputError(f"{label} is no class label: for amounts, use a regressor")
         if len(self.codes) + len(new) > MOST_CLASSES:
             raise InputError(
                 f"the label {quoted(new[MOST_CLASSES - len(self.codes)])} makes more than {MOST_CLASSES:,} classes, "
@@ -92,6 +97,11 @@ def two_chances(score: np.ndarray) -> np.ndarray:
         np.reciprocal(np.exp(score, out=found[0]), out=found[1])
     found += 1
     return np.reciprocal(found, out=found).T
+
+
+def is_missing(value: Any) -> bool:
+    """None, or the marks that pandas has for it."""
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def plain(value: Any) -> Any:

@@ -134,7 +134,7 @@ class Learner:
     def await_up_to(self, count: int) -> None:
         s = self.state
         if count > len(s.tickets):
-            live, size = self.awaited(), max(count, 2 * len(s.tickets))
+            live, size = self.awaited(), 1 << (count - 1).bit_length()
             self._replace(issued=_grown(s.issued[live], size), tickets=_grown(s.tickets[live], size))
             s.header["head"], s.header["tail"] = 0, len(live)
 

@@ -1,5 +1,6 @@
 """A learner as JSON and arrays. Loading checks all that the kernel would otherwise take on trust."""
 
+import math
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -34,10 +35,10 @@ def described(value: Any) -> Any:
         return list(map(described, value))
     if is_dataclass(value) and KNOWN.get(name := type(value).__name__) is type(value):
         return {"type": name, **{field.name: described(getattr(value, field.name)) for field in fields(value)}}
-    if value is None or isinstance(value, str | int | float):
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise InputError(
-        f"a model file holds only numbers, text and Talweg's own settings, not {value!r}: use pickle for this model"
+        f"a model file holds only finite numbers, text and Talweg's own settings, not {value!r}: use pickle"
     )
 
 

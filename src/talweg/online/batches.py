@@ -1,5 +1,6 @@
 """Many rows at once: an array, a data frame or a list of dicts."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from talweg.incremental.arrays import as_rows, checked_matrix
 from talweg.incremental.learner import Learner
 from talweg.incremental.state import Rows
 from talweg.online.features import PRODUCT, Features
-from talweg.wording import counted
+from talweg.wording import counted, notes
 
 
 class Checked(NamedTuple):
@@ -36,7 +37,7 @@ class Batches:
         """Nothing changes until every row has passed."""
         if hasattr(X, "columns"):
             return self._frame(X)
-        if isinstance(X, Sequence) and X and isinstance(X[0], Mapping):
+        if isinstance(X, Sequence) and (not X or isinstance(X[0], Mapping)):
             return self._dicts(X)
         X = checked_matrix(X)
         width = X.shape[1]
@@ -69,13 +70,16 @@ class Batches:
         return as_rows(X, facts, slots)
 
     def _frame(self, frame: Any) -> Checked:
-        names = list(frame.columns)
-        if self.features.pairs or not all(np.asarray(frame[name][:0]).dtype.kind in "biuf" for name in names):
-            columns = (
-                np.where(_is_null(frame[name]), np.array(None), np.asarray(frame[name], object)) for name in names
-            )
-            return self._dicts([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
-        values = np.asarray(frame.to_numpy(), float)
+        names, pairs = list(frame.columns), self.features.pairs
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(f"X has more than one column named {repeated[0]!r}")
+        if not self.learner["steps"] and (stray := [name for name in chain(*pairs) if name not in names]):
+            notes.warning("interact names %r, which is no column of X", stray[0])
+        columns = [_column(frame[name]) for name in names]
+        if pairs or not names or any(column.dtype == object for column in columns):
+            rows = zip(*(column.tolist() for column in columns), strict=True)
+            return self._dicts([dict(zip(names, row, strict=True)) for row in rows] or [{}] * len(frame))
+        values = np.column_stack(columns).astype(float, copy=False)
         return Checked(checked_matrix(np.where(np.isnan(values), 0.0, values)), names)
 
     def _dicts(self, rows: Sequence[Any]) -> Checked:
@@ -94,8 +98,12 @@ class Batches:
         return Checked(X, list(names))
 
 
-def _is_null(column: Any) -> np.ndarray:
-    return np.asarray(column.isna() if hasattr(column, "isna") else column.is_null())
+def _column(column: Any) -> np.ndarray:
+    """Numbers, or else objects. A column of pandas' categories is text, even where they are numbered."""
+    if getattr(column.dtype, "name", "") == "category":
+        return np.array([*map(str, column.cat.categories), None], object)[column.cat.codes]
+    values = np.asarray(column)
+    return values if values.dtype.kind in "biuf" else np.array(column.to_list(), object)
 
 
 def _with_products(X: Matrix, pairs: Sequence[tuple[int, int]]) -> Matrix:

@@ -1,5 +1,6 @@
 """From the names in dicts, and the columns of arrays, to a learner's slots."""
 
+import math
 import zlib
 from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.incremental.labels import plain
+from talweg.incremental.labels import is_missing, plain
 from talweg.incremental.steps import LARGEST
 from talweg.wording import quoted
 
@@ -44,7 +45,7 @@ class Features:
         for key, value in x.items():
             if isinstance(value, str):
                 found[key] = (CATEGORY, plain(key), str(value)), 1.0
-            elif value is not None:
+            elif not is_missing(value):
                 found[key] = key, _number(key, value)
         entries = list(found.values())
         for a, b in self.pairs:
@@ -78,7 +79,7 @@ class Features:
 
 def _number(key: Any, value: Any) -> float:
     try:
-        number = float(value)
+        number = math.ldexp(value, 0)  # float would also parse bytes
     except (TypeError, ValueError, OverflowError):
         advice = ". Give a time as its .timestamp()" if hasattr(value, "timestamp") else ""
         raise InputError(f"feature {quoted(key)} must be a number, text or None, not {value!r:.60}{advice}") from None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.incremental.arrays import checked_amounts, checked_weights
+from talweg.incremental.arrays import as_targets, checked_amounts, checked_weights
 from talweg.incremental.labels import Labels, chances, two_chances
 from talweg.incremental.learner import Learner, Scores
 from talweg.incremental.recipe import Recipe
@@ -105,7 +105,7 @@ class Model:
     def _progressive(self, X: Any, y: Any, sample_weight: Any, delay: int) -> Iterator[Scores]:
         if not isinstance(delay, Integral) or delay < 0:
             raise InputError(f"delay must be a number of rows, zero or more, not {delay!r}")
-        batch, y = self._batches.checked(X), np.asarray(y)
+        batch, y = self._batches.checked(X), as_targets(y)
         if y.shape != (batch.count,):
             raise InputError(f"y has the shape {y.shape}, and must have the shape {(batch.count,)}")
         weight = checked_weights(sample_weight, len(y))
@@ -141,6 +141,8 @@ class Classifier(Model):
     ) -> None:
         recipe = Recipe(classification_loss(loss, 2), True, optimizer, alpha, l1_ratio)
         self._start(Learner(recipe), Features(interact, hash_bits), Labels())
+        if isinstance(classes, str):
+            raise InputError(f"classes must be a list of labels, not the text {classes!r}")
         self._labels.declare(() if classes is None else classes, self._learner)
 
     @property
@@ -151,8 +153,11 @@ class Classifier(Model):
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         with self._lock:
             if (w == 1 and not self._learner.backlog) or self._ready(w):
-                code = self._labels.codes.get(y)
-                if code is None:
+                try:
+                    code = self._labels.codes[y]
+                except (KeyError, TypeError):
+                    code = -1
+                if code < 0:
                     self._features.entries(x)  # a row that is refused adds no class
                     self._imply(isinstance(y, bool | np.bool_))
                     self._labels.add([y])
@@ -196,8 +201,6 @@ class Classifier(Model):
             return chances(self._learner, np.concatenate([np.empty((0, len(labels.codes))), *scores]))
 
     def _targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        if y.dtype.kind == "f" and (odd := (weight > 0) & (y != np.round(y))).any():
-            raise InputError(f"y holds {y[odd][0]} in row {odd.argmax()} (counting from 0), which is no class label")
         if weight.any():
             self._imply(isinstance(y[(weight > 0).argmax()], bool | np.bool_))
         return self._labels.encode(y, weight)

@@ -28,7 +28,7 @@ SLIGHT = 1e-8
 class Regret:
     """The arrays have an entry for each round. Each round is compared with the one model that is best over all."""
 
-    #: The learner's in that round, and the fixed model's.
+    #: The learner's total up to that round, and the fixed model's.
     loss: np.ndarray = field(repr=False)
     best_loss: np.ndarray = field(repr=False)
     #: What theory promises up to that round; infinite where it promises nothing.
@@ -41,7 +41,7 @@ class Regret:
     @property
     def regret(self) -> np.ndarray:
         """Up to each round."""
-        return np.cumsum(self.loss - self.best_loss)
+        return self.loss - self.best_loss
 
 
 class GradientDescent:
@@ -181,5 +181,7 @@ def _within_ball(learner: GradientDescent, X: Matrix, y: np.ndarray) -> Regret:
 def _compared(loss: Loss, X: Matrix, y: np.ndarray, scores: np.ndarray, bounds: np.ndarray, best: Solution) -> Regret:
     against_the_rest = scores.shape[1] > 1 and not isinstance(loss, Softmax)
     targets = 1.0 * (y[:, None] == np.arange(scores.shape[1])) if against_the_rest else y[:, None]
-    losses = (loss.value(targets, z).sum(axis=1) for z in (scores, linear_scores(X, best.coef, best.intercept)))
+    losses = (
+        loss.value(targets, z).sum(axis=1).cumsum() for z in (scores, linear_scores(X, best.coef, best.intercept))
+    )
     return Regret(next(losses), next(losses), bounds, *best)

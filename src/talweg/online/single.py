@@ -1,5 +1,6 @@
 """One dict at a time, where the cost is Python's and not the arithmetic's."""
 
+import math
 import struct
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -50,8 +51,8 @@ class Single:
                 self.features.entries(x)  # names the value that is too large
 
     def _lay_out(self, x: Mapping[Any, Any], learning: bool) -> None:
-        """For a row of numbers. Anything else raises struct.error or TypeError."""
-        if self.features.pairs or not sum(map(abs, x.values())) <= steps.LARGEST:
+        """For any row that `pack` would take, so that its ticket does not depend on the row before."""
+        if self.features.pairs or any(map(steps.LARGEST.__lt__, map(math.fabs, x.values()))):
             raise TypeError
         self.keys = [*x] if self._place([*x], learning) else None
 
