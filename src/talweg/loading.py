@@ -10,6 +10,7 @@ from talweg.streams import model as stream
 from talweg.streams.predicting import SavedStream
 from talweg.tables import model_file
 from talweg.tables.model import TableModel
+from talweg.tables.predicting import Predictor
 from talweg.wording import quoted
 
 
@@ -25,7 +26,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     raise InputError(f"{saved.name} is damaged: it holds a model of the unknown kind {quoted(saved.kind)}")
 
 
-def load_for_tables(path: str) -> TableModel | SavedStream:
+def load_for_tables(path: str) -> Predictor:
     model = load(path)
     if isinstance(model, online.Model):
         raise InputError(f"{path} was saved by talweg.online, which has no columns to read: use talweg.load in Python")

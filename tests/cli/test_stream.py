@@ -151,6 +151,14 @@ def test_every_way_of_writing_a_table_gives_the_same_model(run, table):
         assert state("found") == state("expected"), data
 
 
+def test_the_folders_of_a_parquet_dataset_are_columns(run, table):
+    table.to_parquet("parts", partition_cols=["kind"])
+    table.sort_values("kind", kind="stable").to_csv("t.csv", index=False)
+    run("stream t.csv --target y -o expected")
+    run("stream parts/*/*.parquet --target y -o found")
+    assert state("found") == state("expected")
+
+
 @pytest.mark.parametrize("target", ["species", "sex", "body_mass_g"])
 def test_predict_and_evaluate_take_its_model(run, target):
     penguins = pd.read_csv("penguins.csv").sample(frac=1, random_state=0)

@@ -11,7 +11,7 @@ from talweg.keyed.keys import paired
 from talweg.streams.plan import Plan, is_dressed
 from talweg.tables.cells import MISSING, Cells, NotANumber
 from talweg.tables.dates import LEVELS, calendar, moment
-from talweg.tables.hashed import Hashing, _hashes, _unordered
+from talweg.tables.hashed import Hashing, text_keys, unordered
 from talweg.tables.survey import DATE, PLACEHOLDER
 from talweg.tables.table import Batch
 from talweg.wording import quoted
@@ -47,7 +47,7 @@ def parts(plan: Plan, columns: dict[str, Column], batch: Batch, learning: bool) 
             columns[name] = _watched(columns[name], batch.between(start, len(batch))[name])
         found[name] = _entries(plan, columns[name], batch, start)
     products = (
-        _cut(crossed(found[a][0], found[b][0], _unordered if a == b else paired), plan.hash_bits)
+        _cut(crossed(found[a][0], found[b][0], unordered if a == b else paired), plan.hash_bits)
         for a, b in plan.pairs
         if a in found and b in found
     )
@@ -129,13 +129,13 @@ def _entries(plan: Plan, column: Column, batch: Batch, start: int) -> list[Entri
         years, levels = calendar(cells, plan.date_format)
         levels[2, np.isnan(years) & ~noted] = -1
         names, codes = [f"{name} {level}" for level in LEVELS], levels.T.ravel()
-        keys = (_hashes(names) | NAMED)[codes]
+        keys = (text_keys(names) | NAMED)[codes]
         found = Entries(
             3 * np.arange(len(batch) + 1), keys, np.ones(len(keys)), None, lambda at: [names[k] for k in codes[at]]
         )
         return [found.where(codes >= 0), _named(f"{name} year", years)]
     found = Hashing(name, column.holds, 32).entries(batch)
-    found = _cut(replace(found, keys=paired(_hashes([name]), found.keys)), plan.hash_bits)
+    found = _cut(replace(found, keys=paired(text_keys([name]), found.keys)), plan.hash_bits)
     if column.holds == "categories":
         return [found if noted.all() else found.where(noted | ~cells.missing())]
     rows = np.repeat(np.arange(len(batch), dtype=np.uint64), np.diff(found.ends))
@@ -147,7 +147,7 @@ def _entries(plan: Plan, column: Column, batch: Batch, start: int) -> list[Entri
 def _named(name: str, values: np.ndarray) -> Entries:
     present = np.abs(values, dtype=float) > 0
     values = values[present].astype(float, copy=False)
-    keys = np.full(len(values), _hashes([name])[0] | NAMED)
+    keys = np.full(len(values), text_keys([name])[0] | NAMED)
     return Entries(np.append(0, present.cumsum()), keys, values, None, lambda places: [name] * len(places))
 
 

@@ -1,7 +1,6 @@
 """A stream's model at rest."""
 
 from collections.abc import Iterable, Iterator
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,28 +8,24 @@ import numpy as np
 from talweg.streams.columns import parts
 from talweg.streams.model import StreamModel, portions
 from talweg.streams.plan import Plan
-from talweg.tables.model import TableModel
+from talweg.tables.predicting import Predictor
 from talweg.tables.several import SeveralTables
 from talweg.tables.table import Batch, Table
 
 
-class SavedStream(StreamModel):
-    """What `talweg.load` returns for the file of `talweg stream`. It reads tables by the steps of `TableModel`."""
-
-    _table_model: Any = TableModel
-    predict, predict_proba, evaluate = _table_model.predict, _table_model.predict_proba, _table_model.evaluate
-    scored, predictions, probabilities = _table_model.scored, _table_model.predictions, _table_model.probabilities
+class SavedStream(StreamModel, Predictor):
+    """What `talweg.load` returns for the file of `talweg stream`."""
 
     @property
     def training(self) -> Plan:
         return self.plan
 
     @property
-    def encoding(self) -> Any:
-        return SimpleNamespace(names=list(self.columns))
+    def _inputs(self) -> list[str]:
+        return list(self.columns)
 
     def open(self, data: Any, **reader: Any) -> Table:
-        table = self._table_model.open(self, data, **reader)
+        table = super().open(data, **reader)
         return SeveralTables([table], table.source) if table.omits_missing else table
 
     def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:

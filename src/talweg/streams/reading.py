@@ -21,10 +21,9 @@ from talweg.tables.delimited import DelimitedTable
 from talweg.tables.json_lines import JsonTable
 from talweg.tables.options import ReadOptions
 from talweg.tables.origin import Origin
-from talweg.tables.sources import OTHER_FORMATS, SUFFIXES, _open_file
+from talweg.tables.sources import OTHER_FORMATS, SUFFIXES, open_file, partitions
 from talweg.tables.sparse_text import SPARSE
 from talweg.tables.table import Batch, NoRows, Table
-from talweg.wording import quoted
 
 #: Chunks that are read ahead.
 AHEAD = 3
@@ -99,20 +98,20 @@ class Reader:
 
     def _read(self) -> None:
         try:
-            for origin in self.sources:
+            for origin, partition in zip(self.sources, partitions(self.sources, self.expected), strict=True):
                 if not self.stopping:
-                    self._read_source(origin)
+                    self._read_source(origin, partition)
         except Exception as error:
             self._queue.put(error)
         else:
             self._queue.put(None)
 
-    def _read_source(self, origin: Origin) -> None:
+    def _read_source(self, origin: Origin, partition: dict[str, str]) -> None:
         piped, kind = isinstance(origin, Pipe), self.options.format or SUFFIXES.get(origin.suffix)
         if kind == "parquet" and piped:
             raise InputError(f"{origin.name}: Parquet must be read from its end, so give a file and not a pipe")
         if kind == "parquet" or (kind is None and origin.suffix in OTHER_FORMATS):
-            table = _open_file(origin, self.options, self.expected, {})
+            table = open_file(origin, self.options, self.expected, partition)
             self._queue.put(Start(table, 0, False))
             for batch in _batches(table):
                 if self.stopping:
@@ -127,7 +126,7 @@ class Reader:
                 break
         else:
             return
-        above = table._lines_above if isinstance(table, DelimitedTable) else options.skip
+        above = table.lines_above if isinstance(table, DelimitedTable) else options.skip
         texts = chain([b"".join(head.splitlines(keepends=True)[above:]) if above else head], texts)
         if isinstance(table, DelimitedTable):
             texts = outside_quotes(texts, table.sep, options.quote)
@@ -142,7 +141,7 @@ class Reader:
         if not any(line.strip() and not line.startswith(b"#") for line in lines[options.skip :]):
             return None
         try:
-            return _open_file(Held.of(origin, b"".join(lines)), options, self.expected, {})
+            return open_file(Held.of(origin, b"".join(lines)), options, self.expected, {})
         except NoRows:
             return None
         except InputError as fault:  # the rows above a bad line of JSON are still to be learned from
@@ -174,9 +173,8 @@ class Reader:
                 ) from None
             held = Held.of(origin, text)
             try:
-                if isinstance(table, JsonTable):
-                    return list(_batches(JsonTable(held, options)))
-                return list(_batches(table.altered(origin=held, options=options, _lines_above=0, _unchecked=True)))
+                more = table.continued if isinstance(table, DelimitedTable) else JsonTable
+                return list(_batches(more(held, options)))
             except NoRows:
                 return []
 
@@ -184,11 +182,7 @@ class Reader:
 
 
 def _batches(table: Table) -> Iterator[Batch]:
-    if repeated := [name for i, name in enumerate(table.names) if name in table._repeated and i]:
-        raise InputError(
-            f"{table.source} has more than one column named {quoted(repeated[0])}. "
-            "Rename one, or give --header and --names"
-        )
+    table.refuse_repeated(table.names)
     for batch in table.numbered(list(range(len(table.names)))):
         if len(batch):
             yield replace(batch, records=batch.records.rename_columns(table.names))

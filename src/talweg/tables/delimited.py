@@ -44,7 +44,7 @@ class DelimitedTable(Table):
         self.header = self._is_header(first, expected) if options.header is None else options.header
         if self.header and len(self._head) == 1 and len(head) < HEAD_LINES:
             raise NoRows(f"{path} has no rows, only a header")
-        self._lines_above = end if self.header else options.skip
+        self.lines_above = end if self.header else options.skip
         self.positional = not self.header and not options.names
         layout = f"{SEPARATOR_NAMES.get(self.sep, repr(self.sep))}-separated, "
         layout += "with a header" if self.header else "no header"
@@ -60,7 +60,7 @@ class DelimitedTable(Table):
         """A run of spaces is one separator, which Arrow cannot be told."""
         self._refuse_bad_rows()
         with self._lines() as lines:
-            below = islice(lines, self._lines_above - self.options.skip, None)
+            below = islice(lines, self.lines_above - self.options.skip, None)
             rows = filterfalse(_is_blank, self._reader(below, self.sep))
             while some := list(islice(rows, 2**19 // len(self.names))):
                 columns = [from_strings([cells[i] for cells in some]) for i in positions]
@@ -71,7 +71,7 @@ class DelimitedTable(Table):
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,
             block_size=max(LONGEST_ROW, min(4096 * len(columns), 2**26)),
-            skip_rows=self._lines_above,
+            skip_rows=self.lines_above,
             column_names=columns,
             encoding=self.options.encoding,
         )
@@ -101,7 +101,11 @@ class DelimitedTable(Table):
     def pieces(self, count: int) -> list[Table]:
         """A cut inside a quoted cell leaves a quote open in the piece before it, which reading refuses."""
         first, *rest = self.origin.pieces(count, self.options)
-        return [self.altered(origin=first), *(self.altered(origin=origin, _lines_above=0) for origin in rest)]
+        return [self.altered(origin=first), *(self.altered(origin=origin, lines_above=0) for origin in rest)]
+
+    def continued(self, origin: Origin, options: ReadOptions) -> Table:
+        """Later lines of the same source, which are yet to be checked."""
+        return self.altered(origin=origin, options=options, lines_above=0, _unchecked=True)
 
     def advice(self, absent: str) -> str:
         for (above, _), (line, cells) in zip(self._head, self._head[1:10], strict=False):
@@ -201,7 +205,7 @@ class DelimitedTable(Table):
                 f"{self.source}, line {start:,}: {counted(len(cells), 'cell')}, where the first "
                 f"row has {width}. Mend or remove the line, or check --sep and --quote"
             )
-        if self.header and start > self._lines_above and cells[1:] == header[1:] and width > 1:
+        if self.header and start > self.lines_above and cells[1:] == header[1:] and width > 1:
             if cells[0].removeprefix("\ufeff").strip(self.options.quote) == header[0]:
                 raise InputError(
                     f"{self.source}, line {start:,} repeats the header. Remove it, or give the files one by one"

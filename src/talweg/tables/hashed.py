@@ -54,7 +54,7 @@ class Hashing(Term):
             first, _, second = self.name.partition(":")
             spaces = np.asarray(found.spaces)
             chosen = {name: found.where(spaces == namespace_hash(name)) for name in (first, second)}
-            found = crossed(chosen[first], chosen[second], _unordered if first == second else paired)
+            found = crossed(chosen[first], chosen[second], unordered if first == second else paired)
         return found if self.bits == 32 else replace(found, keys=found.keys >> (32 - self.bits))
 
 
@@ -160,12 +160,12 @@ def stretches(left: Entries, right: Entries) -> Iterable[tuple[int, int]]:
     return pairwise([*np.unique(runs, return_index=True)[1].tolist(), len(runs)])
 
 
-def _hashes(texts: Iterable[str]) -> np.ndarray:
+def text_keys(texts: Iterable[str]) -> np.ndarray:
     checksums = np.fromiter((zlib.crc32(text.encode()) for text in texts), np.uint32)
     return paired(checksums, checksums)  # a checksum alone is linear, so similar texts would collide in patterns
 
 
-def _unordered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def unordered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return paired(np.minimum(first, second), np.maximum(first, second))
 
 
@@ -177,7 +177,7 @@ def _categories(cells: Cells) -> Entries:
     def spell(places: np.ndarray) -> list[str]:
         return [category_label(cells.name, texts[i]) for i in positions[places].tolist()]
 
-    keys = _hashes(map(category_key, texts))[positions]
+    keys = text_keys(map(category_key, texts))[positions]
     return Entries(np.arange(len(keys) + 1), keys, np.ones(len(keys)), None, spell)
 
 
@@ -189,7 +189,7 @@ def _words(cells: Cells) -> Entries:
     words, codes = coded.dictionary.to_pylist(), to_numpy(coded.indices)
     ends = np.append(0, to_numpy(pc.list_value_length(split)).cumsum(dtype=np.int64))
     singles = Entries(ends, codes, np.ones(len(codes))).where(np.array(list(map(bool, words)))[codes])
-    codes, hashes = singles.keys, _hashes(words)
+    codes, hashes = singles.keys, text_keys(words)
     follows = np.ones(len(codes) + 1, bool)
     follows[singles.ends] = False
     # Until they are hashed, keys are places among the words: of a word itself, or of the second of a pair.

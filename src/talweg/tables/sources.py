@@ -52,12 +52,9 @@ def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Tabl
 def _open_files(files: list[Origin], options: ReadOptions, expected: Sequence[str]) -> Table:
     """Among several files, one without rows is passed over."""
     tables: list[Table] = []
-    # A folder that all the files share may have an equals sign for some other reason.
-    folders = Counter(name for name, _ in {pair for origin in files for pair in origin.partition.items()})
-    for origin in files:
-        partition = {name: value for name, value in origin.partition.items() if folders[name] > 1 or name in expected}
+    for origin, partition in zip(files, partitions(files, expected), strict=True):
         try:
-            tables.append(_open_file(origin, options, expected, partition))
+            tables.append(open_file(origin, options, expected, partition))
         except NoRows:
             if not tables and origin is files[-1]:
                 raise
@@ -66,7 +63,14 @@ def _open_files(files: list[Origin], options: ReadOptions, expected: Sequence[st
     return tables[0] if len(tables) == 1 else SeveralTables(tables)
 
 
-def _open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], partition: dict[str, str]) -> Table:
+def partitions(files: Sequence[Origin], expected: Sequence[str]) -> list[dict[str, str]]:
+    """The columns that each file's folders give it. One that all the files share may have its = for another reason."""
+    folders = Counter(name for name, _ in {pair for origin in files for pair in origin.partition.items()})
+    wanted = {name for name, count in folders.items() if count > 1 or name in expected}
+    return [{name: value for name, value in origin.partition.items() if name in wanted} for origin in files]
+
+
+def open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], partition: dict[str, str]) -> Table:
     if options.format is None and origin.suffix in OTHER_FORMATS:
         raise InputError(
             f"{origin.name}: {origin.suffix} files are not read as data. Give Parquet, or CSV, TSV, JSON Lines, "

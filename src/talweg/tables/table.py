@@ -132,15 +132,18 @@ class Table:
         parts = (part for name in names for part in ([name] if self.match(name) else name.split(",")))
         return list(dict.fromkeys(map(self.find, parts)))
 
-    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        """The rows of these columns, which keep the names as they are spelled here."""
-        names = list(dict.fromkeys(names))
-        found = [self.find(name, taken=names) for name in names]
-        if repeated := self._repeated.intersection(found):
+    def refuse_repeated(self, names: Iterable[str]) -> None:
+        if repeated := self._repeated.intersection(names):
             raise InputError(
                 f"{self.source} has more than one column named {quoted(min(repeated))}. "
                 "Rename one, or give --header and --names"
             )
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        """The rows of these columns, which keep the names as they are spelled here."""
+        names = list(dict.fromkeys(names))
+        found = [self.find(name, taken=names) for name in names]
+        self.refuse_repeated(found)
         done = 0
         # With no column at all a batch would not know its length.
         for batch in self.numbered([self._positions[name] for name in found] or [0]):

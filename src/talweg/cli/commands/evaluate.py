@@ -7,8 +7,7 @@ from talweg.cli.messages import clear_progress
 from talweg.cli.output import DONE, to_json
 from talweg.errors import InputError
 from talweg.loading import load_for_tables
-from talweg.streams.predicting import SavedStream
-from talweg.tables.model import TableModel
+from talweg.tables.predicting import Predictor
 from talweg.wording import listed, quoted
 
 
@@ -24,7 +23,7 @@ def run(model: str, data: list[str], relabel: Sequence[str] = (), as_json: bool 
     return DONE
 
 
-def _relabelling(spec: str, model: TableModel | SavedStream) -> tuple[str, str]:
+def _relabelling(spec: str, model: Predictor) -> tuple[str, str]:
     """Labels such as <=50K have equals signs of their own, so cut at the first that leaves a known label."""
     for i, character in enumerate(spec):
         if character == "=" and i and (not model.classes or model.target.code(spec[i + 1 :]) is not None):

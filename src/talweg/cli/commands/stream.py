@@ -44,7 +44,7 @@ def run(
     options = _shaping(options, model)
     expected = [options["target"]] if "target" in options else []
     if model:
-        plan = model.plan
+        plan, expected = model.plan, [*expected, *model.columns]
         na = tuple(dict.fromkeys((*plan.na, *reading.na)))
         reading = replace(reading, na=na, format=reading.format or plan.sparse)
     found = sources(data)
