@@ -11,6 +11,7 @@ import pytest
 
 import talweg
 from talweg.online import Classifier, Regressor
+from talweg.online.features import digest
 from talweg.saving import container
 from talweg.streams import chunks
 
@@ -91,6 +92,7 @@ def test_neither_resuming_nor_chunks_change_a_bit(run, table, suffix, options, m
     [
         ("csv", "1,2\n", "line 402: 2 cells"),
         ("csv", "12 kg,1,x,1,1,2024-01-01,w\n", "row 201, column 'a': '12 kg'"),
+        ("jsonl", '{"a": [1], "y": 1}\n', "column 'a': values of type list"),
         ("jsonl", "{oops\n", "line 201"),
         ("vw", "1 |n a:x\n", "line 201"),
         ("libsvm", "1 7:\n", "line 201"),
@@ -128,6 +130,35 @@ def test_files_are_known_again_by_their_rows(run, table, suffix):
     assert resumed(rows[:2], rows[100:]) == 100 + 2 + 200
     for changed in ((rows[:70], rows[71:]), (rows[:80],), (rows[:50], rows[200:])):
         assert "no telling where to go on" in resumed(*changed, status=2)
+
+
+def test_a_line_that_was_half_written_is_not_passed_over(run):
+    write("t.csv", ["x,y\n1,2.5\n2,3\n3,4\n4,1"])
+    run("stream t.csv --target y -o model")
+    write("t.csv", ["x,y\n1,2.5\n2,3\n3,4\n4,15\n5,6\n"])
+    assert "no telling" in run("stream t.csv --resume model", status=2).err
+
+
+def test_a_signal_stops_a_file_at_once(run, table, monkeypatch):
+    table.to_csv("t.csv", index=False)
+    run("stream t.csv --target y -o whole")
+    with monkeypatch.context() as patch:
+        patch.setattr("talweg.cli.answers.Answers.write", lambda *_: signal.raise_signal(signal.SIGTERM))
+        options = "--target y -o part --predictions p.csv --checkpoint-every 10"
+        assert "after 10 rows" in run(f"stream t.csv {options}", status=143).err
+    run("stream t.csv --resume part -o part")
+    assert state("part") == state("whole")
+
+
+def test_the_hashes_in_a_model_file_never_change(run):
+    write("t.csv", ["x,kind,y\n1.5,a,2.5\n"])
+    run("stream t.csv --target y -o model")
+    saved = container.read("model")
+    assert (saved.arrays["keys"].tolist(), saved.described["bookmark"]["checksums"]) == (
+        [1021472, 3937627935],
+        [294237212, 294237212],
+    )
+    assert digest(("=", "kind", "a")) == 3373963414
 
 
 def test_rows_of_few_kinds_are_known_again_only_in_their_own_file(run):

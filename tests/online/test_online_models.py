@@ -1,6 +1,7 @@
 import doctest
 import math
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -250,6 +251,14 @@ def test_a_boolean_implies_both_classes():
     model.learn_one({"x": 1}, np.True_)
     assert 0.5 < model.predict_proba_one({"x": 1})[True] < 1
     assert model.classes == (False, True)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_effects_point_toward_the_higher_label(first):
+    model = Classifier()
+    for i in range(first, 100):
+        model.learn_one({"x": i % 2 + i / 1000}, i % 2)
+    assert "toward 1:\n  x +" in re.sub(r"(?<=x) +", " ", model.summary())
 
 
 def test_measures_are_those_of_the_predictions():

@@ -50,10 +50,10 @@ def summarise(
         ("Progressive", standing(learner)),
     ]
     text = [f"{title:<14}{printable(value)}" for title, value in lines]
-    return "\n".join(text + _effects(learner, list(labels.codes), name))
+    return "\n".join(text + _effects(learner, labels, name))
 
 
-def _effects(learner: Learner, labels: list[object], name: Callable[[int], str]) -> list[str]:
+def _effects(learner: Learner, labels: Labels, name: Callable[[int], str]) -> list[str]:
     """The features that move a score most, by the standard deviation of what they add to it."""
     _, slope, jump = learner.coefficients()
     c, size = learner.state.columns[: learner.slots], np.abs(slope)
@@ -65,9 +65,12 @@ def _effects(learner: Learner, labels: list[object], name: Callable[[int], str])
     best = size.argmax(axis=0)
     slots = [j for j in np.argsort(-size.max(axis=0), kind="stable")[:SHOWN].tolist() if size[best[j], j] > 0]
     names = [shortened(printable(name(j)), 50) for j in slots]
-    toward = f", toward {printable(str(labels[1]))}" if len(size) == 1 and len(labels) > 1 else ""
+    arrived, toward = list(labels.codes), ""
+    if len(size) == 1 and len(arrived) > 1:  # the direction must not depend on which class came first
+        higher = Labels(arrived[:2]).sorted[1]
+        slope, toward = slope if higher == arrived[1] else -slope, f", toward {printable(str(higher))}"
     lines = ["", f"Largest effects now, on the score for each unit{toward}:"] * bool(slots)
     for j, shown in zip(slots, names, strict=True):
-        which = f"  for {printable(str(labels[best[j]]))}" if len(size) > 1 else ""
+        which = f"  for {printable(str(arrived[best[j]]))}" if len(size) > 1 else ""
         lines.append(f"  {shown:<{max(map(len, names))}}  {slope[best[j], j]:>+11.4g}{which}")
     return lines

@@ -54,7 +54,7 @@ def rows_read(mark: Bookmark, path: str, batches: Iterable[Batch]) -> int:
                 break
     except InputError as error:
         fault = error
-    varied = len(set(agreeing())) >= FIRST // 2  # rows of few kinds can agree by chance
+    varied = len(set(agreeing())) >= min(FIRST // 2, max(mark.rows - 1, 2))  # rows of few kinds can agree by chance
     if trail.rows and trail.bookmark().checksums == mark.checksums and trail.rows == mark.rows:
         return mark.rows if varied or path == mark.path or len(set(mark.checksums)) == mark.rows else 0
     if varied and 2 * len(agreeing()) > len(trail.checksums):

@@ -52,7 +52,8 @@ class Reader:
 
     def __init__(self, sources: Sequence[Origin], options: ReadOptions, expected: Sequence[str], tags: bool) -> None:
         self.sources, self.options, self.expected, self.tags = sources, options, expected, tags
-        #: Set this, even from a signal handler, to end with the rows that have been read.
+        self.piped = any(isinstance(each, Pipe) for each in sources)
+        #: Set this, even from a signal handler, to end. The rows that have been read from a pipe still come.
         self.stopping = False
         self._queue: queue.Queue[Start | Future[Piece] | Piece | Exception | None] = queue.Queue(AHEAD)
         self._thread = threading.Thread(target=self._read, daemon=True)
@@ -61,7 +62,7 @@ class Reader:
         np.empty(30 * 2**20, np.uint8)  # once a block this large is freed, glibc reuses the parsers' pages
         self._thread.start()
         rows = lines = 0
-        while item := self._next():
+        while (item := self._next()) and (self.piped or not self.stopping):
             if isinstance(item, Exception):
                 raise item
             if isinstance(item, Start):
@@ -79,12 +80,12 @@ class Reader:
 
     def close(self) -> None:
         """Python aborts if it ends while a thread is inside Arrow. One that waits on a pipe is left to wait."""
-        self.stopping, piped = True, any(isinstance(each, Pipe) for each in self.sources)
+        self.stopping = True
         while self._thread.is_alive() or not self._queue.empty():
             item = self._next()
             if isinstance(item, Future):
                 item.exception()
-            elif item is None and piped:
+            elif item is None and self.piped:
                 return
 
     def _next(self) -> Start | Future[Piece] | Piece | Exception | None:
@@ -130,6 +131,8 @@ class Reader:
         texts = chain([b"".join(head.splitlines(keepends=True)[above:]) if above else head], texts)
         if isinstance(table, DelimitedTable):
             texts = outside_quotes(texts, table.sep, options.quote)
+        elif isinstance(table, JsonTable):
+            texts = chain.from_iterable(map(_cut_at_list, texts))
         self._queue.put(Start(table, above, piped))
         parse = self._parser(origin, table, replace(options, skip=0))
         for text in texts:
@@ -186,6 +189,13 @@ def _batches(table: Table) -> Iterator[Batch]:
     for batch in table.numbered(list(range(len(table.names)))):
         if len(batch):
             yield replace(batch, records=batch.records.rename_columns(table.names))
+
+
+def _cut_at_list(text: bytes) -> list[bytes]:
+    """A list makes its whole column unusable, so the lines of JSON above the first one are read by themselves."""
+    found = b"[" in text and re.search(rb'"\s*:\s*\[', text)
+    cut = text.rfind(b"\n", 0, found.start()) + 1 if found else 0
+    return [text[:cut], text[cut:]] if cut else [text]
 
 
 def _piece(parse: Callable[[bytes], list[Batch]], text: bytes) -> Piece:

@@ -61,7 +61,10 @@ def run(
         try:
             for _ in session.run(iter(reader), answers.write if predictions else None, checkpoint_every or sys.maxsize):
                 assert output
-                session.save(output)
+                if not signals:
+                    session.save(output)
+                elif not reader.piped:
+                    break
         except (InputError, OSError) as error:
             if output and session.model and session.model.rows_read > began and not isinstance(error, Diverged):
                 _save(session, output)
