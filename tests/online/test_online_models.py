@@ -246,6 +246,13 @@ def test_classes_may_come_late(loss):
     assert sum(model.predict_proba_one({"new": 3}).values()) == pytest.approx(1)
 
 
+def test_one_row_has_the_same_chances_while_others_wait():
+    (X, y), model = labelled(), Classifier()
+    model.progressive(X, y, delay=3)
+    found = model.predict_proba_one(dicts(X)[0])
+    assert [found[label] for label in model.classes] == pytest.approx(model.progressive(X[:1], y[:1], delay=3)[0])
+
+
 def test_a_boolean_implies_both_classes():
     model = Classifier()
     model.learn_one({"x": 1}, np.True_)
@@ -388,6 +395,8 @@ class TestPartialFit:
         model.partial_fit(X, y, sample_weight=np.zeros(3000))
         with pytest.raises(ValueError, match="8 features"):
             model.partial_fit(np.column_stack([X, X]), y)
+        with pytest.raises(InputError, match="all text or all numbers"):
+            model.partial_fit(X[:2], [0, 1])
         assert pickle.dumps(model._partial) == before
         assert model.partial_fit(X, y).classes_.tolist() == ["a", "b", "c"]
         assert model.score(X, y) > LinearClassifier().fit(X, y).score(X, y) - 0.02

@@ -17,7 +17,7 @@ from talweg.maths.penalty import Penalty
 from talweg.solvers.checks import check_offset, check_weight
 from talweg.solvers.linear import Solution, linear_scores
 from talweg.solvers.result import Progress, Result
-from talweg.wording import counted
+from talweg.wording import counted, listed
 
 
 class PartialFit:
@@ -45,6 +45,8 @@ class PartialFit:
             weight = weight * _class_factors(factors, y)
             labels.add(() if classes is None else np.unique(classes).tolist())
             declared, y = list(labels.codes), labels.encode(y, weight)
+            if len({isinstance(label, str) for label in labels.codes}) > 1:
+                raise InputError(f"the labels must be all text or all numbers, not {listed(list(labels.codes))}")
         else:
             declared, y = [], checked_amounts(y, learner.recipe.loss)
         offset = check_offset(offset, len(y), len(labels.codes) if len(labels.codes) > 2 else 1)

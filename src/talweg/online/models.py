@@ -28,6 +28,7 @@ from talweg.wording import counted
 
 KIND = "online"
 Row = Mapping[Any, Any]
+NUMBER = float, int
 
 
 class Model:
@@ -152,7 +153,7 @@ class Classifier(Model):
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         with self._lock:
-            if (w == 1 and not self._learner.backlog) or self._ready(w):
+            if (w == 1.0 and not self._learner.backlog) or self._ready(w):
                 try:
                     code = self._labels.codes[y]
                 except (KeyError, TypeError):
@@ -168,12 +169,17 @@ class Classifier(Model):
         """By label, for the classes that it has learned of. A hinge loss gives all to the best class."""
         with self._lock:
             scores, labels = self._single.turn(x, 0.0, 1.0, False), self._labels.codes
-            known = int(self._learner["classes"]) if self._learner.backlog else len(labels)
-            if known == len(labels) == 2 and self._link == "logit":
-                odds, (first, second) = math.exp(-abs(z := scores[0])), labels
-                low, high = odds / (1 + odds), 1 / (1 + odds)
-                return {first: low, second: high} if z > 0 else {first: high, second: low}
-            values = list(scores) if known > 2 else [-scores[0], scores[0]][:known]
+            if len(labels) != 2 or self._link != "logit" or self._learner.backlog:
+                return self._shares(scores)
+            z = scores[0]
+            first, second = labels
+        odds = math.exp(z if z < 700.0 else 700.0)
+        return {first: 1.0 / (1.0 + odds), second: odds / (1.0 + odds)}
+
+    def _shares(self, scores: Sequence[float]) -> dict[Any, float]:
+        labels = self._labels.codes
+        known = int(self._learner["classes"]) if self._learner.backlog else len(labels)
+        values = list(scores) if known > 2 else [-scores[0] / 2, scores[0] / 2][:known]
         top = max(values, default=0.0)
         if self._link != "logit":
             return {label: float(k == values.index(top)) for k, label in zip(range(known), labels, strict=False)}
@@ -241,9 +247,9 @@ class Regressor(Model):
 
     def learn_one(self, x: Row, y: float, w: float = 1.0) -> None:
         with self._lock:
-            if not (isinstance(y, int | float) and (0 if self._link == "log" else -LARGEST) < y < LARGEST):
+            if not (isinstance(y, NUMBER) and (0.0 if self._link == "log" else -LARGEST) < y < LARGEST):
                 y = checked_amounts([y], self._learner.recipe.loss)[0]
-            if (w == 1 and not self._learner.backlog) or self._ready(w):
+            if (w == 1.0 and not self._learner.backlog) or self._ready(w):
                 self._single.turn(x, y, w, True)
 
     def predict_one(self, x: Row) -> float:
