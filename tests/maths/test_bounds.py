@@ -21,9 +21,9 @@ from talweg import theory
         (lambda: theory.adagrad_regret_bound([[3, 0], [4, -2]], width=np.sqrt(2)), 14),
         (lambda: theory.amsgrad_regret_bound([[4]], width=3, rate=1, beta2=0.75), 9 + 4),
         (lambda: theory.online_gradient_regret_bound(16, lipschitz=2, diameter=3), 36),
-        (lambda: theory.hedge_regret_bound(16, experts=8, rate=0.5), 6 * np.log(2) + 1),
-        (lambda: theory.weighted_majority_bound(8, experts=2, beta=0.75), 4 * np.log(2) + 10),
-        (lambda: theory.weighted_majority_regret_bound(20_000, experts=10), 429.193),
+        (lambda: theory.hedge_regret_bound(16, n_experts=8, rate=0.5), 6 * np.log(2) + 1),
+        (lambda: theory.weighted_majority_bound(8, n_experts=2, beta=0.75), 4 * np.log(2) + 10),
+        (lambda: theory.weighted_majority_regret_bound(20_000, n_experts=10), 429.193),
     ],
 )
 def test_worked_examples(found, expected):

@@ -119,18 +119,18 @@ def online_gradient_regret_bound(rounds: Value, lipschitz: float, diameter: floa
     return 1.5 * diameter * lipschitz * np.sqrt(rounds)
 
 
-def hedge_regret_bound(rounds: Value, experts: int, rate: float) -> Value:
+def hedge_regret_bound(rounds: Value, n_experts: int, rate: float) -> Value:
     """Regret ≤ ln n/η + ηT/8, for weights in proportion to exp(−η × total loss) and losses in [0, 1]."""
-    return math.log(experts) / rate + rate * np.asarray(rounds) / 8
+    return math.log(n_experts) / rate + rate * np.asarray(rounds) / 8
 
 
-def weighted_majority_bound(best_loss: Value, experts: int, beta: float) -> Value:
+def weighted_majority_bound(best_loss: Value, n_experts: int, beta: float) -> Value:
     """Expected loss ≤ ln n/(1 − β) + (2 − β) × the best expert's, when a mistake multiplies a weight by β."""
     if not 0.5 <= beta < 1:
         raise InputError(f"beta must be at least 0.5 and below 1, not {beta!r}")
-    return math.log(experts) / (1 - beta) + (2 - beta) * np.asarray(best_loss)
+    return math.log(n_experts) / (1 - beta) + (2 - beta) * np.asarray(best_loss)
 
 
-def weighted_majority_regret_bound(rounds: Value, experts: int) -> Value:
+def weighted_majority_regret_bound(rounds: Value, n_experts: int) -> Value:
     """Regret ≤ 2√(T ln n) at β = max(1/2, 1 − √(ln n/T))."""
-    return 2 * np.sqrt(np.asarray(rounds) * math.log(experts))
+    return 2 * np.sqrt(np.asarray(rounds) * math.log(n_experts))
