@@ -11,7 +11,7 @@ def apply(x, out):
         out[0, i], out[1, i], out[2, i] = exp(x[i]), log(x[i]), log1p(x[i])
 
 
-@pytest.mark.parametrize(("row", "expected"), enumerate([np.exp, np.log, np.log1p]))
+@pytest.mark.parametrize(("row", "expected"), [(0, np.exp), (1, np.log), (2, np.log1p)])
 def test_compiled_functions_match_the_c_library_to_rounding(row, expected):
     rng = np.random.default_rng(0)
     special = [0, -0.0, 1, -1, 5e-324, 709.7, 709.9, -745, -746, np.inf, -np.inf, np.nan]

@@ -22,7 +22,7 @@ from talweg.schedules import Constant, Cosine, Exponential, Inverse, Plateau, Po
         (Cosine(0.3, 5, growth=2), "CosineAnnealingWarmRestarts", (5, 2)),
         (Warmup(0.3, 10), "LinearLR", (0.1, 1.0, 9)),
     ],
-    ids=str,
+    ids=lambda each: type(each).__name__,
 )
 def test_a_run_takes_the_rates_of_pytorchs_scheduler(ours, name, settings):
     import torch
@@ -62,7 +62,7 @@ def test_plateau_settles_a_run_that_a_constant_rate_leaves_bouncing():
     [Constant(1), Inverse(1), Step(1, 10), Exponential(1, 0.9), Cosine(1, 10), Cosine(1, 10, 2)]
     + [Power(1, power) for power in (0.3, 0.5, 0.6, 1, 1.2)]
     + [Warmup(1, 5), Warmup(Inverse(1), 5)],
-    ids=str,
+    ids=lambda each: type(each).__name__,
 )
 def test_the_robbins_monro_claim_agrees_with_cauchys_condensation_test(schedule):
     # A series converges when its sums over [2ⁿ, 2ⁿ⁺¹) shrink geometrically.
