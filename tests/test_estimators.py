@@ -178,3 +178,12 @@ def test_a_damaged_sparse_matrix_is_refused_before_it_is_read(data):
         for use in (model.predict, lambda X: clone(model).fit(X, data[1])):
             with pytest.raises(InputError, match="outside its 4 columns"):
                 use(X)
+
+
+@pytest.mark.parametrize("gap", [float("nan"), None])
+def test_a_gap_among_text_labels_is_no_class(gap):
+    X, model = [[1.0], [2.0], [3.0]], LinearClassifier()
+    for learn in (model.fit, model.partial_fit, lambda X, y: model.partial_fit(X, ["a", "b", "a"], classes=y)):
+        with pytest.raises(InputError, match=f"a label cannot be {gap}"):
+            learn(X, ["a", gap, "b"])
+    assert model.partial_fit(X, ["a", "nan", "b"]).classes_.tolist() == ["a", "b", "nan"]

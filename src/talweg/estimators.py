@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from talweg.dask_arrays import blank_row, chunkwise, on_workers
 from talweg.errors import InputError
+from talweg.incremental.labels import refuse_gaps
 from talweg.incremental.partial import PartialFit
 from talweg.incremental.recipe import Recipe
 from talweg.maths.loss import Loss
@@ -46,9 +47,11 @@ class _Linear(BaseEstimator):
     def _training_data(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, np.ndarray]:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        X, y = self._features(X, reset), column_or_1d(y, warn=True)
-        check_consistent_length(X, y)
-        return X, y
+        X, column = self._features(X, reset), column_or_1d(y, warn=True)
+        check_consistent_length(X, column)
+        if is_classifier(self):
+            refuse_gaps(y)
+        return X, column
 
     def _solve(self, fit: Callable[..., linear.Solution], loss: Loss, labels: list[Any]) -> Settings:
         classes = len(labels)

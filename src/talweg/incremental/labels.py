@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
+from talweg.incremental.arrays import as_targets
 from talweg.incremental.learner import Learner, Scores
 from talweg.incremental.state import LOGIT
 from talweg.maths.softmax import Softmax
@@ -34,8 +35,7 @@ class Labels:
         except TypeError as error:
             raise InputError(f"a label must be a single value, such as a number or text: {error}") from None
         for label in new:
-            if is_missing(label) or label != label:
-                raise InputError(f"a label cannot be {label!r}: leave out the rows that have none")
+            _refuse_missing(label)
             if isinstance(label, float) and not label.is_integer():
                 raise InputError(f"{label} is no class label: for amounts, use a regressor")
         if len(self.codes) + len(new) > MOST_CLASSES:
@@ -102,6 +102,19 @@ def two_chances(score: np.ndarray) -> np.ndarray:
 def is_missing(value: Any) -> bool:
     """None, or the marks that pandas has for it."""
     return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def refuse_gaps(labels: Any) -> None:
+    """For labels as a user gave them, before NumPy spells a NaN among text as 'nan'."""
+    if (found := as_targets(labels)).dtype == object:
+        for label in found.ravel().tolist():
+            if type(label) is not str:
+                _refuse_missing(label)
+
+
+def _refuse_missing(label: Any) -> None:
+    if is_missing(label) or label != label:
+        raise InputError(f"a label cannot be {label!r}: leave out the rows that have none")
 
 
 def plain(value: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.incremental.arrays import as_rows, checked_amounts, checked_matrix, checked_weights
-from talweg.incremental.labels import Labels
+from talweg.incremental.labels import Labels, refuse_gaps
 from talweg.incremental.learner import Learner
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.summary import measures, method_name
@@ -43,7 +43,9 @@ class PartialFit:
         X, weight, labels = checked_matrix(X), checked_weights(weight, len(y)), Labels(self.labels.codes)
         if learner.recipe.classify:
             weight = weight * _class_factors(factors, y)
-            labels.add(() if classes is None else np.unique(classes).tolist())
+            if classes is not None:
+                refuse_gaps(classes)
+                labels.add(np.unique(classes).tolist())
             declared, y = list(labels.codes), labels.encode(y, weight)
             if len({isinstance(label, str) for label in labels.codes}) > 1:
                 raise InputError(f"the labels must be all text or all numbers, not {listed(list(labels.codes))}")
