@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 
@@ -413,3 +414,22 @@ class TestPartialFit:
     def test_what_needs_all_the_rows_is_refused(self, options):
         with pytest.raises(InputError, match=r"row by row|a weight for each label"):
             LinearClassifier(**options).partial_fit(*labelled())
+
+
+def test_an_arrow_table_predicts_as_its_rows_do():
+    rng = np.random.default_rng(0)
+    x, kind = rng.normal(size=N).tolist(), rng.integers(3, size=N).tolist()
+    y = [a + b > 1 for a, b in zip(x, kind, strict=True)]
+    x[5] = kind[7] = None
+    table = pa.table({"x": x, "kind": pa.array(kind).dictionary_encode(), "y": y})
+    rows = [{"x": a, "kind": None if b is None else str(b)} for a, b in zip(x, kind, strict=True)]
+    for names in (["x"], ["x", "kind"]):
+        expected = Classifier().progressive([{name: row[name] for name in names} for row in rows], y)
+        np.testing.assert_allclose(Classifier().progressive(table.select(names), table["y"]), expected, atol=1e-9)
+
+
+def test_numbers_left_as_text_are_pointed_out_once(caplog):
+    model = Regressor()
+    for i in range(60):
+        model.learn_one({"price": f"{i / 7:.3f}", "postcode": str(i), "version": f"1.{i % 3}"}, 1.0)
+    assert len(caplog.messages) == 1 and "'price' holds numbers as text" in caplog.text

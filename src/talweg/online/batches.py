@@ -70,7 +70,7 @@ class Batches:
         return as_rows(X, facts, slots)
 
     def _frame(self, frame: Any) -> Checked:
-        names, pairs = list(frame.columns), self.features.pairs
+        names, pairs = list(frame.column_names if _is_arrow(frame) else frame.columns), self.features.pairs
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"X has more than one column named {repeated[0]!r}")
         if not self.learner["steps"] and (stray := [name for name in chain(*pairs) if name not in names]):
@@ -98,8 +98,17 @@ class Batches:
         return Checked(X, list(names))
 
 
+def _is_arrow(value: Any) -> bool:
+    return type(value).__module__.startswith("pyarrow")
+
+
 def _column(column: Any) -> np.ndarray:
-    """Numbers, or else objects. A column of pandas' categories is text, even where they are numbered."""
+    """Numbers, or else objects. A column of categories is text, even where they are numbered."""
+    if _is_arrow(column):
+        if hasattr(column.type, "index_type"):
+            return np.array([None if cell is None else str(cell) for cell in column.to_pylist()], object)
+        values = column.to_numpy(zero_copy_only=False)
+        return values if values.dtype.kind in "biuf" else np.array(column.to_pylist(), object)
     if getattr(column.dtype, "name", "") == "category":
         return np.array([*map(str, column.cat.categories), None], object)[column.cat.codes]
     values = np.asarray(column)

@@ -1,7 +1,9 @@
 """From the names in dicts, and the columns of arrays, to a learner's slots."""
 
 import math
+import re
 import zlib
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -11,10 +13,12 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.incremental.labels import is_missing, plain
 from talweg.incremental.steps import LARGEST
-from talweg.wording import quoted
+from talweg.wording import notes, quoted
 
 #: A name is a dict's key, or else a tuple that starts with one of these.
 CATEGORY, PRODUCT, PLACE = "=", "×", "#"
+#: So many categories of one key that are spelled as decimals are taken for numbers that were never parsed.
+MANY_DECIMALS, DECIMAL = 20, re.compile(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*")
 
 
 def digest(name: Hashable) -> int:
@@ -36,6 +40,7 @@ class Features:
         self.names: list[Hashable] = [None, *names]
         self.slots = {name: slot for slot, name in enumerate(self.names) if slot}
         self._digests = list(map(digest, self.names))
+        self._decimals: Counter[Hashable] = Counter()
 
     def entries(self, x: Mapping[Any, Any]) -> tuple[list[Hashable], list[float]]:
         """The names and values of a row's features. Text is a category, and None or NaN is nothing."""
@@ -70,8 +75,17 @@ class Features:
                     slot = known[name] = len(self.names)
                     self.names.append(name)
                     digests.append(key)
+                    if type(name) is tuple and len(name) == 3 and name[0] == CATEGORY:
+                        self._note_decimal(*name[1:])
             slots.append(slot)
         return slots, total
+
+    def _note_decimal(self, key: Hashable, text: Any) -> None:
+        if DECIMAL.fullmatch(str(text)):
+            self._decimals[key] += 1
+            if self._decimals[key] == MANY_DECIMALS:
+                advice = "each is a category of its own. For a quantity, convert it with float"
+                notes.warning("feature %s holds numbers as text, such as %s, so %s", quoted(key), quoted(text), advice)
 
     def label(self, slot: int) -> str:
         return _spelled(self.names[slot])
