@@ -191,4 +191,5 @@ def test_it_needs_no_torch_and_says_how_to_get_matplotlib():
         "sys.meta_path.insert(0, Absent)\n"
         "talweg.plot.regret(types.SimpleNamespace(regret=[0]))"
     )
-    assert "plot extra" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "plot extra: pip install matplotlib" in said
