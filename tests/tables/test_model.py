@@ -129,3 +129,38 @@ def test_huber_loss_is_measured_in_the_users_units(frame):
     error, delta = np.abs(model.predict(frame) - frame["body_mass_g"]), 0.2 * frame["body_mass_g"].std(ddof=0)
     expected = np.where(error < delta, error**2 / 2, delta * (error - delta / 2)).mean()
     assert model.evaluate(frame)["loss"] == pytest.approx(expected)
+
+
+@pytest.fixture(scope="module")
+def spam():
+    return talweg.fit({"note": ["win cash", "see you"] * 5, "kind": ["spam", "ham"] * 5}, "kind", text="note")
+
+
+@pytest.mark.parametrize("column", ["win cash", b"win", {0: "win"}, {"win", "cash"}, 7])
+def test_a_single_value_is_not_taken_apart_into_rows(spam, column):
+    with pytest.raises(InputError, match="column 'note' must be a list"):
+        spam.predict({"note": column})
+
+
+def test_each_wrong_way_of_giving_text_names_the_right_one(spam, write):
+    with pytest.raises(InputError, match=r"no such file.*\{'note': \[\.\.\.\]\}"):
+        spam.predict(["win cash"])
+    lines = write("win cash\nsee you, then\n")
+    with pytest.raises(InputError, match="no header, give --names"):
+        spam.predict(lines)
+    with pytest.raises(InputError, match="give --sep tab"):
+        spam.predict(lines, names="note")
+    assert spam.predict(lines, names="note", sep="tab").tolist() == ["spam", "ham"]
+    with pytest.raises(InputError, match="looks like a row: name the columns with --names"):
+        spam.evaluate(write("ham\tsee you\nspam\twin\nham\tyou\n"))
+    with pytest.raises(InputError, match=r"'kind'\. Its columns"):
+        spam.evaluate(write("label\tnote\nspam\twin\nham\tyou\n"))
+
+
+def test_a_tariff_names_its_reference_bin_and_how_to_quote_without_exposure():
+    policies = {"age": [20, 30, 40, 50], "years": [1, 2, 1, 2], "claims": [1, 3, 0, 1]}
+    model = talweg.fit(policies, "claims", exposure="years", loss="poisson", bins="age:2", alpha=0)
+    assert "'age' (2, against up to 30)" in model.summary()
+    with pytest.raises(InputError, match=r"no column 'years'.*--per-exposure"):
+        model.predict({"age": [25]})
+    assert model.predict({"age": [25]}, per_exposure=True) == pytest.approx([4 / 3], rel=1e-3)

@@ -32,7 +32,7 @@ BASES = {
     "fitted": "These are {} that the model learned from, so it will do worse on others.",
 }
 CAVEAT = (
-    "It leans most on {}. No test on this table can tell whether those will be known when a prediction is needed, or "
+    "It leans most on {}. No test on this table can tell what will be known when a prediction is needed, or "
     "whether future rows will be like these. Rows that share a person or a place make any random test too easy."
 )
 

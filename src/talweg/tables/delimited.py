@@ -112,9 +112,15 @@ class DelimitedTable(Table):
             if folded(absent) in map(folded, cells):
                 return f"Line {line} has that name: to pass over what is above it, give --skip {above}. "
         if len(self.names) == 1:
-            return "The file was read as one column: name its separator with --sep, such as --sep space. "
+            return (
+                "The file was read as one column: name its separator with --sep, such as --sep space, "
+                "or if it is a single column with no header, give --names. "
+            )
         if self.positional:
             return "The file was read as having no header: give --header if it has one, or else --names. "
+        first, *below = (cells for _, cells in self._head)
+        if self.header and any(a and a == b for cells in below for a, b in zip(first, cells, strict=False)):
+            return "Its first line was read as a header, but looks like a row: name the columns with --names. "
         return super().advice(absent)
 
     @contextlib.contextmanager
@@ -201,9 +207,10 @@ class DelimitedTable(Table):
     def _check_row(self, cells: list[str], start: int, end: int) -> None:
         header, width = self._head[0][1], len(self.names)
         if len(cells) != width and not _is_blank(cells):
+            whole = ". If each line is one cell, give --sep tab" * (width == 1 and self.sep != "\t")
             raise InputError(
                 f"{self.source}, line {start:,}: {counted(len(cells), 'cell')}, where the first "
-                f"row has {width}. Mend or remove the line, or check --sep and --quote"
+                f"row has {width}. Mend or remove the line, or check --sep and --quote{whole}"
             )
         if self.header and start > self.lines_above and cells[1:] == header[1:] and width > 1:
             if cells[0].removeprefix("\ufeff").strip(self.options.quote) == header[0]:

@@ -29,6 +29,10 @@ CHUNK, LEAST_PIECE = 4 * 2**20, 2**20
 Path = str | os.PathLike[str]
 
 
+class NoFile(InputError):
+    """What was taken for a path names nothing."""
+
+
 @dataclass(frozen=True)
 class Origin:
     #: What messages call it.
@@ -111,7 +115,7 @@ def origins(paths: Sequence[Path]) -> list[Origin]:
         elif matches := sorted(glob.glob(name, recursive=True)):
             found += map(_origin, matches)
         else:
-            raise InputError(f"{name}: no such file")
+            raise NoFile(f"{name}: no such file")
     return found
 
 

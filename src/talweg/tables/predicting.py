@@ -11,10 +11,11 @@ from talweg.solvers.linear import class_probabilities
 from talweg.tables import metrics
 from talweg.tables.cells import category_key
 from talweg.tables.options import ReadOptions
+from talweg.tables.origin import NoFile
 from talweg.tables.sources import open_table
 from talweg.tables.table import Batch, Table
 from talweg.tables.target import Label, Target
-from talweg.wording import counted, notes, quoted
+from talweg.wording import counted, listed, notes, quoted
 
 
 class Predictor:
@@ -90,7 +91,13 @@ class Predictor:
         if sparse and options.format not in (None, sparse):
             raise InputError(f"the model was fitted on {self.training.layout} text, and reads no other format")
         options = replace(options, na=(*self.training.na, *options.na), format=sparse or options.format)
-        table = open_table(data, options, self._inputs)
+        try:
+            table = open_table(data, options, self._inputs)
+        except NoFile as error:
+            if len(self._inputs) != 1 or sparse:
+                raise
+            columns = f"{{{quoted(self._inputs[0])}: [...]}}"
+            raise InputError(f"{error}. To give the cells themselves in Python, write {columns}") from None
         trained, width = self.training.columns, len(table.names)
         # Positions can be trusted if the columns are the same, or if only the last is gone: the target.
         same = width == len(trained) or trained[width:] == (self.target.roles.target,)
@@ -108,6 +115,11 @@ class Predictor:
         roles = self.target.roles
         if per_exposure and roles.exposure is None:
             raise InputError("--per-exposure needs a model that was fitted with --exposure")
+        if roles.exposure and not per_exposure and not table.match(roles.exposure):
+            raise InputError(
+                f"{table.source} has no column {quoted(roles.exposure)}, the exposure. For the rate alone, give "
+                f"--per-exposure. {table.advice(roles.exposure)}Its columns are {listed(table.names, 20)}"
+            )
         needed = [name for name in (roles.offset, None if per_exposure else roles.exposure) if name]
         return self._scored(table.batches([*self._inputs, *needed, *keep]))
 

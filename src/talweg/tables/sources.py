@@ -4,8 +4,9 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 from talweg.errors import InputError
@@ -18,6 +19,7 @@ from talweg.tables.several import SeveralTables
 from talweg.tables.sparse_text import SPARSE, SparseTable, recognised
 from talweg.tables.table import NoRows, Table
 from talweg.tables.typed import ArrowTable, DaskTable, PandasTable, ParquetTable
+from talweg.wording import quoted
 
 SUFFIXES = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -40,11 +42,17 @@ def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Tabl
     if is_dask(data) and hasattr(data, "columns"):
         return DaskTable(data, options)
     if isinstance(data, Mapping):
+        for name, column in data.items():
+            if isinstance(column, str | bytes | Mapping | Set | Number):  # Arrow would make a row of each letter or key
+                raise InputError(
+                    f"column {quoted(name)} must be a list with a cell for each row, not {type(column).__name__}. "
+                    "For a single row, put each value in a list of its own"
+                )
         return ArrowTable({str(name): column for name, column in data.items()}, options)
     if hasattr(data, "__arrow_c_stream__"):
         return ArrowTable(data, options)
     raise InputError(
-        f"data must be paths, or a pandas, Polars, Arrow or Dask table, not {type(data).__name__}. "
+        f"data must be paths, a dict of columns, or a pandas, Polars, Arrow or Dask table, not {type(data).__name__}. "
         "For arrays, use talweg.LinearClassifier or talweg.LinearRegressor"
     )
 

@@ -73,7 +73,7 @@ def _columns(model: "TableModel") -> Iterator[tuple[str, str]]:
     if dates := [column.name for column in model.encoding.columns if isinstance(column, Dates)]:
         yield "Dates", f"{listed(dates, 20)}, as year, month, weekday and hour"
     if bins := [column for column in model.encoding.columns if isinstance(column, Bins)]:
-        yield "Bins", _joined([f"{quoted(column.name)} ({len(column.edges) + 1})" for column in bins])
+        yield "Bins", _joined([_bins(column) for column in bins])
     for column in model.encoding.columns:
         if isinstance(column, Hashed) and column.unit != "indices":
             what = {"words": "words and pairs of words", "namespaces": "products"}.get(column.unit, column.unit)
@@ -92,6 +92,11 @@ def _levels(column: Categories) -> str:
     if column.reference is None:
         return f"{quoted(column.name)} ({column.width:,})"
     return f"{quoted(column.name)} ({column.width + 1:,}, against {quoted(column.reference)})"
+
+
+def _bins(column: Bins) -> str:
+    against = f", against up to {column.edges[0]:.10g}" if column.against_first and column.edges else ""
+    return f"{quoted(column.name)} ({len(column.edges) + 1}{against})"
 
 
 def _joined(parts: list[str], most: int = 20) -> str:

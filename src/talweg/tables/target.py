@@ -18,13 +18,8 @@ from talweg.wording import listed, quoted
 
 Label = bool | int | float | str
 
-#: The losses that take each option which not all of them do.
-LOSS_OPTIONS = {
-    "power": ("tweedie",),
-    "quantile": ("quantile",),
-    "delta": ("huber",),
-    "exposure": ("poisson", "gamma", "tweedie"),
-}
+#: The loss that each of these options is the parameter of.
+LOSS_OPTIONS = {"power": "tweedie", "quantile": "quantile", "delta": "huber"}
 
 
 @dataclass(frozen=True)
@@ -148,9 +143,13 @@ def loss_shape(loss: str | None, exposure: str | None, **shape: float | None) ->
     """The loss's own parameters that were given, checked before any reading."""
     if loss not in (None, *CLASSIFICATION, *REGRESSION):
         raise InputError(f"loss {loss!r} is not known; choose from {', '.join(CLASSIFICATION + REGRESSION)}")
-    for option, value in {**shape, "exposure": exposure}.items():
-        if value is not None and loss not in LOSS_OPTIONS[option]:
-            raise InputError(f"--{option} needs --loss {' or '.join(LOSS_OPTIONS[option])}")
+    for option, value in shape.items():
+        if value is not None and loss != LOSS_OPTIONS[option]:
+            raise InputError(f"--{option} needs --loss {LOSS_OPTIONS[option]}")
+    if exposure is not None and loss not in ("poisson", "gamma", "tweedie"):
+        raise InputError(
+            "--exposure needs --loss poisson for counts, gamma for amounts above zero, or tweedie for those with zeros"
+        )
     given = {option: value for option, value in shape.items() if value is not None}
     for option, value in given.items():
         if not isinstance(value, Real):
