@@ -160,7 +160,7 @@ def test_each_wrong_way_of_giving_text_names_the_right_one(spam, write):
 def test_a_tariff_names_its_reference_bin_and_how_to_quote_without_exposure():
     policies = {"age": [20, 30, 40, 50], "years": [1, 2, 1, 2], "claims": [1, 3, 0, 1]}
     model = talweg.fit(policies, "claims", exposure="years", loss="poisson", bins="age:2", alpha=0)
-    assert "'age' (2, against up to 30)" in model.summary()
+    assert "'age' (2, against 'age <= 30')" in model.summary()
     with pytest.raises(InputError, match=r"no column 'years'.*--per-exposure"):
         model.predict({"age": [25]})
     assert model.predict({"age": [25]}, per_exposure=True) == pytest.approx([4 / 3], rel=1e-3)

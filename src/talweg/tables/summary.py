@@ -95,7 +95,7 @@ def _levels(column: Categories) -> str:
 
 
 def _bins(column: Bins) -> str:
-    against = f", against up to {column.edges[0]:.10g}" if column.against_first and column.edges else ""
+    against = f", against {quoted(column.label(-1))}" if column.against_first and column.edges else ""
     return f"{quoted(column.name)} ({len(column.edges) + 1}{against})"
 
 
