@@ -8,8 +8,9 @@ demo: .venv/has-core
 	$(BIN)/talweg predict penguins.talweg examples/penguins.csv -o .venv/penguins-predicted.csv
 	head -n 6 .venv/penguins-predicted.csv
 
+# The workers already fill the cores, and BLAS threads that wait for one another would spin.
 test: .venv/has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

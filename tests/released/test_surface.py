@@ -66,13 +66,9 @@ def test_members(head):
 
 
 def test_commands_and_flags():
-    listed = {
-        head.split()[1]: set(re.findall(r"-[-\w]+", head + ENTRIES[head])) for head in ENTRIES if head[:7] == "talweg "
-    }
-    groups = dict(re.findall(r"^\| `(<\w+>)` \|(.*)", PAGE, re.MULTILINE))
-    for head in ENTRIES:
-        for group in re.findall(r"<\w+>", head + ENTRIES[head]):
-            listed[head.split()[1]] |= set(re.findall(r"-[-\w]+", groups[group]))
+    groups, listed = dict(re.findall(r"^\| `(<\w+>)` \|(.*)", PAGE, re.MULTILINE)), {}
+    for entry in (head + rest for head, rest in ENTRIES.items() if head.startswith("talweg ")):
+        listed[entry.split()[1]] = set(re.findall(r"-[-\w]+", re.sub(r"<\w+>", lambda name: groups[name[0]], entry)))
     (commands,) = parser()._subparsers._group_actions
     shown = {
         name: {flag for each in command._actions[1:] if each.help != "==SUPPRESS==" for flag in each.option_strings}
