@@ -27,3 +27,9 @@ def test_in_a_pipeline_it_beats_rivers_own():
 @pytest.mark.parametrize("kind", [Classifier, Regressor])
 def test_rivers_checks(kind):
     checks.check_estimator(kind())
+
+
+def test_river_measures_the_model_and_not_the_compiler():
+    model = Classifier()
+    model.learn_one({"x": 1.0}, True)
+    assert model._raw_memory_usage < 2**20  # mostly the predictions that await labels; Numba adds as much again

@@ -1,7 +1,6 @@
 """A learner's arrays, which grow with its columns and classes, and the calls of its kernel."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numba
@@ -153,7 +152,9 @@ class Learner:
         first = self.state, rule.twin(), address, isinstance(loss, Softmax), rates, done, rows, out
         if (key := (type(rule), type(getattr(rule, "inner", None)), rule.slots)) not in _CODE:
             _CODE[key] = steps.turns.compile(tuple(map(numba.typeof, (*first, 0, 0, 0, 0, 0))))  # type: ignore[attr-defined]
-        return partial(_CODE[key], *first)
+        # River sizes a model by following its references up to any function. A `partial` would lead it all over Numba.
+        code = _CODE[key]
+        return lambda *rest: code(*(first + rest))
 
     def diverged(self) -> Diverged:
         return Diverged(
