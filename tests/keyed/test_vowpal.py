@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from talweg.keyed import vowpal
+from talweg.keyed.keys import paired
 from talweg.keyed.scanning import Malformed
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
@@ -42,6 +43,13 @@ def test_what_is_written_is_read_back(rows, ending):
     filled = [head + (math.nan, 1, 0)[len(head) :] for head, *_ in rows]
     np.testing.assert_array_equal(np.column_stack(list(parsed.numbers.values())), filled)
     assert parsed.tags() == [tag.format(name).strip().removeprefix("'") for _, tag, name, _ in rows]
+
+
+def test_hashes_are_those_that_model_files_were_written_with():
+    entries = vowpal.parse("1 | a |f a 1 é |user id=7\n".encode()).entries
+    assert entries.keys.tolist() == [542153202, 2165542536, 4171932072, 248619019, 1697671874]
+    assert entries.spaces.tolist() == [1329837598, 2829823097, 2829823097, 2829823097, 3377010203]
+    assert paired(entries.keys[:2], entries.keys[1::-1]).tolist() == [3746327193, 1075602482]
 
 
 def test_hashes_of_similar_names_collide_no_more_than_chance():
