@@ -8,10 +8,9 @@ and moved into place atomically, so there is no index to go wrong.
 import contextlib
 import hashlib
 import logging
-import os
 import pickle
+import secrets
 import sys
-import tempfile
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,26 +24,31 @@ from numba.core.serialize import dumps
 log = logging.getLogger("talweg.compiler")
 
 PACKAGE = Path(__file__).parent.parent
-#: A kernel is built from these folders, its own, and those of its arguments' classes, and from no other.
-SHARED_SOURCES = ("compiler", "maths", "data")
+#: A kernel is built from these parts, its own, and those of its arguments' classes, and from no other.
+SHARED_SOURCES = ("compiler", "maths", "data", "inputs")
+#: Numba's switches that change the code, and are often set for one run of a debugger.
+SWITCHES = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
 
 
 @cache
-def source_digest(*folders: str) -> str:
-    digest = hashlib.sha256(f"{numba.__version__} {sys.version}".encode())
-    for folder in folders:
-        for path in sorted([*(PACKAGE / folder).rglob("*.py"), *PACKAGE.glob(f"{folder}.py")]):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+def source_digest(part: str) -> str:
+    """Of a folder or a module at the top of the package."""
+    paths = sorted([*(PACKAGE / part).rglob("*.py"), *PACKAGE.glob(f"{part}.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+
+
+def _digest(*facts: Any) -> str:
+    return hashlib.sha256(" ".join(map(str, facts)).encode()).hexdigest()
 
 
 def directory() -> Path:
-    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "talweg" / source_digest(*SHARED_SOURCES)
+    shared = _digest(numba.__version__, sys.version, *map(source_digest, SHARED_SOURCES))
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "talweg" / shared[:16]
 
 
-def is_ours(kind: type) -> bool:
-    """Whether edits to this class change `source_digest`, so that code built on it is safe to keep."""
-    return kind.__module__.startswith("talweg.")
+def is_ours(kind: Any) -> bool:
+    """Whether edits to this class or function change `source_digest`, so that code built on it is safe to keep."""
+    return str(kind.__module__).startswith("talweg.")
 
 
 class KernelCache(NullCache):
@@ -52,6 +56,9 @@ class KernelCache(NullCache):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        # Read on import. After a later edit or upgrade, this process would file its old code under the new source.
+        for part in (*SHARED_SOURCES, name.split(".")[1]):
+            source_digest(part)
 
     def path(self, signature: Any, codegen: Any) -> Path | None:
         arguments = getattr(signature, "args", signature)
@@ -59,8 +66,9 @@ class KernelCache(NullCache):
         kinds = [each.instance_class for each in nested if hasattr(each, "instance_class")]
         if not all(map(is_ours, kinds)):
             return None
-        own = source_digest(*sorted({name.split(".")[1] for name in (self.name, *(kind.__module__ for kind in kinds))}))
-        key = hashlib.sha256(f"{self.name} {own} {arguments} {codegen.magic_tuple()}".encode()).hexdigest()
+        parts = sorted({name.split(".")[1] for name in (self.name, *(kind.__module__ for kind in kinds))})
+        switches = [getattr(numba.config, name) for name in SWITCHES]
+        key = _digest(self.name, *map(source_digest, parts), arguments, codegen.magic_tuple(), *switches)
         return directory() / f"{key[:32]}.kernel"
 
     def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
@@ -71,9 +79,13 @@ class KernelCache(NullCache):
         return None
 
     def save_overload(self, sig: Any, cres: CompileResult) -> None:
-        if path := self.path(sig, cres.codegen):
+        # Code that holds the address of a large global array is good in this process only.
+        if (path := self.path(sig, cres.codegen)) and not cres.library.has_dynamic_globals:
+            draft = path.with_name(secrets.token_hex(8))  # tempfile's would be unreadable to the cache's other users
             with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
                 path.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                    draft.write(dumps(cres._reduce()))
-                os.replace(draft.name, path)
+                try:
+                    draft.write_bytes(dumps(cres._reduce()))
+                    draft.replace(path)
+                finally:
+                    draft.unlink(missing_ok=True)

@@ -1,16 +1,19 @@
 """Plain Python objects whose methods also run inside kernels."""
 
+import secrets
 from collections import namedtuple
 from dataclasses import dataclass, fields
 from functools import cache
-from inspect import Parameter, Signature, isfunction
+from inspect import Parameter, Signature, getattr_static, isfunction
 from numbers import Real
 from typing import Any, ClassVar, dataclass_transform
 
 from numba import types
-from numba.extending import overload_method
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
 
-from talweg.compiler.jit import IN_ORDER, INLINED
+from talweg.compiler.cache import is_ours
+from talweg.compiler.jit import compiled_as
+from talweg.compiler.rebinding import as_written, rebinding
 
 
 @dataclass_transform(frozen_default=True)
@@ -22,17 +25,24 @@ class Component:
     """
 
     Twin: ClassVar[Any]
+    #: The methods that are given numbers inside a kernel, and arrays outside.
+    _formulas: ClassVar[tuple[str, ...]] = ()
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)
         names = [field.name for field in fields(cls)] + ["padding"]  # Numba drops an empty tuple as `self`
-        cls.Twin = namedtuple(cls.__name__, names, module=cls.__module__)  # type: ignore[misc]
+        # Numba tells named tuples apart by name and fields, so a class that is defined anew would run the old code.
+        unique = cls.__name__ if is_ours(cls) else f"{cls.__name__}_{secrets.token_hex(4)}"
+        cls.Twin = namedtuple(unique, names, module=cls.__module__)  # type: ignore[misc]
         cls.Twin.__qualname__ = f"{cls.__qualname__}.Twin"
         cls.Twin.original = cls
         for name, member in vars(cls).items():
             if isfunction(member) and not name.startswith("__"):
-                _expose(name, member.__code__.co_argcount)
+                _expose(name, as_written(member).__code__.co_argcount)
+        for name in cls._formulas:
+            if isfunction(member := getattr_static(cls, name)) and not is_ours(member):
+                setattr(cls, name, rebinding(as_written(member)))
 
     def twin(self) -> Any:
         settings = (getattr(self, field.name) for field in fields(self))
@@ -44,8 +54,16 @@ def _expose(name: str, count: int) -> None:
     """Let kernels call any twin's method that has this name and this many parameters."""
 
     def find(self: Any, *arguments: Any) -> Any:
-        return getattr(getattr(self.instance_class, "original", None), name, None)
+        method = as_written(getattr_static(getattr(self.instance_class, "original", None), name, None))
+        return method if isfunction(method) and method.__code__.co_argcount == count else None
 
     parameters = [Parameter(f"a{k}", Parameter.POSITIONAL_OR_KEYWORD) for k in range(count)]
     find.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=IN_ORDER | INLINED)(find)
+    compiled_as(find)(find)
+
+    @infer_getattr
+    class Lookup(make_overload_method_template(types.BaseNamedTuple, name, find, inline="never")):  # type: ignore[misc]
+        """As `overload_method`, which would also hide the field of this name in every other named tuple."""
+
+        def _resolve(self, kind: Any, attribute: str) -> Any:
+            return super()._resolve(kind, attribute) if attribute == name and find(kind) else None

@@ -17,6 +17,7 @@ class Loss(Component):
     functions so that they compile. With `conjugate` and `domain` as well, its fits are certified.
     """
 
+    _formulas = ("value", "slope", "curvature", "conjugate", "domain", "mean")
     name: ClassVar[str] = "custom"
     #: No value is below this.
     floor: ClassVar[float] = -math.inf

@@ -129,6 +129,7 @@ class Method(Component):
 class Rule(Method):
     """A method that treats each coordinate alone, so that one `step` serves kernels and arrays alike."""
 
+    _formulas = ("step", "stride")
     takes_kinks = True
     batch: ClassVar[int | None] = 1
     #: How many numbers it remembers per coordinate. Each starts at zero.
@@ -165,8 +166,7 @@ class Rule(Method):
     def advance(
         self, objective: Objective, w: np.ndarray, memory: State, rate: float, k: int
     ) -> tuple[np.ndarray, State]:
-        # In a kernel `w -= ...` only rebinds a number. On arrays it would overwrite what the run still holds.
-        w, state = self.step(w.copy(), objective.gradient(w).copy(), tuple(map(np.copy, memory)), rate, k)
+        w, state = self.step(w, objective.gradient(w), memory, rate, k)
         return (objective.prox(w, self.stride(state, rate, k)) if objective.composite else w), state
 
 

@@ -1,0 +1,45 @@
+"""A user's formula on arrays, with the meaning that it has on numbers inside a kernel.
+
+There `w -= step` only rebinds a name. On a plain array it would change every other name for w, and the caller's own.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+
+class Numbers(np.ndarray):
+    """An array for which `x += 1` makes a new one."""
+
+    def _declined(self, other: Any) -> Any:
+        return NotImplemented  # Python then falls back on x = x + other
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _declined
+    __iand__ = __ior__ = __ixor__ = _declined
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return _viewed(super().__array_function__(function, types, arguments, options), Numbers)
+
+
+def rebinding(formula: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(formula)
+    def on_arrays(*arguments: Any, **named: Any) -> Any:
+        if any(isinstance(each, Numbers) for each in arguments):  # one formula is calling another
+            return formula(*arguments, **named)
+        return _viewed(formula(*_viewed(arguments, Numbers), **named), np.ndarray)
+
+    on_arrays.as_written = formula  # type: ignore[attr-defined]
+    return on_arrays
+
+
+def as_written(formula: Any) -> Any:
+    """What kernels compile."""
+    return getattr(formula, "as_written", formula)
+
+
+def _viewed(value: Any, kind: type[np.ndarray]) -> Any:
+    if type(value) is tuple:
+        return tuple(_viewed(each, kind) for each in value)
+    return value.view(kind) if type(value) in (np.ndarray, Numbers) else value
