@@ -1,6 +1,7 @@
-"""Checks of plain arrays and counts, which name the entry at fault."""
+"""Checks of plain arrays, counts and settings, which name the entry at fault."""
 
-from numbers import Integral
+import math
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -43,3 +44,28 @@ def check_count(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return int(value)
+
+
+def check_range(owner: Any, name: str, low: float, high: float = math.inf, ends: str = "()") -> None:
+    """Refuse a setting outside an interval, whose `ends` are written as in mathematics."""
+    value = getattr(owner, name)
+    number = float(value) if isinstance(value, Real) else math.nan
+    if not (low < number < high or (number == low and "[" in ends) or (number == high and "]" in ends)):
+        raise InputError(
+            f"{name} of {type(owner).__name__} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}"
+        )
+
+
+def finite_array(name: str, values: Any, allow_complex: bool = False) -> np.ndarray:
+    """As `numbers`, for mathematics that takes any finite size."""
+    try:
+        return np.asarray_chkfinite(values, dtype=complex if allow_complex and np.iscomplexobj(values) else float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a finite number or a dense array of them") from None
+
+
+def generator(random_state: Any) -> "np.random.Generator":  # quoted, as np.random is slow to load
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(f"random_state must be a whole number, zero or more, not {random_state!r}") from None

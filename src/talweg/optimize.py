@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
 from talweg.errors import InputError
+from talweg.inputs import generator
 from talweg.maths.averaging import Average
 from talweg.maths.constraints import Box, Constraint
 from talweg.maths.methods.named import method_named
@@ -20,10 +21,10 @@ from talweg.maths.methods.rule import Method
 from talweg.maths.methods.sgd import AveragedSGD
 from talweg.maths.schedules import Rate
 from talweg.solvers import general
+from talweg.solvers.endings import FINAL_DRAWS, Status, judge_noisy, judge_root
 from talweg.solvers.function import Function
-from talweg.solvers.general import FINAL_DRAWS, Status
 from talweg.solvers.probe import probe_geometry
-from talweg.solvers.promise import promise
+from talweg.solvers.promise import promise, proved_gap, refutes
 
 
 def minimize(
@@ -68,11 +69,7 @@ def minimize(
         raise InputError(f"jac must be a function, True, or None for differences, not {jac!r}")
     _check_numbers(smoothness, strong_convexity, max_iter, tol)
     args = args if isinstance(args, tuple) else (args,)
-    try:
-        random = np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise InputError(f"random_state must be a whole number, zero or more, not {random_state!r}") from None
-    function = Function(fun, args, jac, hess, _domain(bounds, domain, start.shape), noisy, random)
+    function = Function(fun, args, jac, hess, _domain(bounds, domain, start.shape), noisy, generator(random_state))
     method = method_named(optimizer) or general.choose(function, start.size)
     general.check_pairing(method, function)
 
@@ -101,9 +98,9 @@ def minimize(
             x, steps = run.stepper.point, run.stepper.steps
         gradient, error = function.sample(x, FINAL_DRAWS if status == Status.MAX_ITER else 2)
         if noisy and status == Status.MAX_ITER:
-            status, message = general.judge_noisy(function.steepness(x, gradient), error, tol, steps)
-        gap = general.gap(function, x, strong_convexity)
-        if strong_convexity and gap < math.inf and steps and general.refutes(function, x, start, strong_convexity):
+            status, message = judge_noisy(function.steepness(x, gradient), error, tol, steps)
+        gap = proved_gap(function, x, strong_convexity)
+        if strong_convexity and gap < math.inf and steps and refutes(function, x, start, strong_convexity):
             gap = math.inf
             message += f" No gap is proved: the values at x0 and x rule out strong_convexity = {strong_convexity:g}."
         result = OptimizeResult(
@@ -220,7 +217,7 @@ def find_root(
     if status in (Status.CONVERGED, Status.MAX_ITER):
         with np.errstate(all="ignore"):
             miss, error = fresh.sample(run.x, max(FINAL_DRAWS, max_iter // 10))
-            status, message = general.judge_root(fresh, run.x, miss, error, steps)
+            status, message = judge_root(fresh, run.x, miss, error, steps)
     elif status == Status.DIVERGED:
         message = "The iterates diverged: noisy(x) must increase with x, and any given rate must be small enough."
     result = OptimizeResult(

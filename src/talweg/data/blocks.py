@@ -79,7 +79,7 @@ class Rows(Protocol):
         """function(block, *arguments) for every block, in block order. On a cluster both must pickle."""
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The sum of what `each` gives, without holding every block's part at once."""
+        """The sum of what `each` gives, in block order and never all held at once: numbers, arrays or tuples."""
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
         """Every row once, in runs of whole batches within a block: shuffled by the seed, or in order."""
@@ -92,11 +92,6 @@ class Rows(Protocol):
 
     def refuse_extremes(self) -> None:
         """Raise an error that names the first value which is no usable number, if there is one."""
-
-
-def total(rows: Rows, function: Callable[..., Any], *arguments: Any) -> Any:
-    """The sum over blocks, in block order, of a number, an array or a tuple of those."""
-    return rows.total(function, *arguments)
 
 
 def summed(parts: Iterable[Any]) -> Any:

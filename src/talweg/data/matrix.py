@@ -9,6 +9,7 @@ from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel
 from talweg.data.access import column, prefetch_row, row
 from talweg.errors import InputError
+from talweg.inputs import LARGEST
 
 
 class Csr(NamedTuple):
@@ -90,11 +91,11 @@ def take_rows(X: Matrix, index: np.ndarray) -> Matrix:
     return Csr(read_only(values), read_only(columns), read_only(starts), (len(index), X.shape[1]))
 
 
-def refuse_extremes(X: Matrix, limit: float = 1e100) -> None:
+def refuse_extremes(X: Matrix) -> None:
     """Name the first entry that is NaN, infinite or too large to square and sum. Call it on suspicion only."""
     values = X.data[X.indptr[0] : X.indptr[-1]] if isinstance(X, Csr) else X.reshape(-1)
     for start in range(0, len(values), 1 << 20):
-        bad = np.flatnonzero(~(np.abs(values[start : start + (1 << 20)], dtype=float) < limit))
+        bad = np.flatnonzero(~(np.abs(values[start : start + (1 << 20)], dtype=float) < LARGEST))
         if not len(bad):
             continue
         place = start + int(bad[0])
@@ -104,14 +105,14 @@ def refuse_extremes(X: Matrix, limit: float = 1e100) -> None:
             i, j = int(np.searchsorted(X.indptr, place, "right")) - 1, int(X.indices[place])
         else:
             i, j = divmod(place, X.shape[1])
-        raise extreme_value(value, i, j, limit)
+        raise extreme_value(value, i, j)
 
 
-def extreme_value(value: float, i: int, j: int, limit: float) -> InputError:
+def extreme_value(value: float, i: int, j: int) -> InputError:
     what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
     return InputError(
         f"X holds {what} in row {i}, column {j} (counting from 0); "
-        f"every value must be a number smaller in size than {limit:g}"
+        f"every value must be a number smaller in size than {LARGEST:g}"
     )
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from talweg.data.callbacks import Callback
+from talweg.data.matrix import read_only
 from talweg.errors import InputError
 from talweg.experts.rounds import Rules, State, Tally, majority_beta, play
-from talweg.inputs import check_count, numbers, refuse
+from talweg.inputs import check_count, check_range, generator, numbers, refuse
 from talweg.maths import bounds
 from talweg.maths.elementary import Value
-from talweg.maths.schedules import check_range
 
 #: The most experts, or with switches the most of experts × (switches + 1).
 MOST = 10**8
@@ -41,11 +41,7 @@ class Learner:
     _random: np.random.Generator = field(init=False, repr=False)
 
     def _begin(self, rules: Rules, rate: float | None, switches: int = 0) -> None:
-        try:
-            random = np.random.default_rng(self.random_state)
-        except (TypeError, ValueError):
-            raise InputError(f"random_state must be a whole number, zero or more, not {self.random_state!r}") from None
-        n = self.n_experts
+        n, random = self.n_experts, generator(self.random_state)
         tally = np.array(Tally(temperature=1 / rate if rate else 0.0, complexity=math.log(n)), float)
         state = State(np.full(n, 1 / n), np.zeros(n), np.zeros((switches + 1, n)), tally, np.zeros(n))
         vars(self).update(_state=state, _rules=rules, _random=random)  # the settings are frozen, as bounds rest on them
@@ -117,8 +113,7 @@ class Learner:
         """The probabilities played, the tally after each round, and the forecasts."""
         count, outcomes = len(rows) * recorded, np.array(outcomes, float)
         played, tallies = np.empty((count, self.n_experts)), np.empty((count, len(Tally._fields)))
-        forecasts, rows = np.empty_like(outcomes), rows.view()
-        rows.flags.writeable = False  # one kernel then serves arrays that are read-only and arrays that are not
+        forecasts, rows = np.empty_like(outcomes), read_only(rows)  # one kernel then serves writable arrays too
         play(self._rules, self._state, rows, played, tallies, slope or (0, forecasts), outcomes, forecasts)
         return played, Tally(*tallies.T), forecasts
 

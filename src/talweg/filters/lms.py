@@ -9,8 +9,8 @@ import numpy as np
 from talweg.compiler.jit import kernel
 from talweg.errors import InputError
 from talweg.filters.base import SHRIEK, SILENCE, Filter, State, Window, squared
-from talweg.inputs import refuse
-from talweg.maths.schedules import Pace, Plateau, Rate, check_range
+from talweg.inputs import check_range, refuse
+from talweg.maths.schedules import Pace, Plateau, Rate
 
 #: μ tr Σ at the automatic step, which settles about a ninth above the least possible error.
 AUTOMATIC = 0.2

@@ -18,7 +18,7 @@ import numpy as np
 
 from talweg.compiler.jit import kernel, loop
 from talweg.filters.base import SHRIEK, SILENCE, Filter, State, Window, squared
-from talweg.maths.schedules import check_range
+from talweg.inputs import check_range
 
 #: The most that Pⱼⱼ may be, in units of what it would be if no other input resembled input j.
 INFLATION = 1e12

@@ -11,6 +11,7 @@ from talweg.incremental.lanes import lane_count, load, recall, remember, store, 
 from talweg.incremental.mixing import IN_TURN, issue, redeem, reweigh
 from talweg.incremental.standardising import baseline, gather, observe
 from talweg.incremental.state import FADE, IDENTITY, LOG, LOGIT, RATE, SHARE, STAMP, Rows, State
+from talweg.inputs import LARGEST
 from talweg.maths.elementary import clip, soft_threshold
 from talweg.maths.methods.averaged import Averaged
 
@@ -18,7 +19,6 @@ from talweg.maths.methods.averaged import Averaged
 DONE, NEW_CLASS, DIVERGED, TOO_LARGE = range(4)
 #: What to do in a turn. They may be added up.
 PREDICT, ISSUE, LEARN = 1, 2, 4
-LARGEST = 1e100
 #: Under a log link an adaptive score stays this close to the constant model's.
 LOG_REACH = 15.0
 #: `State.work` has this many parts, each with room for a line of `State.issued`.

@@ -7,12 +7,12 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import formula, kernel
+from talweg.inputs import LARGEST
 from talweg.keyed.entries import Entries
 from talweg.keyed.parsed import Parsed
 from talweg.keyed.scanning import (
     COLON,
     HASH,
-    LARGEST_NUMBER,
     Malformed,
     ends_line,
     is_blank,
@@ -31,7 +31,7 @@ COMPLAINTS = {
     LABEL: "a line must start with one number, its label, not {}",
     PAIR: "{} is not index:value, with a whole number as the index",
     INDEX: f"the index of {{}} is above {LARGEST_INDEX:,}, the limit",
-    VALUE: f"the value of {{}} must be a number such as -1.5, within ±{LARGEST_NUMBER:g}",
+    VALUE: f"the value of {{}} must be a number such as -1.5, within ±{LARGEST:g}",
 }
 
 

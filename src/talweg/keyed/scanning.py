@@ -12,11 +12,10 @@ import numpy as np
 
 from talweg.compiler.intrinsics import fused, pointer
 from talweg.compiler.jit import formula, kernel
+from talweg.inputs import LARGEST
 
 TAB, LINE_FEED, RETURN, SPACE, HASH, QUOTE, PLUS, MINUS, POINT, ZERO, COLON, BAR = b"\t\n\r #'+-.0:|"
 LOWER_E, LOWER_CASE = ord("e"), 32
-#: Sums of squares must not overflow.
-LARGEST_NUMBER = 1e100
 
 LOWEST, HIGHEST = -323, 120
 _POWERS = [Fraction(10) ** k for k in range(LOWEST, HIGHEST + 1)]
@@ -127,7 +126,7 @@ def _scaled(whole: int, exponent: int) -> float:
     high, ten = float(whole), TENS[exponent - LOWEST]
     product = fused(high, ten, 0.0)
     rest = fused(high, ten, -product) + (high * REMAINDERS[exponent - LOWEST] + (whole - int(high)) * ten)
-    return product + rest if product <= LARGEST_NUMBER else math.nan
+    return product + rest if product <= LARGEST else math.nan
 
 
 @kernel

@@ -12,12 +12,12 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import formula, kernel
+from talweg.inputs import LARGEST
 from talweg.keyed.entries import Entries
 from talweg.keyed.parsed import Parsed
 from talweg.keyed.scanning import (
     BAR,
     COLON,
-    LARGEST_NUMBER,
     LINE_FEED,
     QUOTE,
     SPACE,
@@ -42,7 +42,7 @@ COMPLAINTS = {
     BASE: "a base must be a finite number, not {}. " + TAG,
     SURPLUS: "{} comes after the label, weight, base and tag, where the | should",
     NO_BAR: "the line that starts with {} has no | before its features",
-    VALUE: f"in {{}}, what follows the colon must be a number such as -1.5, within ±{LARGEST_NUMBER:g}",
+    VALUE: f"in {{}}, what follows the colon must be a number such as -1.5, within ±{LARGEST:g}",
     NAMELESS: "{} is not a feature: a name comes first, and has no control characters",
 }
 
@@ -181,7 +181,7 @@ def _parse(
                     return NAMELESS, start, line, rows
                 if t[p] == COLON:
                     x, p = read_number(t, p + 1)
-                if not (abs(x if opens else x * scale) <= LARGEST_NUMBER and _ends_word(t[p])):
+                if not (abs(x if opens else x * scale) <= LARGEST and _ends_word(t[p])):
                     return VALUE, start, line, rows
                 if opens:
                     space, scale = name, x

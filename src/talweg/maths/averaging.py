@@ -1,7 +1,7 @@
 """Iterate averaging."""
 
 from talweg.compiler.component import Component
-from talweg.maths.schedules import check_range
+from talweg.inputs import check_range
 
 
 class Average(Component):

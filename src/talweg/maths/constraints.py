@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from talweg.errors import InputError
+from talweg.inputs import check_range, finite_array
 from talweg.maths.elementary import Value
-from talweg.maths.schedules import check_range, finite_array
 
 
 class Constraint:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from talweg.maths.constraints import Box
+from talweg.maths.elementary import EPSILON
 
 #: The relative width at which a central difference's two errors, of rounding and of truncation, balance.
-FINE = float(np.finfo(np.float64).eps) ** (1 / 3)
+FINE = EPSILON ** (1 / 3)
 #: The same for values in float32.
 COARSE = float(np.finfo(np.float32).eps) ** (1 / 3)
 

@@ -15,6 +15,9 @@ from talweg.compiler.jit import compiled_as, formula
 #: A float inside a kernel, an array of floats outside.
 Value = Any
 
+#: The relative spacing of floats.
+EPSILON = float(np.finfo(np.float64).eps)
+
 # ln 2 in two parts. The first has 32 significant bits, so its product with any exponent is exact.
 LN2_HIGH = math.floor(math.log(2) * 2**32) / 2**32
 LN2_LOW = 1.9082149292705877e-10

@@ -6,16 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.maths.elementary import Value
-from talweg.maths.schedules import finite_array
-
-
-def _finite(name: str, values: Any) -> np.ndarray:
-    """`finite_array`, for complex numbers too."""
-    try:
-        return np.asarray_chkfinite(values, dtype=complex if np.iscomplexobj(values) else float)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be a finite number or a dense array of them") from None
+from talweg.inputs import finite_array
+from talweg.maths.elementary import EPSILON, Value
 
 
 def time_constants(rate: float, eigenvalues: Value) -> np.ndarray:
@@ -47,7 +39,7 @@ class Wiener:
 
     @classmethod
     def from_moments(cls, covariance: Any, cross: Any, power: float) -> "Wiener":
-        sigma, p = _finite("covariance", covariance), _finite("cross", cross)
+        sigma, p = finite_array("covariance", covariance, True), finite_array("cross", cross, True)
         if p.ndim != 1 or sigma.shape != (len(p),) * 2 or not p.size:
             raise InputError(
                 f"covariance must be symmetric, with a row for each entry of cross; "
@@ -61,7 +53,7 @@ class Wiener:
         values, vectors = np.linalg.eigh(scaled)
         if values[0] < -1e-10 * values[-1]:
             raise InputError("covariance has a negative eigenvalue")
-        kept = values > len(p) * np.finfo(float).eps * values[-1]
+        kept = values > len(p) * EPSILON * values[-1]
         root, basis = np.sqrt(values[kept]), vectors[:, kept].conj().T
         weights = basis @ (p / size) / values[kept] @ basis.conj() / size
         _, singular, modes = np.linalg.svd(root[:, None] * basis * size)
@@ -76,7 +68,7 @@ class Wiener:
     @classmethod
     def from_samples(cls, X: Any, y: Any) -> "Wiener":
         """With the means over the rows of a dense X for expectations. It does not square X's conditioning."""
-        X, y = _finite("X", X), _finite("y", y)
+        X, y = finite_array("X", X, True), finite_array("y", y, True)
         if X.ndim != 2 or y.shape != X.shape[:1] or not X.size:
             raise InputError(f"X must have a row for each entry of y; their shapes are {X.shape} and {y.shape}")
         weights, _, rank, _ = np.linalg.lstsq(X, y)

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from talweg.inputs import check_range
 from talweg.maths.objective import Objective
-from talweg.maths.schedules import check_range
 
 #: Two values that differ by less than this fraction say more about rounding than about the function.
 ROUNDING = 1e-12

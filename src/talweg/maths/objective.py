@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from talweg.maths.elementary import Value
+from talweg.maths.elementary import EPSILON, Value
 
 
 class Objective:
@@ -15,7 +15,7 @@ class Objective:
     #: Whether there is an h.
     composite = False
     #: The relative rounding of a value.
-    epsilon = float(np.finfo(np.float64).eps)
+    epsilon = EPSILON
 
     def value(self, w: np.ndarray) -> float:
         """f, on the current batch."""

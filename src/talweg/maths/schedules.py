@@ -3,33 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from talweg.errors import InputError
+from talweg.inputs import check_range
 from talweg.maths.elementary import Value
 
 #: A schedule maps an array of step numbers, counted from 1, to their rates.
 Rate = float | Callable[[np.ndarray], np.ndarray]
-
-
-def check_range(owner: Any, name: str, low: float, high: float = math.inf, ends: str = "()") -> None:
-    """Refuse a setting outside an interval, whose `ends` are written as in mathematics."""
-    value = getattr(owner, name)
-    number = float(value) if isinstance(value, Real) else math.nan
-    if not (low < number < high or (number == low and "[" in ends) or (number == high and "]" in ends)):
-        raise InputError(
-            f"{name} of {type(owner).__name__} must be a number in {ends[0]}{low:g}, {high:g}{ends[1]}, not {value!r}"
-        )
-
-
-def finite_array(name: str, values: Any) -> np.ndarray:
-    try:
-        return np.asarray_chkfinite(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be a finite number or a dense array of them") from None
 
 
 @dataclass(frozen=True)

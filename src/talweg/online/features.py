@@ -12,7 +12,7 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.incremental.labels import is_missing, plain
-from talweg.incremental.steps import LARGEST
+from talweg.inputs import LARGEST
 from talweg.wording import notes, quoted
 
 #: A name is a dict's key, or else a tuple that starts with one of these.

@@ -15,8 +15,8 @@ from talweg.incremental.labels import Labels, chances, two_chances
 from talweg.incremental.learner import Learner, Scores
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.saving import described, learner_arrays, learner_from, rebuilt
-from talweg.incremental.steps import LARGEST
 from talweg.incremental.summary import measures, summarise
+from talweg.inputs import LARGEST
 from talweg.maths.loss import Loss
 from talweg.maths.methods.rule import Method
 from talweg.maths.named_losses import classification_loss, regression_loss

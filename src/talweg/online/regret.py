@@ -9,11 +9,11 @@ import numpy as np
 from talweg.data.matrix import Csr, Matrix
 from talweg.errors import InputError
 from talweg.incremental.arrays import checked_amounts, checked_matrix
+from talweg.inputs import check_range
 from talweg.maths.bounds import online_gradient_regret_bound
 from talweg.maths.constraints import L2Ball
 from talweg.maths.loss import Loss
 from talweg.maths.named_losses import CLASSIFICATION, classification_loss, regression_loss
-from talweg.maths.schedules import check_range
 from talweg.maths.softmax import Softmax
 from talweg.online.models import Classifier, Model
 from talweg.solvers.linear import Solution, fit_linear, linear_scores

@@ -10,6 +10,7 @@ import numpy as np
 from talweg.incremental import steps
 from talweg.incremental.learner import AWAITED, RATES, Learner
 from talweg.incremental.state import Rows
+from talweg.inputs import LARGEST
 from talweg.online.features import Features
 
 ASK = steps.PREDICT + steps.ISSUE
@@ -52,7 +53,7 @@ class Single:
 
     def _lay_out(self, x: Mapping[Any, Any], learning: bool) -> None:
         """For any row that `pack` would take, so that its ticket does not depend on the row before."""
-        if self.features.pairs or any(map(steps.LARGEST.__lt__, map(math.fabs, x.values()))):
+        if self.features.pairs or any(map(LARGEST.__lt__, map(math.fabs, x.values()))):
             raise TypeError
         self.keys = [*x] if self._place([*x], learning) else None
 

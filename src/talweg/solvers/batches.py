@@ -1,18 +1,17 @@
 """A linear model's F as an objective for any method: on all its rows, or on a batch at a time."""
 
-from collections.abc import Callable, Iterator
-from itertools import combinations, count
+from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from talweg.data import passes
-from talweg.data.blocks import Block, total
-from talweg.data.gram import Request, gram
-from talweg.data.matrix import Csr, read_only
+from talweg.data.blocks import Block
+from talweg.data.matrix import read_only
 from talweg.maths.elementary import Value, soft_threshold
-from talweg.maths.loss import Loss
 from talweg.maths.objective import Objective
+from talweg.solvers import hessians
 from talweg.solvers.lasso import solve_lasso
 from talweg.solvers.problem import Problem
 
@@ -43,10 +42,10 @@ class LinearObjective(Objective):
         return self._recall(w)[2]
 
     def hessian(self, w: np.ndarray) -> np.ndarray:
-        return self._matrix(w, _observed)
+        return self._matrix(w, hessians.observed)
 
     def fisher(self, w: np.ndarray) -> np.ndarray:
-        return self._matrix(w, _observed if self.problem.shape[0] > 1 else _expected)
+        return self._matrix(w, hessians.observed if self.problem.shape[0] > 1 else hessians.expected)
 
     def penalty(self, w: np.ndarray) -> float:
         return float((np.abs(w) @ self.l1).sum()) if self.composite else 0.0
@@ -79,15 +78,14 @@ class LinearObjective(Objective):
         self.seen = [*self.seen[-1:], (w, value - self.penalty(w), gradient[:, : self.width] + self.l2 * w)]
         return self.seen[-1]
 
-    def _matrix(self, w: np.ndarray, curvature: Callable[[Block, Loss], np.ndarray]) -> np.ndarray:
+    def _matrix(self, w: np.ndarray, curvatures: hessians.Curvatures) -> np.ndarray:
         problem, loss = self.problem, self.problem.loss
         if not (self.batch and self.seen[-1][0] is w):
             self._evaluate(w)
-
-        def part(block: Block) -> np.ndarray:
-            return curvature_matrix(block, curvature(block, loss))
-
-        matrix = part(self.batch) if self.batch else total(problem.rows, part)
+        if self.batch:
+            matrix = hessians.hessian(self.batch, loss, curvatures)
+        else:
+            matrix = problem.rows.total(hessians.hessian, loss, curvatures)
         problem.passes += len(self.batch) / problem.rows.count if self.batch else 1
         return matrix[:, : self.width, :, : self.width].reshape(w.size, w.size) + np.diag(np.tile(self.l2, len(w)))
 
@@ -101,33 +99,3 @@ class LinearObjective(Objective):
                     batch.weight = read_only(batch.weight * (problem.rows.count / len(index)))
                     batch.state = {name: np.empty((len(index), outputs)) for name in ("scores", "slopes", "curvature")}
                     yield batch
-
-
-def _observed(block: Block, loss: Loss) -> np.ndarray:
-    return block.state["curvature"]
-
-
-def _expected(block: Block, loss: Loss) -> np.ndarray:
-    """A likelihood's curvature is linear in the target, so its expectation is its value at the mean."""
-    z = block.state["scores"]
-    return loss.curvature(loss.mean(z), z)
-
-
-def curvature_matrix(block: Block, curvature: np.ndarray) -> np.ndarray:
-    """The Hessian that rows with this curvature add up to, indexed by score, column, score and column."""
-    outputs, p = curvature.shape[1], block.X.shape[1] + 1
-    request = Request(np.arange(p), np.zeros(p), False, isinstance(block.X, Csr))
-    live = block.every[block.weight > 0]
-
-    def weighted(factor: np.ndarray) -> np.ndarray:
-        return gram(block.X, live, (block.weight * factor)[live], request)[0]
-
-    if outputs == 1:
-        return weighted(curvature[:, 0])[None, :, None, :]
-    matrix = np.zeros((outputs, p, outputs, p))
-    for a, b in combinations(range(outputs), 2):  # softmax: diag(p) − ppᵀ, whose rows sum to zero
-        pair = weighted(curvature[:, a] * curvature[:, b])
-        matrix[a, :, b] = matrix[b, :, a] = -pair
-        matrix[a, :, a] += pair
-        matrix[b, :, b] += pair
-    return matrix

@@ -13,16 +13,17 @@ import math
 import numpy as np
 
 from talweg.data import passes
-from talweg.data.blocks import Block, total
+from talweg.data.blocks import Block
+from talweg.maths.elementary import EPSILON
 from talweg.maths.loss import Loss
-from talweg.solvers.problem import EPSILON, Point, Problem
+from talweg.solvers.problem import Point, Problem
 from talweg.solvers.proposals import Proposal
 
 
 def lower_bound(problem: Problem, point: Point, proposal: Proposal) -> float:
     """A number that F is nowhere below. It needs a penalty, and `point` must be the problem's latest."""
     assert point is problem.latest and problem.penalised
-    imbalance, groups, offered = total(problem.rows, take_proposal, problem.loss, proposal)
+    imbalance, groups, offered = problem.rows.total(take_proposal, problem.loss, proposal)
     mass = np.abs(groups).sum()
     cuts = np.zeros(len(groups))
     imbalance = imbalance + point.gradient[:, -1]
@@ -50,7 +51,7 @@ def bound_from(problem: Problem, point: Point, gap: float, slope: float) -> floa
 
 def column_sums(problem: Problem, point: Point, cuts: np.ndarray) -> np.ndarray:
     """v = Xᵀ(sθ), once each group's θ has been cut by its share."""
-    change, count = total(problem.rows, _column_change, cuts)
+    change, count = problem.rows.total(_column_change, cuts)
     problem.passes += count / problem.rows.count
     return point.gradient + change
 
@@ -61,8 +62,8 @@ def row_misfit(problem: Problem, point: Point, factor: float) -> float:
     if point.loss == loss and (factor == 1 or (factor > 1 - 1e-10 and math.isfinite(loss.floor))):
         # Misfit is convex in θ, and at θ = 0 it is at most the loss's height above its floor.
         shrinking = (1 - factor) * (point.objective - loss.floor) if factor < 1 else 0.0
-        return total(problem.rows, _misfit, loss, 1.0, False) + shrinking
-    return total(problem.rows, _misfit, loss, factor, True)
+        return problem.rows.total(_misfit, loss, 1.0, False) + shrinking
+    return problem.rows.total(_misfit, loss, factor, True)
 
 
 def take_proposal(block: Block, loss: Loss, proposal: Proposal) -> tuple[np.ndarray, np.ndarray, float]:

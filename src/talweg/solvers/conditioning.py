@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from talweg.data import passes
-from talweg.data.blocks import Block, total
+from talweg.data.blocks import Block
 from talweg.data.moments import row_squares
+from talweg.maths.loss import Loss
+from talweg.solvers import hessians
 from talweg.solvers.analysis import Analysis
-from talweg.solvers.batches import curvature_matrix
 from talweg.solvers.path import slope_moments
 from talweg.solvers.problem import Point, Problem
 from talweg.solvers.unpenalised import RESOLVED
@@ -39,10 +39,11 @@ def conditioning(problem: Problem, optimum: Point, units: Sequence[Any], goal: f
     (K, p), loss, l2 = problem.shape, problem.loss, problem.penalty.l2
     error = max(problem.glance(np.zeros((K, p))).objective - optimum.objective, 0.0)
     problem.visit(optimum)
-    bend, spread = total(problem.rows, slope_moments)
+    bend, spread = problem.rows.total(slope_moments)
     if not (partial := K * p > WIDE):
-        bound = total(problem.rows, _matrix, loss.most_curvature)[0, :, 0] + np.diag(l2)
-        hessian = total(problem.rows, _matrix, math.inf).reshape(K * p, K * p) + np.diag(np.tile(l2, K))
+        bound = problem.rows.total(hessians.hessian, loss, hessians.greatest)[0, :, 0] + np.diag(l2)
+        hessian = problem.rows.total(hessians.hessian, loss, hessians.observed).reshape(K * p, K * p)
+        hessian = hessian + np.diag(np.tile(l2, K))
         root = _root(hessian if hessian.any() else np.kron(np.eye(K), bound))  # every row may be on a flat tail
     found = []
     for M in units:
@@ -60,7 +61,7 @@ def conditioning(problem: Problem, optimum: Point, units: Sequence[Any], goal: f
             stiffest, flattest = (each.reshape(K, p).sum(axis=0) / each.sum() for each in ends)
             top, least = max(np.linalg.eigvalsh(M @ (M @ bound).T)[-1], values[0]), values[last]
         constants = Analysis(float(top), float(least), loss.most_curvature < math.inf, None)
-        worst = max(problem.rows.each(_worst_row, M.diagonal()[:-1], M[:, [-1]].toarray()[:-1, 0], loss.most_curvature))
+        worst = max(problem.rows.each(_worst_row, M.diagonal()[:-1], M[:, [-1]].toarray()[:-1, 0], loss))
         noise = min(len(values) if not partial else K * p, problem.rows.count) * spread / (bend or 1.0)
         predicted = _predicted(constants, worst, noise / problem.rows.count, max(error / goal, 2.0), goal)
         found.append(Conditioning(constants, values, partial, stiffest, flattest, predicted))
@@ -87,7 +88,8 @@ def _root(matrix: np.ndarray) -> np.ndarray:
 def _largest(problem: Problem, M: Any) -> tuple[np.ndarray, np.ndarray]:
     def times(v: np.ndarray) -> np.ndarray:
         v = M.T @ v
-        return M @ (total(problem.rows, _product, v[None], problem.loss.most_curvature)[0] + problem.penalty.l2 * v)
+        product = problem.rows.total(hessians.hessian_times, problem.loss, hessians.greatest, v[None])
+        return M @ (product[0] + problem.penalty.l2 * v)
 
     p = problem.shape[1]
     start = np.random.default_rng(0).standard_normal(p)
@@ -95,18 +97,6 @@ def _largest(problem: Problem, M: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(values)[::-1], vectors[:, values.argmax()] ** 2
 
 
-def _curvature(block: Block, most: float) -> np.ndarray:
-    return block.state["curvature"] if math.isinf(most) else np.full((len(block), 1), most)
-
-
-def _matrix(block: Block, most: float) -> np.ndarray:
-    return curvature_matrix(block, _curvature(block, most))
-
-
-def _product(block: Block, V: np.ndarray, most: float) -> np.ndarray:
-    return passes.curvature_product(block.X, block.every, block.weight[:, None] * _curvature(block, most), V)
-
-
-def _worst_row(block: Block, scale: np.ndarray, shift: np.ndarray, most: float) -> float:
+def _worst_row(block: Block, scale: np.ndarray, shift: np.ndarray, loss: Loss) -> float:
     squares = 1 + row_squares(block.X, -shift / scale, scale**2)
-    return float((block.weight * _curvature(block, most)[:, 0] * squares).max())
+    return float((block.weight * hessians.greatest(block, loss)[:, 0] * squares).max())

@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.data import passes
-from talweg.data.blocks import Block, total
+from talweg.data.blocks import Block
 from talweg.data.gram import Request, gram
 from talweg.data.moments import row_squares
 from talweg.data.random import draw, key_of
 from talweg.solvers.factor import Factor
+from talweg.solvers.hessians import by_pairs_of_classes
 from talweg.solvers.problem import Problem
 
 Inverse = Callable[[np.ndarray], np.ndarray]
@@ -48,7 +49,7 @@ class Curvature:
         #: Whether `matrix` is there to use.
         self.explicit = len(self.columns) == len(self.pivots) and (K == 1 or plan.coupled)
         self.share = self._draw() / problem.rows.count
-        self.cross, self.diagonal, self.class_mass = total(problem.rows, _form, name, plan.request, plan.coupled)
+        self.cross, self.diagonal, self.class_mass = problem.rows.total(_form, name, plan.request, plan.coupled)
         problem.passes += self.share * (K * (K - 1) / 2 if plan.coupled else 1)
         #: Whether the sample, enough for the formed part, is too small to stand for the whole Hessian.
         self.too_few = not self.explicit and plan.rows < min(problem.rows.count, 10 * K * p)
@@ -87,12 +88,12 @@ class Curvature:
         if self.too_few:
             self.renew()
         problem.passes += self.share
-        product = total(problem.rows, _product, self.name, self.outward(V))
+        product = problem.rows.total(_product, self.name, self.outward(V))
         return self.inward(product)
 
     def renew(self) -> None:
         """Let products use every row, at the latest point. The formed part stays, as a preconditioner."""
-        self.share = total(self.problem.rows, _keep_all, self.name) / self.problem.rows.count
+        self.share = self.problem.rows.total(_keep_all, self.name) / self.problem.rows.count
         self.too_few = self.consistent = False
 
     def ridged_times(self, V: np.ndarray) -> np.ndarray:
@@ -144,14 +145,14 @@ class Curvature:
         problem, wanted = self.problem, self.plan.rows
         rows = problem.rows
         if wanted >= rows.count:
-            return total(rows, _keep_all, self.name)
+            return rows.total(_keep_all, self.name)
         if self.plan.by_reach:
             spread = problem.survey.variance + problem.penalty.l2[:-1]
             scale = 1 / np.maximum(spread, 1e-30 * (spread.max() or 1.0))
-            problem.passes += total(rows, _measure_reach, problem.survey.mean * problem.intercept, scale) / rows.count
-        importance = total(rows, _importance)
+            problem.passes += rows.total(_measure_reach, problem.survey.mean * problem.intercept, scale) / rows.count
+        importance = rows.total(_importance)
         key = key_of((problem.seed, int(1000 * problem.passes)))
-        return total(rows, _keep_some, self.name, wanted / 2 / (importance or 1.0), wanted / 2 / rows.count, key)
+        return rows.total(_keep_some, self.name, wanted / 2 / (importance or 1.0), wanted / 2 / rows.count, key)
 
     def _finish_centring(self) -> None:
         """Move the centre from the request's rough one to the curvature-weighted mean."""
@@ -219,10 +220,7 @@ def _form(block: Block, name: str, request: Request, coupled: bool) -> tuple[np.
         cross, diagonal = gram(block.X, index, own[:, 0] if K == 1 else own.sum(axis=1) / (K - 1), request)
         return cross[None, None], diagonal, own.sum(axis=0)
     blocks = np.zeros((K, K, len(request.pivots), len(request.pivots)))
-    for k in range(K):
-        for other in range(k):
-            pair = gram(block.X, index, omega[:, k] * chance[:, other], request)[0]
-            blocks[k, other] = blocks[other, k] = -pair
-            blocks[k, k] += pair  # each row of diag(p) − ppᵀ sums to zero
-            blocks[other, other] += pair
+    by_pairs_of_classes(
+        blocks.swapaxes(1, 2), lambda a, b: -gram(block.X, index, omega[:, b] * chance[:, a], request)[0]
+    )
     return blocks, blocks[0, 0].diagonal().copy(), own.sum(axis=0)

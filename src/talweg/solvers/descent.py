@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from talweg.maths.elementary import EPSILON
 from talweg.maths.penalty import Penalty
 from talweg.solvers.budget import Budget
 from talweg.solvers.curvature import Curvature
 from talweg.solvers.monitor import Monitor
 from talweg.solvers.newton import Model, Step
-from talweg.solvers.problem import EPSILON, Point, Problem
+from talweg.solvers.problem import Point, Problem
 from talweg.solvers.result import Status
 from talweg.solvers.search import search
 from talweg.solvers.secants import Secants

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from talweg.data.blocks import Block, total
+from talweg.data.blocks import Block
 from talweg.data.dual_sweep import dual_steps
 from talweg.maths.elementary import soft_threshold
 from talweg.solvers import proposals
@@ -33,7 +33,7 @@ class DualAscent:
             dual_steps(block, order, problem.loss, self.give, self.threshold, self.u)
         problem.passes += 1
         W = soft_threshold(self.u, self.threshold)[None]
-        self.u[-1] -= self.give[-1] * total(problem.rows, _imbalance)
+        self.u[-1] -= self.give[-1] * problem.rows.total(_imbalance)
         return W
 
 

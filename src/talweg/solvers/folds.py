@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.data import passes
-from talweg.data.blocks import Block, Rows, total
+from talweg.data.blocks import Block, Rows
 from talweg.data.matrix import read_only
 from talweg.data.random import key_of
 from talweg.maths.loss import Loss
@@ -52,13 +52,13 @@ class Without:
         self.count, self.columns, self.stored = rows.count, rows.columns, rows.stored
         self.sparse, self.sweeps, self.memory = rows.sparse, rows.sweeps, rows.memory
         #: The fold's share of all the weight.
-        self.held, kept = total(rows, _masses, fold)
+        self.held, kept = rows.total(_masses, fold)
         rows.allocate(REST, 1)
         rows.each(_hold_out, fold, kept or 1.0)
 
     def held_loss(self, loss: Loss) -> float:
         """The fold's part of the weighted loss of all rows, at the latest point."""
-        return total(self.rows, _held_loss, loss)
+        return self.rows.total(_held_loss, loss)
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return self.rows.each(_on_the_rest, function, arguments)

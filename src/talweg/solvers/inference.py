@@ -9,16 +9,17 @@ Matrices are in centred variables, and indexed by score and then by column.
 """
 
 from collections.abc import Callable
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from talweg.data.blocks import Block, total
+from talweg.data.blocks import Block
 from talweg.data.gram import Request, gram
+from talweg.maths.elementary import EPSILON
 from talweg.maths.loss import Loss
+from talweg.solvers import hessians
 from talweg.solvers.budget import Budget
-from talweg.solvers.problem import EPSILON, Point, Problem
+from talweg.solvers.problem import Point, Problem
 from talweg.solvers.spectrum import is_quadratic
 from talweg.solvers.unpenalised import RESOLVED
 
@@ -55,7 +56,7 @@ def infer(problem: Problem, W: np.ndarray, express: Express, likelihood: bool) -
 
     def formed(factor: Factor) -> np.ndarray:
         problem.passes += max(1, len(W) * (len(W) - 1) / 2)
-        return total(problem.rows, _matrix, loss, request, factor)
+        return problem.rows.total(_matrix, loss, request, factor)
 
     point = problem.evaluate(W - W.mean(axis=0) * (len(W) > 1))  # softmax ignores what all classes share
     for _ in range(MOST_MATRICES):
@@ -68,7 +69,7 @@ def infer(problem: Problem, W: np.ndarray, express: Express, likelihood: bool) -
         if loss.link == "log" and loss.name != "poisson":  # only then does the curvature depend on the target
             bread = Bread(problem, formed(_expected), request.centre)
         model = bread.sandwich(bread.hessian, express)
-        pearson = total(problem.rows, _pearson, loss) if loss.link != "logit" else 0.0
+        pearson = problem.rows.total(_pearson, loss) if loss.link != "logit" else 0.0
     return Inference(point, robust, model, pearson, float(np.vdot(bread.root, bread.hessian @ bread.root)))
 
 
@@ -131,12 +132,7 @@ def _matrix(block: Block, loss: Loss, request: Request, factor: Factor) -> np.nd
     K, p = loss.outputs, len(request.pivots)
     if K == 1:
         return summed(0, 0)
-    matrix = np.zeros((K, p, K, p))
-    for k, other in combinations(range(K), 2):  # for softmax, each row of blocks sums to zero
-        matrix[k, :, other] = matrix[other, :, k] = pair = summed(k, other)
-        matrix[k, :, k] -= pair
-        matrix[other, :, other] -= pair
-    return matrix.reshape(K * p, K * p)
+    return hessians.by_pairs_of_classes(np.zeros((K, p, K, p)), summed).reshape(K * p, K * p)
 
 
 def _observed(block: Block, loss: Loss, k: int, other: int) -> np.ndarray:
@@ -145,9 +141,7 @@ def _observed(block: Block, loss: Loss, k: int, other: int) -> np.ndarray:
 
 
 def _expected(block: Block, loss: Loss, k: int, other: int) -> np.ndarray:
-    """A likelihood's curvature is linear in the target, so its expectation is its value at the mean."""
-    z = block.state["scores"][:, 0]
-    return block.weight * loss.curvature(loss.mean(z), z)
+    return block.weight * hessians.expected(block, loss)[:, 0]
 
 
 def _scatter(block: Block, loss: Loss, k: int, other: int) -> np.ndarray:

@@ -5,12 +5,13 @@ import time
 
 import numpy as np
 
-from talweg.data.blocks import Block, total
+from talweg.data.blocks import Block
+from talweg.maths.elementary import EPSILON
 from talweg.solvers import proposals
 from talweg.solvers.certificate import lower_bound
 from talweg.solvers.curvature import Curvature
 from talweg.solvers.newton import Step
-from talweg.solvers.problem import EPSILON, Point, Problem
+from talweg.solvers.problem import Point, Problem
 from talweg.solvers.result import Observer, Progress, Result, Status
 from talweg.solvers.unpenalised import unpenalised_bound
 
@@ -83,7 +84,7 @@ class Monitor:
     def at_rounding_level(self, point: Point) -> bool:
         """Whether the gap is within what the rounding of the scores does to F. For use when steps fail."""
         problem, loss = self.problem, self.problem.loss
-        self.noise, self.noise_at = total(problem.rows, _rounding, float(loss.link != "identity")), point.W
+        self.noise, self.noise_at = problem.rows.total(_rounding, float(loss.link != "identity")), point.W
         if not math.isfinite(self.noise):
             self.noise = 0.0
         if loss.link != "logit" and point.objective - loss.floor <= self.noise:
@@ -93,7 +94,7 @@ class Monitor:
     def separated(self) -> bool:
         """Whether, with no penalty, the latest point puts every row in its own class."""
         problem = self.problem
-        return problem.loss.link == "logit" and not problem.penalised and not total(problem.rows, _doubtful)
+        return problem.loss.link == "logit" and not problem.penalised and not problem.rows.total(_doubtful)
 
     def result(self, status: Status, method: str, reason: str, detail: str = "") -> Result:
         point = self.point

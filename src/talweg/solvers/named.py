@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from talweg.maths.elementary import EPSILON
 from talweg.maths.line_search import ROUNDING
 from talweg.maths.methods.full_gradient import HeavyBall
 from talweg.maths.methods.rule import Geometry, Method, Rule
@@ -13,7 +14,7 @@ from talweg.solvers.epochs import CorrectedEpochs, DualEpochs, Epochs, GeneralEp
 from talweg.solvers.geometry import row_geometry
 from talweg.solvers.monitor import Monitor
 from talweg.solvers.pairing import check_pairing
-from talweg.solvers.problem import EPSILON, Point, Problem
+from talweg.solvers.problem import Point, Problem
 from talweg.solvers.referee import BLOW_UP, Referee
 from talweg.solvers.result import Status
 from talweg.solvers.settings import Settings

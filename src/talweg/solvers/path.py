@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from talweg.data.blocks import Block, Rows, total
+from talweg.data.blocks import Block, Rows
 from talweg.errors import InputError
 from talweg.maths.penalty import Penalty
 from talweg.solvers.choice import is_wide_with_corner
@@ -140,7 +140,7 @@ def _grid(problem: Problem, effective: float) -> tuple[np.ndarray, float]:
     """
     penalty, survey, loss = problem.penalty, problem.survey, problem.loss
     point = problem.evaluate(problem.constant_model())
-    bend, spread = total(problem.rows, slope_moments)
+    bend, spread = problem.rows.total(slope_moments)
     if not (loss.smooth and bend > 0):  # the parabola that has the loss's typical slope at its typical height
         bend = spread / (2 * abs(point.objective) or 1.0)
     size = survey.variance if problem.intercept else survey.variance + survey.mean**2

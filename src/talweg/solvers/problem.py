@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.data import passes
-from talweg.data.blocks import Block, Rows, total
+from talweg.data.blocks import Block, Rows
 from talweg.errors import InputError
+from talweg.maths.elementary import EPSILON
 from talweg.maths.loss import Loss
 from talweg.maths.penalty import Penalty
 from talweg.solvers.survey import Survey, survey
-
-EPSILON = float(np.finfo(float).eps)
 
 
 class Point(NamedTuple):
@@ -59,7 +58,7 @@ class Problem:
 
     def evaluate(self, W: np.ndarray, stand_in: Loss | None = None, damping: float = 0.0) -> Point:
         loss, self.latest = stand_in or self.loss, None
-        value, gradient = total(self.rows, passes.evaluate, W, loss, damping)
+        value, gradient = self.rows.total(passes.evaluate, W, loss, damping)
         self.passes += 1
         if not (self.vetted or (np.abs(gradient) < 1e80).all()):  # any NaN or infinity in X reaches the gradient
             self.rows.refuse_extremes()
@@ -103,13 +102,13 @@ class Problem:
 
     def along(self, t: float, loss: Loss) -> tuple[float, float]:
         """The weighted loss and its derivative, a share t along that line. It reads no features."""
-        return total(self.rows, passes.along, t, loss)
+        return self.rows.total(passes.along, t, loss)
 
     def constant_model(self) -> np.ndarray:
         """No coefficients, and an intercept that fits the targets' mean."""
         W = np.zeros(self.shape)
         if self.intercept:
-            means, shift = total(self.rows, _target_means, self.loss.outputs)
+            means, shift = self.rows.total(_target_means, self.loss.outputs)
             if self.loss.link == "logit":  # lopsided weights can round a class's share to nothing, or to everything
                 means = np.clip(means, 1e-300, 1 - EPSILON)
             W[:, -1] = [self.loss.constant(mean) for mean in means] - shift

@@ -1,4 +1,4 @@
-"""Which theorem covers a run of `minimize`, and what it promises at each step."""
+"""What is proved of a run of `minimize`: the gap at its answer, and what a theorem promises at each step."""
 
 import math
 from numbers import Real
@@ -8,6 +8,7 @@ import numpy as np
 from talweg.maths import bounds
 from talweg.maths.methods.full_gradient import GradientDescent, Nesterov
 from talweg.maths.methods.rule import Method
+from talweg.solvers.function import Function
 
 
 def promise(
@@ -37,3 +38,21 @@ def promise(
         elif linear and math.isclose(method.momentum, (1 - root) / (1 + root)):
             found = bounds.nesterov_strongly_convex_bound(k, 1 / rate, m, distance)
     return None if found is None else np.append(math.inf, found)
+
+
+def proved_gap(function: Function, w: np.ndarray, strong_convexity: float | None) -> float:
+    """f(w) less the least that f(w) + gᵀ(x − w) + m‖x − w‖²/2 can be in the domain. It takes an exact g."""
+    if not (strong_convexity and function.jac) or function.noisy or not function.defined(w):
+        return math.inf
+    g = function.gradient(w)
+    back = function.domain.projected_gradient(w, g / strong_convexity) if function.domain else g / strong_convexity
+    return max(float(np.vdot(back, g - strong_convexity / 2 * back)), 0.0)
+
+
+def refutes(function: Function, w: np.ndarray, other: np.ndarray, strong_convexity: float) -> bool:
+    """Whether the value at one of two points lies below the bowl that this m sets on the other's tangent."""
+    for a, b in ((w, other), (other, w)):
+        terms = function.value(a), np.vdot(function.gradient(a), b - a), strong_convexity / 2 * np.vdot(b - a, b - a)
+        if sum(terms) - function.value(b) > 1e-6 * np.abs(terms).sum() + 1e-12:
+            return True
+    return False

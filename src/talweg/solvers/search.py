@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from talweg.solvers.problem import EPSILON, Point, Problem
+from talweg.maths.elementary import EPSILON
+from talweg.solvers.problem import Point, Problem
 
 
 def search(problem: Problem, point: Point, direction: np.ndarray, damping: float, slack: float) -> tuple[Point, float]:

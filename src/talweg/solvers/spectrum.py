@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.data import passes
-from talweg.data.blocks import Block, total
+from talweg.maths.elementary import EPSILON
 from talweg.maths.losses import Squared
-from talweg.solvers.batches import curvature_matrix
-from talweg.solvers.problem import EPSILON, Point, Problem
+from talweg.solvers import hessians
+from talweg.solvers.problem import Point, Problem
 
 #: With more variables than this, no square matrix is formed.
 WIDE = 512
@@ -38,23 +37,16 @@ def spectrum(problem: Problem, point: Point, thorough: bool = False) -> Spectrum
     if not loss.smooth:
         return Spectrum(math.inf, floor)
     problem.visit(point)
-
-    def curvature(block: Block) -> np.ndarray:
-        most = np.full((len(block), 1), loss.most_curvature)
-        return block.state["curvature"] if math.isinf(loss.most_curvature) else most
-
     if width <= WIDE:
         problem.passes += 1
-        matrix = total(rows, lambda block: curvature_matrix(block, curvature(block)))[0, :width, 0, :width]
+        matrix = rows.total(hessians.hessian, loss, hessians.greatest)[0, :width, 0, :width]
         values = _eigenvalues(matrix + np.diag(l2), floor)
         return Spectrum(values[-1], values[0], values) if is_quadratic(problem) else Spectrum(values[-1], floor)
 
-    def product(block: Block, V: np.ndarray) -> np.ndarray:
-        return passes.curvature_product(block.X, block.every, block.weight[:, None] * curvature(block), V)
-
     def times(v: np.ndarray) -> np.ndarray:
         problem.passes += 1
-        return total(rows, product, np.pad(v, (0, problem.shape[1] - width))[None])[0, :width] + l2 * v
+        V = np.pad(v, (0, problem.shape[1] - width))[None]
+        return rows.total(hessians.hessian_times, loss, hessians.greatest, V)[0, :width] + l2 * v
 
     top = _largest(times, width, 1e-8 if thorough else 1e-3)
     assert top is not None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.data.blocks import Block, Rows, total
+from talweg.data.blocks import Block, Rows
 from talweg.data.moments import column_moments
 
 
@@ -49,7 +49,7 @@ class Moments:
 
 def survey(rows: Rows, share: float = 1.0) -> Survey:
     """Weighted moments from a share of the rows. A column is called constant only on the word of them all."""
-    moments = total(rows, _moments, share)
+    moments = rows.total(_moments, share)
     if not moments.mass:
         return survey(rows)
     with np.errstate(all="ignore"):

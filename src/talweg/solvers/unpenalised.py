@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.data import passes
-from talweg.data.blocks import Block, total
+from talweg.data.blocks import Block
 from talweg.data.moments import row_squares
+from talweg.maths.elementary import EPSILON
 from talweg.maths.loss import Loss
 from talweg.maths.softmax import Softmax
 from talweg.solvers import proposals
 from talweg.solvers.budget import Budget
 from talweg.solvers.certificate import bound_from, column_sums, row_misfit, take_proposal
 from talweg.solvers.curvature import Curvature
-from talweg.solvers.problem import EPSILON, Point, Problem
+from talweg.solvers.problem import Point, Problem
 
 MOST_COEFFICIENTS = 2000
 #: On a unit diagonal, eigenvalues above this share of the largest are known to several digits.
@@ -75,15 +76,14 @@ def unpenalised_bound(problem: Problem, point: Point) -> Verdict:
     change = refined(-solve(gradient), gradient)
     # Twice the step must stay in the domain. That leaves room to absorb what rounding leaves of v, and it
     # fails when the optimum is at infinity, since the step then takes some θ right to the domain's edge.
-    if total(
-        problem.rows,
+    if problem.rows.total(
         _leaves_domain,
         problem.loss,
         proposals.linearised(curvature, 2 * curvature.outward(change)),
     ):
         return Verdict(-math.inf, UNBOUNDED)
     proposal = proposals.linearised(curvature, curvature.outward(change))
-    _, groups, offered = total(problem.rows, take_proposal, problem.loss, proposal)
+    _, groups, offered = problem.rows.total(take_proposal, problem.loss, proposal)
     v = curvature.inward(column_sums(problem, point, np.zeros(len(groups))))
     misfit, residue = row_misfit(problem, point, 1.0), float(np.vdot(v, solve(v)))
     if not residue <= 1e-6 * misfit:
@@ -97,7 +97,7 @@ def _moves_no_score(problem: Problem, directions: np.ndarray) -> bool:
     size = problem.survey.size
     size[size == 0] = 1.0
     problem.passes += 2
-    return not total(problem.rows, _moved_rows, directions, size, problem.shape[0])
+    return not problem.rows.total(_moved_rows, directions, size, problem.shape[0])
 
 
 def _moved_rows(block: Block, directions: np.ndarray, size: np.ndarray, outputs: int) -> int:

@@ -13,8 +13,8 @@ from talweg.incremental.learner import Learner, Scores
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.saving import described, learner_arrays, learner_from, rebuilt
 from talweg.incremental.state import Rows
-from talweg.incremental.steps import LARGEST
 from talweg.incremental.summary import measures, summarise
+from talweg.inputs import LARGEST
 from talweg.keyed.entries import Entries, side_by_side
 from talweg.keyed.keys import KeyTable
 from talweg.saving import container

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from talweg.errors import InputError
-from talweg.keyed.scanning import LARGEST_NUMBER
+from talweg.inputs import LARGEST
 from talweg.tables.arrays import TEXT, from_numpy, from_strings, text_scalar, to_numpy
 from talweg.tables.options import ReadOptions
 from talweg.wording import quoted
@@ -93,7 +93,7 @@ class Cells:
     def numbers(self) -> np.ndarray:
         """The cells as float64, with NaN where they are missing."""
         values = self._values()
-        if (wrong := np.abs(values) > LARGEST_NUMBER).any():
+        if (wrong := np.abs(values) > LARGEST).any():
             index = int(wrong.argmax())
             raise NotANumber(f"{self.place(index)}: {self._complaint(index)}")
         return values
@@ -143,7 +143,7 @@ class Cells:
         if self.options.decimal == "," and re.fullmatch(r"[+-]?[\d,]*\.[\d.,]*", text):
             return f"{shown} has a point, but --decimal says that the decimal mark is a comma"
         if re.match(NUMBER + r"|^[+-]?(?i:inf|infinity)$", text):
-            return f"{shown} is out of range: numbers must be finite and within ±{LARGEST_NUMBER:g}"
+            return f"{shown} is out of range: numbers must be finite and within ±{LARGEST:g}"
         if re.fullmatch(r"[+-]?\d*,\d+([eE][+-]?\d+)?", text):
             return (
                 f"{shown} is not a number. If the comma is a decimal mark, give --decimal ','; "

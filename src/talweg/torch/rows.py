@@ -12,6 +12,7 @@ from talweg.data.blocks import Block, Rows, rows_of
 from talweg.data.matrix import extreme_value
 from talweg.data.random import spread
 from talweg.errors import InputError
+from talweg.inputs import LARGEST
 from talweg.solvers.linear import linear_scores
 from talweg.torch.arrays import DeviceArray, on_host
 from talweg.torch.passes import TensorBlock, runs
@@ -64,11 +65,11 @@ def _writable(result: Any) -> Any:
     return on_host(result).copy() if isinstance(result, DeviceArray) else result
 
 
-def refuse_extremes(X: DeviceArray, limit: float = 1e100) -> None:
+def refuse_extremes(X: DeviceArray) -> None:
     for part, rows in runs(X):
-        if (bad := ~(rows.abs() < limit)).any():
+        if (bad := ~(rows.abs() < LARGEST)).any():
             i, j = divmod(int(bad.ravel().byte().argmax()), X.shape[1])
-            raise extreme_value(float(rows[i, j]), part.start + i, j, limit)
+            raise extreme_value(float(rows[i, j]), part.start + i, j)
 
 
 def array_of(X: torch.Tensor) -> np.ndarray | DeviceArray:

@@ -2,9 +2,10 @@
 
 import math
 
+from talweg.inputs import check_range
 from talweg.maths.elementary import Value, maximum, sqrt, where
 from talweg.maths.methods.rule import Geometry, Rule, State, check_fraction
-from talweg.maths.schedules import Power, Rate, check_range
+from talweg.maths.schedules import Power, Rate
 
 
 class AdaGrad(Rule):

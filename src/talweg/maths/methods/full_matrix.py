@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from talweg.inputs import check_range
+from talweg.maths.elementary import EPSILON
 from talweg.maths.line_search import Armijo, Line
 from talweg.maths.methods.full_gradient import Searching
-from talweg.maths.methods.metric import EPSILON, Metric
+from talweg.maths.methods.metric import Metric
 from talweg.maths.methods.rule import LARGE_BATCH, Geometry, Method, State, check_fraction
 from talweg.maths.objective import Objective
-from talweg.maths.schedules import Power, Rate, check_range
+from talweg.maths.schedules import Power, Rate
 
 
 class Newton(Searching):

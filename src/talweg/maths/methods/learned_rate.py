@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.errors import InputError
+from talweg.inputs import check_range
 from talweg.maths.line_search import GradientLine
 from talweg.maths.methods.rule import LARGE_BATCH, Geometry, Method
 from talweg.maths.objective import Objective
-from talweg.maths.schedules import Rate, check_range
+from talweg.maths.schedules import Rate
 
 
 class LearnedRate(Method):

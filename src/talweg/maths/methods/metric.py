@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from talweg.maths.elementary import Value
+from talweg.maths.elementary import EPSILON, Value
 from talweg.maths.methods.full_gradient import Nesterov
 from talweg.maths.objective import Objective
 
-EPSILON = float(np.finfo(np.float64).eps)
 MOST_INNER_STEPS = 5000
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from talweg.compiler.component import Component
 from talweg.errors import InputError
+from talweg.inputs import check_range
 from talweg.maths.averaging import Average
 from talweg.maths.elementary import Value
 from talweg.maths.objective import Objective
-from talweg.maths.schedules import Rate, check_range
+from talweg.maths.schedules import Rate
 
 State = tuple[Value, ...]
 #: What a method carries from one step to the next. It is replaced, never changed in place.

@@ -4,10 +4,11 @@ import math
 from dataclasses import field, replace
 from typing import Self
 
+from talweg.inputs import check_range
 from talweg.maths.averaging import Average
 from talweg.maths.elementary import Value
 from talweg.maths.methods.rule import Geometry, Rule, State, check_fraction
-from talweg.maths.schedules import Inverse, Power, Rate, check_range
+from talweg.maths.schedules import Inverse, Power, Rate
 
 
 class Plain(Rule):
