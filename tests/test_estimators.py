@@ -5,12 +5,16 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
 
 import talweg
 from talweg import InputError, LinearClassifier, LinearRegressor, estimators, optim
@@ -40,6 +44,30 @@ def test_pipeline_search_clone_and_pickle(data):
     assert best[-1].alpha == 1e-2
     for copy in (pickle.loads(pickle.dumps(best)), clone(best).fit(*data)):
         np.testing.assert_array_equal(copy.predict_proba(data[0]), best.predict_proba(data[0]))
+
+
+def test_cross_validation_can_score_with_offsets(data):
+    X, offset = data[0], np.linspace(-2, 2, 120)
+    y, folds = np.random.default_rng(0).poisson(np.exp(X[:, 0] + offset)), KFold(2, shuffle=True, random_state=0)
+    with config_context(enable_metadata_routing=True):
+        model = LinearRegressor("poisson").set_fit_request(offset=True).set_score_request(offset=True)
+        scores = cross_val_score(model, X, y, cv=folds, params={"offset": offset})
+    for score, (seen, held) in zip(scores, folds.split(X), strict=True):
+        assert score == r2_score(
+            y[held], model.fit(X[seen], y[seen], offset=offset[seen]).predict(X[held], offset[held])
+        )
+
+
+def test_a_refused_fit_leaves_no_fitted_estimator(data):
+    with pytest.raises(InputError):
+        (model := LinearRegressor()).fit(data[0], data[1] * np.nan)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+
+
+def test_class_weight_may_name_a_class_that_a_fold_lacks(data):
+    more, exact = (LinearClassifier(class_weight=each).fit(*data) for each in ({0: 1, 1: 2, 7: 3}, {1: 2}))
+    np.testing.assert_array_equal(more.coef_, exact.coef_)
 
 
 def layouts(X):

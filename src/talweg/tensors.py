@@ -48,8 +48,13 @@ def tensorwise(method: F) -> F:
 
 
 class TensorScore:
-    """scikit-learn's metrics read only what is on the host."""
+    """scikit-learn's metrics read only what is on the host, and its `score` knows of no offset."""
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy of a classifier, or the R² of a regressor."""
-        return super().score(as_rows(X), on_host(y), on_host(sample_weight))  # type: ignore[misc]
+        from sklearn.base import is_classifier
+        from sklearn.metrics import accuracy_score, r2_score
+
+        predicted = self.predict(as_rows(X)) if offset is None else self.predict(as_rows(X), offset)
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return float(measure(on_host(y), predicted, sample_weight=on_host(sample_weight)))

@@ -200,7 +200,9 @@ def class_weights(spec: Any, labels: Sequence[Any], codes: np.ndarray, weight: n
 def class_factors(spec: Any, labels: Sequence[Any], totals: np.ndarray) -> np.ndarray:
     """Each class's factor, given the total weight of its rows."""
     if isinstance(spec, Mapping):
-        if unknown := [label for label in spec if label not in list(labels)]:
+        unknown = [label for label in spec if label not in list(labels)]
+        # A fold may lack a rare class. If every class at hand is named, the extra label is no misspelling of one.
+        if unknown and not all(label in spec for label in labels):
             raise InputError(f"class_weight names {unknown[0]!r}, which is not one of the classes {list(labels)}")
         factors = check_weight([spec.get(label, 1.0) for label in labels], len(labels), "class_weight")
     elif isinstance(spec, str) and spec == "balanced":
