@@ -1,5 +1,6 @@
 """The examples in the pages on methods run, and do what the pages say."""
 
+import inspect
 import re
 import sys
 from collections import Counter
@@ -75,7 +76,8 @@ def test_a_users_rule_and_loss_step_without_python(extended):
     finally:
         sys.setprofile(None)
     assert type(model).fit.__code__ in called
-    assert (called[rule.step.__code__], called[loss.slope.__code__]) == (1, 0)  # the one step checks its shape
+    step, slope = inspect.unwrap(rule.step), inspect.unwrap(loss.slope)
+    assert (called[step.__code__], called[slope.__code__]) == (1, 0)  # the one step checks its shape
 
 
 def test_a_users_rule_never_enters_the_disk_cache_even_inside_an_average(extended, monkeypatch):
