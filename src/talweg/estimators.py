@@ -26,7 +26,7 @@ from talweg.solvers.checks import check_offset, check_weight
 from talweg.solvers.result import Progress
 from talweg.solvers.settings import Settings
 from talweg.storage.cluster import is_dask
-from talweg.tensors import TensorScore, as_rows, on_device, on_host, tensorwise
+from talweg.tensors import as_rows, on_device, on_host, tensorwise
 
 
 class _Linear(BaseEstimator):
@@ -117,12 +117,24 @@ class _Linear(BaseEstimator):
         return self
 
 
+class _Score:
+    """scikit-learn's metrics read only what is on the host, and its `score` knows of no offset."""
+
+    def score(self: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The accuracy of a classifier, or the R² of a regressor."""
+        from sklearn.metrics import accuracy_score, r2_score  # slow to load
+
+        predicted = self.predict(as_rows(X)) if offset is None else self.predict(as_rows(X), offset)
+        measure = accuracy_score if is_classifier(self) else r2_score
+        return float(measure(on_host(y), predicted, sample_weight=on_host(sample_weight)))
+
+
 def _print_progress(now: Progress) -> None:
     line = f"epoch {now.epoch}: objective {now.objective:.10g}, gap {now.gap:.1e}, {now.passes:.1f} passes"
     print(line, file=sys.stderr)
 
 
-class LinearClassifier(TensorScore, ClassifierMixin, _Linear):
+class LinearClassifier(_Score, ClassifierMixin, _Linear):
     """A linear classifier, fitted to a certified optimum with no scaling and no rate.
 
     `loss` is "logistic", "hinge" or "squared_hinge". After `fit`, `result_.gap` is a proved bound on how far
@@ -216,7 +228,7 @@ def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(y, return_inverse=True)
 
 
-class LinearRegressor(TensorScore, RegressorMixin, _Linear):
+class LinearRegressor(_Score, RegressorMixin, _Linear):
     """A linear or generalised linear regression, fitted to a certified optimum with no scaling and no rate.
 
     `loss` is "squared", "poisson", "gamma", "tweedie" (with `power`), "huber" (with `delta`) or "quantile"

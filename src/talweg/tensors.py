@@ -45,16 +45,3 @@ def tensorwise(method: F) -> F:
         return tensor_of(method(self, as_rows(X), on_host(offset)), X.device)
 
     return answer  # type: ignore[return-value]
-
-
-class TensorScore:
-    """scikit-learn's metrics read only what is on the host, and its `score` knows of no offset."""
-
-    def score(self: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy of a classifier, or the R² of a regressor."""
-        from sklearn.base import is_classifier
-        from sklearn.metrics import accuracy_score, r2_score
-
-        predicted = self.predict(as_rows(X)) if offset is None else self.predict(as_rows(X), offset)
-        measure = accuracy_score if is_classifier(self) else r2_score
-        return float(measure(on_host(y), predicted, sample_weight=on_host(sample_weight)))
