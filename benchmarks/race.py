@@ -57,12 +57,11 @@ def race(problem: Problem, patience: float) -> Curves:
             seconds, model = timed(run, setting)
             reached = error(model)
             assert reached > -1e-9, f"{name} went below the certified optimum"
-            if reached <= TARGET and seconds < patience:
+            limit = min([patience, *(finish(each) for other, each in curves.items() if other not in ("Talweg", name))])
+            if reached <= TARGET or seconds > limit:  # a run that decides anything may have been noise, or compilation
                 seconds = min(seconds, timed(run, setting)[0])
             curve.append((seconds, reached))
-            # Tighter settings only take longer. A peer's first run may have included its compilation.
-            limit = min(patience, *(finish(each) for other, each in curves.items() if other != "Talweg"))
-            if reached <= TARGET or (seconds > limit and len(curve) > 1):
+            if reached <= TARGET or seconds > limit:  # tighter settings only take longer
                 break
     return curves
 
@@ -96,7 +95,7 @@ def plot(results: dict[str, tuple[str, Curves]], path: Path) -> None:
     rows = -(-len(results) // 4)
     figure = Figure(figsize=(12, 2.7 * rows + 0.8), layout="constrained")
     names = list(dict.fromkeys(name for _, curves in results.values() for name in curves))
-    colours = ["#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#999999"]
+    colours = ["#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#999999"]
     handles = {}
     for place, (title, (_, curves)) in enumerate(results.items(), 1):
         axes = figure.add_subplot(rows, 4, place, title=title, xscale="log", yscale="log", ylim=(3e-11, 3))
@@ -106,7 +105,12 @@ def plot(results: dict[str, tuple[str, Curves]], path: Path) -> None:
         for name, curve in curves.items():
             seconds, errors = zip(*curve, strict=True)
             k = names.index(name)
-            style = {"color": colours[k % 8], "marker": "os^vD<>PX*hp"[k % 12], "markersize": 4, "linewidth": 1}
+            style = {
+                "color": colours[(k - 1) % 7] if k else "black",
+                "marker": "os^vD<>PX*hp"[k % 12],
+                "markersize": 4,
+                "linewidth": 1,
+            }
             (handles[name],) = axes.plot(seconds, np.maximum(errors, 1e-10), **style)
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, dpi=90)

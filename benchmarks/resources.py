@@ -59,8 +59,9 @@ def main() -> None:
     for array in (X[:500_000].astype(float), X):
         gradient, read = pass_seconds(array, 2, 2)
         print(f"pass over 400 MB of {array.dtype}: {gradient:.3f} s, {gradient / read:.2f}× a read")
-    one, two = (pass_seconds(X[:50_000].astype(float), 20, threads)[0] for threads in (1, 2))
-    print(f"pass with 20 classes: two threads are {one / two:.2f}× one")
+    few = X[:50_000].astype(float)
+    gains = [pass_seconds(few, 20, 1)[0] / pass_seconds(few, 20, 2)[0] for _ in range(5)]
+    print(f"pass with 20 classes: two threads are {np.median(gains):.2f}× one ({min(gains):.2f} to {max(gains):.2f})")
     (small, small_peak), (large, large_peak) = fit_cost(X[:100_000]), fit_cost(X)
     print(f"a fit on 400 MB of float32 adds {large_peak / X.nbytes:.0%} of that")
     print(f"ten times the rows: {large / small:.1f}× the time, {large_peak / small_peak:.1f}× the memory")
