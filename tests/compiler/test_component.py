@@ -33,6 +33,7 @@ def test_a_field_may_have_the_name_of_another_class_s_method():
 
     assert numba.njit(lambda window: window.stride * window.value)(Window(2, 1.5)) == 3
     assert numba.njit(lambda twin: twin.total(1.0, 1.0))(Scaled().twin()) == 6
+    assert numba.njit(lambda twin: twin.total(3.0))(optim.Average().twin()) == 3
 
 
 def test_a_rule_that_assigns_in_place_means_the_same_on_arrays_as_in_a_kernel():

@@ -60,10 +60,11 @@ def _expose(name: str, count: int) -> None:
     parameters = [Parameter(f"a{k}", Parameter.POSITIONAL_OR_KEYWORD) for k in range(count)]
     find.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     compiled_as(find)(find)
+    key = f"{name}/{count}"  # Numba keeps one body for each key
 
     @infer_getattr
-    class Lookup(make_overload_method_template(types.BaseNamedTuple, name, find, inline="never")):  # type: ignore[misc]
+    class Lookup(make_overload_method_template(types.BaseNamedTuple, key, find, inline="never")):  # type: ignore[misc]
         """As `overload_method`, which would also hide the field of this name in every other named tuple."""
 
         def _resolve(self, kind: Any, attribute: str) -> Any:
-            return super()._resolve(kind, attribute) if attribute == name and find(kind) else None
+            return super()._resolve(kind, key) if attribute == name and find(kind) else None
