@@ -214,3 +214,15 @@ def test_bad_tensors_are_refused_by_cause_and_place(tensor):
 def test_arrays_never_load_pytorch():
     code = "import sys, talweg.estimators, talweg.optim; talweg.tensors.as_rows([1]); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_loss_that_assigns_in_place_leaves_the_scores_alone(device):
+    class InPlace(Loss):
+        def slope(self, y, z):
+            before = z
+            z -= y
+            return z + before
+
+    z = DeviceArray(torch.ones(2, dtype=torch.float64, device=device))
+    slope = InPlace().slope(z + 2, z)
+    assert (type(slope), slope.tensor.tolist(), z.tensor.tolist()) == (DeviceArray, [-1, -1], [1, 1])

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 
-class Numbers(np.ndarray):
-    """An array for which `x += 1` makes a new one."""
+class Rebinding:
+    """Mixed into an array, it lets `x += 1` make a new one."""
 
     def _declined(self, other: Any) -> Any:
         return NotImplemented  # Python then falls back on x = x + other
@@ -19,16 +19,18 @@ class Numbers(np.ndarray):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _declined
     __iand__ = __ior__ = __ixor__ = _declined
 
+
+class Numbers(Rebinding, np.ndarray):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return _viewed(super().__array_function__(function, types, arguments, options), Numbers)
+        return _viewed(super().__array_function__(function, types, arguments, options), True)
 
 
 def rebinding(formula: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(formula)
     def on_arrays(*arguments: Any, **named: Any) -> Any:
-        if any(isinstance(each, Numbers) for each in arguments):  # one formula is calling another
+        if any(isinstance(each, Rebinding) for each in arguments):  # one formula is calling another
             return formula(*arguments, **named)
-        return _viewed(formula(*_viewed(arguments, Numbers), **named), np.ndarray)
+        return _viewed(formula(*_viewed(arguments, True), **named), False)
 
     on_arrays.as_written = formula  # type: ignore[attr-defined]
     return on_arrays
@@ -39,7 +41,10 @@ def as_written(formula: Any) -> Any:
     return getattr(formula, "as_written", formula)
 
 
-def _viewed(value: Any, kind: type[np.ndarray]) -> Any:
+def _viewed(value: Any, rebinds: bool) -> Any:
+    """Another kind of array takes part by having a method `viewed`."""
     if type(value) is tuple:
-        return tuple(_viewed(each, kind) for each in value)
-    return value.view(kind) if type(value) in (np.ndarray, Numbers) else value
+        return tuple(_viewed(each, rebinds) for each in value)
+    if type(value) in (np.ndarray, Numbers):
+        return value.view(Numbers if rebinds else np.ndarray)
+    return value.viewed(rebinds) if hasattr(type(value), "viewed") else value

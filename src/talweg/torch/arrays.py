@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from talweg.compiler.rebinding import Rebinding
+
 # Functions that PyTorch has under the same name. The first kind may give whole numbers, and the second cannot.
 EXACT = (
     "add subtract multiply negative absolute square maximum minimum matmul less less_equal greater greater_equal "
@@ -32,6 +34,12 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor = tensor
+
+    def viewed(self, rebinds: bool) -> "DeviceArray":
+        """The same numbers, for a user's formula or back from one."""
+        if type(self) not in (DeviceArray, DeviceNumbers):
+            return self
+        return (DeviceNumbers if rebinds else DeviceArray)(self.tensor)
 
     def beside(self, values: Any) -> torch.Tensor:
         """Any array or number, as a tensor on this device."""
@@ -162,6 +170,10 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def all(self, *arguments: Any, **options: Any) -> Any:
         return self._reduced(torch.all, *arguments, **options)
+
+
+class DeviceNumbers(Rebinding, DeviceArray):
+    """What a user's loss is given, so that it cannot change the rows' scores."""
 
 
 class Coordinates(DeviceArray):
