@@ -16,6 +16,7 @@ from talweg.cli.specs import class_weights
 from talweg.errors import InputError
 from talweg.incremental.learner import Diverged
 from talweg.incremental.summary import method_name
+from talweg.inputs import LARGEST
 from talweg.saving import container
 from talweg.streams.chunks import sources
 from talweg.streams.model import KIND, StreamModel, read_model
@@ -125,7 +126,7 @@ def _shaping(options: dict[str, Any], model: StreamModel | None) -> dict[str, An
         options["classes"] = labels
     if "class_weight" in options:
         weights = class_weights(options["class_weight"])
-        if not isinstance(weights, dict) or not all(0 < weight < 1e100 for weight in weights.values()):
+        if not isinstance(weights, dict) or not all(0 < weight < LARGEST for weight in weights.values()):
             raise InputError("--class-weight takes LABEL=WEIGHT above zero: on a stream, balanced cannot be worked out")
         options["class_weight"] = {category_key(label.strip()): weight for label, weight in weights.items()}
     if model:

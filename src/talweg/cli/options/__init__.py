@@ -4,13 +4,11 @@ They import nothing heavy, so that --help is quick.
 """
 
 import argparse
-import pkgutil
 from importlib import import_module
 
 from talweg import __version__
-from talweg.cli import commands
 
-COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+COMMANDS = ("compare", "evaluate", "explain", "fit", "predict", "show", "stream")
 EXAMPLES = """\
 examples:
   talweg fit penguins.csv --target species -o penguins.talweg
