@@ -3,12 +3,13 @@
 from functools import partial, reduce
 
 import numpy as np
+import pytest
 from released.cases import Case, members, refused_or, settings
 from released.inputs import column, matrix
 from released.subclasses import AtLeast, PseudoHuber, RMSProp
 
 import talweg
-from talweg import constraints, losses, optim, schedules, theory
+from talweg import constraints, filters, losses, online, optim, schedules, theory
 
 HESSIAN = np.array([[3.0, 0.5, 0.0], [0.5, 1.0, 0.2], [0.0, 0.2, 0.4]])
 START = np.array([1.0, -2.0, 0.5])
@@ -109,11 +110,13 @@ def analysis_fields(found):
     }
 
 
-def raised():
-    try:
-        talweg.fit("table.csv", "no such column")
-    except talweg.InputError as error:
-        return error
+def error_of(call, *arguments):
+    def make():
+        with pytest.raises(talweg.InputError) as caught:
+            call(*arguments)
+        return caught.value
+
+    return Case(make, error_fields)
 
 
 def error_fields(error):
@@ -188,7 +191,14 @@ CASES = {
     "order": Case(
         lambda: theory.convergence_order(0.7 ** np.arange(30)), partial(members, names="kind order factor power")
     ),
-    "input-error": Case(raised, error_fields),
+    "input-error": error_of(talweg.fit, "table.csv", "no such column"),
+    "error-no-file": error_of(talweg.fit, "absent.csv", "y"),
+    "error-no-rows": error_of(talweg.fit, {"x": [], "y": []}, "y"),
+    "error-not-a-number": error_of(talweg.fit, {"x": ["1", "2", "3", "4 kg"], "y": [1, 2, 4, 3]}, "y"),
+    "error-diverged-filter": error_of(lambda: filters.LMS(3, 1e3).run(matrix(), column("price"))),
+    "error-diverged-online": error_of(
+        lambda: online.Regressor(optimizer=optim.SGD(1e6)).progressive(matrix(), column("price"))
+    ),
     "convergence-warning": Case(partial(talweg.ConvergenceWarning, "The fit ran out of epochs."), error_fields),
     "public-names": Case(public_names, lambda found: {path: each is named(path) for path, each in found.items()}),
 }

@@ -140,6 +140,7 @@ CASES = {
     "regressor-gamma": by_arrays(partial(online.Regressor, "gamma"), "cost"),
     "regressor-quantile": by_arrays(partial(online.Regressor, "quantile", quantile=0.8), "price"),
     "regressor-scheduled": by_arrays(lambda: online.Regressor(optimizer=scheduled_adam(), alpha=0.01), "cost"),
+    "regressor-adam": by_dicts(partial(online.Regressor, "poisson", optimizer="adam"), "claims"),
     "regressor-subclasses": by_arrays(own_rule_and_loss, "cost", suffixes=(".pickle",)),
     "river-new": in_river(river.Regressor, "price", seen=0),
     "river-classifier": in_river(partial(river.Classifier, alpha=0.001, interact="income:town"), "churn"),

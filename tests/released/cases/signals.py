@@ -3,7 +3,8 @@
 from functools import partial
 
 import numpy as np
-from released.cases import Case, members
+import pandas as pd
+from released.cases import Case, members, refused_or
 from released.cases.methods import wiener_fields
 from released.inputs import SEEN, SHOWN, column, matrix
 from released.records import Prose
@@ -93,6 +94,18 @@ def forecaster(build, seen=SEEN):
     return Case(make, behaviour)
 
 
+def with_named_experts():
+    (made := experts.Hedge(3)).update(pd.DataFrame(losses()[:SEEN], columns=["a", "b", "c"]))
+    return made
+
+
+def names_remembered(made):
+    return {
+        "another order": refused_or(made.update, pd.DataFrame(losses(), columns=["c", "b", "a"])),
+        "next": history_fields(made.run(pd.DataFrame(losses()[SEEN:], columns=["a", "b", "c"]))),
+    }
+
+
 CASES = {
     "lms-new": adaptive_filter(partial(filters.LMS, 3, 0.05, start=[0.1, 0.2, 0.3]), seen=0),
     "lms": adaptive_filter(partial(filters.LMS, 4)),
@@ -107,6 +120,7 @@ CASES = {
     "rls-analysis": Case(lambda: filters.analyze(filters.RLS(3, 0.97), *signals()), analysis_fields),
     "hedge-new": learner(partial(experts.Hedge, 3), seen=0),
     "hedge": learner(partial(experts.Hedge, 3, random_state=5)),
+    "hedge-named-experts": Case(with_named_experts, names_remembered),
     "hedge-rate": learner(partial(experts.Hedge, 3, 0.2)),
     "weighted-majority": learner(partial(experts.WeightedMajority, 3)),
     "weighted-majority-beta": learner(partial(experts.WeightedMajority, 3, beta=0.8)),

@@ -93,6 +93,7 @@ STREAMS = {
         "spend", "income town years baseline", "--loss tweedie --power 1.3 --exposure years --offset baseline"
     ),
     "averaged-sgd": table("price", "income town", "--optimizer averaged-sgd"),
+    "adam": table("claims", "income town", "--loss poisson --optimizer adam"),
     "adagrad-vowpal": Stream("table.vw", "--optimizer adagrad --interact t:p --delay 2"),
     "libsvm": Stream("table.svm", "--loss squared"),
     "json-lines": Stream("table.jsonl", "--target price"),

@@ -95,6 +95,16 @@ def loaded(case):
     return Case(make, case.behaviour)
 
 
+def used(case):
+    """A model that has been used may carry look-up tables that a fresh one lacks."""
+
+    def make():
+        case.behaviour(model := case.make())
+        return model
+
+    return Case(make, case.behaviour)
+
+
 EVERY_TERM = {
     "columns": " ".join(FEATURES),
     "log": "area",
@@ -129,10 +139,12 @@ CASES = {
     "unconverged": table("price", optimizer="nesterov", max_epochs=3),
     "every-term": table("price", **EVERY_TERM, weight="importance", holdout=0.2, errors="robust"),
     "every-term-loaded": loaded(table("churn", **EVERY_TERM, errors="none")),
+    "every-term-used": used(table("churn", **EVERY_TERM, errors="none")),
     "text-products": table("churn", "memo town", text="memo", interact="memo:town", alpha=0.01, errors="none"),
     "reader-options": from_file("european.txt", "price", EUROPEAN, na="-", date_format="%d/%m/%Y"),
     "json-lines": from_file("table.jsonl", "price"),
     "libsvm": from_file("table.svm", loss="poisson", alpha=0.01),
     "vowpal": from_file("table.vw", interact="t:p", hash_bits=12, alpha=0.01),
+    "vowpal-used": used(from_file("table.vw", interact="n:p", alpha=0.01)),
     "vowpal-loaded": loaded(from_file("table.vw", alpha=0.01)),
 }
