@@ -25,7 +25,7 @@ def by_command(path, options):
 
 def on_cluster(path, options, kill):
     import talweg
-    from talweg.storage.cluster import connected
+    from talweg.blocks.cluster import connected
 
     with connected("local") as client:
         victims, progress = list(client.run(os.getpid).values())[:kill], logging.getLogger("talweg.progress")

@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 
 import talweg
-from talweg.data.blocks import MemoryRows
-from talweg.data.threads import serial_blas
-from talweg.maths.named_losses import classification_loss
+from talweg.blocks.rows import MemoryRows
+from talweg.blocks.threads import serial_blas
+from talweg.glm.problem import Problem
+from talweg.maths.losses.registry import classification_loss
 from talweg.maths.penalty import Penalty
-from talweg.solvers.problem import Problem
 
 rng = np.random.default_rng(0)
 

@@ -16,8 +16,8 @@ from made_files import made, timed
 from sklearn.datasets import load_svmlight_file
 
 import talweg
-from talweg.tables.options import ReadOptions
-from talweg.tables.sources import open_table
+from talweg.io.options import ReadOptions
+from talweg.io.sources import open_table
 
 #: The default, about one over the number of rows (scikit-learn's default), and a tenth of that.
 ALPHAS = 1e-4, 4e-6, 4e-7

@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from talweg.glm.fit import warn_unless_converged
+from talweg.glm.settings import Settings
 from talweg.maths.methods.rule import Method
 from talweg.reports.document import check_destination
 from talweg.reports.evidence import Evidence
 from talweg.reports.fit import fit_report
-from talweg.solvers.linear import warn_unless_converged
-from talweg.solvers.settings import Settings
-from talweg.tables.fitting import fitted
-from talweg.tables.model import TableModel
-from talweg.tables.preparing import Prepared, prepared_for
-from talweg.tables.standard_errors import check_request
+from talweg.tabular.fit.fitting import fitted
+from talweg.tabular.fit.preparing import Prepared, prepared_for
+from talweg.tabular.fit.standard_errors import check_request
+from talweg.tabular.model.table_model import TableModel
 from talweg.wording import notes
 
 

@@ -6,11 +6,11 @@ from typing import Any
 from talweg.errors import InputError
 from talweg.online import models as online
 from talweg.saving import container
-from talweg.streams import model as stream
-from talweg.streams.predicting import SavedStream
-from talweg.tables import model_file
-from talweg.tables.model import TableModel
-from talweg.tables.predicting import Predictor
+from talweg.tabular.model import model_file
+from talweg.tabular.model.predicting import Predictor
+from talweg.tabular.model.table_model import TableModel
+from talweg.tabular.stream import model as stream
+from talweg.tabular.stream.predicting import SavedStream
 from talweg.wording import quoted
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from talweg import online
 from talweg.extras import extra
-from talweg.maths.loss import Loss
+from talweg.maths.losses.base import Loss
 from talweg.maths.methods.rule import Method
 
 __all__ = ["Classifier", "Regressor"]

@@ -1,5 +1,6 @@
 """What the theorems say of a problem or a run."""
 
+from talweg.glm.diagnostics.analysis import analyze
 from talweg.maths.bounds import (
     adagrad_regret_bound,
     adam_step_bound,
@@ -22,7 +23,6 @@ from talweg.maths.bounds import (
 )
 from talweg.maths.estimation import Wiener, bias_variance
 from talweg.maths.order import convergence_order
-from talweg.solvers.analysis import analyze
 
 __all__ = [
     "Wiener",

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import talweg
-from talweg.data import passes
+from talweg.kernels import passes
 
 FIT = "fit penguins.csv --target species --alpha 0.01 -o m"
 

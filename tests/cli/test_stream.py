@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 import talweg
+from talweg.io import chunks
 from talweg.online import Classifier, Regressor
 from talweg.online.features import digest
 from talweg.saving import container
-from talweg.streams import chunks
 
 N = 300
 

@@ -10,9 +10,9 @@ PROGRAM = """
 import logging
 logging.basicConfig(level=logging.INFO)
 import numpy as np
-import talweg.solvers.linear
+import talweg.glm.fit
 logging.info("imported")
-print(talweg.solvers.linear.linear_scores(np.ones((1, 2)), np.array([[2.0, 3.0]]), np.ones(1)).item())
+print(talweg.glm.fit.linear_scores(np.ones((1, 2)), np.array([[2.0, 3.0]]), np.ones(1)).item())
 """
 
 

@@ -3,10 +3,10 @@ import pytest
 from reference import DELTA, LOSSES, POWER, QUANTILE, draw_targets, row_losses
 from scipy.optimize import minimize_scalar
 
-from talweg.data.blocks import MemoryRows
-from talweg.maths.named_losses import classification_loss, regression_loss
+from talweg.blocks.rows import MemoryRows
+from talweg.glm.problem import Problem
+from talweg.maths.losses.registry import classification_loss, regression_loss
 from talweg.maths.penalty import Penalty
-from talweg.solvers.problem import Problem
 
 SCALAR = [name for name in LOSSES if name != "softmax"]
 

@@ -12,12 +12,12 @@ from talweg.cli.options import parser
 from talweg.experts.forecaster import Forecasts
 from talweg.experts.learners import History
 from talweg.filters.analysis import Analysis as FilterAnalysis
+from talweg.glm.diagnostics.analysis import Analysis
+from talweg.glm.result import Progress, Result, Search
 from talweg.maths.estimation import BiasVariance
 from talweg.maths.order import Order
-from talweg.solvers.analysis import Analysis
-from talweg.solvers.result import Progress, Result, Search
-from talweg.streams.predicting import SavedStream
-from talweg.tables.model import TableModel
+from talweg.tabular.model.table_model import TableModel
+from talweg.tabular.stream.predicting import SavedStream
 from talweg.torch.diagnostics import Sharpness, Surface
 
 PAGE = (Path(__file__).parents[2] / "docs/reference.md").read_text(encoding="utf-8")

@@ -8,12 +8,12 @@ from sklearn.linear_model import Ridge
 
 import talweg
 from talweg import InputError
+from talweg.blocks.rows import MemoryRows
 from talweg.cli import main
-from talweg.data.blocks import MemoryRows
-from talweg.maths.losses import Squared
+from talweg.glm.selection.folds import FOLDS, deal
+from talweg.maths.losses.builtin import Squared
 from talweg.reports.charts import Axis, Chart, Line, drawn
 from talweg.reports.document import Document
-from talweg.solvers.folds import FOLDS, deal
 
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
 X, NOISE = np.random.default_rng(0).normal(size=(2, 2000))

@@ -7,15 +7,15 @@ import pytest
 
 import talweg
 from talweg.cli import main
-from talweg.maths.losses import Squared
+from talweg.glm.diagnostics import conditioning
+from talweg.glm.diagnostics.race import race
+from talweg.glm.fit import checked_rows
+from talweg.glm.settings import Settings
+from talweg.maths.losses.builtin import Squared
 from talweg.reports.compare import comparison, method_names
 from talweg.reports.document import Grid
 from talweg.reports.explain import explanation
-from talweg.solvers import conditioning
-from talweg.solvers.linear import checked_rows
-from talweg.solvers.race import race
-from talweg.solvers.settings import Settings
-from talweg.tables.preparing import prepared_for
+from talweg.tabular.fit.preparing import prepared_for
 
 A, B, NOISE = np.random.default_rng(0).normal(size=(3, 500))
 DATA = {"big": 300 * A + 1000, "small": (A + B / 3) / 10, "y": A - B + NOISE}

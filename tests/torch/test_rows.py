@@ -11,12 +11,12 @@ from reference import LOSSES, Case, draw_case, draw_targets
 from scipy.special import expit
 
 import talweg
-from talweg.data import passes
-from talweg.data.blocks import MemoryRows
-from talweg.data.gram import Request, gram
-from talweg.data.moments import column_moments, row_squares
+from talweg.blocks.rows import MemoryRows
+from talweg.kernels import passes
+from talweg.kernels.gram import Request, gram
+from talweg.kernels.moments import column_moments, row_squares
 from talweg.losses import Loss, exp, log1p
-from talweg.maths.named_losses import classification_loss, regression_loss
+from talweg.maths.losses.registry import classification_loss, regression_loss
 from talweg.torch import passes as tensor_passes
 from talweg.torch import rows as tensor_rows
 from talweg.torch.arrays import DeviceArray
@@ -212,7 +212,7 @@ def test_bad_tensors_are_refused_by_cause_and_place(tensor):
 
 
 def test_arrays_never_load_pytorch():
-    code = "import sys, talweg.estimators, talweg.optim; talweg.tensors.as_rows([1]); sys.exit('torch' in sys.modules)"
+    code = "import sys, talweg.estimators.tensors as t, talweg.optim; t.as_rows([1]); sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -12,11 +12,11 @@ from talweg.cli.predictions import cells, csv_header, csv_rows, emit, numbers
 from talweg.incremental.labels import chances
 from talweg.incremental.learner import Scores
 from talweg.incremental.state import LOGIT
-from talweg.streams.model import StreamModel
-from talweg.tables.arrays import from_numpy, from_strings
-from talweg.tables.cells import category_key
-from talweg.tables.table import Batch, Table
-from talweg.tables.target import typed_labels
+from talweg.io.arrays import from_numpy, from_strings
+from talweg.io.cells import category_key
+from talweg.io.table import Batch, Table
+from talweg.tabular.features.target import typed_labels
+from talweg.tabular.stream.model import StreamModel
 from talweg.wording import notes, quoted
 
 #: The other class that a first label suggests.

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from talweg.tables.model import TableModel
+from talweg.tabular.model.table_model import TableModel
 
 
 def outcome(model: TableModel, **options: Any) -> dict[str, Any]:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from talweg.cli.messages import clear_progress
 from talweg.errors import InputError
-from talweg.tables.arrays import TEXT, from_numpy, from_strings, text_bytes, text_scalar
-from talweg.tables.table import Table
+from talweg.io.arrays import TEXT, from_numpy, from_strings, text_bytes, text_scalar
+from talweg.io.table import Table
 from talweg.wording import printable, quoted
 
 FORMULA = r"^\s*[=+\-@]\s*\S"

@@ -7,7 +7,7 @@ from talweg.cli.messages import clear_progress, say
 from talweg.cli.output import DONE
 from talweg.cli.specs import class_weights, references
 from talweg.reports.document import Document, check_destination
-from talweg.tables.preparing import Prepared, prepared_for
+from talweg.tabular.fit.preparing import Prepared, prepared_for
 
 
 def study(

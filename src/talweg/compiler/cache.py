@@ -25,7 +25,7 @@ log = logging.getLogger("talweg.compiler")
 
 PACKAGE = Path(__file__).parent.parent
 #: A kernel is built from these parts, its own, and those of its arguments' classes, and from no other.
-SHARED_SOURCES = ("compiler", "maths", "data", "inputs")
+SHARED_SOURCES = ("compiler", "maths", "blocks", "kernels", "inputs")
 #: Numba's switches that change the code, and are often set for one run of a debugger.
 SWITCHES = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
 

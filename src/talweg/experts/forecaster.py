@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from talweg.data import callbacks
 from talweg.errors import InputError
 from talweg.experts.learners import Hedge
 from talweg.inputs import numbers
-from talweg.maths.loss import Loss
-from talweg.maths.named_losses import regression_loss
+from talweg.kernels import callbacks
+from talweg.maths.losses.base import Loss
+from talweg.maths.losses.registry import regression_loss
 
 LOSSES = ("squared", "huber", "quantile")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from talweg.data.callbacks import Callback
-from talweg.data.matrix import read_only
+from talweg.blocks.matrix import read_only
 from talweg.errors import InputError
 from talweg.experts.rounds import Rules, State, Tally, majority_beta, play
 from talweg.inputs import check_count, check_range, generator, numbers, refuse
+from talweg.kernels.callbacks import Callback
 from talweg.maths import bounds
 from talweg.maths.elementary import Value
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from talweg.data.matrix import Csr, Matrix, as_matrix, is_tidy, refuse_extremes, stored, tidied
+from talweg.blocks.matrix import Csr, Matrix, as_matrix, is_tidy, refuse_extremes, stored, tidied
 from talweg.errors import InputError
+from talweg.glm.checks import check_targets, check_weight
 from talweg.incremental.state import Rows
 from talweg.inputs import LARGEST
-from talweg.maths.loss import Loss
-from talweg.solvers.checks import check_targets, check_weight
+from talweg.maths.losses.base import Loss
 
 #: Entries that are converted at a time.
 ENTRIES = 2**16

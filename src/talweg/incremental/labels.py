@@ -9,7 +9,7 @@ from talweg.errors import InputError
 from talweg.incremental.arrays import as_targets
 from talweg.incremental.learner import Learner, Scores
 from talweg.incremental.state import LOGIT
-from talweg.maths.softmax import Softmax
+from talweg.maths.losses.softmax import Softmax
 from talweg.wording import quoted
 
 MOST_CLASSES = 1000

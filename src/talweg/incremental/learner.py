@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from talweg.data import callbacks
 from talweg.errors import InputError
 from talweg.incremental import steps
 from talweg.incremental.mixing import IN_TURN
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.standardising import baseline, units
 from talweg.incremental.state import COLUMN, HEADER, LOGIT, PRIOR, SHARE, STAMP, VOID, Rows, State
+from talweg.kernels import callbacks
+from talweg.maths.losses.softmax import Softmax
 from talweg.maths.methods.averaged import Averaged
 from talweg.maths.schedules import Pace
-from talweg.maths.softmax import Softmax
 
 #: Predictions of single rows that can await their labels.
 AWAITED = 4096

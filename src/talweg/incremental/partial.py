@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
+from talweg.glm.checks import check_offset, check_weight
+from talweg.glm.fit import Solution, linear_scores
+from talweg.glm.result import Progress, Result
 from talweg.incremental.arrays import as_rows, checked_amounts, checked_matrix, checked_weights
 from talweg.incremental.labels import Labels, refuse_gaps
 from talweg.incremental.learner import Learner
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.summary import measures, method_name
 from talweg.maths.penalty import Penalty
-from talweg.solvers.checks import check_offset, check_weight
-from talweg.solvers.linear import Solution, linear_scores
-from talweg.solvers.result import Progress, Result
 from talweg.wording import counted, listed
 
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from talweg.errors import InputError
+from talweg.glm.settings import Settings
 from talweg.incremental.lanes import LANES, Mix
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, MARGIN
-from talweg.maths import losses
-from talweg.maths.loss import Loss
+from talweg.maths.losses import builtin as losses
+from talweg.maths.losses.base import Loss
+from talweg.maths.losses.registry import classification_loss
+from talweg.maths.losses.softmax import Softmax
 from talweg.maths.methods.averaged import Averaged
 from talweg.maths.methods.named import METHODS, method_named
 from talweg.maths.methods.rule import Geometry, Method, Rule
-from talweg.maths.named_losses import classification_loss
 from talweg.maths.schedules import Plateau
-from talweg.maths.softmax import Softmax
-from talweg.solvers.settings import Settings
 
 #: An automatic rate starts to fall after about this many rows.
 SETTLING = 100

@@ -11,8 +11,9 @@ from talweg.incremental.labels import MOST_CLASSES, plain
 from talweg.incremental.learner import Learner
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.state import PROGRESS, Rows
-from talweg.maths import losses, schedules
+from talweg.maths import schedules
 from talweg.maths.averaging import Average
+from talweg.maths.losses import builtin as losses
 from talweg.maths.methods.named import METHODS
 
 #: The settings that a file may name. Nothing else is ever built from one.

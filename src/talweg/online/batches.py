@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.data.matrix import Csr, Matrix, as_matrix, refuse_extremes
+from talweg.blocks.matrix import Csr, Matrix, as_matrix, refuse_extremes
 from talweg.errors import InputError
 from talweg.incremental.arrays import as_rows, checked_matrix
 from talweg.incremental.learner import Learner

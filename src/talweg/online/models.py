@@ -17,9 +17,9 @@ from talweg.incremental.recipe import Recipe
 from talweg.incremental.saving import described, learner_arrays, learner_from, rebuilt
 from talweg.incremental.summary import measures, summarise
 from talweg.inputs import LARGEST
-from talweg.maths.loss import Loss
+from talweg.maths.losses.base import Loss
+from talweg.maths.losses.registry import classification_loss, regression_loss
 from talweg.maths.methods.rule import Method
-from talweg.maths.named_losses import classification_loss, regression_loss
 from talweg.online.batches import Batches
 from talweg.online.features import Features
 from talweg.online.single import Single

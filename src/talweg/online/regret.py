@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from talweg.data.matrix import Csr, Matrix
+from talweg.blocks.matrix import Csr, Matrix
 from talweg.errors import InputError
+from talweg.glm.fit import Solution, fit_linear, linear_scores
+from talweg.glm.result import Result
+from talweg.glm.settings import Settings
 from talweg.incremental.arrays import checked_amounts, checked_matrix
 from talweg.inputs import check_range
 from talweg.maths.bounds import online_gradient_regret_bound
 from talweg.maths.constraints import L2Ball
-from talweg.maths.loss import Loss
-from talweg.maths.named_losses import CLASSIFICATION, classification_loss, regression_loss
-from talweg.maths.softmax import Softmax
+from talweg.maths.losses.base import Loss
+from talweg.maths.losses.registry import CLASSIFICATION, classification_loss, regression_loss
+from talweg.maths.losses.softmax import Softmax
 from talweg.online.models import Classifier, Model
-from talweg.solvers.linear import Solution, fit_linear, linear_scores
-from talweg.solvers.result import Result
-from talweg.solvers.settings import Settings
 
 #: The penalty of the fixed model, on standardised columns, where one with none has no proof.
 SLIGHT = 1e-8

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.errors import InputError
+from talweg.glm.result import Progress, Result
 from talweg.inputs import numbers
 from talweg.plot.canvas import axes, beside, curve, finish, plain
-from talweg.solvers.result import Progress, Result
 
 AGAINST = {"steps": "steps", "epochs": "epochs", "passes": "passes over the data", "seconds": "seconds"}
 #: A learning curve is averaged down to about this many points.

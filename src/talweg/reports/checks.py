@@ -8,8 +8,8 @@ import numpy as np
 
 from talweg.reports.document import Check, Grade
 from talweg.reports.evidence import Evidence
-from talweg.tables import metrics
-from talweg.tables.layout import figure
+from talweg.tabular.model import metrics
+from talweg.tabular.model.layout import figure
 from talweg.wording import counted, listed, quoted
 
 #: Of a featureless model's loss: a model that removes less is weak, and one that removes more is suspect.

@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
+from talweg.blocks.cluster_rows import refuse_sweeps
 from talweg.errors import InputError
+from talweg.glm.diagnostics.race import Run, race
+from talweg.glm.fit import despite_losses
 from talweg.maths.methods.named import METHODS, method_named
 from talweg.reports.charts import GUIDE, STYLES, Axis, Chart, Line
 from talweg.reports.document import Document, Facts, Grid, Part
 from talweg.reports.subject import Subject
-from talweg.solvers.linear import despite_losses
-from talweg.solvers.race import Run, race
-from talweg.storage.cluster_rows import refuse_sweeps
-from talweg.tables.layout import figure
-from talweg.tables.preparing import Prepared
+from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.model.layout import figure
 from talweg.wording import progress
 
 #: What a step on a square matrix takes, over the cube of its size.

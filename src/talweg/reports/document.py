@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from talweg.errors import InputError
 from talweg.reports.charts import Chart, drawn
 from talweg.saving.atomic import check_writable, replacing
-from talweg.tables.layout import aligned, headed, wrapped
+from talweg.tabular.model.layout import aligned, headed, wrapped
 from talweg.wording import printable, shortened
 
 Grade = Literal["good", "warn", "bad"]

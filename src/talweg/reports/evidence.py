@@ -6,15 +6,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from talweg.glm.column_stats import survey
+from talweg.glm.fit import despite_losses
 from talweg.reports.validation import as_fitted, cross_validated
-from talweg.solvers.linear import despite_losses
-from talweg.solvers.survey import survey
-from talweg.tables import metrics
-from talweg.tables.bins import Bins
-from talweg.tables.model import TableModel
-from talweg.tables.preparing import Prepared
-from talweg.tables.scored import Scored
-from talweg.tables.terms import Categories
+from talweg.tabular.features.bins import Bins
+from talweg.tabular.features.terms import Categories
+from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.fit.scored import Scored
+from talweg.tabular.model import metrics
+from talweg.tabular.model.table_model import TableModel
 
 Basis = Literal["held out", "cross-validated", "fitted"]
 #: With fewer rows than this, a fifth of them says nothing.

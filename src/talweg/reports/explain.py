@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from talweg.maths.losses import Squared
+from talweg.glm.column_stats import Survey, survey
+from talweg.glm.diagnostics.conditioning import Conditioning, conditioning
+from talweg.glm.fit import despite_losses, problem_of
+from talweg.maths.losses.builtin import Squared
 from talweg.reports.charts import STYLES, Axis, Chart, Line
 from talweg.reports.document import Document, Facts, Grid, Part
 from talweg.reports.subject import Subject
-from talweg.solvers.conditioning import Conditioning, conditioning
-from talweg.solvers.linear import despite_losses, problem_of
-from talweg.solvers.survey import Survey, survey
-from talweg.tables.layout import figure
-from talweg.tables.preparing import Prepared
+from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.model.layout import figure
 from talweg.wording import progress, quoted
 
 VIEWS = ("raw", "standardised")

@@ -9,11 +9,11 @@ from talweg.reports.charts import GUIDE, STYLES, Axis, Chart, Line
 from talweg.reports.checks import checks, verdict
 from talweg.reports.document import Checks, Document, Facts, Grid, Part
 from talweg.reports.evidence import Evidence
-from talweg.tables import metrics
-from talweg.tables.effects import effects, meaning
-from talweg.tables.layout import figure
-from talweg.tables.model import TableModel
-from talweg.tables.summary import facts
+from talweg.tabular.model import metrics
+from talweg.tabular.model.effects import effects, meaning
+from talweg.tabular.model.layout import figure
+from talweg.tabular.model.summary import facts
+from talweg.tabular.model.table_model import TableModel
 from talweg.wording import counted, listed, quoted
 
 MOST_FEATURES, MOST_COLUMNS, MOST_CLASSES = 40, 15, 30

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from talweg.solvers.linear import fit_rows, tasks
-from talweg.tables.preparing import Prepared
+from talweg.glm.fit import fit_rows, tasks
+from talweg.tabular.fit.preparing import Prepared
 from talweg.wording import counted, progress, quoted
 
 #: The optimum is found this much more closely than the methods are asked to get.

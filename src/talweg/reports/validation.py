@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from talweg.data.blocks import Block
-from talweg.solvers.choice import solve
-from talweg.solvers.folds import Without, deal
-from talweg.solvers.linear import problem_of, tasks
-from talweg.solvers.monitor import Monitor
-from talweg.solvers.settings import Settings
-from talweg.tables.preparing import Prepared
-from talweg.tables.scored import Scored, share_to_score, thinned
+from talweg.blocks.rows import Block
+from talweg.glm.certificate.monitor import Monitor
+from talweg.glm.fit import problem_of, tasks
+from talweg.glm.selection.folds import Without, deal
+from talweg.glm.settings import Settings
+from talweg.glm.solvers.choice import solve
+from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.fit.scored import Scored, share_to_score, thinned
 from talweg.wording import progress
 
 

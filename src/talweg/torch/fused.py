@@ -11,9 +11,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
+from talweg.blocks.threads import in_parallel
 from talweg.compiler.intrinsics import load_each, pointer, store_each
 from talweg.compiler.jit import formula, kernel
-from talweg.data.threads import in_parallel
 from talweg.maths.elementary import exp, log, log1p
 from talweg.torch.tracing import traced
 

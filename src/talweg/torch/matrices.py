@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from talweg.data.threads import serial_blas
+from talweg.blocks.threads import serial_blas
 from talweg.maths.methods.rule import Method
 from talweg.maths.objective import Objective
 from talweg.torch.chance import borrowed

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from talweg.data import gram, matrix, moments, passes, random
-from talweg.data.blocks import Block
-from talweg.maths.loss import Loss, damped
+from talweg.blocks import matrix, random
+from talweg.blocks.rows import Block
+from talweg.kernels import gram, moments, passes
+from talweg.maths.losses.base import Loss, damped
 from talweg.torch.arrays import DeviceArray, members
 
 #: The numbers in a run of rows. A processor wants them in its cache, and an accelerator wants few calls.

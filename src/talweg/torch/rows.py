@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from talweg.data import passes
-from talweg.data.blocks import Block, Rows, rows_of
-from talweg.data.matrix import extreme_value
-from talweg.data.random import spread
+from talweg.blocks.matrix import extreme_value
+from talweg.blocks.random import spread
+from talweg.blocks.rows import Block, Rows, rows_of
 from talweg.errors import InputError
+from talweg.glm.fit import linear_scores
 from talweg.inputs import LARGEST
-from talweg.solvers.linear import linear_scores
+from talweg.kernels import passes
 from talweg.torch.arrays import DeviceArray, on_host
 from talweg.torch.passes import TensorBlock, runs
 

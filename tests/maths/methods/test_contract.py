@@ -57,7 +57,7 @@ def test_its_docstring_is_an_equation_symbols_an_example_and_a_citation(name):
         f"talweg.maths.{each}"
         for each in ["averaging", "bounds", "constraints", "estimation", "line_search", "order", "schedules"]
     ]
-    + ["talweg.optimize", "talweg.solvers.analysis"],
+    + ["talweg.optimize", "talweg.glm.diagnostics.analysis"],
 )
 def test_docstring_examples_run(module):
     assert not doctest.testmod(importlib.import_module(module)).failed
@@ -150,6 +150,6 @@ def test_an_unknown_name_lists_the_known_ones():
 
 
 def test_the_registry_loads_nothing_heavy():
-    code = "import sys, talweg.solvers.settings; print(*sys.modules)"
+    code = "import sys, talweg.glm.settings; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"scipy.optimize", "scipy.sparse", "sklearn", "torch"} & set(loaded.split())

@@ -7,7 +7,7 @@ from talweg.cli.messages import clear_progress
 from talweg.cli.output import DONE, to_json
 from talweg.errors import InputError
 from talweg.loading import load_for_tables
-from talweg.tables.predicting import Predictor
+from talweg.tabular.model.predicting import Predictor
 from talweg.wording import listed, quoted
 
 

@@ -6,7 +6,7 @@ from talweg.cli.outcome import outcome
 from talweg.cli.output import DONE, to_json
 from talweg.errors import InputError
 from talweg.loading import load
-from talweg.tables.model import TableModel
+from talweg.tabular.model.table_model import TableModel
 
 
 def run(model: str, as_json: bool = False, **options: Any) -> int:

@@ -17,15 +17,15 @@ from talweg.errors import InputError
 from talweg.incremental.learner import Diverged
 from talweg.incremental.summary import method_name
 from talweg.inputs import LARGEST
+from talweg.io.cells import category_key
+from talweg.io.chunks import sources
+from talweg.io.options import ReadOptions
+from talweg.io.streaming import Reader
 from talweg.saving import container
-from talweg.streams.chunks import sources
-from talweg.streams.model import KIND, StreamModel, read_model
-from talweg.streams.plan import COLUMN_OPTIONS
-from talweg.streams.reading import Reader
-from talweg.streams.session import Session, recipe_for
-from talweg.tables.cells import category_key
-from talweg.tables.options import ReadOptions
-from talweg.tables.target import loss_shape
+from talweg.tabular.features.target import loss_shape
+from talweg.tabular.stream.model import KIND, StreamModel, read_model
+from talweg.tabular.stream.plan import COLUMN_OPTIONS
+from talweg.tabular.stream.session import Session, recipe_for
 from talweg.wording import counted, listed, notes, quoted
 
 

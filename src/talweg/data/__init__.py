@@ -1,1 +1,0 @@
-"""Data as a sequence of row blocks, and the compiled kernels that read them."""

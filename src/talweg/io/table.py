@@ -1,0 +1,162 @@
+"""A table is named columns, read a batch of rows at a time."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from talweg.errors import InputError
+from talweg.io.arrays import from_numpy
+from talweg.io.cells import Cells, unusable_type
+from talweg.io.limits import MOST_COLUMNS
+from talweg.io.options import ReadOptions
+from talweg.io.sparse.entries import Entries
+from talweg.wording import counted, listed, progress, quoted
+
+
+class NoRows(InputError):
+    """A table is empty, which is no fault in one file of several."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of a table."""
+
+    records: pa.RecordBatch
+    source: str
+    #: Each row's place in the table, counted from 1 below any header. In sparse text, its line.
+    rows: np.ndarray
+    options: ReadOptions
+    #: The features of sparse text.
+    entries: Entries | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.records.nbytes + self.rows.nbytes + (self.entries.nbytes if self.entries else 0)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, name: str) -> bool:
+        return self.records.schema.get_field_index(name) >= 0
+
+    def __getitem__(self, name: str) -> Cells:
+        unit = "line" if self.entries else "row"
+        return Cells(self.records.column(name), name, self.source, self.rows, self.options, unit)
+
+    def where(self, keep: np.ndarray) -> "Batch":
+        if keep.all():
+            return self
+        entries = self.entries and self.entries.where_rows(keep)
+        return replace(self, records=self.records.filter(from_numpy(keep)), rows=self.rows[keep], entries=entries)
+
+    def between(self, start: int, stop: int) -> "Batch":
+        entries = self.entries and self.entries.rows(start, stop)
+        return replace(self, records=self.records[start:stop], rows=self.rows[start:stop], entries=entries)
+
+
+class Table:
+    """A subclass opens one kind of source and gives `read`."""
+
+    #: Whether the columns are known only by their positions, as c1, c2 and so on.
+    positional = False
+    #: "libsvm" or "vw", for text whose batches have entries.
+    sparse: str | None = None
+    #: Whether a column that is missing in every row is simply not there.
+    omits_missing = False
+
+    def __init__(self, source: str, layout: str, names: Sequence[str], options: ReadOptions) -> None:
+        self.source = source
+        #: How the source is being read, in a few words.
+        self.layout = layout
+        self.options = options
+        if len(names) > MOST_COLUMNS:
+            raise InputError(f"{source} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}")
+        if options.names and len(options.names) != len(names):
+            raise InputError(
+                f"--names gives {counted(len(options.names), 'name')}, but {source} has {counted(len(names), 'column')}"
+            )
+        self.names = [name.strip() or f"c{i + 1}" for i, name in enumerate(options.names or names)]
+        self._positions = {name: i for i, name in enumerate(self.names)}
+        self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
+
+    def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        """These columns, in this order, from the first row to the last."""
+        raise NotImplementedError
+
+    def numbered(self, positions: list[int]) -> Iterator[Batch]:
+        done = 0
+        for records in self.read(positions):
+            yield Batch(records, self.source, np.arange(done + 1, done + len(records) + 1), self.options)
+            done += len(records)
+
+    def pieces(self, count: int) -> list[Any]:
+        """The rows as about `count` tables, or Dask's promises of tables, for workers to read. Some may be empty."""
+        raise InputError(f"{self.source} is in this process: for a cluster, give files or a Dask data frame")
+
+    def altered(self, **attributes: Any) -> "Table":
+        """A copy that reads only some of the rows."""
+        piece = copy(self)
+        vars(piece).update(attributes)
+        return piece
+
+    def advice(self, absent: str) -> str:
+        """Why the column of this name might not have been found."""
+        close = difflib.get_close_matches(absent, self.names, n=1)
+        return f"Did you mean {quoted(close[0])}? " if close else ""
+
+    def match(self, name: str, taken: Iterable[str] = ()) -> str | None:
+        """The column of this name, or else the only one that differs in letter case and is not taken."""
+        if name in self._positions:
+            return name
+        alike = {each for each in self.names if folded(each) == folded(name)}.difference(taken)
+        return alike.pop() if len(alike) == 1 else None
+
+    def find(self, name: str, taken: Iterable[str] = ()) -> str:
+        found = self.match(name, taken)
+        if found is None:
+            raise InputError(
+                f"{self.source} has no column {quoted(name)}. "
+                f"{self.advice(name)}Its columns are {listed(self.names, 20)}"
+            )
+        return found
+
+    def find_all(self, names: Iterable[str]) -> list[str]:
+        """The columns meant by some names, each of which may be several with commas between."""
+        parts = (part for name in names for part in ([name] if self.match(name) else name.split(",")))
+        return list(dict.fromkeys(map(self.find, parts)))
+
+    def refuse_repeated(self, names: Iterable[str]) -> None:
+        if repeated := self._repeated.intersection(names):
+            raise InputError(
+                f"{self.source} has more than one column named {quoted(min(repeated))}. "
+                "Rename one, or give --header and --names"
+            )
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        """The rows of these columns, which keep the names as they are spelled here."""
+        names = list(dict.fromkeys(names))
+        found = [self.find(name, taken=names) for name in names]
+        self.refuse_repeated(found)
+        done = 0
+        # With no column at all a batch would not know its length.
+        for batch in self.numbered([self._positions[name] for name in found] or [0]):
+            for name, kind in zip(names, batch.records.schema.types, strict=False):
+                if pa.types.is_nested(kind):
+                    raise unusable_type(self.source, name, kind)
+            if len(batch):
+                yield replace(batch, records=batch.records.rename_columns(names or [""]))
+                done += len(batch)
+                progress.info("reading %s: %s", self.source, counted(done, "row"))
+        if not done:
+            raise NoRows(f"{self.source} has no rows")
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()

@@ -1,0 +1,1 @@
+"""The compiled loops that read a block of rows."""

@@ -1,0 +1,98 @@
+"""Rows lined up for a sweep, which visits them one after another in any order."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from talweg.blocks.access import dot, prefetch_row, prefetch_start, row
+from talweg.blocks.matrix import Csr, Matrix
+from talweg.blocks.rows import Block
+from talweg.compiler.intrinsics import call, pointer, prefetch
+from talweg.compiler.jit import kernel, loop
+from talweg.kernels.callbacks import Callback
+
+#: Rows are asked for this many steps before they are needed.
+AHEAD = 6
+
+
+class Feed(NamedTuple):
+    """All but the features is copied into visiting order, so that a step has one trip to memory, not four."""
+
+    X: Matrix
+    #: Each step's row in X, and in the block.
+    lines: np.ndarray
+    order: np.ndarray
+    y: np.ndarray
+    #: Empty if all rows weigh the same.
+    weight: np.ndarray
+    offset: np.ndarray
+    loss: int
+    settings: np.ndarray
+    #: Room for a row's scores, its slopes, and what the loss needs besides.
+    scratch: np.ndarray
+
+
+def feed(block: Block, order: np.ndarray, loss: Callback, scores: int, boost: float) -> Feed:
+    """`boost` multiplies the weights. Zero says that they are all the same, and count as one."""
+    X, lines, y = block.X, order, np.empty(len(order))
+    _pick(block.y, order, 1, y)
+    if isinstance(X, Csr):
+        X, lines = Csr(X.data, X.indices, np.empty((len(order), 2), np.int64), X.shape), block.every[: len(order)]
+        _pick(block.X.indptr, order, 2, X.indptr)  # type: ignore[union-attr]
+    weight = boost * block.weight.take(order) if boost else np.empty(0)
+    offset = block.offset.take(order if len(block.offset) else order[:0], axis=0)
+    scratch = np.empty(3 * scores + 1)
+    return Feed(X, lines, order, y, weight, offset, *loss, scratch)
+
+
+@kernel
+def _pick(source: np.ndarray, order: np.ndarray, width: int, out: np.ndarray) -> None:
+    """Copy `width` numbers, one or two, from each of these places."""
+    places, target = pointer(order, 0), pointer(out, 0)
+    for r in range(len(order)):
+        prefetch(source, places[min(r + 32, len(order) - 1)])
+        found = pointer(source, places[r])
+        target[r * width], target[r * width + width - 1] = found[0], found[width - 1]
+
+
+@loop
+def next_row(X: Any, rows: Feed, r: int) -> int:
+    """Step r's row in X. It also sends for a dense row to come, which shuffling hides from the processor."""
+    lines, last = pointer(rows.lines, 0), len(rows.lines) - 1
+    if row(X, lines[r])[1] is None:
+        if r & 7 == 0:  # page-table walks that start together overlap
+            for ahead in range(r + 8, r + 16):
+                prefetch_start(X, lines[min(ahead, last)])
+        prefetch_row(X, lines[min(r + AHEAD, last)])
+    return lines[r]
+
+
+@loop
+def send_ahead(X: Any, rows: Feed, r: int) -> None:
+    """Send for a sparse row to come. That would hold up a product's own scattered reads, so do it after them."""
+    lines = pointer(rows.lines, 0)
+    if row(X, lines[r])[1] is not None:
+        prefetch_row(X, lines[min(r + AHEAD, len(rows.lines) - 1)])
+
+
+@loop
+def outputs(W: np.ndarray) -> int:
+    """Scores per row. For a flat W the compiler knows that it is one, and drops the loops over them."""
+    return len(W) if W.ndim == 2 else 1
+
+
+@loop
+def row_slopes(X: Any, rows: Feed, r: int, i: int, W: np.ndarray, scale: float) -> Any:
+    """A pointer to step r's weighted slopes, where the coefficients are scale × W and the intercept is as kept."""
+    K, p = outputs(W), W.shape[-1]
+    z, slope = pointer(rows.scratch, 0), pointer(rows.scratch, K)
+    for k in range(K):
+        w = pointer(W, k * p)
+        z[k] = scale * dot(X, i, w) + w[p - 1] + (pointer(rows.offset, r * K)[k] if len(rows.offset) else 0.0)
+    send_ahead(X, rows, r)
+    call(rows.loss, (pointer(rows.settings, 0), pointer(rows.y, r), z, slope))
+    if len(rows.weight):
+        s = pointer(rows.weight, r)[0]
+        for k in range(K):
+            slope[k] = s * slope[k] if s > 0 else 0.0
+    return slope

@@ -1,0 +1,173 @@
+"""Some rows of the weighted Gram matrix Σ ω(x − c)(x − c)ᵀ, where each x ends in the intercept's 1."""
+
+from functools import singledispatch
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from talweg.blocks.access import column, prefetch_row, row
+from talweg.blocks.matrix import Matrix
+from talweg.compiler.intrinsics import advanced, pointer, select
+from talweg.compiler.jit import kernel, loop
+
+
+class Request(NamedTuple):
+    #: The columns whose rows of the matrix are wanted, rising. The last is the intercept's.
+    pivots: np.ndarray
+    #: c, with a zero for the intercept. Each column with c ≠ 0 costs as much as a full one.
+    centre: np.ndarray
+    #: Whether to cross the pivots with every column, or only with each other.
+    wide: bool
+    #: Whether to multiply non-zeros pair by pair, or hand whole rows to BLAS.
+    pairwise: bool
+
+
+@singledispatch
+def gram(X: Matrix, index: np.ndarray, omega: np.ndarray, request: Request) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix's columns at the pivots, cut to the pivots' rows unless `wide`, and the matching diagonal."""
+    pivots, p = request.pivots, X.shape[1] + 1
+    wide = request.wide and len(pivots) < p
+    out, diagonal = np.zeros((p if wide else len(pivots), len(pivots))), np.zeros(p)
+    (_by_pairs if request.pairwise else _by_blas)(X, index, omega, request, wide, out, diagonal)
+    if not wide:
+        return out, out.diagonal().copy()
+    diagonal[pivots] = out[pivots, np.arange(len(pivots))]
+    return out, diagonal
+
+
+def _by_blas(
+    X: Matrix,
+    index: np.ndarray,
+    omega: np.ndarray,
+    request: Request,
+    wide: bool,
+    out: np.ndarray,
+    diagonal: np.ndarray,
+) -> None:
+    p = X.shape[1] + 1
+    run = max(min(len(request.pivots), 512), 32768 // p, 16)
+    buffer, root = np.empty((min(run, len(index)), p)), np.sqrt(omega)
+    for first in range(0, len(index), run):
+        rows = buffer[: len(index) - first]
+        _gather(X, index[first:], root[first:], request.centre, rows)
+        chosen = rows if len(request.pivots) == p else rows.take(request.pivots, axis=1)
+        out += (rows if wide else chosen).T @ chosen
+        if wide:
+            diagonal += np.einsum("ij,ij->j", rows, rows)
+
+
+def _by_pairs(
+    X: Matrix,
+    index: np.ndarray,
+    omega: np.ndarray,
+    request: Request,
+    wide: bool,
+    out: np.ndarray,
+    diagonal: np.ndarray,
+) -> None:
+    pivots, p = request.pivots, X.shape[1] + 1
+    slot = np.full(p, -1, np.int32)
+    slot[pivots] = np.arange(len(pivots))
+    shifted = np.flatnonzero((request.centre != 0) & ((slot >= 0) | wide))
+    inner = np.zeros((len(pivots), len(pivots)))
+    places, values = np.zeros((2, p + 4), np.intp), np.zeros((2, p + 4))
+    _pairs(X, index, omega, slot, shifted, request.centre, wide, inner, out, diagonal, places, values)
+    out[pivots if wide else slice(None)] = inner + inner.T
+
+
+@kernel
+def _gather(X: Any, index: np.ndarray, root: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
+    d, c = X.shape[1], pointer(centre, 0)
+    for r in range(len(out)):
+        prefetch_row(X, index[min(r + 4, len(index) - 1)])
+        values, columns, count = row(X, index[r])
+        target, factor = pointer(out, r * (d + 1)), root[r]
+        if count < d:
+            for j in range(d):
+                target[j] = -factor * c[j]
+        for p in range(count):
+            j = column(columns, p)
+            target[j] = factor * (values[p] - c[j])
+        target[d] = factor
+
+
+@kernel
+def _pairs(
+    X: Any,
+    index: np.ndarray,
+    omega: np.ndarray,
+    slot: np.ndarray,
+    shifted: np.ndarray,
+    centre: np.ndarray,
+    wide: bool,
+    inner: np.ndarray,
+    outer: np.ndarray,
+    diagonal: np.ndarray,
+    places: np.ndarray,
+    numbers: np.ndarray,
+) -> None:
+    """Add each pair of pivots to `inner`, which with its transpose is their block, and other pairs to `outer`."""
+    k, room, c = len(inner), places.shape[1], pointer(centre, 0)
+    heavy, light = pointer(places, 0), pointer(places, room)
+    heavy_x, light_x = pointer(numbers, 0), pointer(numbers, room)
+    slots, squares = pointer(slot, 0), pointer(diagonal, 0)
+    for r in range(len(index)):
+        prefetch_row(X, index[min(r + 4, len(index) - 1)])
+        found = _nonzeros(X, index[r], c, shifted, light, light_x)
+        heavies = lights = 0
+        for p in range(found):
+            j, x = light[p], light_x[p]
+            if slots[j] >= 0:
+                heavy[heavies], heavy_x[heavies] = slots[j], x
+                heavies += 1
+            elif wide:
+                light[lights], light_x[lights] = j, x
+                squares[j] += omega[r] * x * x
+                lights += 1
+        for p in range(4):  # the intercept, then zeros to fill the last group
+            heavy[heavies + p], heavy_x[heavies + p] = k - 1, np.float64(p == 0)
+        for b in range(0, heavies + 1, 4):  # four pivots at a time stay in registers
+            group = heavy[b], heavy[b + 1], heavy[b + 2], heavy[b + 3]
+            s = omega[r]
+            sizes = s * heavy_x[b], s * heavy_x[b + 1], s * heavy_x[b + 2], s * heavy_x[b + 3]
+            for a in range(b, heavies + 1):  # a pair within the group comes up twice
+                _add_four(pointer(inner, heavy[a] * k), group, sizes, heavy_x[a] * select(a < b + 4, 0.5, 1.0))
+            for a in range(lights):
+                _add_four(pointer(outer, light[a] * k), group, sizes, light_x[a])
+
+
+@loop
+def _add_four(target: Any, group: Any, sizes: Any, factor: float) -> None:
+    target[group[0]] += factor * sizes[0]
+    target[group[1]] += factor * sizes[1]
+    target[group[2]] += factor * sizes[2]
+    target[group[3]] += factor * sizes[3]
+
+
+@loop
+def _nonzeros(X: Any, i: int, c: Any, shifted: np.ndarray, found: Any, found_x: Any) -> int:
+    """List the non-zeros of row i minus the centre, whose own non-zeros are `shifted`. Returns how many."""
+    values, columns, count = row(X, i)
+    length = 0
+    if columns is None:
+        for first in range(0, count, 64):
+            here, middle, marks = advanced(values, first), advanced(c, first), np.uint64(0)
+            for p in range(min(64, count - first)):
+                marks |= np.uint64(here[p] != middle[p]) << np.uint64(p)
+            while marks:
+                p = first + np.intp(trailing_zeros(marks))  # type: ignore[assignment]
+                found[length], found_x[length] = p, values[p] - c[p]
+                length += 1
+                marks &= marks - np.uint64(1)
+        return length
+    for p in range(count):
+        found[p], found_x[p] = column(columns, p), values[p] - c[column(columns, p)]
+    p, length = 0, count
+    for j in shifted:
+        while p < count and found[p] < j:
+            p += 1
+        if p == count or found[p] != j:
+            found[length], found_x[length] = j, -c[j]
+            length += 1
+    return length

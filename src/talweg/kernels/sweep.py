@@ -1,0 +1,152 @@
+"""An ordered sweep that applies an update rule a row or a batch at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from talweg.blocks.access import add_row, column, row
+from talweg.blocks.matrix import Csr
+from talweg.compiler.intrinsics import load_each, pointer, store_each
+from talweg.compiler.jit import kernel, loop
+from talweg.kernels.feed import Feed, next_row, outputs, row_slopes
+from talweg.maths.elementary import soft_threshold
+from talweg.maths.methods.rule import Rule
+from talweg.maths.methods.sgd import Plain
+from talweg.maths.penalty import Penalty
+
+
+class Sweeper:
+    """A rule's coefficients and memory, carried from one run of rows to the next.
+
+    A step is w ← soft(rule(w, g + l2·w), stride × l1). On sparse rows it costs only their non-zeros: plain SGD
+    defers the penalty exactly, and any other rule moves only the batch's own coordinates, charging each the
+    penalty of all the steps since it last moved, but never so much that it would carry the coordinate past zero.
+    """
+
+    def __init__(self, rule: Rule, W: np.ndarray, penalty: Penalty, intercept: bool, batch: int) -> None:
+        self.rule, self.penalty, self.intercept, self.batch = rule.simplest(), penalty, intercept, batch
+        self.W = W.copy()
+        self.state = tuple(np.zeros((self.rule.slots, *W.shape)))
+        #: The step at which each column last moved.
+        self.moved = np.zeros(W.shape[1])
+        self.steps = 0
+        self.even = all(np.ptp(each[:-1]) == 0 for each in penalty)
+        # A stride that adapts also tames a large charge. One that is fixed needs a limit on rate × charge.
+        first, later = (self.rule.stride((np.float64(size),) * self.rule.slots, 1.0, 1.0) for size in (1, 4))
+        self.most_charge = 1 / float(first) if first == later else math.inf
+
+    def run(self, rows: Feed, rates: np.ndarray) -> None:
+        """Take a step for each batch of these rows, each at its own rate."""
+        X, W, (l1, l2) = rows.X, self.W, self.penalty
+        if isinstance(self.rule, Plain) and self.even and self.batch == 1 and rates.max() * l2[0] < 0.5:
+            kept = W.astype((X.data if isinstance(X, Csr) else X).dtype, copy=False)  # float32 rows: twice the lanes
+            paid = np.zeros(W.shape[1]) if l1[0] else None
+            _scaled_steps(X, rows, rates, l1[0], l2[0], self.intercept, kept[0] if len(W) == 1 else kept, paid)
+            W[:] = kept
+        else:
+            lazy = isinstance(X, Csr) and not isinstance(self.rule, Plain)
+            scratch = np.zeros(W.shape), np.empty(W.shape[1] + 1, np.intp)
+            settings = self.rule.twin(), self.steps, self.batch, self.intercept, lazy, self.most_charge
+            _rule_steps(X, rows, rates, l1, l2, *settings, W, self.state, self.moved, *scratch)
+        self.steps += len(rates)
+
+
+@kernel
+def _scaled_steps(
+    X: Any, rows: Feed, rates: np.ndarray, l1: float, l2: float, intercept: bool, W: np.ndarray, paid: Any
+) -> None:
+    """Plain SGD with w = scale × W, so that L2 shrinks one number. Thresholds add up, so L1 is `paid` on use."""
+    K, p, done = outputs(W), W.shape[-1], 0
+    while done < len(rates):
+        scale, owed = 1.0, 0.0
+        while done < len(rates) and scale > 1e-6:
+            i, rate = next_row(X, rows, done), pointer(rates, done)[0]
+            if paid is not None:
+                _, columns, count = row(X, i)
+                for q in range(count):
+                    _pay(W, paid, column(columns, q), owed)
+            before, scale = scale, scale * (1 - rate * l2)
+            stretched = rate / scale
+            slope = row_slopes(X, rows, done, i, W, before)
+            for k in range(K):
+                w = pointer(W, k * p)
+                add_row(X, i, -stretched * slope[k], w)
+                if intercept:
+                    w[p - 1] -= rate * slope[k]
+            owed, done = owed + stretched * l1, done + 1
+        for j in range(p - 1):
+            if paid is not None:
+                _pay(W, paid, j, owed)
+                paid[j] = 0.0
+            for k in range(K):
+                pointer(W, k * p)[j] *= scale
+
+
+@loop
+def _pay(W: np.ndarray, paid: np.ndarray, j: int, owed: float) -> None:
+    settled = pointer(paid, j)
+    for k in range(outputs(W)):
+        w = pointer(W, k * W.shape[-1] + j)
+        w[0] = soft_threshold(w[0], owed - settled[0])
+    settled[0] = owed
+
+
+@loop
+def _move(rule: Any, W: np.ndarray, state: Any, at: int, g: float, l1: float, l2: float, rate: float, k: float) -> None:
+    w = pointer(W, at)
+    new, memory = rule.step(w[0], g + l2 * w[0], load_each(state, at), rate, k)
+    w[0] = soft_threshold(new, l1 * rule.stride(memory, rate, k))
+    store_each(state, at, memory)
+
+
+@kernel
+def _rule_steps(
+    X: Any,
+    rows: Feed,
+    rates: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    rule: Any,
+    done: int,
+    batch: int,
+    intercept: bool,
+    lazy: bool,
+    most_charge: float,
+    W: np.ndarray,
+    state: Any,
+    moved: np.ndarray,
+    G: np.ndarray,
+    touched: np.ndarray,
+) -> None:
+    (K, p), last, listed = W.shape, pointer(moved, 0), pointer(touched, 0)
+    a1, a2 = pointer(l1, 0), pointer(l2, 0)
+    for step in range(len(rates)):
+        first, stop = step * batch, min((step + 1) * batch, len(rows.order))
+        number, rate, length = float(done + step + 1), rates[step], 0
+        most = most_charge / rate
+        for r in range(first, stop):
+            i = next_row(X, rows, r)
+            slope = row_slopes(X, rows, r, i, W, 1.0)
+            for k in range(K):
+                add_row(X, i, slope[k] / (stop - first), pointer(G, k * p))
+                pointer(G, k * p)[p - 1] += slope[k] / (stop - first)
+            _, columns, count = row(X, i)
+            for q in range(count if lazy else 0):  # a listed column is marked by the sign of its entry
+                j = column(columns, q)
+                listed[length] = j
+                length += last[j] >= 0
+                last[j] = min(last[j], -1 - last[j])
+        for k in range(K):
+            g = pointer(G, k * p)
+            for q in range(length):
+                j = listed[q]
+                waited = number + 1 + last[j]
+                charge = max(a2[j], min(waited * a2[j], most))
+                _move(rule, W, state, k * p + j, g[j], waited * a1[j], charge, rate, number)
+                g[j] = 0.0
+            for j in range(p - 1 if lazy else 0, p - 1 + intercept):
+                _move(rule, W, state, k * p + j, g[j], a1[j], a2[j], rate, number)
+                g[j] = 0.0
+        for q in range(length):
+            last[listed[q]] = number

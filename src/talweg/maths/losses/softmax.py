@@ -1,0 +1,94 @@
+"""Softmax cross-entropy, the one loss that couples several scores of a row."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from talweg.compiler.jit import formula
+from talweg.maths.elementary import Value, exp, log1p, maximum, xlogx
+from talweg.maths.losses.base import Loss
+
+
+class Softmax(Loss):
+    """log Σₖ exp(zₖ) − z_y, for classes coded 0, 1, 2, ... Arrays have a row per row and a column per class.
+
+    Its curvature is kept as the probabilities p, which stand for the matrix diag(p) − ppᵀ.
+    """
+
+    name = "logistic"
+    floor = 0.0
+    link = "logit"
+    most_curvature = 0.5
+    classes: int = 3
+
+    @property
+    def outputs(self) -> int:
+        return self.classes
+
+    def value(self, y: Value, z: Value) -> Value:
+        return np.logaddexp.reduce(z - z[self.own(y)][:, None], axis=1, keepdims=True)
+
+    def slope(self, y: Value, z: Value) -> Value:
+        slope, own = self.mean(z), self.own(y)
+        slope[own] = 0.0
+        slope[own] = -slope.sum(axis=1)  # not p − 1, which in a confident row is all rounding
+        return slope
+
+    def curvature(self, y: Value, z: Value) -> Value:
+        return self.mean(z)
+
+    def mean(self, z: Value) -> Value:
+        odds = np.exp(z - z.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def conjugate(self, y: Value, theta: Value) -> Value:
+        wrong = -theta[self.own(y)][:, None]
+        others = xlogx(maximum(theta, 0.0)).sum(axis=1, keepdims=True)
+        return others + (1 - wrong) * np.log1p(np.where(wrong < 1, -wrong, 0.0))
+
+    def feasible(self, y: Value, theta: Value) -> Value:
+        """The domain is where θ plus the row's own unit vector is a probability distribution."""
+        theta = np.maximum(theta, 0.0)
+        theta[self.own(y)] = 0.0
+        wrong = theta.sum(axis=1)
+        theta /= np.maximum(wrong, 1.0)[:, None]
+        theta[self.own(y)] = -np.minimum(wrong, 1.0)
+        return theta
+
+    def constant(self, mean: float) -> float:
+        return math.log(mean)
+
+    def own(self, y: Value) -> tuple[np.ndarray, np.ndarray]:
+        """The index of each row's own class."""
+        return np.arange(len(y), like=y), y.ravel().astype(np.intp)
+
+
+@formula
+def softmax_rows(rows: int, classes: int, y: Any, z: Any, value: Any, slope: Any, chance: Any) -> None:
+    """Fill in the value, slopes and probabilities of some rows, given as flat pointers."""
+    for i in range(rows):
+        top = z[i * classes]
+        for k in range(i * classes, (i + 1) * classes):
+            top = maximum(z[k], top)
+        for k in range(i * classes, (i + 1) * classes):
+            chance[k] = z[k] - top
+    for k in range(rows * classes):
+        chance[k] = exp(chance[k])
+    for i in range(rows):
+        own = i * classes + int(y[i])
+        others = 0.0  # summed apart from the row's own class, which would swamp them
+        for k in range(i * classes, (i + 1) * classes):
+            others += 0.0 if k == own else chance[k]
+        total = others + chance[own]
+        if chance[own] > 1e-300:
+            value[i] = log1p(others / chance[own])
+        else:
+            top = z[own]
+            for k in range(i * classes, (i + 1) * classes):
+                top = maximum(z[k], top)
+            value[i] = top - z[own] + log1p(total - 1.0)
+        for k in range(i * classes, (i + 1) * classes):
+            chance[k] *= 1 / total
+            slope[k] = chance[k]
+        slope[own] = -others / total

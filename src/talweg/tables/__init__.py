@@ -1,1 +1,0 @@
-"""Linear models on tables: reading rows, turning columns into features, and the model that keeps both."""

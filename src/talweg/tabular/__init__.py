@@ -1,0 +1,1 @@
+"""Linear models on tables: their features, the fitted model, batch fits and streams."""

@@ -1,0 +1,1 @@
+"""How a table's columns become features and a target."""

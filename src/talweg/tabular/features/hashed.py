@@ -1,0 +1,206 @@
+"""Features that are known by a key: words, categories too many to list, and the features of sparse text.
+
+Only the keys that occur in training become features, so a model is never as wide as the range of its hashes.
+"""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow.compute as pc
+
+from talweg.errors import InputError
+from talweg.io.arrays import to_numpy
+from talweg.io.cells import MISSING, Cells, category_key
+from talweg.io.limits import MOST_COEFFICIENTS
+from talweg.io.sparse.entries import Entries, crossed, side_by_side
+from talweg.io.sparse.keys import ABSENT, KeyTable, paired
+from talweg.io.sparse.vowpal import namespace_hash
+from talweg.io.table import Batch
+from talweg.tabular.features.terms import Encoded, Term, category_label
+from talweg.wording import counted, printable, quoted, shortened
+
+NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
+PRODUCTS_AT_ONCE = 2**19
+
+
+@dataclass(frozen=True)
+class Hashing(Term):
+    """How a batch's rows become keys."""
+
+    #: `indices` are LIBSVM's, which are their own keys. `namespaces` crosses the two in `name`, which is A:B.
+    unit: Literal["words", "categories", "indices", "features", "namespaces"]
+    bits: int
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.bits <= 32:
+            raise ValueError(f"{quoted(self.name)} has an impossible number of hash bits")
+
+    @property
+    def reads(self) -> list[str]:
+        return [self.name] if self.unit in ("words", "categories") else []
+
+    def entries(self, batch: Batch) -> Entries:
+        if self.reads:
+            found = (_words if self.unit == "words" else _categories)(batch[self.name])
+        else:
+            assert batch.entries is not None
+            found = batch.entries
+        if self.unit == "namespaces":
+            first, _, second = self.name.partition(":")
+            spaces = np.asarray(found.spaces)
+            chosen = {name: found.where(spaces == namespace_hash(name)) for name in (first, second)}
+            found = crossed(chosen[first], chosen[second], unordered if first == second else paired)
+        return found if self.bits == 32 else replace(found, keys=found.keys >> (32 - self.bits))
+
+
+class Keyed:
+    """A term that has a feature for each of its keys."""
+
+    keys: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def _table(self) -> KeyTable:
+        return KeyTable(self.keys)
+
+    def numbered(self, entries: Entries) -> tuple[Entries, int]:
+        """Tidy entries whose keys are its features, and how many were left out for being none of them."""
+        numbers = self._table.find(entries.keys)
+        known = Entries(entries.ends, numbers, entries.values).where(numbers != ABSENT)
+        return known.tidied(), len(numbers) - len(known.keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Hashed(Keyed, Hashing):
+    #: A feature's key, rising.
+    keys: np.ndarray
+    #: In UTF-8, a line for each key: the first thing that was hashed to it. Indices need none.
+    names: np.ndarray
+    kind: Literal["hashed"] = "hashed"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_keys(self.name, self.keys, 2**self.bits)
+        lines = 0 if self.unit == "indices" else self.width
+        if self.names.dtype != np.uint8 or self.names.ndim != 1 or np.count_nonzero(self.names == 10) != lines:
+            raise ValueError(f"the names of {quoted(self.name)} do not match its keys")
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.append(0, np.flatnonzero(self.names == 10) + 1)
+
+    def label(self, feature: int) -> str:
+        if self.unit == "indices":
+            return str(self.keys[feature])
+        return self.names[self._starts[feature] : self._starts[feature + 1] - 1].tobytes().decode(errors="replace")
+
+    def encode(self, batch: Batch) -> tuple[Encoded, int]:
+        entries, unseen = self.numbered(self.entries(batch))
+        if self.unit == "words":  # a word counts once, and new ones are nothing to remark on
+            return replace(entries, values=np.ones(len(entries.keys))), 0
+        return entries, unseen
+
+    def remark(self, unseen: int) -> str:
+        if self.reads:
+            return super().remark(unseen)
+        return f"{counted(unseen, 'value')} of {quoted(self.name)} that training did not see had no effect"
+
+
+def check_keys(name: str, keys: np.ndarray, limit: int) -> None:
+    if keys.dtype != np.uint32 or keys.ndim != 1 or (keys[1:] <= keys[:-1]).any() or int(keys.max(initial=0)) >= limit:
+        raise ValueError(f"the keys of {quoted(name)} are out of order or out of range")
+
+
+class Vocabulary:
+    """The keys that occur, and a name for each."""
+
+    def __init__(self, hashing: Hashing) -> None:
+        self.hashing, self.table = hashing, KeyTable()
+        self.names: list[str] = []
+
+    def add(self, batch: Batch, weight: np.ndarray) -> None:
+        if self.hashing.unit == "namespaces" and batch.entries:
+            for start, stop in stretches(batch.entries, batch.entries):
+                self._add(batch.between(start, stop))
+        else:
+            self._add(batch)
+
+    def _add(self, batch: Batch) -> None:
+        entries = self.hashing.entries(batch)
+        if len(new := self.table.add(entries.keys)) and entries.spell:
+            self.names += (shortened(printable(name), 200) for name in entries.spell(new))
+        if self.table.count > MOST_COEFFICIENTS:
+            raise InputError(
+                f"{batch.source}: {quoted(self.hashing.name)} makes more than {MOST_COEFFICIENTS:,} features, the limit"
+                + ("" if self.hashing.unit == "indices" else ". Lower --hash-bits")
+            )
+
+    def merge(self, other: Self) -> None:
+        new = self.table.add(other.table.keys)
+        self.names += (other.names[i] for i in new if other.names)
+
+    def term(self) -> Hashed:
+        hashing, keys = self.hashing, self.table.keys
+        order = keys.argsort()
+        names = "".join(self.names[i] + "\n" for i in order.tolist()) if self.names else ""
+        return Hashed(hashing.name, hashing.unit, hashing.bits, keys[order], np.frombuffer(names.encode(), np.uint8))
+
+
+def stretches(left: Entries, right: Entries) -> Iterable[tuple[int, int]]:
+    """Runs of rows that can be crossed at once. A whole batch's products could take gigabytes."""
+    runs = (np.diff(left.ends) * np.diff(right.ends)).cumsum() // PRODUCTS_AT_ONCE
+    return pairwise([*np.unique(runs, return_index=True)[1].tolist(), len(runs)])
+
+
+def text_keys(texts: Iterable[str]) -> np.ndarray:
+    checksums = np.fromiter((zlib.crc32(text.encode()) for text in texts), np.uint32)
+    return paired(checksums, checksums)  # a checksum alone is linear, so similar texts would collide in patterns
+
+
+def unordered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return paired(np.minimum(first, second), np.maximum(first, second))
+
+
+def _categories(cells: Cells) -> Entries:
+    """All marks of a missing cell are one category here."""
+    positions, texts = cells.categories()
+    texts = ["" if text in MISSING else text for text in texts]
+
+    def spell(places: np.ndarray) -> list[str]:
+        return [category_label(cells.name, texts[i]) for i in positions[places].tolist()]
+
+    keys = text_keys(map(category_key, texts))[positions]
+    return Entries(np.arange(len(keys) + 1), keys, np.ones(len(keys)), None, spell)
+
+
+def _words(cells: Cells) -> Entries:
+    """Each run of letters and digits, in lower case, and each two that follow one another."""
+    text = pc.utf8_lower(pc.utf8_normalize(cells.present(), "NFKC"))
+    split = pc.split_pattern(pc.replace_substring_regex(text, NOT_A_WORD, " "), " ")
+    coded = split.flatten().dictionary_encode()
+    words, codes = coded.dictionary.to_pylist(), to_numpy(coded.indices)
+    ends = np.append(0, to_numpy(pc.list_value_length(split)).cumsum(dtype=np.int64))
+    singles = Entries(ends, codes, np.ones(len(codes))).where(np.array(list(map(bool, words)))[codes])
+    codes, hashes = singles.keys, text_keys(words)
+    follows = np.ones(len(codes) + 1, bool)
+    follows[singles.ends] = False
+    # Until they are hashed, keys are places among the words: of a word itself, or of the second of a pair.
+    singles = replace(singles, keys=np.arange(len(codes), dtype=np.uint32))
+    both = side_by_side([singles, singles.where(follows[:-1])], [len(codes)] * 2)
+    is_pair, last = np.divmod(both.keys, max(len(codes), 1))
+    before, after = codes[last - is_pair], codes[last]
+
+    def spell(places: np.ndarray) -> list[str]:
+        parts = zip(is_pair[places].tolist(), before[places].tolist(), after[places].tolist(), strict=True)
+        return [f"{cells.name}: " + (f"{words[a]} {words[b]}" if pair else words[b]) for pair, a, b in parts]
+
+    keys = np.where(is_pair, paired(hashes[before], hashes[after] + 1), hashes[after])
+    return replace(both, keys=keys, spell=spell)

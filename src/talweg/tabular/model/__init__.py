@@ -1,0 +1,1 @@
+"""A fitted table model: its predictions, its summary and its file."""

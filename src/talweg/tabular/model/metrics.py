@@ -1,0 +1,54 @@
+"""How well scores match targets. Every mean is weighted."""
+
+import numpy as np
+
+from talweg.maths.losses.base import Loss
+
+
+def best_class(scores: np.ndarray) -> np.ndarray:
+    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+
+def row_targets(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """As the loss takes them beside these scores: a column for each class, if they are fitted against the rest."""
+    against_the_rest = scores.shape[1] > loss.outputs
+    return (y[:, None] == np.arange(scores.shape[1])).astype(float) if against_the_rest else y[:, None]
+
+
+def row_losses(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return loss.value(row_targets(loss, y, scores), scores).sum(axis=1)
+
+
+def for_classes(loss: Loss, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+    found = {
+        "rows": len(y),
+        "loss": float(np.average(row_losses(loss, y, scores), weights=weight)),
+        "accuracy": float(np.average(best_class(scores) == y, weights=weight)),
+    }
+    if scores.shape[1] == 1 and y.min() < y.max():
+        found["auc"] = area_under_roc(y, scores[:, 0], weight)
+    return found
+
+
+def for_numbers(
+    loss: Loss, rate: np.ndarray, scores: np.ndarray, weight: np.ndarray, exposure: np.ndarray
+) -> dict[str, float]:
+    """`rate` is the target over `exposure`, and `weight` includes `exposure`. Errors are of whole targets."""
+    with np.errstate(over="ignore"):
+        error = (loss.mean(scores) - rate) * exposure
+        found = {
+            "rows": len(rate),
+            "loss": float(np.average(loss.value(rate, scores), weights=weight)),
+            "rmse": float(np.sqrt(np.average(error**2, weights=weight / exposure))),
+            "mae": float(np.average(np.abs(error), weights=weight / exposure)),
+        }
+    if loss.link == "log":
+        found["deviance"] = 2 * found["loss"]
+    return found
+
+
+def area_under_roc(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> float:
+    """The chance that a positive row outscores a negative one, with a tie counting half."""
+    _, rank = np.unique(scores, return_inverse=True)
+    positive, negative = np.bincount(rank, weight * y), np.bincount(rank, weight * (1 - y))
+    return float(positive @ (negative.cumsum() - negative / 2) / positive.sum() / negative.sum())

@@ -1,0 +1,143 @@
+"""Predicting and evaluating tables, for any model that can score a batch of rows."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from talweg.errors import InputError
+from talweg.glm.fit import class_probabilities
+from talweg.io.cells import category_key
+from talweg.io.options import ReadOptions
+from talweg.io.origin import NoFile
+from talweg.io.sources import open_table
+from talweg.io.table import Batch, Table
+from talweg.tabular.features.target import Label, Target
+from talweg.tabular.model import metrics
+from talweg.wording import counted, listed, notes, quoted
+
+
+class Predictor:
+    """A subclass gives `_inputs` and `_scored`, and has these attributes."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def classes(self) -> tuple[Label, ...]: ...
+        @property
+        def target(self) -> Target: ...
+        @property
+        def training(self) -> Any:
+            """How the first source was read: its `layout`, `sparse`, `columns`, `positional` and `na`."""
+
+    def predict(self, data: Any, *, per_exposure: bool = False, **reader: Any) -> np.ndarray:
+        """A label or a number for each row. With an exposure it is rate × exposure, unless `per_exposure`."""
+        table = self.open(data, **reader)
+        scored = self.scored(table, per_exposure=per_exposure)
+        values = np.concatenate([self.predictions(batch, scores, per_exposure) for batch, scores in scored])
+        return np.array(self.classes)[values] if self.classes else values
+
+    def predict_proba(self, data: Any, **reader: Any) -> np.ndarray:
+        """A row for each row and a column for each of `classes`."""
+        if self.target.loss != "logistic":
+            raise InputError(f"only logistic loss gives probabilities, and this model has {self.target.loss}")
+        table = self.open(data, **reader)
+        return np.concatenate([self.probabilities(scores) for _, scores in self.scored(table)])
+
+    def evaluate(self, data: Any, *, relabel: Mapping[Any, Any] | None = None, **reader: Any) -> dict[str, float]:
+        """`rows` and the mean `loss`, with `accuracy`, `auc`, `rmse`, `mae` and `deviance` where they apply.
+
+        `relabel` maps labels in the data to labels of the model. Rows without a target are skipped.
+        """
+        if relabel and not self.classes:
+            raise InputError("--relabel is for classes, and this model predicts numbers")
+        renamed = {
+            category_key(str(old).strip()): self.target.label(new, "--relabel") for old, new in (relabel or {}).items()
+        }
+        table, roles = self.open(data, **reader), self.target.roles
+        names = roles.names
+        if roles.weight is not None and names.count(roles.weight) == 1 and not table.match(roles.weight):
+            notes.warning("there is no weight column %s, so all rows count alike", quoted(roles.weight))
+            names.remove(roles.weight)
+
+        def usable() -> Iterator[Batch]:
+            skipped = 0
+            for batch in table.batches([*names, *self._inputs]):
+                batch, missing = roles.usable(batch)
+                skipped += missing
+                if len(batch):
+                    yield batch
+            if skipped:
+                notes.warning("skipped %s without a target", counted(skipped, "row"))
+
+        parts = [
+            (*self.target.observe(batch, renamed), roles.exposures(batch), scores)
+            for batch, scores in self._scored(usable())
+        ]
+        if not parts:
+            raise InputError(f"{table.source} has no rows with a target and a weight above zero")
+        y, weight, exposure, scores = map(np.concatenate, zip(*parts, strict=True))
+        loss = self.target.loss_in_units(self.target.scale)
+        if self.classes:
+            return metrics.for_classes(loss, y, scores, weight)
+        return metrics.for_numbers(loss, y, scores[:, 0], weight, exposure)
+
+    # The steps of a prediction, for callers that write each batch as it comes.
+
+    def open(self, data: Any, **reader: Any) -> Table:
+        options = ReadOptions.given(**reader)
+        sparse = self.training.sparse
+        if sparse and options.format not in (None, sparse):
+            raise InputError(f"the model was fitted on {self.training.layout} text, and reads no other format")
+        options = replace(options, na=(*self.training.na, *options.na), format=sparse or options.format)
+        try:
+            table = open_table(data, options, self._inputs)
+        except NoFile as error:
+            if len(self._inputs) != 1 or sparse:
+                raise
+            columns = f"{{{quoted(self._inputs[0])}: [...]}}"
+            raise InputError(f"{error}. To give the cells themselves in Python, write {columns}") from None
+        trained, width = self.training.columns, len(table.names)
+        # Positions can be trusted if the columns are the same, or if only the last is gone: the target.
+        same = width == len(trained) or trained[width:] == (self.target.roles.target,)
+        if table.positional and self.training.positional and not same:
+            raise InputError(
+                f"{table.source} has {counted(width, 'column')} and no header, and the model was fitted on "
+                f"{len(trained)}. Say which is which with --names, using c1 to c{len(trained)}"
+            )
+        return table
+
+    def scored(
+        self, table: Table, keep: Sequence[str] = (), per_exposure: bool = False
+    ) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Each batch, with the columns to `keep` among its own, and its scores."""
+        roles = self.target.roles
+        if per_exposure and roles.exposure is None:
+            raise InputError("--per-exposure needs a model that was fitted with --exposure")
+        if roles.exposure and not per_exposure and not table.match(roles.exposure):
+            raise InputError(
+                f"{table.source} has no column {quoted(roles.exposure)}, the exposure. For the rate alone, give "
+                f"--per-exposure. {table.advice(roles.exposure)}Its columns are {listed(table.names, 20)}"
+            )
+        needed = [name for name in (roles.offset, None if per_exposure else roles.exposure) if name]
+        return self._scored(table.batches([*self._inputs, *needed, *keep]))
+
+    def predictions(self, batch: Batch, scores: np.ndarray, per_exposure: bool = False) -> np.ndarray:
+        """Numbers, or positions in `classes`."""
+        if self.classes:
+            return metrics.best_class(scores)
+        with np.errstate(over="ignore"):
+            values = self.target.loss_in_units(1.0).mean(scores[:, 0])
+        return values if per_exposure else values * self.target.roles.exposures(batch)
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return class_probabilities(self.target.loss_in_units(1.0), scores)
+
+    @property
+    def _inputs(self) -> Sequence[str]:
+        """The columns that the features are made from."""
+        raise NotImplementedError
+
+    def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
+        raise NotImplementedError

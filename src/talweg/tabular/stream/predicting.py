@@ -1,0 +1,37 @@
+"""A stream's model at rest."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from talweg.io.several import SeveralTables
+from talweg.io.table import Batch, Table
+from talweg.tabular.model.predicting import Predictor
+from talweg.tabular.stream.columns import parts
+from talweg.tabular.stream.model import StreamModel, portions
+from talweg.tabular.stream.plan import Plan
+
+
+class SavedStream(StreamModel, Predictor):
+    """What `talweg.load` returns for the file of `talweg stream`."""
+
+    @property
+    def training(self) -> Plan:
+        return self.plan
+
+    @property
+    def _inputs(self) -> list[str]:
+        return list(self.columns)
+
+    def open(self, data: Any, **reader: Any) -> Table:
+        table = super().open(data, **reader)
+        return SeveralTables([table], table.source) if table.omits_missing else table
+
+    def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
+        learner, target = self.learner, self.target
+        order = np.argsort([target.code(label) for label in self.labels.codes][: len(target.labels)])  # type: ignore[arg-type]
+        for batch in (each for whole in batches for each in portions(self.plan, whole)):
+            rows = self._rows(parts(self.plan, self.columns, batch, learning=False), np.zeros((len(batch), 2)), False)
+            scores = learner.scores(rows._replace(facts=np.column_stack([rows.facts, self.plan.roles.offsets(batch)])))
+            yield batch, scores[:, order] if len(order) > 2 else -scores if order[:1].any() else scores
