@@ -19,7 +19,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 import talweg
 
-ALPHA, TARGET, MOST_EVALUATIONS = 1e-6, 1e-6, 1000
+ALPHA, TARGET, MAX_EVALUATIONS = 1e-6, 1e-6, 1000
 #: Rows, columns, classes, and what the columns are like.
 PROBLEMS = [
     (10_000_000, 100, 2, "independent"),
@@ -65,7 +65,7 @@ def talweg_fit(X: Tensor, y: Tensor) -> tuple[float, Any]:
 def lbfgs_fit(X: Tensor, y: Tensor, scores: int, error: Callable[[Tensor, Tensor], float]) -> tuple[float, float]:
     """Seconds to the target or to its end, without the time spent on judging it, and the least error."""
     w, b = X.new_zeros(scores, X.shape[1], requires_grad=True), X.new_zeros(scores, requires_grad=True)
-    tight = {"tolerance_grad": 0, "tolerance_change": 0, "max_iter": MOST_EVALUATIONS, "max_eval": MOST_EVALUATIONS}
+    tight = {"tolerance_grad": 0, "tolerance_change": 0, "max_iter": MAX_EVALUATIONS, "max_eval": MAX_EVALUATIONS}
     optimizer = torch.optim.LBFGS([w, b], line_search_fn="strong_wolfe", **tight)
     objective(X, y, w, b).backward()
     began, least = clock(X.device), torch.inf

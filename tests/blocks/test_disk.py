@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import talweg
-from talweg.blocks.disk import ShelvedRows
-from talweg.blocks.pieces import Piece
+from talweg.blocks.disk import DiskRows
+from talweg.blocks.pieces import RowChunk
 from talweg.glm.result import Progress
 from talweg.io.sparse.keys import KeyTable
 from talweg.tabular.features import hashed
@@ -64,8 +64,8 @@ def test_the_solver_holds_neither_the_rows_nor_their_state(files, monkeypatch):
 
 
 def test_state_keeps_every_kind_of_change():
-    pieces = [Piece(np.ones((5000, 2)), np.zeros(5000), np.ones(5000), None)] * 3
-    rows = ShelvedRows(pieces, 1, 1e6, on_disk=True, threads=2)
+    pieces = [RowChunk(np.ones((5000, 2)), np.zeros(5000), np.ones(5000), None)] * 3
+    rows = DiskRows(pieces, 1, 1e6, on_disk=True, threads=2)
 
     def start(block):
         block.state["a"] += block.first

@@ -7,14 +7,14 @@ from sklearn.svm import SVC
 
 import talweg
 from talweg.blocks.rows import MemoryRows
-from talweg.glm.selection.folds import FOLDS, deal
+from talweg.glm.selection.folds import FOLDS, assign_folds
 from talweg.maths.losses.builtin import Logistic, Poisson, Squared
 from talweg.maths.losses.softmax import Softmax
 
 
 def folds_of(y, loss, classes, weight=None, threads=1):
     rows = MemoryRows(np.zeros((len(y), 1)), y, weight, None, threads)
-    deal(rows, loss, classes, 0)
+    assign_folds(rows, loss, classes, 0)
     return np.concatenate([block.state["fold"] for block in rows.blocks])
 
 

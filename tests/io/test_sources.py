@@ -157,7 +157,7 @@ def test_json_lines_with_keys_of_their_own_are_refused_before_they_fill_the_memo
         return typed(chunk)
 
     monkeypatch.setattr(json_lines, "_typed", counted)
-    monkeypatch.setattr(json_lines, "MOST_COLUMNS", 5000)
+    monkeypatch.setattr(json_lines, "MAX_COLUMNS", 5000)
     with pytest.raises(InputError, match="over 5,000 different keys"):
         talweg.fit(write("".join(f'{{"k{i}": 1, "y": 2}}\n' for i in range(60_000))), "y")
     assert len(cells) > 1

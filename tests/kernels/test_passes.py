@@ -8,9 +8,9 @@ from talweg.blocks.matrix import as_matrix, take_rows
 from talweg.blocks.random import draw, key_of
 from talweg.blocks.rows import MemoryRows
 from talweg.glm.column_stats import survey
-from talweg.glm.quadratic.cholesky import Factor
+from talweg.glm.quadratic.cholesky import PartialCholesky
 from talweg.kernels import passes
-from talweg.kernels.gram import Request, gram
+from talweg.kernels.gram import GramRequest, gram
 from talweg.kernels.moments import row_squares
 
 pytestmark = pytest.mark.parametrize("layout", [np.asarray, csr])
@@ -50,15 +50,15 @@ def test_gram(X, layout, pivots, wide, pairwise):
     centre[[3, 4, 69]] = 0.5
     rows = padded(X)[index] - centre
     whole, covered = rows.T * omega @ rows, np.arange(71) if wide else pivots
-    cross, diagonal = gram(as_matrix(layout(X)), index, omega, Request(pivots, centre, wide, pairwise))
+    cross, diagonal = gram(as_matrix(layout(X)), index, omega, GramRequest(pivots, centre, wide, pairwise))
     np.testing.assert_allclose(cross, whole[np.ix_(covered, pivots)], atol=1e-12)
     np.testing.assert_allclose(diagonal, whole.diagonal()[covered], atol=1e-12)
 
 
 def test_a_partial_factor_is_exact_in_its_pivots_and_on_the_diagonal(X, layout):
     pivots, whole = np.array([1, 8, 70]), padded(X).T @ padded(X) + np.eye(71)
-    formed = gram(as_matrix(layout(X)), np.arange(301), np.ones(301), Request(pivots, np.zeros(71), True, True))
-    factor = Factor(*formed, pivots, np.ones(71), np.ones(71, bool))
+    formed = gram(as_matrix(layout(X)), np.arange(301), np.ones(301), GramRequest(pivots, np.zeros(71), True, True))
+    factor = PartialCholesky(*formed, pivots, np.ones(71), np.ones(71, bool))
     P = np.linalg.inv(factor.solve(np.eye(71)))
     np.testing.assert_allclose(P[pivots], whole[pivots], atol=1e-9)
     np.testing.assert_allclose(P.diagonal(), whole.diagonal())

@@ -11,9 +11,9 @@ import talweg
 from talweg.cli.options import parser
 from talweg.experts.forecaster import Forecasts
 from talweg.experts.learners import History
-from talweg.filters.analysis import Analysis as FilterAnalysis
-from talweg.glm.diagnostics.analysis import Analysis
-from talweg.glm.result import Progress, Result, Search
+from talweg.filters.analysis import ConvergenceAnalysis as FilterAnalysis
+from talweg.glm.diagnostics.analysis import ConvergenceAnalysis
+from talweg.glm.result import AlphaSearch, Progress, Result
 from talweg.maths.estimation import BiasVariance
 from talweg.maths.order import Order
 from talweg.tabular.model.table_model import TableModel
@@ -29,8 +29,8 @@ RETURNED = {
     "talweg.load, of a stream": SavedStream,
     "model.result": Result,
     "result.trace[i]": Progress,
-    "result.search": Search,
-    "theory.analyze": Analysis,
+    "result.search": AlphaSearch,
+    "theory.analyze": ConvergenceAnalysis,
     "theory.bias_variance": BiasVariance,
     "theory.convergence_order": Order,
     "filters.analyze": FilterAnalysis,

@@ -97,7 +97,7 @@ def exact_convolutions(monkeypatch):
 @pytest.fixture(params=["fused", "by arrays"])
 def route(request, monkeypatch):
     """On the CPU too, take the way of other devices. Small sizes bring out the threads and the batches."""
-    monkeypatch.setattr(fused, "LEAST_WORK", 5)
+    monkeypatch.setattr(fused, "MIN_WORK", 5)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     monkeypatch.setattr(rules, "BATCH", 30)
     if request.param == "by arrays":

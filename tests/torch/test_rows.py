@@ -13,7 +13,7 @@ from scipy.special import expit
 import talweg
 from talweg.blocks.rows import MemoryRows
 from talweg.kernels import passes
-from talweg.kernels.gram import Request, gram
+from talweg.kernels.gram import GramRequest, gram
 from talweg.kernels.moments import column_moments, row_squares
 from talweg.losses import Loss, exp, log1p
 from talweg.maths.losses.registry import classification_loss, regression_loss
@@ -71,7 +71,7 @@ def test_each_pass_equals_its_kernel(tensor, name, monkeypatch):
         found += [*passes.along(block, 0.7, loss), passes.curvature_product(block.X, index, omega, W)]
         found += [passes.scores(block.X, index, W), passes.weighted_sum(block.X, index, omega)]
         for pivots, wide in [(np.arange(13), True), (np.array([2, 5, 12]), True), (np.array([2, 5, 12]), False)]:
-            found += gram(block.X, index, omega[:, 0].copy(), Request(pivots, centre, wide, False))
+            found += gram(block.X, index, omega[:, 0].copy(), GramRequest(pivots, centre, wide, False))
         return (*found, *column_moments(block, 0.5), row_squares(block.X, centre[:-1], np.arange(12.0)))
 
     answers = []

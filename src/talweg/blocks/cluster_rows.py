@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from talweg.blocks.cluster import Cluster
-from talweg.blocks.disk import ShelvedRows
+from talweg.blocks.disk import DiskRows
 from talweg.blocks.rows import Block, summed
 from talweg.errors import InputError
 from talweg.maths.methods.named import method_named
@@ -16,7 +16,7 @@ from talweg.maths.methods.named import method_named
 WHOLE, SAMPLE = "whole", "sample"
 
 
-def refuse_sweeps(optimizer: Any, batch_size: int | None) -> None:
+def check_full_batch(optimizer: Any, batch_size: int | None) -> None:
     method = method_named(optimizer)
     if method and (batch_size or method.batch):
         raise InputError(
@@ -30,7 +30,7 @@ class Part:
 
     def __init__(self, number: int) -> None:
         self.number = number
-        self.rows: dict[str, ShelvedRows] = {}
+        self.rows: dict[str, DiskRows] = {}
 
 
 class ClusterRows:
@@ -63,8 +63,8 @@ class ClusterRows:
     def allocate(self, name: str, width: int) -> None:
         self._call("allocate", name, width)
 
-    def refuse_extremes(self) -> None:
-        self._call("refuse_extremes")
+    def check_finite(self) -> None:
+        self._call("check_finite")
 
     def _call(self, method: str, *arguments: Any) -> list[Any]:
         return [each for answer in self.cluster.call(_apply, self.name, method, arguments) for each in answer]

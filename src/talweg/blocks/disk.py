@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.matrix import Csr, as_matrix, read_only, refuse_extremes, stored
-from talweg.blocks.pieces import Piece, joined
+from talweg.blocks.matrix import Csr, as_matrix, check_finite, read_only, stored
+from talweg.blocks.pieces import RowChunk, joined
 from talweg.blocks.random import shuffled, spread
 from talweg.blocks.rows import Block, summed
-from talweg.blocks.spill import Shelf, Ticket
+from talweg.blocks.spill import Handle, SpillStore
 from talweg.blocks.threads import in_parallel
 
 #: Bytes. One call on a block no larger than this ends promptly, so that Ctrl-C is answered.
@@ -27,7 +27,7 @@ def block_size(memory: float, threads: int) -> int:
 class State(MutableMapping[str, Any]):
     """What solvers keep beside one block's rows: arrays, and tuples of them. An entry is fetched when asked for."""
 
-    def __init__(self, shelf: Shelf, tickets: dict[str, Ticket]) -> None:
+    def __init__(self, shelf: SpillStore, tickets: dict[str, Handle]) -> None:
         self.shelf, self.tickets = shelf, tickets
         self.present = dict.fromkeys(tickets)
         self.changed: set[str] = set()
@@ -68,24 +68,24 @@ def _contiguous(value: Any) -> Any:
 
 
 @dataclass
-class Slot:
-    ticket: Ticket
+class StoredBlock:
+    ticket: Handle
     first: int
-    state: dict[str, Ticket] = field(default_factory=dict)
+    state: dict[str, Handle] = field(default_factory=dict)
 
 
-class ShelvedRows:
+class DiskRows:
     """Each block joins some consecutive pieces. Give them in an order that mixes the rows, if they are to be swept."""
 
     sweeps = True
 
-    def __init__(self, pieces: Iterable[Piece], scores: int, memory: float, on_disk: bool, threads: int) -> None:
+    def __init__(self, pieces: Iterable[RowChunk], scores: int, memory: float, on_disk: bool, threads: int) -> None:
         self.scores, self.memory, self.threads = scores, memory, threads
-        self.shelf = Shelf(0 if on_disk else math.inf)
-        self.slots: list[Slot] = []
+        self.shelf = SpillStore(0 if on_disk else math.inf)
+        self.slots: list[StoredBlock] = []
         self.count = self.columns = self.stored = self.cost = 0
         self.sparse = False
-        self._sample: ShelvedRows | None = None
+        self._sample: DiskRows | None = None
         #: The sum of the weights as given.
         self.mass = 0.0
         try:
@@ -95,8 +95,8 @@ class ShelvedRows:
             raise
         self.begin(None)
 
-    def _fill(self, pieces: Iterable[Piece]) -> None:
-        waiting: list[Piece] = []
+    def _fill(self, pieces: Iterable[RowChunk]) -> None:
+        waiting: list[RowChunk] = []
         full = block_size(self.memory, self.threads)
         for piece in pieces:
             waiting.append(piece)
@@ -107,15 +107,15 @@ class ShelvedRows:
         if waiting:
             self._add(waiting)
 
-    def _add(self, waiting: list[Piece]) -> None:
+    def _add(self, waiting: list[RowChunk]) -> None:
         X, y, weight, offset = joined(waiting)
         waiting.clear()
-        piece = Piece(as_matrix(X), read_only(y, float), weight, None if offset is None else read_only(offset))
-        self.slots.append(Slot(self.shelf.put(piece), self.count))
+        piece = RowChunk(as_matrix(X), read_only(y, float), weight, None if offset is None else read_only(offset))
+        self.slots.append(StoredBlock(self.shelf.put(piece), self.count))
         self.columns, self.sparse = X.shape[1], isinstance(X, Csr)
         self.count, self.stored, self.mass = self.count + len(y), self.stored + stored(X), self.mass + weight.sum()
 
-    def begin(self, against: int | None, first: int = 0, mass: float | None = None) -> "ShelvedRows":
+    def begin(self, against: int | None, first: int = 0, mass: float | None = None) -> "DiskRows":
         """Forget all state. With `against`, targets say whether a row is in that class.
 
         Rows that are a part of some whole are told the number of their first, and the weight of the whole.
@@ -143,11 +143,11 @@ class ShelvedRows:
             with self._block(self.slots[number]) as block:
                 yield block, block.every if seed is None else shuffled(len(block), (*seed, number + 1))
 
-    def sample(self, count: int, seed: int) -> "ShelvedRows":
+    def sample(self, count: int, seed: int) -> "DiskRows":
         """On disk too, if it would take much of the memory. It lasts until the next is taken."""
         share = count / max(self.count, 1)
 
-        def taken(slot: Slot) -> Piece:
+        def taken(slot: StoredBlock) -> RowChunk:
             piece = self.shelf.get(slot.ticket)
             piece = piece.taken(spread(len(piece.y), math.ceil(share * len(piece.y)), seed + self.first + slot.first))
             return piece if piece.weight.any() else piece._replace(weight=piece.weight + 1e-12 * self.unit / count)
@@ -155,17 +155,17 @@ class ShelvedRows:
         on_disk = self.shelf.on_disk and share * self.cost > self.memory / 8
         if self._sample:
             self._sample.close()
-        self._sample = ShelvedRows(map(taken, self.slots), self.scores, self.memory, on_disk, self.threads)
+        self._sample = DiskRows(map(taken, self.slots), self.scores, self.memory, on_disk, self.threads)
         return self._sample.begin(self.against)
 
     def allocate(self, name: str, width: int) -> None:
         self.each(lambda block: block.state.update({name: np.zeros((len(block), width))}))
 
-    def refuse_extremes(self) -> None:
-        self.each(lambda block: refuse_extremes(block.X))
+    def check_finite(self) -> None:
+        self.each(lambda block: check_finite(block.X))
 
     def _results(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
-        def run(slot: Slot) -> Any:
+        def run(slot: StoredBlock) -> Any:
             with self._block(slot) as block:
                 return function(block, *arguments)
 
@@ -173,7 +173,7 @@ class ShelvedRows:
             yield from in_parallel(run, self.slots[start : start + self.threads], self.threads)
 
     @contextmanager
-    def _block(self, slot: Slot) -> Iterator[Block]:
+    def _block(self, slot: StoredBlock) -> Iterator[Block]:
         X, y, weight, offset = self.shelf.get(slot.ticket)
         if self.against is not None:
             y, offset = y == self.against, None if offset is None else offset[:, self.against, None]

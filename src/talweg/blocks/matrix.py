@@ -91,7 +91,7 @@ def take_rows(X: Matrix, index: np.ndarray) -> Matrix:
     return Csr(read_only(values), read_only(columns), read_only(starts), (len(index), X.shape[1]))
 
 
-def refuse_extremes(X: Matrix) -> None:
+def check_finite(X: Matrix) -> None:
     """Name the first entry that is NaN, infinite or too large to square and sum. Call it on suspicion only."""
     values = X.data[X.indptr[0] : X.indptr[-1]] if isinstance(X, Csr) else X.reshape(-1)
     for start in range(0, len(values), 1 << 20):

@@ -8,7 +8,7 @@ import numpy as np
 from talweg.blocks.matrix import Csr, Matrix, stored, take_rows
 
 
-class Piece(NamedTuple):
+class RowChunk(NamedTuple):
     X: Matrix
     y: np.ndarray
     #: In any units.
@@ -20,17 +20,17 @@ class Piece(NamedTuple):
         """Bytes of memory while a solver works on these rows, with its state and its temporary arrays."""
         return stored(self.X) * (12 if isinstance(self.X, Csr) else 8) + len(self.y) * 8 * (6 + 12 * scores)
 
-    def taken(self, index: np.ndarray) -> "Piece":
+    def taken(self, index: np.ndarray) -> "RowChunk":
         offset = None if self.offset is None else self.offset[index]
-        return Piece(take_rows(self.X, index), self.y[index], self.weight[index], offset)
+        return RowChunk(take_rows(self.X, index), self.y[index], self.weight[index], offset)
 
 
-def joined(pieces: Sequence[Piece]) -> Piece:
+def joined(pieces: Sequence[RowChunk]) -> RowChunk:
     if len(pieces) == 1:
         return pieces[0]
     matrices, y, weight, offset = zip(*pieces, strict=True)
     offsets = None if offset[0] is None else np.concatenate(offset)
-    return Piece(_stacked(matrices), np.concatenate(y), np.concatenate(weight), offsets)
+    return RowChunk(_stacked(matrices), np.concatenate(y), np.concatenate(weight), offsets)
 
 
 def _stacked(matrices: Sequence[Matrix]) -> Matrix:

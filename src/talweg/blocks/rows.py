@@ -13,9 +13,9 @@ import numpy as np
 from talweg.blocks.matrix import (
     Matrix,
     as_matrix,
+    check_finite,
     is_tidy,
     read_only,
-    refuse_extremes,
     row_range,
     stored,
     take_rows,
@@ -25,9 +25,9 @@ from talweg.blocks.random import key_of, shuffle_part, spread
 from talweg.blocks.threads import in_parallel
 
 #: A thread is worth waking for this many stored numbers, and a row costs as much as this many more.
-LEAST_WORK, ROW_WORK = 200_000, 20
+MIN_WORK, ROW_WORK = 200_000, 20
 #: One kernel call reads no more than this, so that Ctrl-C is answered promptly.
-MOST_WORK = 1 << 26
+MAX_WORK = 1 << 26
 #: A run of a sweep.
 RUN_WORK = 1 << 22
 
@@ -90,7 +90,7 @@ class Rows(Protocol):
     def allocate(self, name: str, width: int) -> None:
         """Keep `width` zeros beside each row, as `block.state[name]`."""
 
-    def refuse_extremes(self) -> None:
+    def check_finite(self) -> None:
         """Raise an error that names the first value which is no usable number, if there is one."""
 
 
@@ -128,8 +128,8 @@ class MemoryRows:
         whole = self.whole
         self.stored = stored(whole.X)
         work = self.stored + ROW_WORK * self.count
-        parts = max(1, min(self.threads, work // LEAST_WORK))
-        parts *= 1 + work // (parts * MOST_WORK)
+        parts = max(1, min(self.threads, work // MIN_WORK))
+        parts *= 1 + work // (parts * MAX_WORK)
         edges = np.linspace(0, self.count, parts + 1).astype(int)
         if not isinstance(whole.X, np.ndarray) and parts > 1:  # equal work, not equal rows
             done = whole.X.indptr[:-1] - whole.X.indptr[0] + ROW_WORK * whole.every
@@ -172,5 +172,5 @@ class MemoryRows:
         for block in self.blocks:
             block.state[name] = array[block.first : block.first + len(block)]
 
-    def refuse_extremes(self) -> None:
-        refuse_extremes(self.whole.X)
+    def check_finite(self) -> None:
+        check_finite(self.whole.X)

@@ -16,11 +16,11 @@ from typing import IO, Any, NamedTuple
 ALIGNMENT = 64
 
 
-class Kept(NamedTuple):
+class InMemory(NamedTuple):
     thing: Any
 
 
-class Filed(NamedTuple):
+class OnDisk(NamedTuple):
     place: int
     #: Of the pickle, and of each array that it refers to.
     sizes: tuple[int, ...]
@@ -36,10 +36,10 @@ class Filed(NamedTuple):
         return max(mmap.ALLOCATIONGRANULARITY, 1 << (self.starts[-1] - 1).bit_length())
 
 
-Ticket = Kept | Filed
+Handle = InMemory | OnDisk
 
 
-class Shelf:
+class SpillStore:
     def __init__(self, room: float) -> None:
         """`room` is how many bytes may stay in memory."""
         self.room = room
@@ -52,14 +52,14 @@ class Shelf:
     def on_disk(self) -> bool:
         return self._file is not None
 
-    def put(self, thing: Any, size: int = 1) -> Ticket:
+    def put(self, thing: Any, size: int = 1) -> Handle:
         """What is written to a contiguous array of the thing, once `get` has returned it, stays written."""
         if size <= self.room:
             self.room -= size
-            return Kept(thing)
+            return InMemory(thing)
         arrays: list[pickle.PickleBuffer] = []
         parts = [memoryview(pickle.dumps(thing, 5, buffer_callback=arrays.append)), *(a.raw() for a in arrays)]
-        ticket = Filed(0, tuple(map(len, parts)))
+        ticket = OnDisk(0, tuple(map(len, parts)))
         with self._lock:
             if not self._free[ticket.capacity]:
                 self._free[ticket.capacity].append(self._end)
@@ -76,8 +76,8 @@ class Shelf:
                 raise OSError(error.errno, advice, tempfile.gettempdir()) from None
         return ticket
 
-    def get(self, ticket: Ticket) -> Any:
-        if isinstance(ticket, Kept):
+    def get(self, ticket: Handle) -> Any:
+        if isinstance(ticket, InMemory):
             return ticket.thing
         assert self._file is not None
         starts = ticket.starts
@@ -85,9 +85,9 @@ class Shelf:
         head, *arrays = (view[start : start + size] for start, size in zip(starts, ticket.sizes, strict=False))
         return pickle.loads(head, buffers=arrays)
 
-    def drop(self, ticket: Ticket) -> None:
+    def drop(self, ticket: Handle) -> None:
         """Let the next thing take its place in the file. No array of it may be in use."""
-        if isinstance(ticket, Filed):
+        if isinstance(ticket, OnDisk):
             with self._lock:
                 self._free[ticket.capacity].append(ticket.place)
 

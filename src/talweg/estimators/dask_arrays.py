@@ -12,10 +12,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
 from talweg.blocks.cluster import Cluster, connected, is_dask
-from talweg.blocks.cluster_rows import WHOLE, ClusterRows, Part, refuse_sweeps
-from talweg.blocks.disk import ShelvedRows
-from talweg.blocks.matrix import as_matrix, is_tidy, refuse_extremes, tidied
-from talweg.blocks.pieces import Piece
+from talweg.blocks.cluster_rows import WHOLE, ClusterRows, Part, check_full_batch
+from talweg.blocks.disk import DiskRows
+from talweg.blocks.matrix import as_matrix, check_finite, is_tidy, tidied
+from talweg.blocks.pieces import RowChunk
 from talweg.errors import InputError
 from talweg.extras import extra
 from talweg.glm.checks import check_offset, check_targets, check_weight
@@ -34,7 +34,7 @@ class Chunk(Part):
             X = as_matrix(check_array(X, ensure_min_samples=0, **options))
             self.X, self.y, self.offset = X if is_tidy(X) else tidied(X), column_or_1d(y), offset
             check_consistent_length(np.empty(X.shape[0], bool), self.y)
-            refuse_extremes(self.X)
+            check_finite(self.X)
             idle = weight is not None and np.shape(weight) == self.y.shape and not np.any(weight)
             self.weight: Any = np.zeros(len(y)) if idle else check_weight(1 if weight is None else weight, len(y))
 
@@ -63,8 +63,8 @@ class Chunk(Part):
             weight = weight * factors[y] * (np.asarray(labels)[y] == self.y)
         with self._placed():
             check_targets(y, weight, loss, intercept=False)
-            pieces = [Piece(self.X, y, weight, check_offset(self.offset, len(y), scores))] if len(y) else []
-        self.rows.setdefault(WHOLE, ShelvedRows(pieces, scores, math.inf, on_disk=False, threads=1))
+            pieces = [RowChunk(self.X, y, weight, check_offset(self.offset, len(y), scores))] if len(y) else []
+        self.rows.setdefault(WHOLE, DiskRows(pieces, scores, math.inf, on_disk=False, threads=1))
 
 
 class Chunks:
@@ -86,7 +86,7 @@ class Chunks:
         return np.array(labels)[present]
 
     def fit(self, loss: Loss, settings: Settings, labels: Sequence[Any], **options: Any) -> Solution:
-        refuse_sweeps(settings.optimizer, settings.batch_size)
+        check_full_batch(settings.optimizer, settings.batch_size)
         self.cluster.prepare(Chunk.shelve, loss, labels, self.factors)
         if self.factors is None:  # what is checked of all the rows can be checked of each chunk's sums
             weights, targets = np.array(self.cluster.ask(Chunk.sums)).T

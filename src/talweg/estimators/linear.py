@@ -21,7 +21,7 @@ from talweg.glm import fit as linear
 from talweg.glm.checks import check_offset, check_weight
 from talweg.glm.result import Progress
 from talweg.glm.settings import Settings
-from talweg.incremental.labels import refuse_gaps
+from talweg.incremental.labels import check_no_missing
 from talweg.incremental.partial import PartialFit
 from talweg.incremental.recipe import Recipe
 from talweg.maths.losses.base import Loss
@@ -53,7 +53,7 @@ class _Linear(BaseEstimator):
         X, column = self._features(X, reset), column_or_1d(y, warn=True)
         check_consistent_length(X, column)
         if is_classifier(self):
-            refuse_gaps(y)
+            check_no_missing(y)
         return X, column
 
     def _solve(self, fit: Callable[..., linear.Solution], loss: Loss, labels: list[Any]) -> Settings:

@@ -14,7 +14,7 @@ from talweg.filters.lms import LMS, NLMS, Diverged, Divisor, Stepped
 from talweg.filters.rls import RLS
 from talweg.maths.estimation import Wiener
 
-MOST_TAPS = 4096
+MAX_TAPS = 4096
 #: A run is unstable if its mean squared error is this many times that of a filter that does not adapt.
 UNSTABLE = 100
 
@@ -53,8 +53,8 @@ def analyze(filter: Filter, signal: Any, desired: Any) -> Analysis:
     """
     if not isinstance(filter, LMS | NLMS | RLS):
         raise InputError(f"analyze needs an LMS, NLMS or RLS filter, not {filter!r}")
-    if filter.taps > MOST_TAPS:
-        raise InputError(f"analyze forms a square matrix and takes at most {MOST_TAPS:,} taps, not {filter.taps:,}")
+    if filter.taps > MAX_TAPS:
+        raise InputError(f"analyze forms a square matrix and takes at most {MAX_TAPS:,} taps, not {filter.taps:,}")
     x, d, _ = filter._paired(signal, desired)
     if len(d) < 4 * filter.taps:
         raise InputError(f"analyze needs at least {4 * filter.taps} samples, four for each tap, and has {len(d)}")

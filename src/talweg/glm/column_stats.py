@@ -9,7 +9,7 @@ from talweg.blocks.rows import Block, Rows
 from talweg.kernels.moments import column_moments
 
 
-class Survey(NamedTuple):
+class ColumnStats(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray
     #: The share of rows in which the column is not zero.
@@ -47,15 +47,15 @@ class Moments:
         )
 
 
-def survey(rows: Rows, share: float = 1.0) -> Survey:
+def survey(rows: Rows, share: float = 1.0) -> ColumnStats:
     """Weighted moments from a share of the rows. A column is called constant only on the word of them all."""
     moments = rows.total(_moments, share)
     if not moments.mass:
         return survey(rows)
     with np.errstate(all="ignore"):
         if not (moments.variance + moments.mean**2 < 1e200).all():
-            rows.refuse_extremes()
-    found = Survey(moments.mean, moments.variance, moments.nonzero / moments.count)
+            rows.check_finite()
+    found = ColumnStats(moments.mean, moments.variance, moments.nonzero / moments.count)
     return survey(rows) if share < 1 and found.constant.any() else found
 
 

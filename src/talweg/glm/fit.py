@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from talweg.blocks.matrix import as_matrix, is_tidy, refuse_extremes
+from talweg.blocks.matrix import as_matrix, check_finite, is_tidy
 from talweg.blocks.rows import Rows, RowsLost, rows_of
 from talweg.blocks.threads import serial_blas, thread_count
 from talweg.errors import ConvergenceWarning, InputError
@@ -27,7 +27,7 @@ from talweg.maths.losses.base import Loss
 from talweg.maths.penalty import Penalty
 
 #: A fit gives up once rows are lost this often with no epoch gained between.
-MOST_LOSSES = 3
+MAX_RETRIES = 3
 
 T = TypeVar("T")
 #: Given None, it gives rows with no state. Given k, their targets say whether a row is in class k.
@@ -93,7 +93,7 @@ def fit_rows(
     sources = tasks(rows, loss, labels)
     if settings.alpha == "auto":
         unit = partial(problem_of, loss=loss, settings=replace(settings, alpha=1.0))
-        search, found = despite_losses(partial(choose_alpha, sources, unit, bool(labels)))
+        search, found = retry_on_worker_loss(partial(choose_alpha, sources, unit, bool(labels)))
         # A named method runs as published, and a corner may suit dual ascent, which has its own start.
         start = found if settings.optimizer == "auto" and loss.smooth else start
         solution = fit_rows(rows, loss, replace(settings, alpha=search.alpha), labels, start, observer)
@@ -129,7 +129,7 @@ def _fit(
             if monitor and monitor.point:
                 losses *= not before or monitor.epoch <= before.epoch
                 before, start = monitor, monitor.point.W
-            if (losses := losses + 1) >= MOST_LOSSES:
+            if (losses := losses + 1) >= MAX_RETRIES:
                 raise
             logging.getLogger("talweg.notes").warning("%s; making them again, and going on from the last model", error)
         else:
@@ -137,10 +137,10 @@ def _fit(
             return monitor.point.W, result
 
 
-def despite_losses(work: Callable[[], T]) -> T:
+def retry_on_worker_loss(work: Callable[[], T]) -> T:
     """Do some arithmetic on rows, which gets them for itself. If a cluster loses them, it begins again."""
     with serial_blas(), np.errstate(all="ignore"):
-        for _ in range(MOST_LOSSES - 1):
+        for _ in range(MAX_RETRIES - 1):
             try:
                 return work()
             except RowsLost as error:
@@ -179,7 +179,7 @@ def linear_scores(X: Any, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray
     is_tidy(X)  # order does not matter to a product, but an index out of range does
     z = passes.scores(X, np.arange(X.shape[0]), np.column_stack([coef, intercept]))
     if not np.isfinite(z).all():
-        refuse_extremes(X)
+        check_finite(X)
     return z
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.blocks.rows import Block, Rows
 from talweg.errors import InputError
-from talweg.glm.column_stats import Survey, survey
+from talweg.glm.column_stats import ColumnStats, survey
 from talweg.kernels import passes
 from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
@@ -46,7 +46,7 @@ class Problem:
         return self.penalty.has_l1 or self.penalty.has_l2
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> ColumnStats:
         share = max(2000 / self.rows.count, 300_000 / (self.rows.stored + 1))
         self.passes += min(share, 1.0)
         return survey(self.rows, share)
@@ -61,7 +61,7 @@ class Problem:
         value, gradient = self.rows.total(passes.evaluate, W, loss, damping)
         self.passes += 1
         if not (self.vetted or (np.abs(gradient) < 1e80).all()):  # any NaN or infinity in X reaches the gradient
-            self.rows.refuse_extremes()
+            self.rows.check_finite()
         self.vetted = True
         if not np.isfinite(gradient).all():
             value = math.inf

@@ -21,7 +21,7 @@ Observer = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)
-class Search:
+class AlphaSearch:
     """How alpha="auto" chose."""
 
     alpha: float
@@ -51,7 +51,7 @@ class Result:
     passes: float
     seconds: float
     trace: tuple[Progress, ...] = field(repr=False)
-    search: Search | None = field(default=None, repr=False)
+    search: AlphaSearch | None = field(default=None, repr=False)
 
     @property
     def converged(self) -> bool:

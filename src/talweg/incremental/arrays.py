@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.matrix import Csr, Matrix, as_matrix, is_tidy, refuse_extremes, stored, tidied
+from talweg.blocks.matrix import Csr, Matrix, as_matrix, check_finite, is_tidy, stored, tidied
 from talweg.errors import InputError
 from talweg.glm.checks import check_targets, check_weight
 from talweg.incremental.state import Rows
@@ -27,7 +27,7 @@ def checked_matrix(X: Any) -> Matrix:
     matrix = matrix if is_tidy(matrix) else tidied(matrix)
     values = matrix.data if isinstance(matrix, Csr) else matrix
     if not max(-float(values.min(initial=0)), float(values.max(initial=0))) < LARGEST:
-        refuse_extremes(matrix)
+        check_finite(matrix)
     return matrix
 
 

@@ -12,7 +12,7 @@ from talweg.incremental.state import LOGIT
 from talweg.maths.losses.softmax import Softmax
 from talweg.wording import quoted
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 
 
 class Labels:
@@ -38,12 +38,12 @@ class Labels:
             _refuse_missing(label)
             if isinstance(label, float) and not label.is_integer():
                 raise InputError(f"{label} is no class label: for amounts, use a regressor")
-        if len(self.codes) + len(new) > MOST_CLASSES:
+        if len(self.codes) + len(new) > MAX_CLASSES:
             raise InputError(
-                f"the label {quoted(new[MOST_CLASSES - len(self.codes)])} makes more than {MOST_CLASSES:,} classes, "
+                f"the label {quoted(new[MAX_CLASSES - len(self.codes)])} makes more than {MAX_CLASSES:,} classes, "
                 "the limit. For amounts, use a loss such as squared"
             )
-        self.codes.update(zip(new, range(len(self.codes), MOST_CLASSES), strict=False))
+        self.codes.update(zip(new, range(len(self.codes), MAX_CLASSES), strict=False))
 
     def declare(self, labels: Iterable[Any], learner: Learner) -> None:
         """Make classes known ahead of their rows."""
@@ -104,7 +104,7 @@ def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def refuse_gaps(labels: Any) -> None:
+def check_no_missing(labels: Any) -> None:
     """For labels as a user gave them, before NumPy spells a NaN among text as 'nan'."""
     if (found := as_targets(labels)).dtype == object:
         for label in found.ravel().tolist():

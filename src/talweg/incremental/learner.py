@@ -62,9 +62,9 @@ class Learner:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only what is in use is kept, and it comes back writable even from a memory map."""
-        from talweg.incremental.saving import MOST_CLASSES, learner_arrays, learner_from
+        from talweg.incremental.saving import MAX_CLASSES, learner_arrays, learner_from
 
-        return learner_from, (self.recipe, learner_arrays(self), MOST_CLASSES)
+        return learner_from, (self.recipe, learner_arrays(self), MAX_CLASSES)
 
     def __getitem__(self, name: str) -> float:
         """A field of the header."""

@@ -12,7 +12,7 @@ from talweg.glm.checks import check_offset, check_weight
 from talweg.glm.fit import Solution, linear_scores
 from talweg.glm.result import Progress, Result
 from talweg.incremental.arrays import as_rows, checked_amounts, checked_matrix, checked_weights
-from talweg.incremental.labels import Labels, refuse_gaps
+from talweg.incremental.labels import Labels, check_no_missing
 from talweg.incremental.learner import Learner
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.summary import measures, method_name
@@ -44,7 +44,7 @@ class PartialFit:
         if learner.recipe.classify:
             weight = weight * _class_factors(factors, y)
             if classes is not None:
-                refuse_gaps(classes)
+                check_no_missing(classes)
                 labels.add(np.unique(classes).tolist())
             declared, y = list(labels.codes), labels.encode(y, weight)
             if len({isinstance(label, str) for label in labels.codes}) > 1:

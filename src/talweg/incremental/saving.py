@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.incremental.labels import MOST_CLASSES, plain
+from talweg.incremental.labels import MAX_CLASSES, plain
 from talweg.incremental.learner import Learner
 from talweg.incremental.recipe import Recipe
 from talweg.incremental.state import PROGRESS, Rows
@@ -75,7 +75,7 @@ def learner_from(recipe: Recipe, arrays: dict[str, np.ndarray], labels: int) -> 
     slots, commons, awaited = len(arrays["columns"]), arrays["commons"], len(arrays["tickets"])
     counted = progress["commons"], progress["head"], progress["tail"]
     _require(counted == (len(commons), 0, awaited) and 0 <= progress["steps"] < 2**53, "counts of rows")
-    _require(0 <= progress["classes"] <= labels <= MOST_CLASSES, "classes")
+    _require(0 <= progress["classes"] <= labels <= MAX_CLASSES, "classes")
     for _ in range(int(progress["classes"])):
         learner.add_class()
     _require(arrays["weights"].shape == (2 * slots, *learner.state.W.shape[1:]), "coefficients")

@@ -11,12 +11,12 @@ import pyarrow.json
 
 from talweg.errors import InputError
 from talweg.io.arrays import TEXT, from_strings, to_numpy
-from talweg.io.limits import MOST_COLUMNS
+from talweg.io.limits import MAX_COLUMNS
 from talweg.io.options import ReadOptions
 from talweg.io.origin import Origin
 from talweg.io.table import NoRows, Table
 
-FIRST_BYTES, MOST_CELLS = 2**14, 2**22
+FIRST_BYTES, MAX_CELLS = 2**14, 2**22
 
 
 class JsonTable(Table):
@@ -28,9 +28,9 @@ class JsonTable(Table):
         keys: dict[str, None] = {}
         for rows in self._tables():
             keys |= dict.fromkeys(rows.column_names)
-            if len(keys) > MOST_COLUMNS:
+            if len(keys) > MAX_COLUMNS:
                 raise InputError(
-                    f"{origin.name} has over {MOST_COLUMNS:,} different keys, the limit on columns. "
+                    f"{origin.name} has over {MAX_COLUMNS:,} different keys, the limit on columns. "
                     "For sparse features, give LIBSVM or Vowpal Wabbit text"
                 )
         if not keys:
@@ -61,7 +61,7 @@ class JsonTable(Table):
                 rows = _typed(chunk) or self._as_text(chunk, first)
                 self._filled.update(field.name for field in rows.schema if not pa.types.is_null(field.type))
                 first += chunk.count(b"\n")
-                size = max(FIRST_BYTES, int(cut * math.sqrt(MOST_CELLS / (rows.num_rows * rows.num_columns or 1))))
+                size = max(FIRST_BYTES, int(cut * math.sqrt(MAX_CELLS / (rows.num_rows * rows.num_columns or 1))))
                 yield rows
 
     def _as_text(self, chunk: bytes, first: int) -> pa.Table:

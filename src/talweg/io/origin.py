@@ -24,7 +24,7 @@ from talweg.io.options import ReadOptions
 
 COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 #: Bytes of text that are parsed at a time, and the least that are worth a worker of their own.
-CHUNK, LEAST_PIECE = 4 * 2**20, 2**20
+CHUNK, MIN_PIECE = 4 * 2**20, 2**20
 
 Path = str | os.PathLike[str]
 
@@ -96,7 +96,7 @@ class Origin:
         """About `count` stretches of whole lines, if the file can be entered in the middle."""
         self.check_shared()
         size = os.path.getsize(self.path)
-        count = min(count, size // LEAST_PIECE)
+        count = min(count, size // MIN_PIECE)
         if count < 2 or self.compression or options.skip or options.encoding != "utf-8":
             return [self]
         with open(self.path, "rb") as file:

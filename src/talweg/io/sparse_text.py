@@ -22,7 +22,7 @@ SPARSE = {
     "vw": ("Vowpal Wabbit", vowpal.parse, ("label", "weight", "base", "tag")),
 }
 #: Chunks that are parsed side by side. More would outrun whatever takes the rows, and only fill memory.
-MOST_THREADS = 4
+MAX_THREADS = 4
 
 LABEL = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
 LIBSVM_LINE = re.compile(LABEL + r"\s+(?:qid:\d+\s+)?\d+:")
@@ -54,7 +54,7 @@ class SparseTable(Table):
 
     def numbered(self, positions: list[int]) -> Iterator[Batch]:
         names, first = [self.names[i] for i in positions], self.options.skip + 1
-        chunks, threads = self.origin.chunks(self.options), min(thread_count(-1), MOST_THREADS)
+        chunks, threads = self.origin.chunks(self.options), min(thread_count(-1), MAX_THREADS)
         while texts := list(islice(chunks, threads)):
             for parsed in in_parallel(self._parsed, texts, threads):
                 if isinstance(parsed, Malformed):

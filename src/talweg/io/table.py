@@ -14,7 +14,7 @@ import pyarrow as pa
 from talweg.errors import InputError
 from talweg.io.arrays import from_numpy
 from talweg.io.cells import Cells, unusable_type
-from talweg.io.limits import MOST_COLUMNS
+from talweg.io.limits import MAX_COLUMNS
 from talweg.io.options import ReadOptions
 from talweg.io.sparse.entries import Entries
 from talweg.wording import counted, listed, progress, quoted
@@ -76,8 +76,8 @@ class Table:
         #: How the source is being read, in a few words.
         self.layout = layout
         self.options = options
-        if len(names) > MOST_COLUMNS:
-            raise InputError(f"{source} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}")
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
         if options.names and len(options.names) != len(names):
             raise InputError(
                 f"--names gives {counted(len(options.names), 'name')}, but {source} has {counted(len(names), 'column')}"

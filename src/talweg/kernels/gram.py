@@ -12,7 +12,7 @@ from talweg.compiler.intrinsics import advanced, pointer, select
 from talweg.compiler.jit import kernel, loop
 
 
-class Request(NamedTuple):
+class GramRequest(NamedTuple):
     #: The columns whose rows of the matrix are wanted, rising. The last is the intercept's.
     pivots: np.ndarray
     #: c, with a zero for the intercept. Each column with c ≠ 0 costs as much as a full one.
@@ -24,7 +24,7 @@ class Request(NamedTuple):
 
 
 @singledispatch
-def gram(X: Matrix, index: np.ndarray, omega: np.ndarray, request: Request) -> tuple[np.ndarray, np.ndarray]:
+def gram(X: Matrix, index: np.ndarray, omega: np.ndarray, request: GramRequest) -> tuple[np.ndarray, np.ndarray]:
     """The matrix's columns at the pivots, cut to the pivots' rows unless `wide`, and the matching diagonal."""
     pivots, p = request.pivots, X.shape[1] + 1
     wide = request.wide and len(pivots) < p
@@ -40,7 +40,7 @@ def _by_blas(
     X: Matrix,
     index: np.ndarray,
     omega: np.ndarray,
-    request: Request,
+    request: GramRequest,
     wide: bool,
     out: np.ndarray,
     diagonal: np.ndarray,
@@ -61,7 +61,7 @@ def _by_pairs(
     X: Matrix,
     index: np.ndarray,
     omega: np.ndarray,
-    request: Request,
+    request: GramRequest,
     wide: bool,
     out: np.ndarray,
     diagonal: np.ndarray,

@@ -7,7 +7,7 @@ import numpy as np
 from talweg.glm.quadratic.curvature import Inverse
 
 
-class Secants:
+class LBFGSMemory:
     def __init__(self, most: int) -> None:
         self.pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=most)
 

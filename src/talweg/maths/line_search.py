@@ -12,7 +12,7 @@ from talweg.maths.objective import Objective
 #: Two values that differ by less than this fraction say more about rounding than about the function.
 ROUNDING = 1e-12
 #: Doublings or halvings of a step before a search gives up.
-MOST_TRIALS = 200
+MAX_TRIALS = 200
 
 
 class Line:
@@ -97,7 +97,7 @@ class Armijo(Search):
 
     def __call__(self, line: Line, t: float) -> float:
         start, rounding = line.value(0.0), max(ROUNDING, 8 * line.objective.epsilon)
-        for trial in range(math.ceil(MOST_TRIALS / -math.log2(self.shrink))):
+        for trial in range(math.ceil(MAX_TRIALS / -math.log2(self.shrink))):
             move, promise = line.point(t) - line.w, line.promise(t)
             if not move.any():
                 return 0.0 if trial else t
@@ -140,7 +140,7 @@ class GoldenSection(Search):
         value = line.value(t)
         low, high = 0.0, math.inf
         ratio = (3 - math.sqrt(5)) / 2
-        for _ in range(2 * MOST_TRIALS):
+        for _ in range(2 * MAX_TRIALS):
             if high - low <= self.tol * t:
                 break
             if value >= start:
@@ -183,7 +183,7 @@ class Bisection(Search):
     def __call__(self, line: Line, t: float) -> float:
         start = line.value(0.0)
         low, high = 0.0, math.inf
-        for _ in range(2 * MOST_TRIALS):
+        for _ in range(2 * MAX_TRIALS):
             # A falling slope above the start belongs to another valley.
             if line.value(t) <= start + ROUNDING * abs(start) and line.slope(t) <= 0:
                 low = t

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.blocks.matrix import Csr, Matrix, as_matrix, refuse_extremes
+from talweg.blocks.matrix import Csr, Matrix, as_matrix, check_finite
 from talweg.errors import InputError
 from talweg.incremental.arrays import as_rows, checked_matrix
 from talweg.incremental.learner import Learner
@@ -121,5 +121,5 @@ def _with_products(X: Matrix, pairs: Sequence[tuple[int, int]]) -> Matrix:
     rows = csr_array((X.data, X.indices, X.indptr), X.shape) if isinstance(X, Csr) else csr_array(X)
     left, right = (rows[:, list(side)].astype(float) for side in zip(*pairs, strict=True))
     whole = as_matrix(hstack([rows, left * right], "csr").sorted_indices())
-    refuse_extremes(whole)
+    check_finite(whole)
     return whole

@@ -21,7 +21,7 @@ from talweg.optimize.function import Function
 RUNAWAY = 1e8
 #: The growth at which a guessed rate is halved instead.
 WARNING = 100.0
-MOST_HALVINGS = 60
+MAX_HALVINGS = 60
 #: Steps without a new low after which a guessed rate is halved.
 PATIENCE = 50
 #: Points and values beyond this have left every real problem behind, and their squares still fit a float.
@@ -103,7 +103,7 @@ class Run:
     def step(self, before: Stepper) -> Ending | None:
         """Step, and as long as that lands where the function is undefined, try half as far."""
         function = self.function
-        for halvings in range(MOST_HALVINGS):
+        for halvings in range(MAX_HALVINGS):
             if halvings:
                 self.stepper = copy(before)
                 self.stepper.forget()
@@ -130,7 +130,7 @@ class Run:
         g = function.gradient(stepper.lookout)
         growth = np.linalg.norm(g) / self.geometry.gradient
         should_fall = not (function.noisy or stepper.averaging or math.isinf(self.geometry.smoothness))
-        ours = self.guessed and stepper.pace.scale > 0.5**MOST_HALVINGS
+        ours = self.guessed and stepper.pace.scale > 0.5**MAX_HALVINGS
         if ours and should_fall:
             stuck = stepper.steps > self.best_step + PATIENCE
             ceiling = self.lowest + ROUNDING * abs(self.lowest) if stuck else self.first

@@ -23,7 +23,7 @@ STYLES = (
 #: For what the data is measured against.
 GUIDE = ("#767676", "4 4")
 #: A longer line is thinned.
-MOST_POINTS = 300
+MAX_POINTS = 300
 
 
 class Line(NamedTuple):
@@ -114,7 +114,7 @@ def _marks(line: Line, across: Scale, up: Scale) -> str:
     """A point that is not finite, or on a log scale not positive, is left out."""
     x, y = across(line.x), up(line.y)
     shown = np.flatnonzero(np.isfinite(x + y))
-    if len(shown) > MOST_POINTS:  # by position, so that the start of a log scale keeps its detail
+    if len(shown) > MAX_POINTS:  # by position, so that the start of a log scale keeps its detail
         shown = shown[np.append(np.diff(np.floor(x[shown])) != 0, True)]
     marks = _stroke("M" + "L".join(f"{x[i]:.1f} {y[i]:.1f}" for i in shown), line.style) if len(shown) else ""
     if line.bars:

@@ -22,7 +22,7 @@ CHANCE_OFF, AMOUNT_OFF = 0.04, 0.2
 PERFECT_AUC = 0.999
 #: Rows whose misses are this much alike are not independent, and at the second figure none is really unseen.
 ALIKE, SAME = 0.4, 0.9
-FEW_ROWS, FEW_IN_CLASS, MOST_REMARKS = 100, 10, 5
+FEW_ROWS, FEW_IN_CLASS, MAX_REMARKS = 100, 10, 5
 
 
 def checks(evidence: Evidence) -> list[Check]:
@@ -176,6 +176,6 @@ def _data(evidence: Evidence) -> Iterator[Check]:
     remarks = [
         each for each in evidence.model.training.remarks if not each.endswith(("left out.", "coefficient is 0."))
     ]
-    for remark in remarks[:MOST_REMARKS]:
+    for remark in remarks[:MAX_REMARKS]:
         finding, advice = remark.rsplit(". ", 1) if re.search(r"\. Consider --\w+\.$", remark) else (remark[:-1], "")
         yield Check("warn", finding[0].lower() + finding[1:], advice)

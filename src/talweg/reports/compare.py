@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from talweg.blocks.cluster_rows import refuse_sweeps
+from talweg.blocks.cluster_rows import check_full_batch
 from talweg.errors import InputError
-from talweg.glm.diagnostics.race import Run, race
-from talweg.glm.fit import despite_losses
+from talweg.glm.diagnostics.race import TimedRun, race
+from talweg.glm.fit import retry_on_worker_loss
 from talweg.maths.methods.named import METHODS, method_named
 from talweg.reports.charts import GUIDE, STYLES, Axis, Chart, Line
 from talweg.reports.document import Document, Facts, Grid, Part
@@ -31,7 +31,7 @@ def method_names(asked: Sequence[str]) -> list[str]:
 
 
 def comparison(prepared: Prepared, names: Sequence[str], seconds: float) -> Document:
-    subject, runs, unsuited = Subject(prepared), dict[str, Run](), []
+    subject, runs, unsuited = Subject(prepared), dict[str, TimedRun](), []
     # Errors are measured from the proved bound. With none, any method may go lower, so each runs to its end.
     lowest = subject.result.objective - (min(subject.result.gap, subject.goal / 2) if subject.proved else 0.0)
     finish = lowest + subject.goal if subject.proved else -math.inf
@@ -39,10 +39,10 @@ def comparison(prepared: Prepared, names: Sequence[str], seconds: float) -> Docu
         progress.info("running %s, %d of %d", name, number + 1, len(names))
         try:
             if not subject.rows().sweeps:
-                refuse_sweeps(name, None)
+                check_full_batch(name, None)
             _refuse_long_steps(name, subject.W.size, seconds)
             settings, limit = replace(subject.settings, optimizer=name), math.inf if name == "auto" else seconds
-            runs[name] = despite_losses(partial(race, subject.rows, subject.loss, settings, finish, limit))
+            runs[name] = retry_on_worker_loss(partial(race, subject.rows, subject.loss, settings, finish, limit))
         except InputError as error:
             unsuited.append((name, str(error).removeprefix(f"{name} ")))
     lowest = min([lowest, *(each.objective for run in runs.values() for each in run.trace)])
@@ -73,9 +73,9 @@ def comparison(prepared: Prepared, names: Sequence[str], seconds: float) -> Docu
     return Document(f"Methods compared on {subject.name}", _verdict(runs, arrived, subject), sections)
 
 
-def _until(run: Run, finish: float) -> Run:
+def _until(run: TimedRun, finish: float) -> TimedRun:
     arrivals = [i for i, each in enumerate(run.trace) if each.objective <= finish]
-    return Run(run.trace[: arrivals[0] + 1], "reached") if arrivals else run
+    return TimedRun(run.trace[: arrivals[0] + 1], "reached") if arrivals else run
 
 
 def _refuse_long_steps(name: str, size: int, seconds: float) -> None:
@@ -85,7 +85,7 @@ def _refuse_long_steps(name: str, size: int, seconds: float) -> None:
         raise InputError(f"needs roughly {step:.2g} s a step for its matrix of {size:,} parameters: raise --seconds")
 
 
-def _verdict(runs: dict[str, Run], arrived: list[str], subject: Subject) -> str:
+def _verdict(runs: dict[str, TimedRun], arrived: list[str], subject: Subject) -> str:
     near = f"came within {subject.tol:g} of the {'optimum' if subject.proved else 'lowest objective found'}"
     if not arrived:
         return f"No method {near} in the time and epochs allowed."
@@ -101,7 +101,7 @@ def _family(name: str) -> str:
     return {None: "All rows in each step", 1: "A row in each step"}.get(method.batch, "Large batches")
 
 
-def _charts(runs: dict[str, Run], errors: dict[str, np.ndarray], tol: float) -> Iterator[Chart]:
+def _charts(runs: dict[str, TimedRun], errors: dict[str, np.ndarray], tol: float) -> Iterator[Chart]:
     """A pair for each family, on shared scales, with the automatic solver in all of them."""
     named = [name for name in runs if name != "auto" and runs[name].trace]
     families: dict[str, list[str]] = {} if named else {"The automatic solver": []}

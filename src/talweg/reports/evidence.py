@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from talweg.glm.column_stats import survey
-from talweg.glm.fit import despite_losses
+from talweg.glm.fit import retry_on_worker_loss
 from talweg.reports.validation import as_fitted, cross_validated
 from talweg.tabular.features.bins import Bins
 from talweg.tabular.features.terms import Categories
@@ -39,8 +39,8 @@ class Evidence:
         target, settings = model.target, prepared.settings_of(model.result)
         W = np.column_stack([model.coef, model.intercept - target.centre]) / target.scale
         self.model, self.loss = model, target.loss_in_units(target.scale)
-        self.fitted = despite_losses(lambda: as_fitted(prepared, settings, W))
-        self.columns = despite_losses(lambda: survey(prepared.rows(None)))
+        self.fitted = retry_on_worker_loss(lambda: as_fitted(prepared, settings, W))
+        self.columns = retry_on_worker_loss(lambda: survey(prepared.rows(None)))
         self.factors, result = prepared.recipe.factors, model.result
         self.optimal = result.converged and ((settings.tol or 0) <= CLOSE or result.gap <= CLOSE * result.objective)
         self.basis: Basis = "held out"
@@ -48,7 +48,7 @@ class Evidence:
             # A refit would reach the optimum, so it says nothing of a model that stopped short.
             refit = self.optimal and model.training.rows >= max(FEWEST_ROWS, 2 * len(model.classes))
             self.basis = "cross-validated" if refit else "fitted"
-            held_out = despite_losses(lambda: cross_validated(prepared, settings, W)) if refit else self.fitted
+            held_out = retry_on_worker_loss(lambda: cross_validated(prepared, settings, W)) if refit else self.fitted
         self.measures = {each.name: each for each in held_out.compared(target)}
         if target.roles.exposure and self.basis != "held out":  # they would be errors of rates, and not of amounts
             del self.measures["rmse"], self.measures["mae"]

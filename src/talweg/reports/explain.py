@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from talweg.glm.column_stats import Survey, survey
+from talweg.glm.column_stats import ColumnStats, survey
 from talweg.glm.diagnostics.conditioning import Conditioning, conditioning
-from talweg.glm.fit import despite_losses, problem_of
+from talweg.glm.fit import problem_of, retry_on_worker_loss
 from talweg.maths.losses.builtin import Squared
 from talweg.reports.charts import STYLES, Axis, Chart, Line
 from talweg.reports.document import Document, Facts, Grid, Part
@@ -24,7 +24,7 @@ VIEWS = ("raw", "standardised")
 #: The condition numbers up to which the problem is called each of these.
 GRADES = {100.0: "easy", 1e4: "manageable", 1e8: "hard", math.inf: "hopeless"}
 #: A column is blamed if it makes up this share of a direction.
-BLAME, MOST_BLAMED = 0.05, 4
+BLAME, MAX_BLAMED = 0.05, 4
 DOWN = decimal.Context(prec=3, rounding=decimal.ROUND_DOWN)
 CORNER = (
     "The loss has a corner, so it has no curvature, no stable constant rate and no predicted pace. These figures "
@@ -46,7 +46,7 @@ THEOREMS = (
 def explanation(prepared: Prepared) -> Document:
     subject = Subject(prepared)
     progress.info("measuring the curvature")
-    found, columns, raw_map = despite_losses(partial(_measured, subject))
+    found, columns, raw_map = retry_on_worker_loss(partial(_measured, subject))
     width = prepared.encoding.width
 
     def name(feature: int) -> str:
@@ -69,7 +69,7 @@ def explanation(prepared: Prepared) -> Document:
     return Document(f"Gradient descent on {subject.name}", _verdict(subject, found, name), sections)
 
 
-def _measured(subject: Subject) -> tuple[list[Conditioning], Survey, Any]:
+def _measured(subject: Subject) -> tuple[list[Conditioning], ColumnStats, Any]:
     """A loss with a corner has no curvature, so there the columns' own, under squared loss, is measured."""
     problem = problem_of(subject.rows(), subject.loss if subject.loss.smooth else Squared(), subject.settings)
     columns, p = survey(problem.rows), problem.shape[1]
@@ -139,13 +139,13 @@ def _curvature(subject: Subject, found: list[Conditioning]) -> Iterator[Part]:
     yield [Chart("Eigenvalues, from the largest", Axis("rank"), Axis("eigenvalue", log=True), lines)]
 
 
-def _blame(found: list[Conditioning], name: Callable[[int], str], columns: Survey, raw: Any) -> Iterator[Part]:
+def _blame(found: list[Conditioning], name: Callable[[int], str], columns: ColumnStats, raw: Any) -> Iterator[Part]:
     mean, spread = raw @ np.append(columns.mean, 1.0), np.sqrt(raw**2 @ np.append(columns.variance, 0.0))
     cells = [["", "direction", "share", "raw mean", "raw deviation"]]
     for view, each in zip(VIEWS, found, strict=True):
         ends = {"stiffest": each.stiffest} | ({} if each.flattest is None else {"flattest": each.flattest})
         for end, shares in ends.items():
-            ranked = np.argsort(-shares)[: np.clip(np.sum(shares >= BLAME), 1, MOST_BLAMED)]
+            ranked = np.argsort(-shares)[: np.clip(np.sum(shares >= BLAME), 1, MAX_BLAMED)]
             for j in ranked.tolist():
                 cells.append([name(j), f"{view}, {end}", f"{shares[j]:.0%}", figure(mean[j], 3), figure(spread[j], 3)])
     yield Grid("The columns that make up the extreme directions", cells)

@@ -16,7 +16,7 @@ from talweg.tabular.model.summary import facts
 from talweg.tabular.model.table_model import TableModel
 from talweg.wording import counted, listed, quoted
 
-MOST_FEATURES, MOST_COLUMNS, MOST_CLASSES = 40, 15, 30
+MAX_FEATURES, MAX_COLUMNS, MAX_CLASSES = 40, 15, 30
 MEASURES = {
     "loss": "Loss (lower is better)",
     "accuracy": "Accuracy",
@@ -91,9 +91,9 @@ def _measures(evidence: Evidence) -> Iterator[Part]:
         shares = [right / np.bincount(each, rows.weight, len(labels)) for each in (actual, chosen)]
         cells = [
             [str(labels[k]), f"{counts[k]:,}", *("-" if np.isnan(each[k]) else f"{each[k]:.1%}" for each in shares)]
-            for k in np.sort(np.argsort(-counts, kind="stable")[:MOST_CLASSES])
+            for k in np.sort(np.argsort(-counts, kind="stable")[:MAX_CLASSES])
         ]
-        title = "By class" + f", for the {MOST_CLASSES} commonest" * (len(labels) > MOST_CLASSES)
+        title = "By class" + f", for the {MAX_CLASSES} commonest" * (len(labels) > MAX_CLASSES)
         title += ": the share of its rows found (recall), and of its predictions right (precision)"
         yield Grid(title, [["", "rows", "recall", "precision"], *cells])
 
@@ -121,13 +121,13 @@ def _calibration(evidence: Evidence) -> Iterator[Chart]:
 
 
 def _coefficients(evidence: Evidence) -> Iterator[Part]:
-    model, columns = evidence.model, evidence.influence[:MOST_COLUMNS]
+    model, columns = evidence.model, evidence.influence[:MAX_COLUMNS]
     if len(columns) > 1 and columns[0][1]:
         cells = [["", "influence"], *([name, figure(size, 3)] for name, size in columns)]
         title = "The columns that move the score most: the standard deviation of each one's part"
         yield Grid(title, cells, [size / columns[0][1] for _, size in columns])
     sizes = np.abs(model.coef).max(axis=0) * np.sqrt(evidence.columns.variance)
-    features = np.argsort(-sizes, kind="stable")[:MOST_FEATURES]
+    features = np.argsort(-sizes, kind="stable")[:MAX_FEATURES]
     order = f": the {len(features)} most influential of {len(sizes):,}" if len(features) < len(sizes) else ""
     for title, cells in effects(model, features, None, 0.95, None, compact=True):
         yield Grid(title + order, cells)

@@ -7,7 +7,7 @@ import numpy as np
 from talweg.blocks.rows import Block
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.fit import problem_of, tasks
-from talweg.glm.selection.folds import Without, deal
+from talweg.glm.selection.folds import TrainingFold, assign_folds
 from talweg.glm.settings import Settings
 from talweg.glm.solvers.choice import solve
 from talweg.tabular.fit.preparing import Prepared
@@ -22,11 +22,13 @@ def cross_validated(prepared: Prepared, settings: Settings, W: np.ndarray) -> Sc
     share, folds = share_to_score(prepared.census.rows // 5, prepared.target), 0
     for source, start in zip(sources, np.split(W, len(sources)), strict=True):
         # Classes fitted against the rest must hold out the same rows, so those are dealt with no regard to class.
-        dealt = deal(rows := source(), loss, bool(prepared.target.labels) and len(sources) == 1, settings.random_state)
+        dealt = assign_folds(
+            rows := source(), loss, bool(prepared.target.labels) and len(sources) == 1, settings.random_state
+        )
         parts, folds = [], folds or dealt.folds
         for fold in range(folds):
             progress.info("cross-validating: fold %d of %d", fold + 1, folds)
-            monitor = Monitor(problem_of(Without(rows, fold), loss, settings), settings.tol)
+            monitor = Monitor(problem_of(TrainingFold(rows, fold), loss, settings), settings.tol)
             # With no penalty, a start would keep what it had learned of a category that only this fold has.
             if solve(monitor, settings, start if settings.alpha and loss.smooth else None).status == "interrupted":
                 raise KeyboardInterrupt

@@ -20,7 +20,7 @@ from talweg.torch.tracing import traced
 TYPES = {torch.float32: np.float32, torch.float64: np.float64}
 PLAIN = (Tensor, torch.nn.Parameter)
 #: A thread is worth waking for this many coordinates.
-LEAST_WORK = 500_000
+MIN_WORK = 500_000
 
 
 def fits(w: Tensor, other: Tensor) -> bool:
@@ -50,7 +50,7 @@ def step(move: Callable[..., Any], items: Sequence[Sequence[Tensor]]) -> None:
     starts = np.cumsum([0, *(item[0].numel() for item in items)])
     like = (np.empty(0, TYPES[items[0][0].dtype]),) * len(items[0])
     program, total = traced(move, len(like)), int(starts[-1])
-    run, threads = _compiled(program.body), max(1, min(torch.get_num_threads(), total // LEAST_WORK))
+    run, threads = _compiled(program.body), max(1, min(torch.get_num_threads(), total // MIN_WORK))
 
     def share(n: int) -> None:
         constants = tuple(np.array(program.constants, like[0].dtype))

@@ -136,7 +136,7 @@ def _sums_by(group: Any, weight: Any, values: Any, groups: int) -> Any:
 
 
 @gram.gram.register(ON_DEVICE)
-def _gram(X: Any, index: Any, omega: Any, request: gram.Request) -> tuple[Any, Any]:
+def _gram(X: Any, index: Any, omega: Any, request: gram.GramRequest) -> tuple[Any, Any]:
     p, k = X.shape[1] + 1, len(request.pivots)
     wide, pivots = request.wide and k < p, X.beside(request.pivots)
     centre, root = X.beside(request.centre), X.beside(omega).sqrt()[:, None]

@@ -55,8 +55,8 @@ class TensorRows:
     def allocate(self, name: str, width: int) -> None:
         self.block.state[name] = DeviceArray(self.X.tensor.new_zeros((self.count, width), dtype=torch.float64))
 
-    def refuse_extremes(self) -> None:
-        refuse_extremes(self.X)
+    def check_finite(self) -> None:
+        check_finite(self.X)
 
 
 def _writable(result: Any) -> Any:
@@ -65,7 +65,7 @@ def _writable(result: Any) -> Any:
     return on_host(result).copy() if isinstance(result, DeviceArray) else result
 
 
-def refuse_extremes(X: DeviceArray) -> None:
+def check_finite(X: DeviceArray) -> None:
     for part, rows in runs(X):
         if (bad := ~(rows.abs() < LARGEST)).any():
             i, j = divmod(int(bad.ravel().byte().argmax()), X.shape[1])
@@ -101,5 +101,5 @@ def _rows_of(X: DeviceArray, y: Any, weight: Any, offset: Any, threads: int) -> 
 def _linear_scores(X: Any, coef: np.ndarray, intercept: np.ndarray) -> Any:
     z = passes.scores(X, np.arange(len(X), like=X), np.column_stack([coef, intercept]))
     if not np.isfinite(z).all():
-        refuse_extremes(X)
+        check_finite(X)
     return z

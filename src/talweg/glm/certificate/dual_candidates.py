@@ -10,18 +10,18 @@ import numpy as np
 
 from talweg.blocks.random import spread
 from talweg.blocks.rows import Block
-from talweg.glm.quadratic.curvature import Curvature
+from talweg.glm.quadratic.curvature import SampledHessian
 from talweg.kernels import passes
 
-Proposal = Callable[[Block], tuple[np.ndarray, np.ndarray]]
+DualCandidate = Callable[[Block], tuple[np.ndarray, np.ndarray]]
 
 
-def slopes(share: float) -> Proposal:
+def slopes(share: float) -> DualCandidate:
     """θ = loss′(z), with a share of the rows offered for repair."""
     return partial(_slopes, share)
 
 
-def linearised(curvature: Curvature, change: np.ndarray) -> Proposal:
+def linearised(curvature: SampledHessian, change: np.ndarray) -> DualCandidate:
     """θ = loss′(z) + loss″(z) x·Δ, the slopes expected after a Newton step Δ.
 
     The rows of the curvature's sample stand in for the rest, each taking the change of all that it stands for.
@@ -29,7 +29,7 @@ def linearised(curvature: Curvature, change: np.ndarray) -> Proposal:
     return partial(_linearised, curvature.name, change)
 
 
-def kept(name: str) -> Proposal:
+def kept(name: str) -> DualCandidate:
     """The θ that a dual solver keeps beside the rows."""
     return partial(_kept, name)
 

@@ -13,14 +13,14 @@ import math
 import numpy as np
 
 from talweg.blocks.rows import Block
-from talweg.glm.certificate.dual_candidates import Proposal
+from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.problem import Point, Problem
 from talweg.kernels import passes
 from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
 
 
-def lower_bound(problem: Problem, point: Point, proposal: Proposal) -> float:
+def lower_bound(problem: Problem, point: Point, proposal: DualCandidate) -> float:
     """A number that F is nowhere below. It needs a penalty, and `point` must be the problem's latest."""
     assert point is problem.latest and problem.penalised
     imbalance, groups, offered = problem.rows.total(take_proposal, problem.loss, proposal)
@@ -66,7 +66,7 @@ def row_misfit(problem: Problem, point: Point, factor: float) -> float:
     return problem.rows.total(_misfit, loss, factor, True)
 
 
-def take_proposal(block: Block, loss: Loss, proposal: Proposal) -> tuple[np.ndarray, np.ndarray, float]:
+def take_proposal(block: Block, loss: Loss, proposal: DualCandidate) -> tuple[np.ndarray, np.ndarray, float]:
     """Clip the proposal to the domain and keep it. Returns its change to Σsθ, its Σsθ by group, and its Σs."""
     index, change = proposal(block)
     if not block.weight.all():

@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from talweg.glm.certificate.dual_candidates import Proposal
+from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.problem import Point
-from talweg.glm.quadratic.cost_model import Budget
-from talweg.glm.quadratic.curvature import Curvature
-from talweg.glm.quadratic.model import Model
+from talweg.glm.quadratic.cost_model import CostModel
+from talweg.glm.quadratic.curvature import SampledHessian
+from talweg.glm.quadratic.model import QuadraticModel
 from talweg.glm.result import Status
 
 #: An objective this many times the starting one has diverged.
 BLOW_UP = 1e6
 
 
-class Referee:
+class GapChecker:
     """Call `after_epoch` with each iterate. The monitor must already have recorded the start."""
 
     def __init__(self, monitor: Monitor) -> None:
@@ -24,7 +24,7 @@ class Referee:
         self.monitor, self.start, self.best = monitor, monitor.point, monitor.point
         self.next_check = 1
 
-    def after_epoch(self, W: np.ndarray, last: bool, proposal: Proposal | None = None) -> Status | None:
+    def after_epoch(self, W: np.ndarray, last: bool, proposal: DualCandidate | None = None) -> Status | None:
         """How the fit ends, or None if it goes on. With tol=0 and no observer, only the last iterate is read."""
         monitor, problem = self.monitor, self.monitor.problem
         if not (last or monitor.tol > 0 or monitor.observer) and np.abs(W).max() < 1e100:
@@ -56,6 +56,6 @@ class Referee:
             point = problem.evaluate(point.W, problem.loss.smoothed(min(monitor.gap(point), point.objective) / 4))
         if monitor.judge_slopes(point) or not problem.penalised:
             return
-        budget = Budget(problem)
-        curvature = Curvature(problem, budget.plan(point))
-        monitor.judge_step(point, curvature, Model.for_proof(curvature, point, monitor.goal(point)))
+        budget = CostModel(problem)
+        curvature = SampledHessian(problem, budget.plan(point))
+        monitor.judge_step(point, curvature, QuadraticModel.for_proof(curvature, point, monitor.goal(point)))

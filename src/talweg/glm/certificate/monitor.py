@@ -10,8 +10,8 @@ from talweg.glm.certificate import dual_candidates
 from talweg.glm.certificate.duality import lower_bound
 from talweg.glm.certificate.unpenalised import unpenalised_bound
 from talweg.glm.problem import Point, Problem
-from talweg.glm.quadratic.curvature import Curvature
-from talweg.glm.quadratic.model import Step
+from talweg.glm.quadratic.curvature import SampledHessian
+from talweg.glm.quadratic.model import NewtonStep
 from talweg.glm.result import Observer, Progress, Result, Status
 from talweg.maths.elementary import EPSILON
 
@@ -54,7 +54,7 @@ class Monitor:
         if self.observer:
             self.observer(self.trace[-1])
 
-    def judge(self, point: Point, proposal: dual_candidates.Proposal) -> bool:
+    def judge(self, point: Point, proposal: dual_candidates.DualCandidate) -> bool:
         """Put a proposal to the certificate, and say whether the point has now converged."""
         problem = self.problem
         if problem.penalised:
@@ -76,7 +76,7 @@ class Monitor:
             return self.judge(point, dual_candidates.slopes(1.0))  # the few rows could not balance the intercept
         return converged
 
-    def judge_step(self, point: Point, curvature: Curvature, step: Step) -> bool:
+    def judge_step(self, point: Point, curvature: SampledHessian, step: NewtonStep) -> bool:
         """Judge by the slopes expected after a Newton step, which near the optimum gives the true error."""
         self.problem.passes += curvature.share
         return self.judge(point, dual_candidates.linearised(curvature, step.change))

@@ -13,19 +13,19 @@ from talweg.blocks.rows import Block
 from talweg.glm.certificate import dual_candidates
 from talweg.glm.certificate.duality import bound_from, column_sums, row_misfit, take_proposal
 from talweg.glm.problem import Point, Problem
-from talweg.glm.quadratic.cost_model import Budget
-from talweg.glm.quadratic.curvature import Curvature
+from talweg.glm.quadratic.cost_model import CostModel
+from talweg.glm.quadratic.curvature import SampledHessian
 from talweg.kernels import passes
 from talweg.kernels.moments import row_squares
 from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.softmax import Softmax
 
-MOST_COEFFICIENTS = 2000
+MAX_COEFFICIENTS = 2000
 #: On a unit diagonal, eigenvalues above this share of the largest are known to several digits.
 RESOLVED = 1e-12
 
-TOO_WIDE = f"a proof without a penalty is limited to {MOST_COEFFICIENTS} coefficients"
+TOO_WIDE = f"a proof without a penalty is limited to {MAX_COEFFICIENTS} coefficients"
 COLLINEAR = "some combination of the columns has almost no curvature, so the optimum may lie very far away"
 UNBOUNDED = "no finite optimum is in sight: some coefficient may grow without limit"
 
@@ -40,9 +40,9 @@ def unpenalised_bound(problem: Problem, point: Point) -> Verdict:
     """A number that F is nowhere below. `point` must be the problem's latest."""
     assert point is problem.latest
     K, p = problem.shape
-    if K * p > MOST_COEFFICIENTS:
+    if K * p > MAX_COEFFICIENTS:
         return Verdict(-math.inf, TOO_WIDE)
-    curvature = Curvature(problem, Budget(problem).exact(), "whole")
+    curvature = SampledHessian(problem, CostModel(problem).exact(), "whole")
     free = np.tile(np.append(np.ones(p - 1, bool), problem.intercept), (K, 1))
     free[-1] &= K == 1  # softmax depends only on differences, so the last class may stand still
     matrix = curvature.matrix()[np.ix_(free.ravel(), free.ravel())]
@@ -110,7 +110,7 @@ def _moved_rows(block: Block, directions: np.ndarray, size: np.ndarray, outputs:
     return moved
 
 
-def _leaves_domain(block: Block, loss: Loss, proposal: dual_candidates.Proposal) -> int:
+def _leaves_domain(block: Block, loss: Loss, proposal: dual_candidates.DualCandidate) -> int:
     index, change = proposal(block)
     theta = block.state["slopes"][index] + change
     moved = np.abs(loss.feasible(block.y[index, None], theta) - theta)

@@ -21,7 +21,7 @@ from talweg.maths.penalty import Penalty
 
 
 @dataclass(frozen=True)
-class Analysis:
+class ConvergenceAnalysis:
     #: L. Infinite for a loss with a kink.
     smoothness: float
     #: m. Unless the loss is squared, this is only what the penalty guarantees.
@@ -81,7 +81,7 @@ def analyze(
     *,
     fit_intercept: bool = False,
     sample_weight: Any = None,
-) -> Analysis:
+) -> ConvergenceAnalysis:
     """The constants of the mean loss plus alpha‖w‖²/2 on a dense or sparse X. Wide data needs no d × d matrix.
 
     >>> found = analyze([[2.0, 0.0], [0.0, 4.0]], [1.0, 1.0])
@@ -114,4 +114,4 @@ def analyze(
         problem = Problem(rows, chosen, Penalty.elastic_net(alpha, 0.0, np.ones(rows.columns)), fit_intercept)
         found = spectrum(problem, problem.evaluate(problem.constant_model()), thorough=True)
     bounded = chosen.most_curvature < math.inf
-    return Analysis(float(found.smoothness), float(found.strong_convexity), bounded, found.eigenvalues)
+    return ConvergenceAnalysis(float(found.smoothness), float(found.strong_convexity), bounded, found.eigenvalues)

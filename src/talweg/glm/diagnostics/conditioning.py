@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from talweg.blocks.rows import Block
 from talweg.glm.certificate.unpenalised import RESOLVED
-from talweg.glm.diagnostics.analysis import Analysis
+from talweg.glm.diagnostics.analysis import ConvergenceAnalysis
 from talweg.glm.problem import Point, Problem
 from talweg.glm.quadratic import hessians
 from talweg.glm.selection.alpha import slope_moments
@@ -22,7 +22,7 @@ WIDE, FEW = 1000, 8
 
 class Conditioning(NamedTuple):
     #: L holds everywhere if the loss has a greatest curvature. m is the least eigenvalue that holds any error.
-    constants: Analysis
+    constants: ConvergenceAnalysis
     #: Falling: all that are not zero, at the optimum. If `partial`, the largest few of the bound on the curvature.
     eigenvalues: np.ndarray
     #: Whether the problem is too wide for a matrix. Then m is only what the penalty guarantees.
@@ -60,7 +60,7 @@ def conditioning(problem: Problem, optimum: Point, units: Sequence[Any], goal: f
             ends = (modes[:, 0] ** 2, modes[:, last] ** 2 * (moved**2).sum(axis=1))
             stiffest, flattest = (each.reshape(K, p).sum(axis=0) / each.sum() for each in ends)
             top, least = max(np.linalg.eigvalsh(M @ (M @ bound).T)[-1], values[0]), values[last]
-        constants = Analysis(float(top), float(least), loss.most_curvature < math.inf, None)
+        constants = ConvergenceAnalysis(float(top), float(least), loss.most_curvature < math.inf, None)
         worst = max(problem.rows.each(_worst_row, M.diagonal()[:-1], M[:, [-1]].toarray()[:-1, 0], loss))
         noise = min(len(values) if not partial else K * p, problem.rows.count) * spread / (bend or 1.0)
         predicted = _predicted(constants, worst, noise / problem.rows.count, max(error / goal, 2.0), goal)
@@ -68,7 +68,9 @@ def conditioning(problem: Problem, optimum: Point, units: Sequence[Any], goal: f
     return found
 
 
-def _predicted(constants: Analysis, worst: float, noise: float, shrink: float, goal: float) -> dict[str, float]:
+def _predicted(
+    constants: ConvergenceAnalysis, worst: float, noise: float, shrink: float, goal: float
+) -> dict[str, float]:
     """`worst` is the most that one row adds to L, and `noise` is tr(H⁻¹ Cov g) over the number of rows."""
     m = constants.strong_convexity
     # A step of SAGA cuts the error by the share min(1/4n, m/3L), with the L of the worst row.

@@ -17,9 +17,9 @@ from talweg.blocks.rows import Block
 from talweg.glm.certificate.unpenalised import RESOLVED
 from talweg.glm.problem import Point, Problem
 from talweg.glm.quadratic import hessians
-from talweg.glm.quadratic.cost_model import Budget
+from talweg.glm.quadratic.cost_model import CostModel
 from talweg.glm.quadratic.spectrum import is_quadratic
-from talweg.kernels.gram import Request, gram
+from talweg.kernels.gram import GramRequest, gram
 from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
 
@@ -28,7 +28,7 @@ Express = Callable[[np.ndarray], np.ndarray]
 #: A row's factor in the block of two scores, from the block, the loss and those scores' numbers.
 Factor = Callable[[Block, Loss, int, int], np.ndarray]
 #: The curvature is formed at most so many times, and serves at most so many Newton steps.
-MOST_MATRICES, MOST_STEPS = 6, 5
+MAX_MATRICES, MAX_STEPS = 6, 5
 
 
 class Inference(NamedTuple):
@@ -46,20 +46,20 @@ class Inference(NamedTuple):
 
 def cost(problem: Problem) -> float:
     """Of `infer`, roughly, in nanoseconds."""
-    budget = Budget(problem)
+    budget = CostModel(problem)
     return 3 * budget.exact().cost + 4 * budget.pass_cost + (problem.shape[0] * problem.shape[1]) ** 3
 
 
 def infer(problem: Problem, W: np.ndarray, express: Express, likelihood: bool) -> Inference:
     """For a smooth loss with no L1 term, from coefficients near the optimum."""
-    request, loss = Budget(problem).exact().request, problem.loss
+    request, loss = CostModel(problem).exact().request, problem.loss
 
     def formed(factor: Factor) -> np.ndarray:
         problem.passes += max(1, len(W) * (len(W) - 1) / 2)
         return problem.rows.total(_matrix, loss, request, factor)
 
     point = problem.evaluate(W - W.mean(axis=0) * (len(W) > 1))  # softmax ignores what all classes share
-    for _ in range(MOST_MATRICES):
+    for _ in range(MAX_MATRICES):
         bread = Bread(problem, formed(_observed), request.centre)
         point, fall = _polished(problem, point, bread)
         if is_quadratic(problem) or fall <= 1e-16 * abs(point.objective):
@@ -110,7 +110,7 @@ class Bread:
 def _polished(problem: Problem, point: Point, bread: Bread) -> tuple[Point, float]:
     """The point after Newton steps on one matrix, and the fall that the first promised, if it was taken."""
     falls: list[float] = []
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         gradient = problem.smooth_gradient(point)
         change = bread.step(gradient)
         fall = -float(np.vdot(gradient, change)) / 2
@@ -123,7 +123,7 @@ def _polished(problem: Problem, point: Point, bread: Bread) -> tuple[Point, floa
     return problem.visit(point), max(falls, default=0.0)
 
 
-def _matrix(block: Block, loss: Loss, request: Request, factor: Factor) -> np.ndarray:
+def _matrix(block: Block, loss: Loss, request: GramRequest, factor: Factor) -> np.ndarray:
     def summed(k: int, other: int) -> np.ndarray:
         omega = np.where(block.weight > 0, factor(block, loss, k, other), 0.0)
         up, down = np.flatnonzero(omega > 0), np.flatnonzero(omega < 0)

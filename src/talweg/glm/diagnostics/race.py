@@ -20,7 +20,7 @@ from talweg.maths.losses.base import Loss
 REHEARSAL_ROWS = 64
 
 
-class Run(NamedTuple):
+class TimedRun(NamedTuple):
     trace: list[Progress]
     #: "reached", "out of time", or the status that the method ended with.
     ending: str
@@ -30,7 +30,7 @@ class Ended(Exception):
     pass
 
 
-def race(rows: Callable[[], Rows], loss: Loss, settings: Settings, finish: float, seconds: float) -> Run:
+def race(rows: Callable[[], Rows], loss: Loss, settings: Settings, finish: float, seconds: float) -> TimedRun:
     """One method's way down to an objective of `finish`. Nothing is proved, so no work goes on a certificate."""
 
     def observe(now: Progress) -> None:
@@ -49,7 +49,7 @@ def race(rows: Callable[[], Rows], loss: Loss, settings: Settings, finish: float
         ending = str(end)
     if ending == "interrupted":
         raise KeyboardInterrupt
-    return Run(monitor.trace, ending)
+    return TimedRun(monitor.trace, ending)
 
 
 class Timed:

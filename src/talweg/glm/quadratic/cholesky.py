@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 
-class Factor:
+class PartialCholesky:
     """Inverts P, which equals a positive semidefinite H in the pivots' rows and columns and on the diagonal.
 
     Elsewhere P is what the pivots imply of H, so it is a diagonal plus a matrix of low rank. With every column

@@ -3,8 +3,8 @@
 import numpy as np
 
 from talweg.glm.problem import Point, Problem
-from talweg.glm.quadratic.curvature import Plan
-from talweg.kernels.gram import Request
+from talweg.glm.quadratic.curvature import HessianPlan
+from talweg.kernels.gram import GramRequest
 
 # Rough nanoseconds on one core. Only their ratios matter.
 DENSE_ENTRY, SPARSE_ENTRY = 1.3, 4.0  # reading a stored number in a pass
@@ -13,12 +13,12 @@ PAIR, BLAS_PRODUCT, ENTRY = 1.2, 0.13, 15.0  # a scattered multiply-add; one in 
 #: Bytes of Hessian at which scattered additions to it take twice as long.
 CACHE = 8e6
 #: The most numbers that the formed part of a Hessian may hold.
-MOST_ENTRIES = 1 << 24
+MAX_ENTRIES = 1 << 24
 #: A sample has at least this many rows per column, and this share of all rows.
-ROWS_PER_COLUMN, LEAST_SHARE = 30, 1 / 16
+ROWS_PER_COLUMN, MIN_SHARE = 30, 1 / 16
 
 
-class Budget:
+class CostModel:
     """Spends on each curvature about as much as the passes that the last one needed.
 
     An easy problem then ends before much is spent, and a hard one reaches exact Newton steps having wasted at
@@ -33,7 +33,7 @@ class Budget:
         #: The cost of all plans so far, what the next may cost beyond the usual, and the passes at the last.
         self.forming, self.extra, self.planned = 0.0, 0.0, problem.passes
         # Forming and factoring hold about a dozen copies. A limit on memory is no reason to go without a small one.
-        self.most_entries = int(min(MOST_ENTRIES, max(rows.memory / 100, 1 << 20)))
+        self.most_entries = int(min(MAX_ENTRIES, max(rows.memory / 100, 1 << 20)))
         # Other columns lose at most a digit by being centred after the sums, and keep their zeros.
         off_centre = problem.intercept & (survey.mean**2 > 9 * survey.variance)
         self.centre = np.append(np.where(off_centre, survey.mean, 0.0), 0.0)
@@ -55,7 +55,7 @@ class Budget:
         """Count only so much of the work so far, as a neighbouring problem begins."""
         self.forming, self.extra, self.planned = self.forming + spent - self.spent, 0.0, self.problem.passes
 
-    def plan(self, point: Point) -> Plan:
+    def plan(self, point: Point) -> HessianPlan:
         """The fullest curvature that the budget will buy."""
         problem = self.problem
         K, p = problem.shape
@@ -74,12 +74,12 @@ class Budget:
         self.forming += plan.cost
         return plan
 
-    def exact(self) -> Plan:
+    def exact(self) -> HessianPlan:
         """The whole Hessian of all the rows. Its cost is infinite if it is too large to hold."""
         K, p = self.problem.shape
         return self._priced(np.arange(p - 1), True, K > 1, self.problem.rows.count)
 
-    def _partial(self, columns: np.ndarray, extra: float) -> Plan:
+    def _partial(self, columns: np.ndarray, extra: float) -> HessianPlan:
         """Pivot on the stiffest columns: a few, and more as the extra allows or if they hold most of the data."""
         most = int(min(len(columns), self.most_entries // self.problem.shape[1]))
         if most < len(columns):
@@ -95,7 +95,7 @@ class Budget:
             plan = larger
         return plan
 
-    def _priced(self, columns: np.ndarray, wide: bool, coupled: bool, rows: int | None = None) -> Plan:
+    def _priced(self, columns: np.ndarray, wide: bool, coupled: bool, rows: int | None = None) -> HessianPlan:
         problem = self.problem
         n, (K, p) = problem.rows.count, problem.shape
         pivots = np.append(columns, p - 1)
@@ -109,7 +109,7 @@ class Budget:
         per_row = min(by_pairs, by_blas) * grams
         if rows is None:
             needed = ROWS_PER_COLUMN * max(k * classes, 4 * (covered - k) / max(light, 4.0))
-            rows = int(max((0.7 * self.pass_cost + 5 * CALL + self.spent / 16) / per_row, needed, LEAST_SHARE * n))
+            rows = int(max((0.7 * self.pass_cost + 5 * CALL + self.spent / 16) / per_row, needed, MIN_SHARE * n))
             rows = n if rows > n / 2 else rows
         entries = k * covered * classes**2
         factors = K if problem.penalty.has_l1 and not coupled else 1
@@ -117,7 +117,7 @@ class Budget:
         cost = rows * per_row + grams * CALL + factoring if entries <= max(self.most_entries, 5 * p) else np.inf
         # Finding the unusual rows takes a pass. It pays where a column that matters is rare, or the fit is long.
         by_reach = self.rarity > rows / 5 or self.spent > 15 * self.pass_cost
-        return Plan(rows, Request(pivots, self.centre, wide, by_pairs < by_blas), coupled, by_reach, cost)
+        return HessianPlan(rows, GramRequest(pivots, self.centre, wide, by_pairs < by_blas), coupled, by_reach, cost)
 
 
 def working_set(problem: Problem, point: Point, safe: int) -> np.ndarray:

@@ -13,10 +13,10 @@ import numpy as np
 from talweg.blocks.random import draw, key_of
 from talweg.blocks.rows import Block
 from talweg.glm.problem import Problem
-from talweg.glm.quadratic.cholesky import Factor
+from talweg.glm.quadratic.cholesky import PartialCholesky
 from talweg.glm.quadratic.hessians import by_pairs_of_classes
 from talweg.kernels import passes
-from talweg.kernels.gram import Request, gram
+from talweg.kernels.gram import GramRequest, gram
 from talweg.kernels.moments import row_squares
 
 Inverse = Callable[[np.ndarray], np.ndarray]
@@ -24,11 +24,11 @@ Inverse = Callable[[np.ndarray], np.ndarray]
 TRACE = 1e-14
 
 
-class Plan(NamedTuple):
+class HessianPlan(NamedTuple):
     """How much of the Hessian to form."""
 
     rows: int
-    request: Request
+    request: GramRequest
     #: Whether to form a block for each pair of classes, or one block for all classes to share.
     coupled: bool
     #: Whether the sample should seek out the rows that lie far from the rest.
@@ -37,10 +37,10 @@ class Plan(NamedTuple):
     cost: float
 
 
-class Curvature:
+class SampledHessian:
     """The curvature at the problem's latest point. The sample stays beside the rows, under `name`."""
 
-    def __init__(self, problem: Problem, plan: Plan, name: str = "sample") -> None:
+    def __init__(self, problem: Problem, plan: HessianPlan, name: str = "sample") -> None:
         self.problem, self.plan, self.name = problem, plan, name
         K, p = problem.shape
         self.pivots = plan.request.pivots
@@ -117,7 +117,7 @@ class Curvature:
         if self.plan.coupled:
             matrix = self.matrix()
             mask = np.broadcast_to(self.problem.free if free is None else free, (K, p)).ravel()
-            whole = Factor(matrix, matrix.diagonal(), np.arange(K * p), np.tile(self.ridge, K), mask)
+            whole = PartialCholesky(matrix, matrix.diagonal(), np.arange(K * p), np.tile(self.ridge, K), mask)
             return lambda G: whole.solve(G.reshape(1, -1)).reshape(K, p)
         # Classes of like curvature share one factor, unless each has its own free variables.
         sizes = np.maximum(self.class_mass / (self.class_mass.mean() or 1.0), 1e-6) if K > 1 else np.ones(1)
@@ -128,7 +128,7 @@ class Curvature:
         for group in (np.flatnonzero(kinds == kind) for kind in sorted(set(kinds.tolist()))):
             size, mask = sizes[group].mean(), (self.problem.free if free is None else free[group[0]]).copy()
             mask[-1] |= borrow
-            factor = Factor(self.cross[0, 0], self.diagonal, self.pivots, self.ridge / size, mask)
+            factor = PartialCholesky(self.cross[0, 0], self.diagonal, self.pivots, self.ridge / size, mask)
             solvers.append((group, size, factor.holding_last() if borrow else factor.solve))
 
         def solve(G: np.ndarray) -> np.ndarray:
@@ -208,7 +208,7 @@ def _product(block: Block, name: str, V: np.ndarray) -> np.ndarray:
     return passes.curvature_product(block.X, index, omega, V)
 
 
-def _form(block: Block, name: str, request: Request, coupled: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _form(block: Block, name: str, request: GramRequest, coupled: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The Gram blocks by pair of classes, the first one's diagonal, and each class's total curvature."""
     index, omega = block.state[name]
     K = omega.shape[1]

@@ -8,7 +8,7 @@ import numpy as np
 from talweg.blocks.matrix import Csr
 from talweg.blocks.rows import Block
 from talweg.kernels import passes
-from talweg.kernels.gram import Request, gram
+from talweg.kernels.gram import GramRequest, gram
 from talweg.maths.losses.base import Loss
 
 #: The curvature of each row and score, at the latest point.
@@ -34,7 +34,7 @@ def greatest(block: Block, loss: Loss) -> np.ndarray:
 def hessian(block: Block, loss: Loss, curvatures: Curvatures) -> np.ndarray:
     """Indexed by score, column, score and column."""
     h, p, live = curvatures(block, loss), block.X.shape[1] + 1, block.every[block.weight > 0]
-    K, request = h.shape[1], Request(np.arange(p), np.zeros(p), False, isinstance(block.X, Csr))
+    K, request = h.shape[1], GramRequest(np.arange(p), np.zeros(p), False, isinstance(block.X, Csr))
 
     def weighted(factor: np.ndarray) -> np.ndarray:
         return gram(block.X, live, (block.weight * factor)[live], request)[0]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from talweg.glm.quadratic.cholesky import Factor
+from talweg.glm.quadratic.cholesky import PartialCholesky
 from talweg.kernels.coordinates import coordinate_sweeps, face_minimum
 
 
@@ -64,7 +64,7 @@ def solve_lasso(
     for _ in range(100):
         coordinate_sweeps(matrix, l1, movable, x, at, 10)
         signs, moving = face_of(x, at, l1, free, admit=False)
-        factor = Factor(matrix, matrix.diagonal(), every, np.zeros(len(x)), moving)
+        factor = PartialCholesky(matrix, matrix.diagonal(), every, np.zeros(len(x)), moving)
         scaled, pull = x[moving] / factor.unit, -(at + l1 * signs)[moving] * factor.unit
         face_minimum(np.ascontiguousarray(factor.lower.T), pull, signs[moving], scaled, np.empty(len(pull)))
         x[moving] = scaled * factor.unit

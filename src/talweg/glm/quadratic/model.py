@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.glm.problem import Point
-from talweg.glm.quadratic.curvature import Curvature, Inverse
+from talweg.glm.quadratic.curvature import Inverse, SampledHessian
 from talweg.glm.quadratic.lasso import face_of, move_within_face, solve_lasso
 
 #: Judges a solution so far, from it, the gradient there, how far the function has fallen and how far it may yet.
@@ -16,29 +16,29 @@ Enough = Callable[[np.ndarray, np.ndarray, float, float], bool]
 FORCING = 0.03
 
 
-class Step(NamedTuple):
+class NewtonStep(NamedTuple):
     change: np.ndarray
     #: How far the model says that F will fall.
     promise: float
 
 
-class Model:
+class QuadraticModel:
     """The quadratic model at a point, in the curvature's centred variables.
 
     A step that promises less than `goal` is about to serve the certificate, and is solved as far as that needs.
     """
 
-    def __init__(self, curvature: Curvature, point: Point, goal: float, forcing: float = FORCING) -> None:
+    def __init__(self, curvature: SampledHessian, point: Point, goal: float, forcing: float = FORCING) -> None:
         self.curvature, self.problem, self.W = curvature, curvature.problem, point.W
         self.goal, self.forcing, self.value = goal, forcing, abs(point.value)
         self.gradient = curvature.inward(self.problem.smooth_gradient(point))
 
     @classmethod
-    def for_proof(cls, curvature: Curvature, point: Point, goal: float) -> Step:
+    def for_proof(cls, curvature: SampledHessian, point: Point, goal: float) -> NewtonStep:
         """A step to judge a point by, however far that is from the goal, for a bounded number of products."""
         return cls(curvature, point, goal, 1e-12).step(most=20)
 
-    def step(self, checked: bool = True, most: int = 200) -> Step:
+    def step(self, checked: bool = True, most: int = 200) -> NewtonStep:
         """The minimum, with at most `most` products of the Hessian.
 
         Unless `checked`, a whole factorisation or a guess at the signs is trusted without reading the rows again.
@@ -55,7 +55,7 @@ class Model:
                 return self._enough(self.W + change, slope, fall, left)
 
             change, slope, _ = conjugate_gradients(times, inverse, self.gradient, enough, most, curvature.consistent)
-        return Step(curvature.outward(change), max(self._promise(change, slope), 0.0))
+        return NewtonStep(curvature.outward(change), max(self._promise(change, slope), 0.0))
 
     def _promise(self, change: np.ndarray, slope: np.ndarray) -> float:
         penalty = self.problem.penalty

@@ -13,25 +13,25 @@ from talweg.blocks.rows import Block, Rows
 from talweg.errors import InputError
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.problem import Problem
-from talweg.glm.result import Search
-from talweg.glm.selection.folds import ENOUGH_ROWS, Without, deal
+from talweg.glm.result import AlphaSearch
+from talweg.glm.selection.folds import ENOUGH_ROWS, TrainingFold, assign_folds
 from talweg.glm.solvers.choice import is_wide_with_corner
 from talweg.glm.solvers.dual_ascent import ascend
-from talweg.glm.solvers.prox_newton import Descent
+from talweg.glm.solvers.prox_newton import ProxNewton
 from talweg.maths.penalty import Penalty
 from talweg.wording import progress
 
 #: The path has this many values, or two for each power of ten if that is more.
-VALUES, MOST_VALUES = 20, 80
+VALUES, MAX_VALUES = 20, 80
 #: A fit on the path ends when its next step promises this share of its first step's fall, or after so many steps.
-CLOSE, MOST_STEPS = 0.03, 40
+CLOSE, MAX_STEPS = 0.03, 40
 #: With a corner, a fit ends within this share of its objective, and dual ascent has so many sweeps to get there.
-ROUGH, MOST_SWEEPS = 0.02, 100
+ROUGH, MAX_SWEEPS = 0.02, 100
 
 
 def choose_alpha(
     tasks: Sequence[Callable[[], Rows]], problem_of: Callable[[Rows], Problem], classes: bool
-) -> tuple[Search, np.ndarray]:
+) -> tuple[AlphaSearch, np.ndarray]:
     """The search, and coefficients near those of its choice. `problem_of` has the penalty of alpha = 1.
 
     There are several tasks when each class is fitted against the rest. They share one alpha.
@@ -40,10 +40,10 @@ def choose_alpha(
     curves: list[list[float]] = []
     for task in tasks:
         whole = problem_of(rows := task())
-        effective, evidence, needed = deal(rows, whole.loss, classes, whole.seed)
+        effective, evidence, needed = assign_folds(rows, whole.loss, classes, whole.seed)
         found, held, folds = list[list[float]](), 0.0, folds or needed
         for fold in range(folds):
-            if 0 < (rest := Without(rows, fold)).held < 1:
+            if 0 < (rest := TrainingFold(rows, fold)).held < 1:
                 problem = Problem(rest, whole.loss, whole.penalty, whole.intercept, whole.seed)
                 problem.survey = whole.survey
                 if not (curves or found):
@@ -60,16 +60,16 @@ def choose_alpha(
     losses = _pooled(curves)
     best = int(np.argmax(losses <= losses.min() + 1e-3 / evidence * abs(losses.min())))  # a tie goes to the stronger
     tried = tuple(alphas[: len(losses)].tolist()), tuple(losses.tolist())
-    return Search(float(alphas[best]), *tried, folds, passes, time.perf_counter() - began), np.vstack(starts)
+    return AlphaSearch(float(alphas[best]), *tried, folds, passes, time.perf_counter() - began), np.vstack(starts)
 
 
 class Path:
     """One fold's way down the penalties."""
 
-    def __init__(self, problem: Problem, rest: Without, evidence: float, settled: float) -> None:
+    def __init__(self, problem: Problem, rest: TrainingFold, evidence: float, settled: float) -> None:
         self.problem, self.rest, self.evidence, self.settled = problem, rest, evidence, settled
         self.unit = problem.penalty
-        self.descent: Descent | None = None
+        self.descent: ProxNewton | None = None
         #: The latest coefficients, and those that did best on the fold.
         self.W = self.best = problem.latest.W if problem.latest else problem.constant_model()
 
@@ -103,19 +103,19 @@ class Path:
         problem.penalty = penalty
         if not is_wide_with_corner(problem):
             return False
-        ascend(monitor := Monitor(problem, ROUGH), MOST_SWEEPS)
+        ascend(monitor := Monitor(problem, ROUGH), MAX_SWEEPS)
         assert monitor.point
         self.W = problem.visit(monitor.point).W
         return monitor.gap(monitor.point) <= 10 * ROUGH * monitor.point.objective
 
     def _descend(self, penalty: Penalty) -> None:
         problem = self.problem
-        descent = self.descent = self.descent or Descent(problem, problem.at(self.W))
+        descent = self.descent = self.descent or ProxNewton(problem, problem.at(self.W))
         descent.repenalise(penalty)
         # A tenth of one row's share of the objective is too little to see. A few rows afford a closer fit.
         first, unseen = 0.0, min(0.1 / self.evidence, 1e-5)
         close = CLOSE if self.evidence > ENOUGH_ROWS else CLOSE / 10
-        for _ in range(MOST_STEPS):
+        for _ in range(MAX_STEPS):
             step, point = descent.propose(0.0), descent.point
             first, excess = max(first, step.promise), point.value - point.objective
             if step.promise > max(close * first, unseen * abs(point.objective), excess / 100):
@@ -154,7 +154,7 @@ def _grid(problem: Problem, effective: float) -> tuple[np.ndarray, float]:
     top = np.minimum(30 * halving, gradient.max(axis=0) / l1 + 2 * noise if penalty.has_l1 else math.inf).max()
     bottom = np.quantile(np.minimum(1e-3 * halving / effective, 3e-3 * noise), 0.02, method="lower")
     bottom = min(bottom, (top := max(top, bottom)) / 1000)
-    count = int(np.clip(2 * math.log10(top / bottom), VALUES, MOST_VALUES))
+    count = int(np.clip(2 * math.log10(top / bottom), VALUES, MAX_VALUES))
     rounded = [float(f"{alpha:.2g}") for alpha in np.geomspace(top, bottom, count)]  # so that a choice can be typed
     return np.array(rounded), float(np.median(np.minimum(halving, noise)))
 

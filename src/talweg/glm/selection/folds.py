@@ -20,7 +20,7 @@ ENOUGH_ROWS = 10_000
 REST = "weight of the rest"
 
 
-class Deal(NamedTuple):
+class FoldPlan(NamedTuple):
     #: The number of equal weights that would give a mean the same variance.
     effective: float
     #: The same, but no more than ten for each row outside the commonest stratum.
@@ -29,7 +29,7 @@ class Deal(NamedTuple):
     folds: int
 
 
-def deal(rows: Rows, loss: Loss, classes: bool, seed: int) -> Deal:
+def assign_folds(rows: Rows, loss: Loss, classes: bool, seed: int) -> FoldPlan:
     """Give each row a fold, so that every fold has its share of each stratum and of each stretch of the rows.
 
     The strata are the classes, or under a log link the zeros and the rest. A row that is alone in its stratum
@@ -41,10 +41,10 @@ def deal(rows: Rows, loss: Loss, classes: bool, seed: int) -> Deal:
     rows.each(_deal, dict(zip(firsts, running, strict=False)), running[-1], key_of((seed, FOLDS)))
     effective = 1 / sum(squares)
     evidence = min(effective, 10 * (running[-1].sum() - running[-1].max()) or effective)
-    return Deal(effective, evidence, min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / evidence)))
+    return FoldPlan(effective, evidence, min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / evidence)))
 
 
-class Without:
+class TrainingFold:
     """`Rows` in which one fold counts for nothing. Passes still score its rows, so `held_loss` reads no features."""
 
     def __init__(self, rows: Rows, fold: int) -> None:
@@ -76,8 +76,8 @@ class Without:
     def allocate(self, name: str, width: int) -> None:
         self.rows.allocate(name, width)
 
-    def refuse_extremes(self) -> None:
-        self.rows.refuse_extremes()
+    def check_finite(self) -> None:
+        self.rows.check_finite()
 
 
 def _members(block: Block, strata: int) -> Iterator[np.ndarray]:

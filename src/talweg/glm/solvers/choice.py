@@ -4,7 +4,7 @@ import numpy as np
 
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.problem import Problem
-from talweg.glm.quadratic.cost_model import Budget
+from talweg.glm.quadratic.cost_model import CostModel
 from talweg.glm.result import Result, Status
 from talweg.glm.settings import Settings
 from talweg.glm.solvers.dual_ascent import ascend, stiffness
@@ -51,5 +51,5 @@ def _suits_dual(problem: Problem) -> bool:
 def is_wide_with_corner(problem: Problem) -> bool:
     if problem.loss.smooth or not (problem.penalty.has_l2 and problem.rows.sweeps):
         return False
-    budget = Budget(problem)
+    budget = CostModel(problem)
     return budget.exact().cost > 20 * budget.pass_cost

@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.blocks.rows import Block, MemoryRows
 from talweg.blocks.threads import one_ahead
-from talweg.glm.certificate.dual_candidates import Proposal
+from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.problem import Problem
 from talweg.glm.solvers.batches import LinearObjective
 from talweg.glm.solvers.dual_ascent import DualAscent
@@ -26,7 +26,7 @@ class Epochs:
     """Runs a tuned method from the W given to `restart`."""
 
     #: What it can offer the certificate.
-    proposal: Proposal | None = None
+    proposal: DualCandidate | None = None
 
     def __init__(self, problem: Problem, method: Method, batch: int, shuffle: bool) -> None:
         self.problem, self.method, self.batch, self.shuffle = problem, method, batch, shuffle

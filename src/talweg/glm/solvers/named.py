@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from talweg.glm.certificate.gap_checker import BLOW_UP, Referee
+from talweg.glm.certificate.gap_checker import BLOW_UP, GapChecker
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.problem import Point, Problem
 from talweg.glm.quadratic.spectrum import is_quadratic, spectrum
@@ -51,7 +51,7 @@ def run_named(monitor: Monitor, method: Method, W: np.ndarray, settings: Setting
     # Polyak's tuning overshoots by design. Elsewhere a rise above the start shows that our rate was too bold.
     overshoots = isinstance(method, HeavyBall) and geometry.quadratic
     ceiling = start.objective + abs(start.objective) * (BLOW_UP / 2 if overshoots else ROUNDING)
-    referee = Referee(monitor)
+    referee = GapChecker(monitor)
     for monitor.epoch in range(1, most + 1):
         W = epochs.run(monitor.epoch)
         if automatic or epochs.pace.watches:

@@ -6,13 +6,13 @@ import numpy as np
 
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.problem import Point, Problem
-from talweg.glm.quadratic.cost_model import Budget
-from talweg.glm.quadratic.curvature import Curvature
-from talweg.glm.quadratic.model import Model, Step
+from talweg.glm.quadratic.cost_model import CostModel
+from talweg.glm.quadratic.curvature import SampledHessian
+from talweg.glm.quadratic.model import NewtonStep, QuadraticModel
 from talweg.glm.result import Status
 from talweg.glm.solvers.line_search import search
 from talweg.maths.elementary import EPSILON
-from talweg.maths.lbfgs import Secants
+from talweg.maths.lbfgs import LBFGSMemory
 from talweg.maths.penalty import Penalty
 
 #: Problems that store no more numbers than this are solved to rounding level, since that costs nothing.
@@ -21,14 +21,14 @@ SMALL = 20_000
 PATIENCE = 60
 
 
-class Descent:
+class ProxNewton:
     """The state of one descent: `propose` a step from `point`, then `take` it."""
 
-    curvature: Curvature
+    curvature: SampledHessian
 
     def __init__(self, problem: Problem, point: Point) -> None:
-        self.problem, self.budget, self.point = problem, Budget(problem), point
-        self.secants = Secants(int(min(20, max(3, problem.rows.memory / (100 * point.W.nbytes)))))
+        self.problem, self.budget, self.point = problem, CostModel(problem), point
+        self.secants = LBFGSMemory(int(min(20, max(3, problem.rows.memory / (100 * point.W.nbytes)))))
         #: How far corners of the loss are rounded, and how far its curvature leans to a parabola's.
         self.width = self.damping = 0.0
         #: The last step: its promise, whether that was not far below the one before, and the share taken.
@@ -65,19 +65,19 @@ class Descent:
         problem = self.problem
         return not (self.width or self.damping or problem.penalty.has_l1) and self.steps < PATIENCE
 
-    def propose(self, goal: float, checked: bool = False) -> Step:
+    def propose(self, goal: float, checked: bool = False) -> NewtonStep:
         """The next step. One that promises less than `goal` is fit to serve the certificate."""
         if self._outworn(goal):
             self._reform()
         elif not (self.by_secants or self.curvature.explicit):
             self.curvature.renew()
         if not self.by_secants:
-            step = Model(self.curvature, self.point, goal).step(checked or self.length < 1)
+            step = QuadraticModel(self.curvature, self.point, goal).step(checked or self.length < 1)
         elif (step := self._secant_step()).promise <= goal < (cheap := self.slopes_gap()):
             if self.curvature.explicit or checked or cheap > 100 * goal:
-                step = Model(self.curvature, self.point, goal).step(checked)
+                step = QuadraticModel(self.curvature, self.point, goal).step(checked)
             else:  # a few more steps cost less than solving for the certificate
-                step = Step(step.change, cheap)
+                step = NewtonStep(step.change, cheap)
         self.promises.append(step.promise)
         self.slow, self.promise = step.promise > 0.02 * self.promise, step.promise
         return step
@@ -91,7 +91,7 @@ class Descent:
         misfit = problem.penalty.misfit(point.W, self.curvature.inward(point.gradient))
         return 1.05 * misfit + imbalance * problem.intercept
 
-    def take(self, step: Step) -> float:
+    def take(self, step: NewtonStep) -> float:
         """Move along the step, and return the share of it that was taken."""
         problem, before = self.problem, self.point
         trusted = self.curvature.explicit or not self.by_secants
@@ -134,7 +134,7 @@ class Descent:
         return 3 * math.log(recent[-1] / goal) / math.log(recent[0] / recent[-1])
 
     def _reform(self) -> None:
-        self.curvature = Curvature(self.problem, self.budget.plan(self.point))
+        self.curvature = SampledHessian(self.problem, self.budget.plan(self.point))
         self.formed, self.formed_at = self.budget.spent, self.point.value
         if self.by_secants:
             self._invert()
@@ -145,15 +145,15 @@ class Descent:
         if curvature.explicit:
             self.secants.pairs.clear()
 
-    def _secant_step(self) -> Step:
+    def _secant_step(self) -> NewtonStep:
         gradient = self.problem.smooth_gradient(self.point)
         change = -self.secants.solve(self.inverse, gradient, rescale=not self.curvature.explicit)
-        return Step(change, -float(np.vdot(gradient, change)) / 2)
+        return NewtonStep(change, -float(np.vdot(gradient, change)) / 2)
 
 
 def descend(monitor: Monitor, start: Point, max_epochs: int) -> Status:
     problem = monitor.problem
-    descent = Descent(problem, start)
+    descent = ProxNewton(problem, start)
     polish = problem.loss.smooth and problem.rows.stored * problem.shape[0] <= SMALL
     caution, failures, lowest = 1.0, 0, math.inf
     while True:
@@ -170,7 +170,7 @@ def descend(monitor: Monitor, start: Point, max_epochs: int) -> Status:
         step = descent.propose(max(goal, 0.0) * caution, checked=polish or caution < 1)
         ripe = step.promise <= (1e-22 * abs(point.objective) if polish and not descent.width else caution * goal)
         if last and not ripe:  # a step that was only meant to descend would give a loose bound
-            step = Model.for_proof(descent.curvature, point, goal)
+            step = QuadraticModel.for_proof(descent.curvature, point, goal)
         if ripe or last:
             if _certify(monitor, descent, step, goal) or (last and monitor.at_rounding_level(point)):
                 monitor.record(point)
@@ -192,7 +192,7 @@ def descend(monitor: Monitor, start: Point, max_epochs: int) -> Status:
             lowest = math.inf
 
 
-def _certify(monitor: Monitor, descent: Descent, step: Step, goal: float) -> bool:
+def _certify(monitor: Monitor, descent: ProxNewton, step: NewtonStep, goal: float) -> bool:
     point = descent.point
     if descent.slopes_gap() <= goal and monitor.judge_slopes(point):
         return True

@@ -4,7 +4,7 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.glm.problem import Point, Problem
-from talweg.glm.solvers.prox_newton import Descent
+from talweg.glm.solvers.prox_newton import ProxNewton
 
 
 def first_point(problem: Problem, W: np.ndarray | None) -> Point:
@@ -38,7 +38,7 @@ def _from_sample(problem: Problem, W: np.ndarray) -> np.ndarray:
     pilot = Problem(sample, problem.loss, problem.penalty, problem.intercept, problem.seed)
     pilot.survey = problem.survey
     try:
-        descent = Descent(pilot, pilot.evaluate(W))
+        descent = ProxNewton(pilot, pilot.evaluate(W))
     except InputError:  # the pass over all the rows will name the place by its proper number
         return W
     for _ in range(8):

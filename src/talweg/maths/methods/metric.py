@@ -6,7 +6,7 @@ from talweg.maths.elementary import EPSILON, Value
 from talweg.maths.methods.full_gradient import Nesterov
 from talweg.maths.objective import Objective
 
-MOST_INNER_STEPS = 5000
+MAX_INNER_STEPS = 5000
 
 
 class Metric:
@@ -43,7 +43,7 @@ class Metric:
             return direct
         u = np.zeros_like(w)
         memory = method.start(u)
-        for k in range(1, MOST_INNER_STEPS):
+        for k in range(1, MAX_INNER_STEPS):
             before = memory.point
             u, memory = method.advance(model, u, memory, 1 / self.values.max(), k)
             noise = EPSILON * np.linalg.norm(w / model.scale)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from talweg.errors import InputError
 from talweg.io.arrays import to_numpy
 from talweg.io.cells import MISSING, Cells, category_key
-from talweg.io.limits import MOST_COEFFICIENTS
+from talweg.io.limits import MAX_COEFFICIENTS
 from talweg.io.sparse.entries import Entries, crossed, side_by_side
 from talweg.io.sparse.keys import ABSENT, KeyTable, paired
 from talweg.io.sparse.vowpal import namespace_hash
@@ -137,9 +137,9 @@ class Vocabulary:
         entries = self.hashing.entries(batch)
         if len(new := self.table.add(entries.keys)) and entries.spell:
             self.names += (shortened(printable(name), 200) for name in entries.spell(new))
-        if self.table.count > MOST_COEFFICIENTS:
+        if self.table.count > MAX_COEFFICIENTS:
             raise InputError(
-                f"{batch.source}: {quoted(self.hashing.name)} makes more than {MOST_COEFFICIENTS:,} features, the limit"
+                f"{batch.source}: {quoted(self.hashing.name)} makes more than {MAX_COEFFICIENTS:,} features, the limit"
                 + ("" if self.hashing.unit == "indices" else ". Lower --hash-bits")
             )
 

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.io.limits import MOST_COEFFICIENTS
+from talweg.io.limits import MAX_COEFFICIENTS
 from talweg.io.sparse.entries import Entries, crossed
 from talweg.io.sparse.keys import KeyTable
 from talweg.io.table import Batch
@@ -43,7 +43,7 @@ class Products:
         for run in stretches(factors[self.left.name], factors[self.right.name]):
             some = {name: entries.rows(*run) for name, entries in factors.items()}
             self.table.add(_products(some[self.left.name], some[self.right.name], self.right.width).keys)
-            self._check(self.table.count, MOST_COEFFICIENTS)
+            self._check(self.table.count, MAX_COEFFICIENTS)
 
     def merge(self, other: Self) -> None:
         self.table.add(other.table.keys)

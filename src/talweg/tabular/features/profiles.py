@@ -32,14 +32,14 @@ PLACEHOLDER = re.compile(r"(?i)\W{0,3}(?:none|nil|null|missing|unknown|n\W?[ad]|
 IDENTIFIER = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index)(?:$|[\W_]))|[a-z]I[dD]$|^I[dD][A-Z]|^ID|^Unnamed: 0$")
 
 
-class Tally(Protocol):
+class Accumulator(Protocol):
     def add(self, batch: Batch, weight: np.ndarray) -> None: ...
 
     def merge(self, other: Any) -> None: ...
 
 
 #: Puts every row to some tallies, wherever the rows are.
-Gather = Callable[[Sequence[Tally]], None]
+Gather = Callable[[Sequence[Accumulator]], None]
 
 
 class Moments:
@@ -72,7 +72,7 @@ class Moments:
         return self.root_of_squares / math.sqrt(weight) or 1.0
 
 
-class Survey:
+class ColumnProfile:
     """One column, taken for numbers until a cell or the user says otherwise."""
 
     def __init__(self, name: str, declared: bool) -> None:
@@ -184,7 +184,7 @@ class Levels:
             return False
         return 2 * sum(map(cells, passing)) >= sum(map(cells, present)) or 2 * len(passing) > max(len(present), 9)
 
-    def refuse_spoiled_numbers(self, survey: Survey) -> None:
+    def refuse_spoiled_numbers(self, survey: ColumnProfile) -> None:
         if not survey.declared and self.mostly(lambda level: DRESSED_NUMBER.fullmatch(level) and not DATE.match(level)):
             raise survey.refusal()
 

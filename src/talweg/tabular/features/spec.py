@@ -8,7 +8,7 @@ from typing import Any
 
 from talweg.errors import InputError
 from talweg.inputs import check_count
-from talweg.io.limits import MOST_BINS, MOST_CATEGORIES
+from talweg.io.limits import MAX_BINS, MAX_CATEGORIES
 from talweg.io.options import as_strings
 from talweg.io.sparse.vowpal import namespace_hash
 from talweg.io.table import Table
@@ -21,7 +21,7 @@ DEFAULT_BINS = 10
 
 
 @dataclass(frozen=True)
-class Request:
+class FeatureSpec:
     roles: Roles
     #: Those that make features, in the table's order.
     columns: tuple[str, ...] = ()
@@ -35,16 +35,16 @@ class Request:
     #: What is known from the start to be hashed.
     hashings: tuple[Hashing, ...] = ()
     date_format: str | None = None
-    max_categories: int = MOST_CATEGORIES
+    max_categories: int = MAX_CATEGORIES
     hash_bits: int = 32
     split: Split | None = None
 
 
 def requested(
     table: Table, target: str | None, interact: Any, hash_bits: int, max_categories: int, **columns: Any
-) -> Request:
+) -> FeatureSpec:
     hash_bits = check_count("--hash-bits", hash_bits, 1, 32)
-    max_categories = check_count("--max-categories", max_categories, 1, MOST_CATEGORIES)
+    max_categories = check_count("--max-categories", max_categories, 1, MAX_CATEGORIES)
     specs = [interact] if isinstance(interact, str) else list(interact or ())
     if table.sparse:
         table.find(str(target or "label"))
@@ -61,18 +61,18 @@ def requested(
     return _for_table(table, str(target), specs, hash_bits, max_categories, **columns)
 
 
-def _for_sparse_text(table: Table, specs: list[Any], bits: int) -> Request:
+def _for_sparse_text(table: Table, specs: list[Any], bits: int) -> FeatureSpec:
     if table.sparse == "libsvm":
         if specs:
             raise InputError(f"--interact needs columns or namespaces, and {table.source} is LIBSVM text")
-        return Request(Roles("label"), hashings=(Hashing("features", "indices", 32),))
+        return FeatureSpec(Roles("label"), hashings=(Hashing("features", "indices", 32),))
     hashings = {frozenset[str](): Hashing("features", "features", bits)}
     for spec in specs:
         names = spec.split(":") if isinstance(spec, str) else as_strings(spec)
         if len(names) != 2 or None in map(namespace_hash, names):
             raise InputError(f"--interact takes two namespaces as A:B, not {quoted(spec)}")
         hashings.setdefault(frozenset(names), Hashing(":".join(names), "namespaces", bits))
-    return Request(Roles("label", "weight", None, "base"), hashings=tuple(hashings.values()))
+    return FeatureSpec(Roles("label", "weight", None, "base"), hashings=tuple(hashings.values()))
 
 
 def _for_table(
@@ -92,7 +92,7 @@ def _for_table(
     bins: Any,
     reference: Any,
     date_format: str | None,
-) -> Request:
+) -> FeatureSpec:
     if len(table.names) == 1 and table.match(target):
         raise InputError(
             f"{table.source} has no column left to predict {quoted(target)} from. {table.advice('')}".strip()
@@ -121,7 +121,7 @@ def _for_table(
         for name in names:
             if claimed.setdefault(name, option) != option:
                 raise InputError(f"column {quoted(name)} is given to both --{claimed[name]} and --{option}")
-    return Request(
+    return FeatureSpec(
         roles,
         tuple(name for name in table.names if name not in unused),
         frozenset({*categorical, *references, *text}),
@@ -140,7 +140,7 @@ def _for_table(
 def _bins(table: Table, specs: Any) -> dict[str, int]:
     """From a dict of counts, or from names that may end in `:N`."""
     if isinstance(specs, Mapping):
-        return {table.find(str(name)): check_count("--bins", count, 2, MOST_BINS) for name, count in specs.items()}
+        return {table.find(str(name)): check_count("--bins", count, 2, MAX_BINS) for name, count in specs.items()}
     counts: dict[str, int] = {}
     for spec in (part for each in as_strings(specs) for part in ([each] if table.match(each) else each.split(","))):
         counted = None if table.match(spec) else re.fullmatch(r"(.*):(-?\d{1,9})", spec)

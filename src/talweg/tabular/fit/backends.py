@@ -16,14 +16,14 @@ from talweg.errors import InputError
 from talweg.glm.fit import RowSource, checked_rows
 from talweg.glm.settings import Settings
 from talweg.io.table import Table
-from talweg.tabular.features.profiles import Tally
-from talweg.tabular.features.spec import Request
+from talweg.tabular.features.profiles import Accumulator
+from talweg.tabular.features.spec import FeatureSpec
 from talweg.tabular.fit.scored import Scored
 from talweg.tabular.fit.stage import Recipe, Stage
-from talweg.tabular.fit.table_profile import Census
+from talweg.tabular.fit.table_profile import TableProfile
 from talweg.wording import counted, progress
 
-LEAST_MEMORY = 10**6
+MIN_MEMORY = 10**6
 #: A thread is worth having for this much memory.
 THREAD_MEMORY = 64 * 10**6
 
@@ -34,18 +34,18 @@ def in_bytes(memory: Any) -> float | None:
         return None
     size = re.fullmatch(r"(\d+\.?\d*) ?(?:([KMGT])(I?))?B?", str(memory).upper())
     unit = (1024 if size[3] else 1000) ** ("KMGT".index(size[2]) + 1) if size and size[2] else 1
-    if not size or float(size[1]) * unit < LEAST_MEMORY:
+    if not size or float(size[1]) * unit < MIN_MEMORY:
         raise InputError(f"--memory takes a size of 1MB or more, such as 512MB or 4GB, not {memory!r}")
     return float(size[1]) * unit
 
 
-class Holder(Protocol):
+class Backend(Protocol):
     #: Where the rows were while the solver ran, in words.
     place: str
 
-    def read(self, request: Request, spelled: frozenset[str]) -> Census: ...
+    def read(self, request: FeatureSpec, spelled: frozenset[str]) -> TableProfile: ...
 
-    def gather(self, tallies: Sequence[Tally]) -> None: ...
+    def gather(self, tallies: Sequence[Accumulator]) -> None: ...
 
     def rows(self, recipe: Recipe) -> RowSource: ...
 
@@ -55,7 +55,7 @@ class Holder(Protocol):
     def close(self) -> None: ...
 
 
-class Here:
+class LocalBackend:
     place = "in memory"
 
     def __init__(self, table: Table, memory: float | None) -> None:
@@ -63,13 +63,13 @@ class Here:
         self.table, self.memory = table, memory or physical / 2
         self.stage: Stage | None = None
 
-    def read(self, request: Request, spelled: frozenset[str]) -> Census:
+    def read(self, request: FeatureSpec, spelled: frozenset[str]) -> TableProfile:
         self.close()
         threads = int(min(thread_count(-1), max(2, self.memory / THREAD_MEMORY)))
         self.stage = Stage(0, self.table, request, spelled, self.memory, threads)
         return self.stage.census
 
-    def gather(self, tallies: Sequence[Tally]) -> None:
+    def gather(self, tallies: Sequence[Accumulator]) -> None:
         assert self.stage
         self.stage.gather(tallies)
 
@@ -91,7 +91,7 @@ class Here:
             self.stage.close()
 
 
-class OnWorkers:
+class DaskBackend:
     def __init__(self, client: Any, pieces: list[Any], memory: float | None) -> None:
         """`memory` is each worker's, which its pieces share. By default it is half the least that Dask allows one."""
         workers = client.scheduler_info(-1)["workers"].values()
@@ -100,17 +100,17 @@ class OnWorkers:
         self.place = f"on {counted(len(workers), 'Dask worker')}"
         self.cluster = Cluster(client, [])
 
-    def read(self, request: Request, spelled: frozenset[str]) -> Census:
+    def read(self, request: FeatureSpec, spelled: frozenset[str]) -> TableProfile:
         self.close()
         progress.info("the workers are reading")
         make = partial(Stage, request=request, spelled=spelled, memory=self.memory, threads=1)
         self.cluster = Cluster(self.cluster.client, [(make, i, piece) for i, piece in enumerate(self.pieces)])
-        census = Census(request, spelled)
+        census = TableProfile(request, spelled)
         for part in self.cluster.ask(_census):
             census.merge(part)
         return census
 
-    def gather(self, tallies: Sequence[Tally]) -> None:
+    def gather(self, tallies: Sequence[Accumulator]) -> None:
         for part in self.cluster.ask(_gathered, tallies) if tallies else ():
             for tally, theirs in zip(tallies, part, strict=True):
                 tally.merge(theirs)
@@ -126,10 +126,10 @@ class OnWorkers:
         self.cluster.close()
 
 
-def _census(stage: Stage) -> Census:
+def _census(stage: Stage) -> TableProfile:
     return stage.census
 
 
-def _gathered(stage: Stage, tallies: Sequence[Tally]) -> Sequence[Tally]:
+def _gathered(stage: Stage, tallies: Sequence[Accumulator]) -> Sequence[Accumulator]:
     stage.gather(tallies := deepcopy(tallies))
     return tallies

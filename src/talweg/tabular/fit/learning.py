@@ -7,7 +7,7 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.io.cells import MISSING, category_key
-from talweg.io.limits import MOST_CLASSES
+from talweg.io.limits import MAX_CLASSES
 from talweg.io.table import Batch
 from talweg.maths.losses.registry import REGRESSION, regression_loss
 from talweg.tabular.features.bins import Bins, quantiles
@@ -15,15 +15,15 @@ from talweg.tabular.features.dates import Calendar, moment
 from talweg.tabular.features.encoding import Column, Encoding
 from talweg.tabular.features.hashed import Hashing, Vocabulary
 from talweg.tabular.features.interactions import Products
-from talweg.tabular.features.profiles import DATE, Gather, Levels, Moments, Survey
+from talweg.tabular.features.profiles import DATE, ColumnProfile, Gather, Levels, Moments
 from talweg.tabular.features.target import Target, typed_labels
 from talweg.tabular.features.terms import Categories, Numbers, Transform, transformed
-from talweg.tabular.fit.table_profile import Census
+from talweg.tabular.fit.table_profile import TableProfile
 from talweg.wording import listed, quoted
 
 
 class Learner:
-    def __init__(self, census: Census, gather: Gather, source: str) -> None:
+    def __init__(self, census: TableProfile, gather: Gather, source: str) -> None:
         self.census, self.request, self.gather, self.source = census, census.request, gather, source
         #: What the user may not have meant.
         self.remarks: list[str] = []
@@ -33,7 +33,7 @@ class Learner:
     def target(self, loss: str | None, shape: dict[str, Any]) -> tuple[Target, str]:
         """The target, and why it has its loss."""
         roles, why = self.request.roles, "as asked"
-        survey, levels = self.census.surveys[roles.target], Levels(roles.target, MOST_CLASSES)
+        survey, levels = self.census.surveys[roles.target], Levels(roles.target, MAX_CLASSES)
         if survey.numeric:
             self.census.last_row.refuse_total()
         else:
@@ -65,7 +65,7 @@ class Learner:
             raise InputError(f"{place}: every row is {quoted(*levels.weights)}, and it takes two classes to fit")
         if levels.many:
             raise InputError(
-                f"{place}: at least {len(levels.weights):,} classes, and the limit is {MOST_CLASSES:,}. "
+                f"{place}: at least {len(levels.weights):,} classes, and the limit is {MAX_CLASSES:,}. "
                 "Check --target, and for amounts use a loss such as squared"
             )
         target = Target(self.request.roles, loss, typed_labels(list(levels.weights), self.census.boolean_target))
@@ -107,7 +107,7 @@ class Learner:
         self.gather(products := [Products(terms[left], terms[right]) for left, right in request.pairs])
         return Encoding(tuple(columns), tuple(each.term() for each in products))
 
-    def _numbers(self, survey: Survey, penalised: bool) -> Iterator[Column]:
+    def _numbers(self, survey: ColumnProfile, penalised: bool) -> Iterator[Column]:
         name, moments = survey.name, survey.moments
         self.remarks += survey.remarks()
         if not survey.present:
@@ -123,7 +123,7 @@ class Learner:
             moments = logarithms.moments
         yield Numbers(name, moments.mean, moments.scale(self.census.weight), survey.missing, transform)
 
-    def _holds_dates(self, survey: Survey, levels: Levels, dates: Calendar | None) -> bool:
+    def _holds_dates(self, survey: ColumnProfile, levels: Levels, dates: Calendar | None) -> bool:
         """Whether a column that is not numbers is dates. One that only nearly is either is refused."""
         name, layout = survey.name, self.request.date_format
         if name in self.request.logs or name in self.request.bins:

@@ -10,24 +10,24 @@ from typing import Any, TypeVar
 import numpy as np
 
 from talweg.blocks.cluster import connected, is_dask
-from talweg.blocks.cluster_rows import refuse_sweeps
+from talweg.blocks.cluster_rows import check_full_batch
 from talweg.errors import InputError
 from talweg.glm.fit import RowSource, class_factors
 from talweg.glm.result import Result
 from talweg.glm.settings import Settings
-from talweg.io.limits import MOST_COEFFICIENTS
+from talweg.io.limits import MAX_COEFFICIENTS
 from talweg.io.options import ReadOptions
 from talweg.io.sources import open_table
 from talweg.io.table import Table
 from talweg.maths.losses.base import Loss
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.holdout import Split
-from talweg.tabular.features.spec import Request, requested
+from talweg.tabular.features.spec import FeatureSpec, requested
 from talweg.tabular.features.target import Target, loss_shape
-from talweg.tabular.fit.backends import Here, Holder, OnWorkers, in_bytes
+from talweg.tabular.fit.backends import Backend, DaskBackend, LocalBackend, in_bytes
 from talweg.tabular.fit.learning import Learner
 from talweg.tabular.fit.stage import Recipe
-from talweg.tabular.fit.table_profile import Census
+from talweg.tabular.fit.table_profile import TableProfile
 from talweg.wording import counted, quoted
 
 T = TypeVar("T")
@@ -43,13 +43,13 @@ class Prepared:
     """A table that has been read. Its rows last until the work on it returns."""
 
     table: Table
-    census: Census
+    census: TableProfile
     recipe: Recipe
     settings: Settings
     why_loss: str
     class_weight: str | None
     remarks: tuple[str, ...]
-    holder: Holder
+    holder: Backend
     rows: RowSource
 
     @property
@@ -80,36 +80,36 @@ def prepared_for(work: Callable[[Prepared], T], data: Any, target: str | None = 
     shape, class_weight = loss_shape(loss, columns["exposure"], **shape), options.pop("class_weight", None)
     split, memory = Split.asked(options.pop("holdout", None), seed), in_bytes(options.pop("memory", None))
     if remote := cluster is not None or is_dask(data):
-        refuse_sweeps(settings.optimizer, None)
+        check_full_batch(settings.optimizer, None)
     table = open_table(data, ReadOptions.given(**options), [] if target is None else [str(target)])
     request = replace(requested(table, target, **columns), split=split)
 
-    def done(holder: Holder) -> T:
+    def done(holder: Backend) -> T:
         with contextlib.closing(holder):
             return work(_prepared(table, request, settings, loss, shape, class_weight, holder))
 
-    return _on_cluster(done, table, cluster, memory) if remote else done(Here(table, memory))
+    return _on_cluster(done, table, cluster, memory) if remote else done(LocalBackend(table, memory))
 
 
-def _on_cluster(done: Callable[[Holder], T], table: Table, cluster: Any, memory: float | None) -> T:
+def _on_cluster(done: Callable[[Backend], T], table: Table, cluster: Any, memory: float | None) -> T:
     whole = table.pieces(1)
     with connected(cluster) as client:
         pieces = table.pieces(sum(client.nthreads().values()) or 1)
         if len(pieces) > len(whole):
             # A piece cannot number its rows for a message, nor tell that it starts inside a quoted cell.
             with contextlib.suppress(InputError):
-                return done(OnWorkers(client, pieces, memory))
-        return done(OnWorkers(client, whole, memory))
+                return done(DaskBackend(client, pieces, memory))
+        return done(DaskBackend(client, whole, memory))
 
 
 def _prepared(
     table: Table,
-    request: Request,
+    request: FeatureSpec,
     settings: Settings,
     loss: str | None,
     shape: dict[str, Any],
     class_weight: Any,
-    holder: Holder,
+    holder: Backend,
 ) -> Prepared:
     census = holder.read(request, frozenset())
     _refuse_empty(census, table)
@@ -125,7 +125,7 @@ def _prepared(
     return Prepared(table, census, recipe, settings, *told, holder, holder.rows(recipe))
 
 
-def _refuse_empty(census: Census, table: Table) -> None:
+def _refuse_empty(census: TableProfile, table: Table) -> None:
     if not census.read:
         raise InputError(f"{table.source} has no rows")
     if census.request.split and (census.rows or census.held) and not (census.rows and census.held):
@@ -145,11 +145,11 @@ def _refuse_empty(census: Census, table: Table) -> None:
 def _check_size(encoding: Encoding, target: Target, table: Table) -> None:
     if not encoding.width:
         raise InputError(f"{table.source} has no column left to predict {quoted(target.roles.target)} from")
-    if encoding.width * target.outputs > MOST_COEFFICIENTS:
+    if encoding.width * target.outputs > MAX_COEFFICIENTS:
         widest = max(encoding.terms, key=lambda term: term.width)
         raise InputError(
             f"the model would have {encoding.width * target.outputs:,} coefficients, and the limit is "
-            f"{MOST_COEFFICIENTS:,}. {quoted(widest.name)} alone makes "
+            f"{MAX_COEFFICIENTS:,}. {quoted(widest.name)} alone makes "
             f"{counted(widest.width, 'feature')}: leave it out, or lower --max-categories and --hash-bits"
         )
 

@@ -16,7 +16,7 @@ from talweg.tabular.model import metrics
 from talweg.tabular.model.training import Measure
 
 #: Past this many scores, only an even share of the rows is measured, so that memory stays bounded.
-MOST_SCORES = 1_000_000
+MAX_SCORES = 1_000_000
 
 
 class Scored(NamedTuple):
@@ -85,7 +85,7 @@ def _best_constant(loss: Loss, y: np.ndarray, weight: np.ndarray, offset: np.nda
 
 
 def share_to_score(rows: int, target: Target) -> float:
-    return min(1.0, max(MOST_SCORES / target.outputs, 20_000) / max(rows, 1))
+    return min(1.0, max(MAX_SCORES / target.outputs, 20_000) / max(rows, 1))
 
 
 def thinned(count: int, share: float) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from talweg.blocks.matrix import Csr, take_rows
 from talweg.blocks.rows import Block
-from talweg.glm.certificate.unpenalised import MOST_COEFFICIENTS
-from talweg.glm.fit import despite_losses
+from talweg.glm.certificate.unpenalised import MAX_COEFFICIENTS
+from talweg.glm.fit import retry_on_worker_loss
 from talweg.glm.result import Result
 from talweg.tabular.fit.preparing import Prepared
 from talweg.wording import listed
@@ -17,10 +17,10 @@ def with_cause(prepared: Prepared, result: Result) -> Result:
     """The result, with its message naming any features that separate the rows by themselves."""
     target, loss, encoding = prepared.target, prepared.loss, prepared.encoding
     suspect = prepared.settings.alpha == 0 and result.status in ("unproved", "separable", "max_epochs")
-    if not suspect or loss.link not in ("logit", "log") or encoding.width * target.outputs > MOST_COEFFICIENTS:
+    if not suspect or loss.link not in ("logit", "log") or encoding.width * target.outputs > MAX_COEFFICIENTS:
         return result
     count = len(target.labels) or 2
-    ranges = np.array(despite_losses(lambda: prepared.rows(None).each(_ranges, count, bool(target.labels))))
+    ranges = np.array(retry_on_worker_loss(lambda: prepared.rows(None).each(_ranges, count, bool(target.labels))))
     low, high, found = ranges[:, :, 0].min(axis=0), ranges[:, :, 1].max(axis=0), np.zeros(encoding.width, bool)
     for k in range(count):  # each group in turn, with all the others at or above it, or at or below it
         found |= (high[k] <= np.delete(low, k, 0).min(axis=0)) | (low[k] >= np.delete(high, k, 0).max(axis=0))

@@ -12,18 +12,18 @@ import numpy as np
 import pyarrow as pa
 
 from talweg.blocks.cluster_rows import WHOLE, Part
-from talweg.blocks.disk import ShelvedRows, block_size
-from talweg.blocks.pieces import Piece
-from talweg.blocks.spill import Shelf, Ticket
+from talweg.blocks.disk import DiskRows, block_size
+from talweg.blocks.pieces import RowChunk
+from talweg.blocks.spill import Handle, SpillStore
 from talweg.blocks.threads import in_parallel
 from talweg.glm.checks import check_targets
 from talweg.io.table import Batch, NoRows, Table
 from talweg.tabular.features.encoding import Encoding
-from talweg.tabular.features.profiles import Tally
-from talweg.tabular.features.spec import Request
+from talweg.tabular.features.profiles import Accumulator
+from talweg.tabular.features.spec import FeatureSpec
 from talweg.tabular.features.target import Target
 from talweg.tabular.fit.scored import Scored, score_batches
-from talweg.tabular.fit.table_profile import Census
+from talweg.tabular.fit.table_profile import TableProfile
 from talweg.wording import progress
 
 #: A block is drawn from about this many places in the table, so that sorted rows are mixed.
@@ -42,28 +42,28 @@ class Recipe:
     factors: np.ndarray | None
     offsets: bool
 
-    def piece(self, batch: Batch) -> Piece:
+    def piece(self, batch: Batch) -> RowChunk:
         target = self.target
         y, weight = target.observe(batch)
         check_targets(y, weight, target.loss_in_units(1.0), intercept=False)
         if self.factors is not None:
             weight = weight * self.factors[y.astype(np.intp)]
         offset = target.roles.offsets(batch)[:, None] / target.scale if self.offsets else None
-        return Piece(self.encoding.encode(batch, Counter()), (y - target.centre) / target.scale, weight, offset)
+        return RowChunk(self.encoding.encode(batch, Counter()), (y - target.centre) / target.scale, weight, offset)
 
 
 class Stage(Part):
     def __init__(
-        self, number: int, table: Table, request: Request, spelled: frozenset[str], memory: float, threads: int
+        self, number: int, table: Table, request: FeatureSpec, spelled: frozenset[str], memory: float, threads: int
     ) -> None:
         super().__init__(number)
         self.memory, self.threads, self.roles = memory, threads, request.roles
-        self.census, self.shelf = Census(request, spelled), Shelf(memory / 3)
-        self.tickets: list[Ticket] = []
+        self.census, self.shelf = TableProfile(request, spelled), SpillStore(memory / 3)
+        self.tickets: list[Handle] = []
         self.lengths: list[int] = []
         self.size = 0
         #: The held-out rows, as they were read.
-        self.aside, self.held = Shelf(memory / 10), list[Ticket]()
+        self.aside, self.held = SpillStore(memory / 10), list[Handle]()
         try:
             with contextlib.suppress(NoRows):
                 for batch in table.batches([*request.roles.names, *request.columns]):
@@ -91,7 +91,7 @@ class Stage(Part):
         for rows in self.rows.values():
             rows.close()
 
-    def gather(self, tallies: Sequence[Tally]) -> None:
+    def gather(self, tallies: Sequence[Accumulator]) -> None:
         for ticket in self.tickets if tallies else ():
             batch = self.shelf.get(ticket)
             progress.info("examining the columns: row %s of %s", f"{batch.rows[0]:,}", batch.source)
@@ -115,7 +115,7 @@ class Stage(Part):
         """Whether the rows can stay in memory, where they are held twice while they are joined."""
         return not self.shelf.on_disk and 2 * cost <= self.memory
 
-    def pieces(self, recipe: Recipe, spans: list[tuple[int, int, int]] | None = None) -> Iterator[Piece]:
+    def pieces(self, recipe: Recipe, spans: list[tuple[int, int, int]] | None = None) -> Iterator[RowChunk]:
         """Some stretches of the batches, or else each whole and in order, as features. The batches are used up."""
         spans = spans or [(i, 0, length) for i, length in enumerate(self.lengths)]
         tickets, left, done = dict(enumerate(self.tickets)), list(self.lengths), 0
@@ -133,7 +133,7 @@ class Stage(Part):
             progress.info("making features: %s of %s rows", f"{done:,}", f"{self.census.rows:,}")
         self.shelf.close()
 
-    def shelve(self, recipe: Recipe) -> ShelvedRows:
+    def shelve(self, recipe: Recipe) -> DiskRows:
         """The rows as blocks, each with an even share of every part of the table."""
         if WHOLE not in self.rows:
             cost = self.cost(recipe)
@@ -145,7 +145,5 @@ class Stage(Part):
                 for start, stop in pairwise(np.linspace(0, rows, math.ceil(rows / length) + 1).astype(int).tolist())
             ]
             pieces = self.pieces(recipe, [span for block in range(blocks) for span in spans[block::blocks]])
-            self.rows[WHOLE] = ShelvedRows(
-                pieces, recipe.target.outputs, self.memory, not self.fits(cost), self.threads
-            )
+            self.rows[WHOLE] = DiskRows(pieces, recipe.target.outputs, self.memory, not self.fits(cost), self.threads)
         return self.rows[WHOLE]

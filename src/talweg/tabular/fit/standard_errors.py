@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.glm.certificate.unpenalised import MOST_COEFFICIENTS
+from talweg.glm.certificate.unpenalised import MAX_COEFFICIENTS
 from talweg.glm.diagnostics import inference
-from talweg.glm.fit import Solution, despite_losses, problem_of, tasks
+from talweg.glm.fit import Solution, problem_of, retry_on_worker_loss, tasks
 from talweg.tabular.fit.preparing import Prepared
 from talweg.tabular.model.intervals import KINDS, NO_LIKELIHOOD, Errors
 from talweg.wording import progress
@@ -34,7 +34,7 @@ def with_errors(
     if reason := _objection(prepared, solution, asked):
         return solution, Errors(reason)
     try:
-        return despite_losses(partial(_worked_out, prepared, solution, asked, eager))
+        return retry_on_worker_loss(partial(_worked_out, prepared, solution, asked, eager))
     except KeyboardInterrupt:  # as in the fit itself, the work so far is kept
         return solution, Errors("working them out was interrupted")
 
@@ -47,8 +47,8 @@ def _objection(prepared: Prepared, solution: Solution, asked: str | None) -> str
         return f"the {target.loss} loss has a corner, so there is no curvature to take them from"
     if settings.l1_ratio and settings.alpha != 0:
         return "an L1 penalty picks features by these same rows, so errors from the curvature would be too small"
-    if (count := solution.coef.size + len(solution.coef)) > MOST_COEFFICIENTS:
-        return f"the model has {count:,} coefficients, and they are worked out for up to {MOST_COEFFICIENTS:,}"
+    if (count := solution.coef.size + len(solution.coef)) > MAX_COEFFICIENTS:
+        return f"the model has {count:,} coefficients, and they are worked out for up to {MAX_COEFFICIENTS:,}"
     if result.status == "separable":
         return "the classes are separable, so the coefficients have no finite best values"
     if not result.converged:

@@ -14,8 +14,8 @@ from talweg.io.cells import NotANumber
 from talweg.io.table import Batch
 from talweg.tabular.features.dates import in_digits
 from talweg.tabular.features.hashed import Vocabulary
-from talweg.tabular.features.profiles import Survey
-from talweg.tabular.features.spec import Request
+from talweg.tabular.features.profiles import ColumnProfile
+from talweg.tabular.features.spec import FeatureSpec
 
 
 class LastRow:
@@ -42,8 +42,8 @@ class LastRow:
             )
 
 
-class Census:
-    def __init__(self, request: Request, spelled: frozenset[str]) -> None:
+class TableProfile:
+    def __init__(self, request: FeatureSpec, spelled: frozenset[str]) -> None:
         """The columns that are `spelled` keep their text even where it is numbers."""
         self.request, self.spelled = request, spelled
         #: Rows read, rows that had no target, rows held out, and rows to fit.
@@ -52,7 +52,7 @@ class Census:
         self.weight = self.mass = 0.0
         self.any_offset = self.boolean_target = False
         names = (request.roles.target, *request.columns)
-        self.surveys = {name: Survey(name, name in request.declared) for name in names}
+        self.surveys = {name: ColumnProfile(name, name in request.declared) for name in names}
         self.vocabularies = [Vocabulary(hashing) for hashing in request.hashings]
         self.last_row = LastRow(np.empty(0))
         #: The columns in which some text was replaced by its numbers.

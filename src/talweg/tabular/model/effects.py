@@ -12,7 +12,7 @@ from talweg.wording import listed, quoted
 if TYPE_CHECKING:
     from talweg.tabular.model.table_model import TableModel
 
-MOST_CLASSES_SHOWN = 6
+MAX_CLASSES_SHOWN = 6
 #: Robust over model-based errors that are seldom chance: in a quarter of the coefficients, and in any one.
 OFTEN, ONCE = 1.5, 3.0
 
@@ -50,15 +50,13 @@ def effects(
 
     if len(labels) > 2 and (compact or "error" not in columns):
         headed = []
-        for k, label in enumerate(labels[:MOST_CLASSES_SHOWN]):
+        for k, label in enumerate(labels[:MAX_CLASSES_SHOWN]):
             cells = shown("estimate", k, 4 if "error" in columns else 6)
             if "error" in columns:
                 cells = [a if b == "-" else f"{a} ± {b}" for a, b in zip(cells, shown("error", k, 2), strict=True)]
             headed.append((str(label), cells))
         title += " ± a standard error" * ("error" in columns)
-        yield table(
-            title + f", for the first {MOST_CLASSES_SHOWN} classes" * (len(labels) > MOST_CLASSES_SHOWN), headed
-        )
+        yield table(title + f", for the first {MAX_CLASSES_SHOWN} classes" * (len(labels) > MAX_CLASSES_SHOWN), headed)
         return
     ratio = "ratio" if model.link == "log" else "odds ratio" if len(labels) == 2 or against is not None else "exp"
     headings = {"estimate": ("coefficient", 6), "error": ("std error", 4), "low": (f"{50 * (1 - level):.6g}%", 4)}

@@ -17,13 +17,13 @@ from talweg.wording import counted, listed, printable, quoted
 if TYPE_CHECKING:
     from talweg.tabular.model.table_model import TableModel
 
-MOST_EFFECTS = 15
+MAX_EFFECTS = 15
 
 
 def summarise(model: "TableModel", errors: str | None, level: float, against: Any, full: bool) -> str:
     lines = headed([*facts(model), ("Errors", meaning(model, errors))])
     width = model.encoding.width
-    features = np.arange(width) if full else strongest(model, MOST_EFFECTS)
+    features = np.arange(width) if full else strongest(model, MAX_EFFECTS)
     order = "" if full else f": the {len(features)} strongest" if len(features) < width else ", strongest first"
     for title, cells in effects(model, features, errors, level, against, compact=not full and against is None):
         lines += ["", printable(title + order), *aligned(cells)]

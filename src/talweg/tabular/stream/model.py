@@ -24,12 +24,12 @@ from talweg.saving.rebuilding import rebuild
 from talweg.tabular.features.target import Label, Target, typed_labels
 from talweg.tabular.stream.columns import Column, parts
 from talweg.tabular.stream.plan import Plan
-from talweg.tabular.stream.position import Bookmark
+from talweg.tabular.stream.position import ReadPosition
 from talweg.wording import counted, listed, quoted
 
 KIND = "stream"
 #: The features that keep their names, for the summary.
-MOST_NAMES = 100_000
+MAX_NAMES = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Description:
     labels: tuple[str, ...]
     two_classes: bool
     rows: int
-    bookmark: Bookmark
+    bookmark: ReadPosition
 
 
 class Prepared(NamedTuple):
@@ -60,7 +60,7 @@ class StreamModel:
         self.plan, self.options, self.two_classes = plan, options, two_classes
         self.learner, self.labels = Learner(recipe), Labels()
         #: The rows of all runs, with those that had no target, and where the last run stopped.
-        self.rows_read, self.bookmark = 0, Bookmark()
+        self.rows_read, self.bookmark = 0, ReadPosition()
         self.columns: dict[str, Column] = {}
         self.keys, self.names = KeyTable(), list[str]()
 
@@ -141,7 +141,7 @@ class StreamModel:
         if add and not slots.all():
             keys = whole.keys[absent := np.flatnonzero(slots == 0)]
             first = self.keys.add(keys)
-            self._name(found, whole, absent[first[: MOST_NAMES - len(self.names)]])
+            self._name(found, whole, absent[first[: MAX_NAMES - len(self.names)]])
             slots[absent] = self.keys.find(keys) + np.uint32(1)
             self.learner.reserve(self.keys.count + 1)
         return Rows(whole.ends, slots, whole.values, facts)

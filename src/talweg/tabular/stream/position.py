@@ -17,7 +17,7 @@ SAMPLED = (*range(1, FIRST), *(FIRST << k for k in range(50)))
 
 
 @dataclass(frozen=True)
-class Bookmark:
+class ReadPosition:
     #: The real path of the run's first file, or nothing for a pipe.
     path: str = ""
     #: How many rows were read, with those that had no target.
@@ -36,11 +36,11 @@ class Trail:
             self.checksums.append(_checksum(batch, i))
         self.rows, self._last = self.rows + len(batch), batch
 
-    def bookmark(self) -> Bookmark:
-        return Bookmark(self.path, self.rows, (*self.checksums, _checksum(self._last, len(self._last) - 1)))
+    def bookmark(self) -> ReadPosition:
+        return ReadPosition(self.path, self.rows, (*self.checksums, _checksum(self._last, len(self._last) - 1)))
 
 
-def rows_read(mark: Bookmark, path: str, batches: Iterable[Batch]) -> int:
+def rows_read(mark: ReadPosition, path: str, batches: Iterable[Batch]) -> int:
     """How many rows at the start of these files are those behind the bookmark: all of those, or none."""
     trail, fault = Trail(path), None
 
