@@ -8,8 +8,10 @@ from sklearn.svm import SVC
 import talweg
 from talweg.blocks.rows import MemoryRows
 from talweg.glm.selection.folds import FOLDS, assign_folds
-from talweg.maths.losses.builtin import Logistic, Poisson, Squared
+from talweg.maths.losses.deviance import Poisson
+from talweg.maths.losses.logistic import Logistic
 from talweg.maths.losses.softmax import Softmax
+from talweg.maths.losses.squared import Squared
 
 
 def folds_of(y, loss, classes, weight=None, threads=1):

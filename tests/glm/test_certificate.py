@@ -8,8 +8,10 @@ from talweg.blocks.rows import MemoryRows
 from talweg.glm.certificate.duality import lower_bound
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.problem import Problem
-from talweg.maths.losses import builtin as losses
+from talweg.maths.losses.deviance import Poisson
+from talweg.maths.losses.logistic import Logistic
 from talweg.maths.losses.softmax import Softmax
+from talweg.maths.losses.squared import Squared
 from talweg.maths.penalty import Penalty
 
 
@@ -75,9 +77,7 @@ def test_near_the_optimum_the_gap_is_the_error(loss):
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
-@pytest.mark.parametrize(
-    ("name", "loss"), [("logistic", losses.Logistic()), ("softmax", Softmax(4)), ("poisson", losses.Poisson())]
-)
+@pytest.mark.parametrize(("name", "loss"), [("logistic", Logistic()), ("softmax", Softmax(4)), ("poisson", Poisson())])
 def test_any_proposal_is_repaired_into_a_true_bound(name, loss, l1_ratio):
     """From the optimum of a model with no intercept, the slopes promise too much until they are balanced."""
     rng = np.random.default_rng(0)
@@ -128,7 +128,7 @@ def test_one_huge_score_does_not_pass_the_whole_gap_off_as_rounding(optimizer):
 
 def test_rounding_at_one_point_does_not_excuse_another():
     X, y = np.arange(4.0)[:, None], np.array([1.0, 3.0, 2.0, 5.0])
-    problem = Problem(MemoryRows(X, y, None, None, 1), losses.Squared(), Penalty.elastic_net(0.1, 0, np.ones(1)), True)
+    problem = Problem(MemoryRows(X, y, None, None, 1), Squared(), Penalty.elastic_net(0.1, 0, np.ones(1)), True)
     monitor = Monitor(problem, None)
     assert not monitor.at_rounding_level(problem.evaluate(np.array([[1e10, 0.0]])))
     assert not monitor.converged(problem.evaluate(np.zeros((1, 2))))

@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 import talweg
 from talweg import optim, schedules
 from talweg.maths.losses.base import Loss
-from talweg.maths.losses.builtin import Squared
+from talweg.maths.losses.squared import Squared
 from talweg.maths.methods.named import METHODS
 
 layouts = pytest.mark.parametrize("layout", [np.asarray, csr], ids=["dense", "sparse"])

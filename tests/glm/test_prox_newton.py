@@ -13,7 +13,7 @@ from talweg import LinearClassifier, LinearRegressor, optim
 from talweg.blocks.rows import MemoryRows
 from talweg.glm.problem import Problem
 from talweg.glm.solvers.line_search import search
-from talweg.maths.losses.builtin import Quantile
+from talweg.maths.losses.piecewise_linear import Quantile
 from talweg.maths.penalty import Penalty
 
 

@@ -17,7 +17,7 @@ def drawn(name):
     if name in ("logistic", "softmax", "hinge", "squared_hinge"):
         loss = classification_loss(name.replace("softmax", "logistic"), y.max() + 1)
     else:
-        loss = regression_loss(name, POWER, QUANTILE, DELTA)
+        loss = regression_loss(name, power=POWER, quantile=QUANTILE, delta=DELTA)
     return loss, y, 2 * rng.standard_normal((40, loss.outputs))
 
 

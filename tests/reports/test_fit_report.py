@@ -11,7 +11,7 @@ from talweg import InputError
 from talweg.blocks.rows import MemoryRows
 from talweg.cli import main
 from talweg.glm.selection.folds import FOLDS, assign_folds
-from talweg.maths.losses.builtin import Squared
+from talweg.maths.losses.squared import Squared
 from talweg.reports.charts import Axis, Chart, Line, drawn
 from talweg.reports.document import Document
 

@@ -11,7 +11,7 @@ from talweg.glm.diagnostics import conditioning
 from talweg.glm.diagnostics.race import race
 from talweg.glm.fit import checked_rows
 from talweg.glm.settings import Settings
-from talweg.maths.losses.builtin import Squared
+from talweg.maths.losses.squared import Squared
 from talweg.reports.compare import comparison, method_names
 from talweg.reports.document import Grid
 from talweg.reports.explain import explanation

@@ -270,7 +270,7 @@ class LinearRegressor(_Score, RegressorMixin, _Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         y, sample_weight, offset = map(on_host, (y, sample_weight, offset))
-        loss = regression_loss(self.loss, self.power, self.quantile, self.delta)
+        loss = regression_loss(self.loss, power=self.power, quantile=self.quantile, delta=self.delta)
         if is_dask(X):
             with on_workers(X, y, sample_weight, offset) as chunks:
                 self._features(blank_row(X, chunks.columns), reset=True)
@@ -280,7 +280,7 @@ class LinearRegressor(_Score, RegressorMixin, _Linear):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Learn from each row once, in order."""
-        loss = regression_loss(self.loss, self.power, self.quantile, self.delta)
+        loss = regression_loss(self.loss, power=self.power, quantile=self.quantile, delta=self.delta)
         return self._go_on(X, y, loss, sample_weight, offset)
 
     @chunkwise

@@ -8,10 +8,12 @@ from talweg.errors import InputError
 from talweg.glm.settings import Settings
 from talweg.incremental.lanes import LANES, Mix
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, MARGIN
-from talweg.maths.losses import builtin as losses
 from talweg.maths.losses.base import Loss
+from talweg.maths.losses.deviance import Gamma
+from talweg.maths.losses.logistic import Logistic
 from talweg.maths.losses.registry import classification_loss
 from talweg.maths.losses.softmax import Softmax
+from talweg.maths.losses.squared import Huber
 from talweg.maths.methods.averaged import Averaged
 from talweg.maths.methods.named import METHODS, method_named
 from talweg.maths.methods.rule import Geometry, Method, Rule
@@ -76,14 +78,14 @@ class Recipe:
         return ((1.0, 1.0),) if self.method else LANES
 
     def loss_for(self, classes: int) -> Loss:
-        coupled = classes > 2 and type(self.loss) is losses.Logistic
+        coupled = classes > 2 and type(self.loss) is Logistic
         return Softmax(classes) if coupled else classification_loss(self.loss, classes)
 
     def settings(self) -> dict[str, float]:
         """As `state.SETTINGS` names them."""
         loss = self.loss
         link = {"logit": LOGIT}.get(loss.link, MARGIN) if self.classify else {"log": LOG}.get(loss.link, IDENTITY)
-        power = 2.0 if isinstance(loss, losses.Gamma) else getattr(loss, "power", 1.0)
+        power = 2.0 if isinstance(loss, Gamma) else getattr(loss, "power", 1.0)
         return {
             "adaptive": self.adaptive,
             "linear": self.linear,
@@ -92,7 +94,7 @@ class Recipe:
             "intercept": self.intercept,
             "link": link,
             "degree": 2 - power if link == LOG else loss.smooth,
-            "delta": loss.delta if type(loss) is losses.Huber and self.adaptive and not self.linear else 0.0,
+            "delta": loss.delta if type(loss) is Huber and self.adaptive and not self.linear else 0.0,
             "l1": self.alpha * self.l1_ratio,
             "l2": self.alpha * (1 - self.l1_ratio),
             "own_units": self.linear,

@@ -13,17 +13,16 @@ from talweg.incremental.recipe import Recipe
 from talweg.incremental.state import PROGRESS, Rows
 from talweg.maths import schedules
 from talweg.maths.averaging import Average
-from talweg.maths.losses import builtin as losses
+from talweg.maths.losses.registry import LOSSES, loss_class
 from talweg.maths.methods.named import METHODS
 
 #: The settings that a file may name. Nothing else is ever built from one.
-_LOSSES = "Squared Huber Logistic SquaredHinge Hinge Quantile Poisson Gamma Tweedie"
 _SCHEDULES = "Constant Power Inverse Step Exponential Cosine Warmup"
 KNOWN: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Recipe, Average, *METHODS.values()),
-        *(getattr(losses, name) for name in _LOSSES.split()),
+        *map(loss_class, LOSSES),
         *(getattr(schedules, name) for name in _SCHEDULES.split()),
     )
 }

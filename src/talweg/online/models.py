@@ -242,7 +242,9 @@ class Regressor(Model):
         quantile: float = 0.5,
         delta: float = 1.0,
     ) -> None:
-        recipe = Recipe(regression_loss(loss, power, quantile, delta), False, optimizer, alpha, l1_ratio)
+        recipe = Recipe(
+            regression_loss(loss, power=power, quantile=quantile, delta=delta), False, optimizer, alpha, l1_ratio
+        )
         self._start(Learner(recipe), Features(interact, hash_bits), Labels())
 
     def learn_one(self, x: Row, y: float, w: float = 1.0) -> None:

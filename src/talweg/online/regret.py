@@ -16,7 +16,7 @@ from talweg.inputs import check_range
 from talweg.maths.bounds import online_gradient_regret_bound
 from talweg.maths.constraints import L2Ball
 from talweg.maths.losses.base import Loss
-from talweg.maths.losses.registry import CLASSIFICATION, classification_loss, regression_loss
+from talweg.maths.losses.registry import classification_loss, loss_names, regression_loss
 from talweg.maths.losses.softmax import Softmax
 from talweg.online.models import Classifier, Model
 
@@ -57,7 +57,7 @@ class GradientDescent:
     """
 
     def __init__(self, loss: str | Loss = "squared", *, radius: float, lipschitz: float | None = None) -> None:
-        self._classify = getattr(loss, "name", loss) in CLASSIFICATION
+        self._classify = getattr(loss, "name", loss) in loss_names(classifies=True)
         self.loss = classification_loss(loss, 2) if self._classify else regression_loss(loss)
         self.radius, self.lipschitz, self._ball = radius, lipschitz, L2Ball(radius)
         if lipschitz is not None:
@@ -123,7 +123,7 @@ def regret(learner: Any, X: Any, y: Any, *, loss: str | Loss | None = None, dela
     labels: list[Any] = []
     if isinstance(learner, Model):
         chosen, scores, y, labels = _played(learner, X, y, delay)
-    elif getattr(loss, "name", loss) in CLASSIFICATION:
+    elif getattr(loss, "name", loss) in loss_names(classifies=True):
         found, y = np.unique(y, return_inverse=True)
         chosen, scores, labels = classification_loss(loss or "", len(found)), learner, found.tolist()
     else:

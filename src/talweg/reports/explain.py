@@ -12,7 +12,7 @@ from scipy import sparse
 from talweg.glm.column_stats import ColumnStats, survey
 from talweg.glm.diagnostics.conditioning import Conditioning, conditioning
 from talweg.glm.fit import problem_of, retry_on_worker_loss
-from talweg.maths.losses.builtin import Squared
+from talweg.maths.losses.squared import Squared
 from talweg.reports.charts import STYLES, Axis, Chart, Line
 from talweg.reports.document import Document, Facts, Grid, Part
 from talweg.reports.subject import Subject

@@ -93,14 +93,14 @@ def analyze(
     try:
         X, y = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X), np.asarray(y)
         X = X if X.dtype.kind in "biuf" else X.astype(np.float64)
-        if loss in registry.CLASSIFICATION:
+        if loss in registry.loss_names(classifies=True):
             labels, y = np.unique(y, return_inverse=True)
         y = y.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"X and y must be arrays of numbers: {error}") from None
     if X.ndim != 2 or 0 in X.shape or y.shape != X.shape[:1]:
         raise InputError(f"X must be a matrix with a row for each entry of y; their shapes are {X.shape} and {y.shape}")
-    if loss in registry.CLASSIFICATION:
+    if loss in registry.loss_names(classifies=True):
         if len(labels) < 2:
             raise InputError(f"the {loss} loss needs two classes or more, but y has one")
         chosen = registry.classification_loss(loss, len(labels))

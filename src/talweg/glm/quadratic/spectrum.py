@@ -10,7 +10,7 @@ import numpy as np
 from talweg.glm.problem import Point, Problem
 from talweg.glm.quadratic import hessians
 from talweg.maths.elementary import EPSILON
-from talweg.maths.losses.builtin import Squared
+from talweg.maths.losses.squared import Squared
 
 #: With more variables than this, no square matrix is formed.
 WIDE = 512

@@ -1,7 +1,8 @@
 """What a loss is: a convex function of one row's score, and what solvers and the certificate ask of it."""
 
 import math
-from typing import ClassVar
+from dataclasses import fields
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,24 +10,69 @@ from talweg.compiler.component import Component
 from talweg.compiler.jit import formula
 from talweg.maths.elementary import Value, clip, maximum, minimum, where
 
+#: Marks a field of a loss that solvers set, and that is none of the user's parameters.
+INTERNAL = {"internal": True}
+
+
+class Family(NamedTuple):
+    """The distribution whose negative log-likelihood a loss is. It is what model-based standard errors assume."""
+
+    #: As in "a Poisson model".
+    title: str
+    #: Whether the link is the canonical one, so that the curvature does not depend on the target.
+    canonical: bool
+    #: Whether the variance has a factor that is estimated from the residuals, or is fixed by the mean.
+    estimates_dispersion: bool
+
 
 class Loss(Component):
     """A convex loss of a target `y` and a score `z`.
 
     A subclass gives `value`, `slope` and `curvature`, written with operators and `talweg.losses`' elementary
     functions so that they compile. With `conjugate` and `domain` as well, its fits are certified.
+    Its annotated attributes are its parameters, and must be numbers.
+
+    Attributes
+    ----------
+    name : str
+        What summaries and messages call it.
+    floor : float
+        A number that no value is below, or minus infinity.
+    most_curvature : float
+        A number that no curvature is above, or infinity.
     """
 
     _formulas = ("value", "slope", "curvature", "conjugate", "domain", "mean")
     name: ClassVar[str] = "custom"
-    #: No value is below this.
     floor: ClassVar[float] = -math.inf
     #: Whether the slope is continuous.
     smooth: ClassVar[bool] = True
-    #: "identity", "log" or "logit": how a score stands to the prediction.
-    link: ClassVar[str] = "identity"
-    #: No curvature is above this.
+    #: How a score stands to the prediction.
+    link: ClassVar[Literal["identity", "log", "logit"]] = "identity"
+    #: Whether its targets are classes. The classifiers take any loss of a user's own, whatever this says.
+    classifies: ClassVar[bool] = False
+    #: None unless the loss is a likelihood.
+    family: ClassVar[Family | None] = None
+    #: Whether the curvature is the same at every score.
+    quadratic: ClassVar[bool] = False
+    #: Under a log link, p if the variance is in proportion to meanᵖ. Only then may the target be rescaled freely, and
+    #: an exposure act as a weight on the rate. Otherwise an exposure is an offset.
+    variance_power: ClassVar[float | None] = None
     most_curvature: ClassVar[float] = math.inf
+
+    @classmethod
+    def from_options(cls, **options: float) -> "Loss":
+        """The loss that its name means, given these of its parameters."""
+        return cls(**options)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The numbers that the user chose, by name."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata != INTERNAL}
+
+    @property
+    def predicts_probabilities(self) -> bool:
+        return self.link == "logit"
 
     @property
     def outputs(self) -> int:
@@ -63,7 +109,7 @@ class Loss(Component):
         """
         u = z
         low, high = -math.inf, math.inf
-        for _ in range(100):
+        for _ in range(100):  # bisection alone would reach rounding level in fewer
             slope, curvature = self.slope(y, u), self.curvature(y, u)
             excess = u - z + q * (slope - theta)
             step = -excess / (1.0 + q * curvature)
@@ -88,12 +134,20 @@ class Loss(Component):
             return math.log(mean / (1 - mean))
         return math.log(mean) if self.link == "log" else mean
 
-    def refuses(self, y: np.ndarray) -> tuple[np.ndarray, str] | None:
+    def invalid_targets(self, y: np.ndarray) -> tuple[np.ndarray, str] | None:
         """Which targets this loss cannot take, and what it needs instead."""
         return None
 
+    def for_classes(self, count: int) -> "Loss":
+        """The loss for this many classes. One with a single output is fitted one class against the rest."""
+        return self
+
+    def rescaled(self, scale: float) -> "Loss":
+        """The loss for targets multiplied by `scale`, where a parameter is in the target's units."""
+        return self
+
     def smoothed(self, width: float) -> "Loss":
-        """A stand-in, never lower, with each corner rounded over scores about `width` apart."""
+        """A stand-in, never lower, with each kink smoothed over scores about `width` apart."""
         return self
 
 

@@ -1,13 +1,17 @@
 """Softmax cross-entropy, the one loss that couples several scores of a row."""
 
 import math
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from talweg.compiler.jit import formula
 from talweg.maths.elementary import Value, exp, log1p, maximum, xlogx
-from talweg.maths.losses.base import Loss
+from talweg.maths.losses.base import INTERNAL, Family, Loss
+
+#: Of two classes or more.
+BINOMIAL = Family("logistic", canonical=True, estimates_dispersion=False)
 
 
 class Softmax(Loss):
@@ -17,10 +21,12 @@ class Softmax(Loss):
     """
 
     name = "logistic"
+    classifies = True
+    family = BINOMIAL
     floor = 0.0
     link = "logit"
     most_curvature = 0.5
-    classes: int = 3
+    classes: int = field(default=3, metadata=INTERNAL)
 
     @property
     def outputs(self) -> int:
@@ -65,30 +71,30 @@ class Softmax(Loss):
 
 
 @formula
-def softmax_rows(rows: int, classes: int, y: Any, z: Any, value: Any, slope: Any, chance: Any) -> None:
+def softmax_rows(rows: int, classes: int, y: Any, z: Any, value: Any, slope: Any, probability: Any) -> None:
     """Fill in the value, slopes and probabilities of some rows, given as flat pointers."""
     for i in range(rows):
         top = z[i * classes]
         for k in range(i * classes, (i + 1) * classes):
             top = maximum(z[k], top)
         for k in range(i * classes, (i + 1) * classes):
-            chance[k] = z[k] - top
+            probability[k] = z[k] - top
     for k in range(rows * classes):
-        chance[k] = exp(chance[k])
+        probability[k] = exp(probability[k])
     for i in range(rows):
         own = i * classes + int(y[i])
         others = 0.0  # summed apart from the row's own class, which would swamp them
         for k in range(i * classes, (i + 1) * classes):
-            others += 0.0 if k == own else chance[k]
-        total = others + chance[own]
-        if chance[own] > 1e-300:
-            value[i] = log1p(others / chance[own])
+            others += 0.0 if k == own else probability[k]
+        total = others + probability[own]
+        if probability[own] > 1e-300:
+            value[i] = log1p(others / probability[own])
         else:
             top = z[own]
             for k in range(i * classes, (i + 1) * classes):
                 top = maximum(z[k], top)
             value[i] = top - z[own] + log1p(total - 1.0)
         for k in range(i * classes, (i + 1) * classes):
-            chance[k] *= 1 / total
-            slope[k] = chance[k]
+            probability[k] *= 1 / total
+            slope[k] = probability[k]
         slope[own] = -others / total

@@ -13,7 +13,7 @@ from talweg.errors import InputError
 from talweg.io.cells import Cells, category_key
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
-from talweg.maths.losses.registry import CLASSIFICATION, REGRESSION, classification_loss, regression_loss
+from talweg.maths.losses.registry import LOSSES, classification_loss, loss_names, regression_loss
 from talweg.wording import listed, quoted
 
 Label = bool | int | float | str
@@ -85,7 +85,7 @@ class Target:
 
     def __post_init__(self) -> None:
         self.loss_in_units(1.0)
-        if (self.loss in CLASSIFICATION) != (len(self._codes) == len(self.labels) >= 2):
+        if (self.loss in loss_names(classifies=True)) != (len(self._codes) == len(self.labels) >= 2):
             raise ValueError(f"loss {self.loss!r} does not go with the labels {listed(self.labels)}")
         if not (math.isfinite(self.centre) and 0 < self.scale < math.inf):
             raise ValueError("the target has an impossible centre or scale")
@@ -103,7 +103,7 @@ class Target:
         """The loss, for a target whose standard deviation is `scale`."""
         if self.labels:
             return classification_loss(self.loss, len(self.labels))
-        return regression_loss(self.loss, self.power, self.quantile, self.delta * scale)
+        return regression_loss(self.loss, power=self.power, quantile=self.quantile, delta=self.delta * scale)
 
     def code(self, label: object) -> int | None:
         return self._codes.get(category_key(str(label).strip()))
@@ -141,8 +141,8 @@ class Target:
 
 def loss_shape(loss: str | None, exposure: str | None, **shape: float | None) -> dict[str, Any]:
     """The loss's own parameters that were given, checked before any reading."""
-    if loss not in (None, *CLASSIFICATION, *REGRESSION):
-        raise InputError(f"loss {loss!r} is not known; choose from {', '.join(CLASSIFICATION + REGRESSION)}")
+    if loss not in (None, *LOSSES):
+        raise InputError(f"loss {loss!r} is not known; choose from {', '.join(LOSSES)}")
     for option, value in shape.items():
         if value is not None and loss != LOSS_OPTIONS[option]:
             raise InputError(f"--{option} needs --loss {LOSS_OPTIONS[option]}")
@@ -155,7 +155,7 @@ def loss_shape(loss: str | None, exposure: str | None, **shape: float | None) ->
         if not isinstance(value, Real):
             raise InputError(f"{option} must be a number, not {value!r}")
         given[option] = float(value)
-    if loss in REGRESSION:
+    if loss in loss_names(classifies=False):
         regression_loss(loss, **given)
     return given
 

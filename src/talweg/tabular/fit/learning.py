@@ -9,7 +9,7 @@ from talweg.errors import InputError
 from talweg.io.cells import MISSING, category_key
 from talweg.io.limits import MAX_CLASSES
 from talweg.io.table import Batch
-from talweg.maths.losses.registry import REGRESSION, regression_loss
+from talweg.maths.losses.registry import loss_names, regression_loss
 from talweg.tabular.features.bins import Bins, quantiles
 from talweg.tabular.features.dates import Calendar, moment
 from talweg.tabular.features.encoding import Column, Encoding
@@ -47,7 +47,7 @@ class Learner:
             else:
                 loss, why = "squared", "because the target holds numbers (for classes, give --loss logistic)"
         place = f"{self.source}, column {quoted(roles.target)}"
-        if loss not in REGRESSION:
+        if loss not in loss_names(classifies=False):
             if survey.numeric:
                 self.gather([levels])
             return self._classes(loss, levels, place), why

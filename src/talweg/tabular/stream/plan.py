@@ -9,7 +9,7 @@ from talweg.errors import InputError
 from talweg.io.cells import NotANumber, category_key
 from talweg.io.options import as_strings
 from talweg.io.table import Batch, Table
-from talweg.maths.losses.registry import CLASSIFICATION
+from talweg.maths.losses.registry import loss_names
 from talweg.tabular.features.profiles import DATE, DRESSED_NUMBER
 from talweg.tabular.features.spec import requested
 from talweg.tabular.features.target import Roles
@@ -117,5 +117,5 @@ def is_dressed(text: str) -> bool:
 
 def check_loss(loss: str, options: dict[str, Any]) -> None:
     for option in ("classes", "class_weight"):
-        if options.get(option) and loss not in CLASSIFICATION:
+        if options.get(option) and loss not in loss_names(classifies=True):
             raise InputError(f"--{option.replace('_', '-')} needs a loss for classes, but the loss is {quoted(loss)}")

@@ -16,7 +16,7 @@ from talweg.io.chunks import Pipe
 from talweg.io.origin import Origin
 from talweg.io.streaming import Start
 from talweg.io.table import Batch
-from talweg.maths.losses.registry import CLASSIFICATION, classification_loss, regression_loss
+from talweg.maths.losses.registry import classification_loss, loss_names, regression_loss
 from talweg.tabular.stream.model import Prepared, StreamModel, portions
 from talweg.tabular.stream.plan import Plan, check_loss, chosen_loss, planned
 from talweg.tabular.stream.position import Trail, rows_read
@@ -141,7 +141,7 @@ def recipe_for(loss: str, options: dict[str, Any], sparse: bool = False) -> Reci
     def given(*names: str) -> dict[str, Any]:
         return {name: options[name] for name in names if name in options}
 
-    classify = loss in CLASSIFICATION
+    classify = loss in loss_names(classifies=True)
     chosen = classification_loss(loss, 2) if classify else regression_loss(loss, **given("power", "quantile", "delta"))
     peaks = sparse and options.get("optimizer", "auto") != "auto"
     return Recipe(chosen, classify, peaks=peaks, **given("optimizer", "alpha", "l1_ratio"))
