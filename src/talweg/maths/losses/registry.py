@@ -27,6 +27,9 @@ LOSSES = {
     "poisson": Registered("deviance.Poisson"),
     "gamma": Registered("deviance.Gamma"),
     "tweedie": Registered("deviance.Tweedie", "power", "the variance is mean^POWER, from 1 to 2 (default 1.5)"),
+    "negative_binomial": Registered(
+        "negative_binomial.NegativeBinomial", "theta", "the variance is mean + mean^2/THETA (default 1)"
+    ),
     "huber": Registered("squared.Huber", "delta", "where the loss turns linear, in standard deviations (default 1)"),
     "quantile": Registered("piecewise_linear.Quantile", "quantile", "the quantile to predict (default 0.5)"),
 }
