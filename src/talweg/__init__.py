@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from talweg import legacy
 from talweg.errors import ConvergenceWarning, InputError
+from talweg.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from talweg import constraints, experts, filters, losses, online, optim, plot, schedules, theory
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from talweg.loading import load
     from talweg.optimize import find_root, minimize, scipy_method
 
-__version__ = "0.1.0"
+
 __all__ = [
     "ConvergenceWarning",
     "InputError",
@@ -58,3 +60,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return list(__all__)
+
+
+legacy.install()

@@ -11,9 +11,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from talweg import __version__
 from talweg.errors import InputError
 from talweg.saving.atomic import replacing
+from talweg.version import __version__
 from talweg.wording import quoted
 
 FORMAT_VERSION = 1

@@ -6,7 +6,7 @@ They import nothing heavy, so that --help is quick.
 import argparse
 from importlib import import_module
 
-from talweg import __version__
+from talweg.version import __version__
 
 COMMANDS = ("compare", "evaluate", "explain", "fit", "predict", "show", "stream")
 EXAMPLES = """\
