@@ -2,7 +2,7 @@
 
 A pickle holds the module and the name of each class. When a class that a public object holds is moved or renamed,
 add a line to `MOVED`. A module that has gone is then made up on import. A module that remains needs one line of its
-own: `__getattr__ = legacy.moved_names(__name__)`. Renamed fields belong in the class's `__setstate__`.
+own: `__getattr__ = moved_names(__name__)`. Renamed fields belong in the class's `__setstate__`.
 """
 
 import sys

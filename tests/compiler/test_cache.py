@@ -45,7 +45,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
 
 def test_an_edit_to_a_callee_in_another_file_is_noticed_even_if_it_came_during_a_run(tmp_path):
     copy = shutil.copytree(Path(talweg.__file__).parent, tmp_path / "talweg")
-    products, edited = copy / "data" / "products.py", tmp_path / "edited"
+    products, edited = copy / "kernels" / "products.py", tmp_path / "edited"
     edited.write_bytes(products.read_bytes().replace(b"z0 + w[d]", b"z0 + 10 * w[d]"))
     editing = PROGRAM.replace("print(", f"import os; os.replace({str(edited)!r}, {str(products)!r}); print(")
     assert compiled_anything(start(tmp_path / "cache", editing, PYTHONPATH=str(tmp_path)))

@@ -11,7 +11,7 @@ import talweg
 from talweg.cli.options import parser
 from talweg.experts.forecaster import Forecasts
 from talweg.experts.learners import History
-from talweg.filters.analysis import ConvergenceAnalysis as FilterAnalysis
+from talweg.filters.analysis import Analysis as FilterAnalysis
 from talweg.glm.diagnostics.analysis import ConvergenceAnalysis
 from talweg.glm.result import AlphaSearch, Progress, Result
 from talweg.maths.estimation import BiasVariance

@@ -60,7 +60,7 @@ def test_each_pass_equals_its_kernel(tensor, name, monkeypatch):
     if name in ("softmax", "logistic", "hinge", "squared_hinge"):
         loss = classification_loss(name.replace("softmax", "logistic"), max(K, 2))
     else:
-        loss = regression_loss(name, 1.3, 0.8, 0.7)
+        loss = regression_loss(name, power=1.3, quantile=0.8, delta=0.7)
     X, loss = case.X / case.X.std(axis=0), loss.smoothed(0.1)
     per_row = case.y, rng.integers(0, 3, 150) * 1.0, rng.standard_normal((150, K))
     W, index, centre = rng.standard_normal((K, 13)) / 50, np.arange(3, 150, 2), np.append(X.mean(axis=0), 0)

@@ -58,7 +58,7 @@ class _Linear(BaseEstimator):
 
     def _solve(self, fit: Callable[..., linear.Solution], loss: Loss, labels: list[Any]) -> Settings:
         classes = len(labels)
-        asked = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        asked = {field.name: getattr(self, field.name, field.default) for field in fields(Settings)}
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             asked["random_state"] = int(check_random_state(self.random_state).randint(2**31 - 1))
         settings, start = Settings(**asked), None

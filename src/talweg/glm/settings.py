@@ -15,6 +15,10 @@ class Settings:
     #: A number, or "auto" to choose one on held-out rows.
     alpha: float | str = 1e-4
     l1_ratio: float = 0.0
+    #: These three are checked against the columns, by `make_penalty`.
+    penalty_factor: Any = None
+    bounds: Any = None
+    groups: Any = None
     fit_intercept: bool = True
     standardize: bool = False
     optimizer: str | Method = "auto"

@@ -10,9 +10,6 @@ from talweg.incremental.lanes import LANES, Mix
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, MARGIN
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.deviance import Gamma
-from talweg.maths.losses.logistic import Logistic
-from talweg.maths.losses.registry import classification_loss
-from talweg.maths.losses.softmax import Softmax
 from talweg.maths.losses.squared import Huber
 from talweg.maths.methods.averaged import Averaged
 from talweg.maths.methods.named import METHODS, method_named
@@ -41,7 +38,13 @@ class Recipe:
     def __post_init__(self) -> None:
         if isinstance(self.alpha, str):
             raise InputError(f"alpha must be a number on a stream, not {self.alpha!r}: choosing it takes many passes")
-        Settings(self.alpha, self.l1_ratio, self.intercept, self.standardize, self.optimizer)
+        Settings(
+            self.alpha,
+            self.l1_ratio,
+            fit_intercept=self.intercept,
+            standardize=self.standardize,
+            optimizer=self.optimizer,
+        )
         if self.loss.outputs > 1:
             raise InputError('on a stream the number of classes may grow: give loss="logistic" and not Softmax')
         if self.method and not _is_row_by_row(self.method):
@@ -78,8 +81,7 @@ class Recipe:
         return ((1.0, 1.0),) if self.method else LANES
 
     def loss_for(self, classes: int) -> Loss:
-        coupled = classes > 2 and type(self.loss) is Logistic
-        return Softmax(classes) if coupled else classification_loss(self.loss, classes)
+        return self.loss.for_classes(classes)
 
     def settings(self) -> dict[str, float]:
         """As `state.SETTINGS` names them."""

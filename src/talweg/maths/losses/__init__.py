@@ -1,5 +1,5 @@
 """The losses, and their registry. No loss is imported here, so that the command can list them without Numba."""
 
-from talweg import legacy
+from talweg.legacy import moved_names
 
-__getattr__ = legacy.moved_names(__name__)
+__getattr__ = moved_names(__name__)

@@ -121,7 +121,7 @@ class Target:
         if self.labels:
             return Observed(self._class_codes(cells, relabel or {}), weight)
         y = cells.numbers()
-        if refusal := self.loss_in_units(1.0).refuses(y):
+        if refusal := self.loss_in_units(1.0).invalid_targets(y):
             _refuse(cells, refusal[0], f"under {self.loss} loss a target must be {refusal[1]}")
         exposure = self.roles.exposures(batch)
         return Observed(y / exposure, weight * exposure)
