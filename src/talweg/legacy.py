@@ -13,7 +13,42 @@ from types import ModuleType
 from typing import Any
 
 #: From the released name to the present one, both without "talweg.".
-MOVED = {}
+MOVED = {
+    "keyed.keys.KeyTable": "io.sparse.keys.KeyTable",
+    "maths.loss.Loss": "maths.losses.base.Loss",
+    "maths.losses.Gamma": "maths.losses.deviance.Gamma",
+    "maths.losses.Hinge": "maths.losses.piecewise_linear.Hinge",
+    "maths.losses.Huber": "maths.losses.squared.Huber",
+    "maths.losses.Logistic": "maths.losses.logistic.Logistic",
+    "maths.losses.Poisson": "maths.losses.deviance.Poisson",
+    "maths.losses.Quantile": "maths.losses.piecewise_linear.Quantile",
+    "maths.losses.Squared": "maths.losses.squared.Squared",
+    "maths.losses.SquaredHinge": "maths.losses.squared_hinge.SquaredHinge",
+    "maths.losses.Tweedie": "maths.losses.deviance.Tweedie",
+    "maths.softmax.Softmax": "maths.losses.softmax.Softmax",
+    "solvers.analysis.Analysis": "glm.diagnostics.analysis.ConvergenceAnalysis",
+    "solvers.analysis.analyze": "glm.diagnostics.analysis.analyze",
+    "solvers.result.Progress": "glm.result.Progress",
+    "solvers.result.Result": "glm.result.Result",
+    "solvers.result.Search": "glm.result.AlphaSearch",
+    "streams.bookmark.Bookmark": "tabular.stream.position.ReadPosition",
+    "streams.columns.Column": "tabular.stream.columns.Column",
+    "streams.plan.Plan": "tabular.stream.plan.Plan",
+    "streams.predicting.SavedStream": "tabular.stream.predicting.SavedStream",
+    "tables.bins.Bins": "tabular.features.bins.Bins",
+    "tables.dates.Dates": "tabular.features.dates.Dates",
+    "tables.encoding.Encoding": "tabular.features.encoding.Encoding",
+    "tables.hashed.Hashed": "tabular.features.hashed.Hashed",
+    "tables.interactions.Interaction": "tabular.features.interactions.Interaction",
+    "tables.intervals.Errors": "tabular.model.intervals.Errors",
+    "tables.model.TableModel": "tabular.model.table_model.TableModel",
+    "tables.target.Roles": "tabular.features.target.Roles",
+    "tables.target.Target": "tabular.features.target.Target",
+    "tables.terms.Categories": "tabular.features.terms.Categories",
+    "tables.terms.Numbers": "tabular.features.terms.Numbers",
+    "tables.training.Measure": "tabular.model.training.Measure",
+    "tables.training.Training": "tabular.model.training.Training",
+}
 
 
 def moved_names(module: str) -> Callable[[str], Any]:
