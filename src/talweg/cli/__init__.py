@@ -9,6 +9,7 @@ from importlib import import_module
 
 from talweg.cli.messages import reporting, say
 from talweg.cli.options import parser
+from talweg.cli.spelling import error_text
 from talweg.errors import InputError
 
 BAD_INPUT = 2
@@ -37,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again on exit
         return PIPE_CLOSED
-    except (InputError, ModuleNotFoundError) as error:
+    except InputError as error:
+        say(f"error: {error_text(error)}")
+    except ModuleNotFoundError as error:
         say(f"error: {error}")
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

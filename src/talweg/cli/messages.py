@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 
+from talweg.cli.spelling import record_text
 from talweg.wording import printable
 
 #: Seconds before the first report of progress and between later ones, on a terminal and in a log.
@@ -41,14 +42,14 @@ class Reporter(logging.Handler):
                 say("compiling for this machine; later runs reuse the result")
             self.compiling = True
         elif record.name != "talweg.progress":
-            say(f"note: {record.getMessage()}")
+            say(f"note: {record_text(record)}")
         elif time.monotonic() >= self.due:
             self.due = time.monotonic() + self.interval
             if self.live:
-                line = printable(record.getMessage())[: shutil.get_terminal_size().columns - 1]
+                line = printable(record_text(record))[: shutil.get_terminal_size().columns - 1]
                 print(CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
             else:
-                say(record.getMessage())
+                say(record_text(record))
 
 
 @contextlib.contextmanager

@@ -1,0 +1,51 @@
+"""How the command spells an option that a message names: as the flag that a user would type."""
+
+import logging
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from talweg.errors import InputError, Option, worded
+
+
+def flag_name(name: str) -> str:
+    """The flag for a keyword argument, such as `--l1-ratio` for `l1_ratio`."""
+    return "--" + name.replace("_", "-")
+
+
+def as_flag(option: Option) -> str:
+    """The option as it is typed in a shell, such as `--no-header` or `--categorical 'zip code'`."""
+    flag, value = flag_name(option.name), option.value
+    if value is None or value is True:
+        return flag
+    if value is False:
+        return flag_name(f"no_{option.name}")
+    if isinstance(value, Mapping):
+        return " ".join(_with_value(flag, f"{key}={each}") for key, each in value.items())
+    if isinstance(value, list | tuple):
+        return _with_value(flag, ",".join(map(str, value)))
+    return _with_value(flag, value)
+
+
+def _with_value(flag: str, value: Any) -> str:
+    text = shlex.quote(str(value))
+    # After a space, a value that starts with a dash would be taken for another flag.
+    return f"{flag}={text}" if str(value).startswith("-") else f"{flag} {text}"
+
+
+def error_text(error: InputError) -> str:
+    """The error's message, with its options as flags."""
+    return worded(error.message, as_flag)
+
+
+def record_text(record: logging.LogRecord) -> str:
+    """The record's message, with the options and errors among its arguments spelled for the command."""
+    if not (record.args and isinstance(record.args, tuple)):
+        return record.getMessage()
+    return str(record.msg) % tuple(map(_respelled, record.args))
+
+
+def _respelled(argument: Any) -> Any:
+    if isinstance(argument, Option):
+        return as_flag(argument)
+    return error_text(argument) if isinstance(argument, InputError) else argument
