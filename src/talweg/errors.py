@@ -61,6 +61,10 @@ class InputError(ValueError):
         """The same error, with more said before its message."""
         return type(self)(*context, *self.message, source=self.source, line=self.line, column=self.column)
 
+    def suffixed(self, *advice: str | Option) -> Self:
+        """The same error, with more said after its message."""
+        return type(self)(*self.message, *advice, source=self.source, line=self.line, column=self.column)
+
 
 class ConvergenceWarning(UserWarning):
     """A fit stopped before its certificate reached the tolerance. The message says what to change."""

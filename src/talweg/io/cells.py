@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.inputs import LARGEST
 from talweg.io.arrays import TEXT, from_numpy, from_strings, text_scalar, to_numpy
 from talweg.io.options import ReadOptions
@@ -65,6 +65,12 @@ class Cells:
 
     def place(self, index: int) -> str:
         return f"{self.source}, {self.unit} {self.rows[index]:,}, column {quoted(self.name)}"
+
+    def error(self, index: int, *problem: str | Option, kind: type[InputError] = InputError) -> InputError:
+        """An error that names the place of a cell, in its message and in its fields."""
+        return kind(
+            f"{self.place(index)}: ", *problem, source=self.source, line=int(self.rows[index]), column=self.name
+        )
 
     def verbatim(self) -> pa.Array:
         """The cells as text, with a null as the empty text."""

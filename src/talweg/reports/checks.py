@@ -177,5 +177,5 @@ def _data(evidence: Evidence) -> Iterator[Check]:
         each for each in evidence.model.training.remarks if not each.endswith(("left out.", "coefficient is 0."))
     ]
     for remark in remarks[:MAX_REMARKS]:
-        finding, advice = remark.rsplit(". ", 1) if re.search(r"\. Consider --\w+\.$", remark) else (remark[:-1], "")
+        finding, advice = remark.rsplit(". ", 1) if re.search(r"\. Consider [^.]+\.$", remark) else (remark[:-1], "")
         yield Check("warn", finding[0].lower() + finding[1:], advice)
