@@ -39,7 +39,7 @@ class Answers:
             columns = [cells(from_strings([*model.labels.codes, ""])).take(from_numpy(best)), *map(numbers, shares.T)]
         else:
             values = model.learner.recipe.loss.mean(np.concatenate([piece.values[:, 0] for piece in scores]))
-            columns = [numbers(values * model.plan.roles.exposures(batch))]
+            columns = [numbers(values * model.target.exposure_factors(batch))]
         blank = from_strings([""] * len(batch)) if self.keep else None
         columns += (cells(batch[name].verbatim()) if name in batch else blank for name in self.keep)
         emit(self.stream, header + csv_rows(columns))

@@ -16,7 +16,7 @@ def outcome(model: TableModel, **options: Any) -> dict[str, Any]:
         "features": model.encoding.width,
         "target": model.target.roles.target,
         "classes": model.classes,
-        "loss": model.target.loss,
+        "loss": model.target.loss.name,
         "alpha": training.alpha,
         "l1_ratio": training.l1_ratio,
         **{name: getattr(result, name) for name in reported},

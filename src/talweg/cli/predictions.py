@@ -20,7 +20,7 @@ SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?\s*$"
 
 def csv_chunks(model: Any, table: Table, keep: Sequence[str], per_exposure: bool) -> Iterator[bytes]:
     """The header comes with the first rows, so that data refused at once leaves no output."""
-    with_chances = model.target.loss == "logistic"
+    with_chances = model.target.predicts_probabilities
     header = csv_header(["prediction", *(f"p_{label}" for label in model.classes if with_chances)], keep)
     labels = cells(from_strings([str(label) for label in model.classes]))
     for batch, scores in model.scored(table, keep, per_exposure):

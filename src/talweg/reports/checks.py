@@ -47,7 +47,7 @@ def _headline(evidence: Evidence) -> str:
         return f"it is right {accuracy.value:.1%} of the time, against {accuracy.guessing:.1%} for the commonest class"
     if auc := measures.get("auc"):
         return f"it ranks a {quoted(evidence.model.classes[1])} row above one of the others {auc.value:.1%} of the time"
-    if loss in ("squared", "huber"):
+    if "mae" in measures and loss.link == "identity" and loss.predicted_quantile is None:
         error, guessing = figure(measures["mae"].value, 3), figure(measures["mae"].guessing, 3)
         return f"it is off by {error} on average, against {guessing} for a constant guess"
     return f"its loss is {evidence.gain[0]:.1%} lower than that of a constant guess"
@@ -137,12 +137,12 @@ def _calibration(evidence: Evidence) -> Iterator[Check]:
     target, (predicted, observed, error, _) = evidence.model.target, evidence.groups
     if evidence.basis == "fitted":
         return
-    if target.loss == "quantile":
+    if (quantile := target.loss.predicted_quantile) is not None:
         below, noise = evidence.mean((evidence.rows.y <= evidence.rows.scores[:, 0]).astype(float))
-        wrong = abs(below - target.quantile) > max(CHANCE_OFF, 3 * noise)
-        finding = f"{below:.0%} of targets are at or below their prediction, where {target.quantile:.0%} were asked for"
+        wrong = abs(below - quantile) > max(CHANCE_OFF, 3 * noise)
+        finding = f"{below:.0%} of targets are at or below their prediction, where {quantile:.0%} were asked for"
         yield Check("warn" if wrong else "good", finding)
-    elif target.loss == "logistic" or not (target.labels or target.loss == "huber"):
+    elif target.predicts_probabilities or (target.loss.family and not target.labels):  # it predicts a mean
         # What is left of the groups' misses once their own noise is taken out.
         misses = (observed - predicted) ** 2
         excess, chance = math.sqrt(max(np.mean(misses - error**2), 0.0)), math.sqrt(np.mean(error**2))

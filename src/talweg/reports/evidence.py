@@ -38,7 +38,7 @@ class Evidence:
     def __init__(self, prepared: Prepared, model: TableModel, held_out: Scored | None) -> None:
         target, settings = model.target, prepared.settings_of(model.result)
         W = np.column_stack([model.coef, model.intercept - target.centre]) / target.scale
-        self.model, self.loss = model, target.loss_in_units(target.scale)
+        self.model, self.loss = model, target.loss_in_own_units
         self.fitted = retry_on_worker_loss(lambda: as_fitted(prepared, settings, W))
         self.columns = retry_on_worker_loss(lambda: survey(prepared.rows(None)))
         self.factors, result = prepared.recipe.factors, model.result
@@ -50,7 +50,7 @@ class Evidence:
             self.basis = "cross-validated" if refit else "fitted"
             held_out = retry_on_worker_loss(lambda: cross_validated(prepared, settings, W)) if refit else self.fitted
         self.measures = {each.name: each for each in held_out.compared(target)}
-        if target.roles.exposure and self.basis != "held out":  # they would be errors of rates, and not of amounts
+        if target.fits_rate and self.basis != "held out":  # they would be errors of rates, and not of amounts
             del self.measures["rmse"], self.measures["mae"]
         self.rows = held_out.known(target)
         self.shares = self.rows.weight / self.rows.weight.sum()
@@ -100,7 +100,7 @@ class Evidence:
     def groups(self) -> Groups:
         """For classes, of the chance of the second or of the likeliest. Without chances, of the score."""
         rows, model = self.rows, self.model
-        chances = model.target.loss == "logistic"
+        chances = model.target.predicts_probabilities
         if len(model.classes) > 2:
             predicted = (model.probabilities(rows.scores) if chances else rows.scores).max(axis=1)
             observed = (metrics.best_class(rows.scores) == rows.y).astype(float)

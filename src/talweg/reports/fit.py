@@ -106,12 +106,12 @@ def _calibration(evidence: Evidence) -> Iterator[Chart]:
         bars = low.clip(0, 1), high.clip(0, 1)
         line = Line("groups of rows, ± 2 standard errors", predicted, observed, dots=True, bars=bars)
         whose = quoted(target.labels[1]) if len(target.labels) == 2 else "the predicted class"
-        what, lines = ("probability", [*guide, line]) if target.loss == "logistic" else ("score", [line])
+        what, lines = ("probability", [*guide, line]) if target.predicts_probabilities else ("score", [line])
         title = f"The {what} given to {whose}, and how often it came true"
         yield Chart(title, Axis(f"predicted {what}", covers=[0]), Axis("observed share", covers=[0]), lines)
         return
-    across = Axis("prediction" + " per exposure" * bool(target.roles.exposure))
-    if target.loss != "quantile":
+    across = Axis("prediction per exposure" if target.fits_rate else "prediction")
+    if target.loss.predicted_quantile is None:
         line = Line("groups of rows, ± 2 standard errors", predicted, observed, dots=True, bars=(low, high))
         yield Chart("Predictions against the mean outcome", across, Axis("mean outcome"), [*guide, line])
     names = {2: "95th percentile", 1: "median", 0: "5th percentile"}

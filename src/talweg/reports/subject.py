@@ -44,7 +44,7 @@ class Subject:
             optimum = f"Not proved, so the lowest objective found stands in for it. {result.message}"
         return [
             ("Data", f"{size}, from {prepared.table.source}"),
-            ("Objective", f"{target.loss} loss of {aim}, with {penalty}"),
+            ("Objective", f"{target.loss.name} loss of {aim}, with {penalty}"),
             ("Optimum", optimum),
             *(("Note", remark) for remark in prepared.remarks[:5]),
         ]

@@ -10,6 +10,8 @@ import numpy as np
 def rebuild(kind: Any, value: Any, place: str, arrays: dict[str, np.ndarray]) -> Any:
     """A value of the annotated type from its JSON. The types come from this package, never from the file."""
     origin, parts = get_origin(kind), get_args(kind)
+    if is_dataclass(value):
+        return value
     if origin in (Union, UnionType):
         if type(value) in parts:
             return value

@@ -75,6 +75,11 @@ class Loss(Component):
         return self.link == "logit"
 
     @property
+    def predicted_quantile(self) -> float | None:
+        """The share of targets that should fall below their prediction, if the loss estimates a quantile."""
+        return None
+
+    @property
     def outputs(self) -> int:
         """Scores per row."""
         return 1

@@ -83,6 +83,10 @@ class Quantile(Kinked):
         if not 0 < self.quantile < 1:
             raise InputError(Option("quantile"), f" must lie strictly between 0 and 1, not {self.quantile!r}")
 
+    @property
+    def predicted_quantile(self) -> float:
+        return self.quantile
+
     def kink(self, y: Value) -> Value:
         return y
 

@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.io.cells import Cells, category_key
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
-from talweg.maths.losses.registry import LOSSES, classification_loss, loss_names, regression_loss
+from talweg.maths.losses.registry import LOSS_OF_OPTION, LOSSES, is_builtin, loss_class, make_loss
 from talweg.wording import listed, quoted
 
 Label = bool | int | float | str
 
-#: The loss that each of these options is the parameter of.
-LOSS_OPTIONS = {"power": "tweedie", "quantile": "quantile", "delta": "huber"}
+#: Labels become a NumPy array, whose integers have 64 bits.
+MAX_NUMERIC_LABEL = 2**63
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The names of those columns."""
+    """The names of the target, weight, exposure and offset columns."""
 
     target: str
     weight: str | None = None
@@ -37,10 +37,10 @@ class Roles:
 
     def weights(self, batch: Batch) -> np.ndarray:
         present = self.weight is not None and self.weight in batch
-        return _required(batch, self.weight if present else None, 1.0, "a weight", least=0.0)
+        return _required(batch, self.weight if present else None, 1.0, "a weight", minimum=0.0)
 
     def exposures(self, batch: Batch) -> np.ndarray:
-        return _required(batch, self.exposure, 1.0, "an exposure", least=0.0)
+        return _required(batch, self.exposure, 1.0, "an exposure", minimum=0.0)
 
     def offsets(self, batch: Batch) -> np.ndarray:
         return _required(batch, self.offset, 0.0, "an offset")
@@ -52,16 +52,16 @@ class Roles:
         if len(batch):
             batch = batch.where(self.weights(batch) > 0)
         if len(batch) and self.exposure is not None:
-            idle = self.exposures(batch) == 0
-            if idle.any():
-                wrong = idle & (batch[self.target].numbers() != 0)
-                _refuse(batch[self.exposure], wrong, "an exposure must be above zero unless the target is zero")
-                batch = batch.where(~idle)
+            unexposed = self.exposures(batch) == 0
+            if unexposed.any():
+                wrong = unexposed & (batch[self.target].numbers() != 0)
+                _check_cells(batch[self.exposure], wrong, "an exposure must be above zero unless the target is zero")
+                batch = batch.where(~unexposed)
         return batch, int(missing.sum())
 
 
 class Observed(NamedTuple):
-    """Targets as the loss takes them, which are class codes or amounts per exposure, and their weights."""
+    """Targets as the loss takes them, which are class codes, amounts or rates, and their weights."""
 
     y: np.ndarray
     weight: np.ndarray
@@ -69,62 +69,110 @@ class Observed(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
-    """What is predicted, and under which loss."""
+    """What is predicted, and under which loss.
+
+    A row's prediction is `loss.mean(score + offsets(batch)) * exposure_factors(batch)`. An exposure enters by one of
+    those two. If the variance is a power of the mean, the rate y/exposure is fitted with the exposure as its weight.
+    Otherwise the target cannot be rescaled, and log(exposure) is an offset.
+
+    Parameters
+    ----------
+    roles : Roles
+        The columns that are not features.
+    loss : Loss
+        As the solver takes it, for the target (y − centre)/scale. For classes it becomes the loss for that many.
+    labels : tuple
+        The classes in the order of their codes. There are none for a regression.
+    centre, scale : float
+        What the target was standardised by.
+    """
 
     roles: Roles
-    loss: str
-    #: The classes in the order of their codes. There are none for a regression.
+    loss: Loss
     labels: tuple[Label, ...] = ()
-    power: float = 1.5
-    quantile: float = 0.5
-    #: In units of `scale`.
-    delta: float = 1.0
-    #: The solver fits (y − centre)/scale.
     centre: float = 0.0
     scale: float = 1.0
 
     def __post_init__(self) -> None:
-        self.loss_in_units(1.0)
-        if (self.loss in loss_names(classifies=True)) != (len(self._codes) == len(self.labels) >= 2):
-            raise ValueError(f"loss {self.loss!r} does not go with the labels {listed(self.labels)}")
+        if self.labels:
+            object.__setattr__(self, "loss", self.loss.for_classes(len(self.labels)))
+            suits = len(self._codes) == len(self.labels) >= 2 and (self.loss.classifies or not is_builtin(self.loss))
+        else:
+            suits = not self.loss.classifies
+        if not suits:
+            raise ValueError(f"loss {self.loss.name!r} does not go with the labels {listed(self.labels)}")
         if not (math.isfinite(self.centre) and 0 < self.scale < math.inf):
             raise ValueError("the target has an impossible centre or scale")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state["loss"], str):  # the first release kept a name, beside every loss's parameter
+            parameters = {option: state.pop(option, None) for option in LOSS_OF_OPTION}
+            state["loss"] = make_loss(state["loss"], **parameters).for_classes(len(state["labels"]))
+        vars(self).update(state)
 
     @property
     def outputs(self) -> int:
         """Scores per row."""
         return len(self.labels) if len(self.labels) > 2 else 1
 
+    @property
+    def loss_in_own_units(self) -> Loss:
+        """The loss of targets and scores that are not standardised."""
+        return self.loss.rescaled(self.scale)
+
+    @property
+    def predicts_probabilities(self) -> bool:
+        return bool(self.labels) and self.loss.predicts_probabilities
+
+    @property
+    def fits_rate(self) -> bool:
+        """Whether there is an exposure, and it is a weight on the rate."""
+        return self.roles.exposure is not None and self.loss.variance_power is not None
+
+    @property
+    def exposure_is_offset(self) -> bool:
+        """Whether there is an exposure, and its logarithm is added to the score."""
+        return self.roles.exposure is not None and self.loss.variance_power is None
+
+    def offsets(self, batch: Batch) -> np.ndarray:
+        """The offset column, plus log(exposure) where that is an offset."""
+        offsets = self.roles.offsets(batch)
+        if not self.exposure_is_offset:
+            return offsets
+        exposures = self.roles.exposures(batch)
+        return offsets + np.log(np.where(exposures > 0, exposures, 1.0))
+
+    def exposure_factors(self, batch: Batch) -> np.ndarray:
+        """The part of each exposure that `offsets` leaves out. No finite offset can stand for an exposure of zero."""
+        exposures = self.roles.exposures(batch)
+        return np.sign(exposures) if self.exposure_is_offset else exposures
+
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {category_key(str(label)): code for code, label in enumerate(self.labels)}
 
-    def loss_in_units(self, scale: float) -> Loss:
-        """The loss, for a target whose standard deviation is `scale`."""
-        if self.labels:
-            return classification_loss(self.loss, len(self.labels))
-        return regression_loss(self.loss, power=self.power, quantile=self.quantile, delta=self.delta * scale)
-
     def code(self, label: object) -> int | None:
+        """The position in `labels` of any spelling of a label, or None."""
         return self._codes.get(category_key(str(label).strip()))
 
-    def label(self, name: object, option: str) -> Label:
-        """The label that a user's spelling stands for."""
+    def label(self, name: object, option: str | Option) -> Label:
+        """The label that a user's spelling stands for. An error blames the `option` that gave it."""
         code = self.code(name)
         if code is None:
-            raise InputError(f"{option}: {quoted(name)} is not among the labels {listed(self.labels)}")
+            raise InputError(option, f": {quoted(name)} is not among the labels {listed(self.labels)}")
         return self.labels[code]
 
     def observe(self, batch: Batch, relabel: Mapping[str, Label] | None = None) -> Observed:
-        """For rows that are `usable`. The keys of `relabel` are category keys."""
+        """The targets and weights of rows that are `usable`. The keys of `relabel` are category keys."""
         cells, weight = batch[self.roles.target], self.roles.weights(batch)
         if self.labels:
             return Observed(self._class_codes(cells, relabel or {}), weight)
         y = cells.numbers()
-        if refusal := self.loss_in_units(1.0).invalid_targets(y):
-            _refuse(cells, refusal[0], f"under {self.loss} loss a target must be {refusal[1]}")
-        exposure = self.roles.exposures(batch)
-        return Observed(y / exposure, weight * exposure)
+        if invalid := self.loss.invalid_targets(y):
+            wrong, requirement = invalid
+            _check_cells(cells, wrong, f"under {self.loss.name} loss a target must be {requirement}")
+        factors = self.exposure_factors(batch)
+        return Observed(y / factors, weight * factors)
 
     def _class_codes(self, cells: Cells, relabel: Mapping[str, Label]) -> np.ndarray:
         positions, texts = cells.categories()
@@ -134,29 +182,29 @@ class Target:
             raise InputError(
                 f"{cells.place(int((positions == first).argmax()))}: the model has no label "
                 f"{quoted(texts[first])}. The data has {listed(sorted(texts))}, and the model has "
-                f"{listed(self.labels)}. Match them with --relabel OLD=NEW"
+                f"{listed(self.labels)}. Match them with ",
+                Option("relabel", {"OLD": "NEW"}),
             )
         return np.array(codes, float)[positions]
 
 
-def loss_shape(loss: str | None, exposure: str | None, **shape: float | None) -> dict[str, Any]:
+def loss_shape(loss: str | Loss | None, exposure: str | None, **shape: float | None) -> dict[str, Any]:
     """The loss's own parameters that were given, checked before any reading."""
-    if loss not in (None, *LOSSES):
-        raise InputError(f"loss {loss!r} is not known; choose from {', '.join(LOSSES)}")
+    if isinstance(loss, str):
+        loss_class(loss)
+    given: dict[str, Any] = {}
     for option, value in shape.items():
-        if value is not None and loss != LOSS_OPTIONS[option]:
-            raise InputError(f"--{option} needs --loss {LOSS_OPTIONS[option]}")
-    if exposure is not None and loss not in ("poisson", "gamma", "tweedie"):
-        raise InputError(
-            "--exposure needs --loss poisson for counts, gamma for amounts above zero, or tweedie for those with zeros"
-        )
-    given = {option: value for option, value in shape.items() if value is not None}
-    for option, value in given.items():
+        if value is None:
+            continue
+        if loss != LOSS_OF_OPTION[option]:
+            raise InputError(Option(option), " needs ", Option("loss", LOSS_OF_OPTION[option]))
         if not isinstance(value, Real):
-            raise InputError(f"{option} must be a number, not {value!r}")
+            raise InputError(Option(option), f" must be a number, not {value!r}")
         given[option] = float(value)
-    if loss in loss_names(classifies=False):
-        regression_loss(loss, **given)
+    link = None if loss is None else make_loss(loss, **given).link
+    if exposure is not None and link != "log":
+        names = ", ".join(name for name in LOSSES if loss_class(name).link == "log")
+        raise InputError(Option("exposure"), " needs ", Option("loss"), f" to have a log link: choose from {names}")
     return given
 
 
@@ -170,21 +218,22 @@ def typed_labels(texts: Sequence[str], boolean: bool) -> tuple[Label, ...]:
         except ValueError:
             continue
         exact = [category_key(str(label)) for label in labels] == keys
-        if exact and all(abs(label) < 2**63 for label in labels):
+        if exact and all(abs(label) < MAX_NUMERIC_LABEL for label in labels):
             return tuple(sorted(labels))
     return tuple(sorted(texts))
 
 
-def _required(batch: Batch, name: str | None, default: float, what: str, least: float = -math.inf) -> np.ndarray:
+def _required(batch: Batch, name: str | None, default: float, what: str, minimum: float = -math.inf) -> np.ndarray:
     if name is None:
         return np.full(len(batch), default)
     values = batch[name].numbers()
-    _refuse(batch[name], np.isnan(values), f"{what} must be a number")
-    _refuse(batch[name], values < least, f"{what} must be zero or more")
+    _check_cells(batch[name], np.isnan(values), f"{what} must be a number")
+    _check_cells(batch[name], values < minimum, f"{what} must be zero or more")
     return values
 
 
-def _refuse(cells: Cells, wrong: np.ndarray, rule: str) -> None:
+def _check_cells(cells: Cells, wrong: np.ndarray, rule: str) -> None:
+    """Raise an error that names the first wrong cell, if there is one."""
     if wrong.any():
         index = int(wrong.argmax())
         raise InputError(f"{cells.place(index)}: {rule}, not {quoted(cells.text()[index].as_py())}")

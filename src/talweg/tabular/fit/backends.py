@@ -80,7 +80,7 @@ class LocalBackend:
             return self.stage.shelve(recipe).begin
         X, y, weight, offset = joined(list(self.stage.pieces(recipe)))
         columns = None if (weight == 1).all() else weight, None if offset is None else offset[:, 0]
-        return checked_rows(X, y, recipe.target.loss_in_units(1.0), Settings(), recipe.target.labels, *columns)
+        return checked_rows(X, y, recipe.target.loss, Settings(), recipe.target.labels, *columns)
 
     def score_held(self, *model: Any) -> list[Scored]:
         assert self.stage

@@ -9,7 +9,8 @@ from talweg.errors import InputError
 from talweg.io.cells import MISSING, category_key
 from talweg.io.limits import MAX_CLASSES
 from talweg.io.table import Batch
-from talweg.maths.losses.registry import loss_names, regression_loss
+from talweg.maths.losses.base import Loss
+from talweg.maths.losses.registry import make_loss
 from talweg.tabular.features.bins import Bins, quantiles
 from talweg.tabular.features.dates import Calendar, moment
 from talweg.tabular.features.encoding import Column, Encoding
@@ -47,20 +48,21 @@ class Learner:
             else:
                 loss, why = "squared", "because the target holds numbers (for classes, give --loss logistic)"
         place = f"{self.source}, column {quoted(roles.target)}"
-        if loss not in loss_names(classifies=False):
+        chosen = make_loss(loss, **shape)
+        if chosen.classifies:
             if survey.numeric:
                 self.gather([levels])
-            return self._classes(loss, levels, place), why
+            return self._classes(chosen, levels, place), why
         if not survey.numeric:
-            raise InputError(f"{loss} loss needs numbers. {survey.fault or place + ' holds categories'}")
-        if regression_loss(loss, **shape).link == "identity":
+            raise InputError(f"{chosen.name} loss needs numbers. {survey.fault or place + ' holds categories'}")
+        if chosen.link == "identity":
             scale = survey.moments.scale(self.census.weight)
-            return Target(roles, loss, centre=survey.moments.mean, scale=scale, **shape), why
+            return Target(roles, chosen, centre=survey.moments.mean, scale=scale), why
         if survey.some_values == {0}:
-            raise InputError(f"{place}: every target is zero, so the {loss} loss has no finite intercept")
-        return Target(roles, loss, **shape), why
+            raise InputError(f"{place}: every target is zero, so the {chosen.name} loss has no finite intercept")
+        return Target(roles, chosen), why
 
-    def _classes(self, loss: str, levels: Levels, place: str) -> Target:
+    def _classes(self, loss: Loss, levels: Levels, place: str) -> Target:
         if len(levels.weights) == 1:
             raise InputError(f"{place}: every row is {quoted(*levels.weights)}, and it takes two classes to fit")
         if levels.many:

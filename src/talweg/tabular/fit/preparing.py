@@ -63,7 +63,7 @@ class Prepared:
     @property
     def loss(self) -> Loss:
         """As the solver sees it."""
-        return self.target.loss_in_units(1.0)
+        return self.target.loss
 
     def settings_of(self, result: Result) -> Settings:
         """With the alpha that a fit used."""
@@ -120,7 +120,7 @@ def _prepared(
     factors = None if class_weight is None else _class_factors(class_weight, target, learner.class_totals)
     encoding = learner.encoding(penalised=settings.alpha != 0)
     _check_size(encoding, target, table)
-    recipe = Recipe(encoding, target, factors, census.any_offset)
+    recipe = Recipe(encoding, target, factors, census.any_offset or target.exposure_is_offset)
     told = why, None if class_weight is None else str(class_weight), tuple(learner.remarks)
     return Prepared(table, census, recipe, settings, *told, holder, holder.rows(recipe))
 
@@ -156,7 +156,7 @@ def _check_size(encoding: Encoding, target: Target, table: Table) -> None:
 
 def _class_factors(spec: Any, target: Target, totals: np.ndarray) -> np.ndarray:
     if not target.labels:
-        raise InputError(f"--class-weight needs a loss for classes, but the loss is {target.loss}")
+        raise InputError(f"--class-weight needs a loss for classes, but the loss is {target.loss.name}")
     if isinstance(spec, Mapping):
         spec = {target.label(name, "--class-weight"): factor for name, factor in spec.items()}
         for label, factor in spec.items():

@@ -38,7 +38,7 @@ class Scored(NamedTuple):
 
     def measures(self, target: Target) -> dict[str, float]:
         """A row of an unknown class counts as a miss in the accuracy, and has no part in the other measures."""
-        loss, known = target.loss_in_units(target.scale), self.known(target)
+        loss, known = target.loss_in_own_units, self.known(target)
         if not target.labels:
             return metrics.for_numbers(loss, self.y, self.scores[:, 0], self.weight, self.exposure)
         if not len(known.y):
@@ -48,7 +48,7 @@ class Scored(NamedTuple):
 
     def guessed(self, target: Target) -> "Scored":
         """With the scores of the best model that reads no feature: a constant, beside any offset."""
-        loss, known = target.loss_in_units(target.scale), self.known(target)
+        loss, known = target.loss_in_own_units, self.known(target)
         if loss.outputs > 1:
             level = np.log(np.bincount(known.y.astype(np.intp), known.weight, loss.outputs) + 1e-300)
         else:
@@ -105,5 +105,5 @@ def score_batches(
             y, weight = codes[positions], roles.weights(batch)
         else:
             y, weight = target.observe(batch)
-        scores, offset = linear_scores(encoding.encode(batch, Counter()), coef, intercept), roles.offsets(batch)
-        yield Scored(y, weight, roles.exposures(batch), offset, scores + offset[:, None])
+        scores, offset = linear_scores(encoding.encode(batch, Counter()), coef, intercept), target.offsets(batch)
+        yield Scored(y, weight, target.exposure_factors(batch), offset, scores + offset[:, None])

@@ -45,10 +45,10 @@ class Recipe:
     def piece(self, batch: Batch) -> RowChunk:
         target = self.target
         y, weight = target.observe(batch)
-        check_targets(y, weight, target.loss_in_units(1.0), intercept=False)
+        check_targets(y, weight, target.loss, intercept=False)
         if self.factors is not None:
             weight = weight * self.factors[y.astype(np.intp)]
-        offset = target.roles.offsets(batch)[:, None] / target.scale if self.offsets else None
+        offset = target.offsets(batch)[:, None] / target.scale if self.offsets else None
         return RowChunk(self.encoding.encode(batch, Counter()), (y - target.centre) / target.scale, weight, offset)
 
 

@@ -15,7 +15,6 @@ from talweg.tabular.fit.preparing import Prepared
 from talweg.tabular.model.intervals import KINDS, NO_LIKELIHOOD, Errors
 from talweg.wording import progress
 
-LIKELIHOODS = ("squared", "logistic", "poisson", "gamma", "tweedie")
 #: Nanoseconds that a penalised fit spends on errors unasked: a moment, and a share of the reading of each cell.
 MOMENT, PER_CELL = 1e9, 10.0
 
@@ -44,7 +43,7 @@ def _objection(prepared: Prepared, solution: Solution, asked: str | None) -> str
     if asked == "none":
         return "none were asked for"
     if not prepared.loss.smooth:
-        return f"the {target.loss} loss has a corner, so there is no curvature to take them from"
+        return f"the {target.loss.name} loss has a corner, so there is no curvature to take them from"
     if settings.l1_ratio and settings.alpha != 0:
         return "an L1 penalty picks features by these same rows, so errors from the curvature would be too small"
     if (count := solution.coef.size + len(solution.coef)) > MAX_COEFFICIENTS:
@@ -61,7 +60,7 @@ def _objection(prepared: Prepared, solution: Solution, asked: str | None) -> str
 def _worked_out(prepared: Prepared, solution: Solution, asked: str | None, eager: bool) -> tuple[Solution, Errors]:
     target, census, result = prepared.target, prepared.census, solution.result
     settings, loss = prepared.settings_of(result), prepared.loss
-    likelihood = target.loss in LIKELIHOODS and prepared.recipe.factors is None
+    likelihood = loss.family is not None and prepared.recipe.factors is None
     sources, found, passes, began = tasks(prepared.rows, loss, target.labels), [], 0.0, time.perf_counter()
     allowance = MOMENT + PER_CELL * census.rows * len(census.surveys)
 
@@ -87,8 +86,9 @@ def _worked_out(prepared: Prepared, solution: Solution, asked: str | None, eager
     robust = found[0].robust if len(found) == 1 else np.hstack([each.robust for each in found]) * np.eye(len(found))
     errors = Errors("", "robust", robust=robust, freedom=freedom)
     if (model := found[0].model) is not None:
-        dispersion = None if target.labels else census.mass * found[0].pearson / freedom
-        model = model / census.mass * (1.0 if dispersion is None or loss.name == "poisson" else dispersion)
+        mass = census.mass if target.fits_rate else census.weight
+        dispersion = None if target.labels else mass * found[0].pearson / freedom
+        model = model / mass * (dispersion if loss.family and loss.family.estimates_dispersion else 1.0)
         dispersion = dispersion and dispersion * target.scale**2
         errors = replace(errors, preferred=asked or "model", model=model, dispersion=dispersion)
     return Solution(W[:, :-1].copy(), W[:, -1].copy(), result), errors

@@ -67,26 +67,26 @@ def effects(
         if len(labels) <= 2:
             yield table(title, headed)
         elif base is None or labels[k] != base:
-            others = "the classes' mean" if model.target.loss == "logistic" else "the rest"
+            others = "the classes' mean" if model.target.loss.outputs > 1 else "the rest"
             yield table(f"{title}, {quoted(labels[k])} against {others if base is None else quoted(base)}", headed)
 
 
 def meaning(model: "TableModel", errors: str | None) -> str:
     """What the standard errors are and are not, or why there are none."""
-    kept, target = model.errors, model.target
+    kept, target, family = model.errors, model.target, model.target.loss.family
     if kept.omitted:
         return f"None: {kept.omitted}."
     kind, covariance = kept.covariance(errors)
-    if kind == "robust":
+    if kind == "robust" or family is None:
         parts = ["Robust (HC0): they assume only that the rows are independent, but are too small for a rare category."]
     else:
-        parts = [f"Model-based: they assume that the rows are independent and follow the {_law(target.loss)} model."]
+        parts = [f"Model-based: they assume that the rows are independent and follow the {family.title} model."]
         if target.roles.weight and not model.training.sparse:
             parts.append("A row of weight w counts as the mean of w rows. For a survey's weights, use --errors robust.")
     if kept.dispersion is not None:
-        what = "residual variance" if target.loss == "squared" else "dispersion"
+        what = "residual variance" if target.loss.quadratic else "dispersion"
         parts.append(f"The {what} is {figure(kept.dispersion, 6)}.")
-        if target.loss == "poisson" and kind == "model":
+        if family and not family.estimates_dispersion and kind == "model":
             parts.append(f"These errors take it to be 1{', so use --errors robust' * (kept.dispersion > 1.2)}.")
     if kind == "model" and (ratio := _understatement(kept)):
         parts.append(f"Robust errors are up to {ratio:.1f} times these, so --errors robust is safer.")
@@ -107,7 +107,3 @@ def _understatement(kept: Errors) -> float:
     ratios = np.sqrt(robust[model > 0] / model[model > 0])
     most = float(ratios.max(initial=0.0))
     return most if most > ONCE or 4 * np.sum(ratios > OFTEN) >= len(ratios) else 0.0
-
-
-def _law(loss: str) -> str:
-    return {"squared": "constant-variance linear", "poisson": "Poisson", "tweedie": "Tweedie"}.get(loss, loss)

@@ -6,7 +6,9 @@ from math import isfinite
 
 import numpy as np
 
+from talweg.errors import InputError
 from talweg.glm.result import Progress, Result
+from talweg.maths.losses.registry import LOSS_OF_OPTION, is_builtin, make_loss
 from talweg.saving import container
 from talweg.saving.rebuilding import rebuild
 from talweg.tabular.features.encoding import Encoding
@@ -43,6 +45,9 @@ def write_model(
     trace = np.array(result.trace, float).reshape(-1, len(Progress._fields))
     arrays = dict(zip(ARRAYS, (coef, intercept, trace), strict=True))
     described = asdict(Description(encoding, target, replace(result, trace=()), training, errors))
+    if not is_builtin(make_loss(target.loss.name) if target.loss.outputs > 1 else target.loss):
+        raise InputError("a model file cannot hold a loss of your own: use pickle")
+    described["target"] |= {"loss": target.loss.name, **target.loss.parameters}
     for part in (described["result"], *described["training"]["test"]):  # JSON has no infinity
         part.update({name: "inf" for name, value in part.items() if isinstance(value, float) and not isfinite(value)})
     container.write(path, KIND, described, arrays)
@@ -51,6 +56,8 @@ def write_model(
 def read_model(saved: container.Saved) -> tuple[Encoding, Target, np.ndarray, np.ndarray, Result, Training, Errors]:
     arrays = saved.arrays
     with container.damage_reported(saved.name):
+        target = saved.described["target"]
+        target["loss"] = make_loss(target["loss"], **{option: target.get(option) for option in LOSS_OF_OPTION})
         model = rebuild(Description, saved.described, "model", arrays)
         _check_arrays(model, arrays)
         trace = tuple(Progress(int(epoch), *rest) for epoch, *rest in arrays["trace"].tolist())

@@ -40,8 +40,8 @@ class Predictor:
 
     def predict_proba(self, data: Any, **reader: Any) -> np.ndarray:
         """A row for each row and a column for each of `classes`."""
-        if self.target.loss != "logistic":
-            raise InputError(f"only logistic loss gives probabilities, and this model has {self.target.loss}")
+        if not self.target.predicts_probabilities:
+            raise InputError(f"only logistic loss gives probabilities, and this model has {self.target.loss.name}")
         table = self.open(data, **reader)
         return np.concatenate([self.probabilities(scores) for _, scores in self.scored(table)])
 
@@ -71,14 +71,15 @@ class Predictor:
             if skipped:
                 notes.warning("skipped %s without a target", counted(skipped, "row"))
 
-        parts = [
-            (*self.target.observe(batch, renamed), roles.exposures(batch), scores)
-            for batch, scores in self._scored(usable())
-        ]
+        parts = []
+        for batch, scores in self._scored(usable()):
+            if self.target.exposure_is_offset:
+                scores = scores + np.log(roles.exposures(batch))[:, None]
+            parts.append((*self.target.observe(batch, renamed), self.target.exposure_factors(batch), scores))
         if not parts:
             raise InputError(f"{table.source} has no rows with a target and a weight above zero")
         y, weight, exposure, scores = map(np.concatenate, zip(*parts, strict=True))
-        loss = self.target.loss_in_units(self.target.scale)
+        loss = self.target.loss_in_own_units
         if self.classes:
             return metrics.for_classes(loss, y, scores, weight)
         return metrics.for_numbers(loss, y, scores[:, 0], weight, exposure)
@@ -128,11 +129,11 @@ class Predictor:
         if self.classes:
             return metrics.best_class(scores)
         with np.errstate(over="ignore"):
-            values = self.target.loss_in_units(1.0).mean(scores[:, 0])
+            values = self.target.loss.mean(scores[:, 0])
         return values if per_exposure else values * self.target.roles.exposures(batch)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        return class_probabilities(self.target.loss_in_units(1.0), scores)
+        return class_probabilities(self.target.loss, scores)
 
     @property
     def _inputs(self) -> Sequence[str]:

@@ -105,12 +105,10 @@ def _joined(parts: list[str], most: int = 20) -> str:
 
 def _loss(model: "TableModel") -> str:
     target = model.target
-    shapes = {
-        "tweedie": f" with power {target.power:g}",
-        "quantile": f" at {target.quantile:g}",
-        "huber": f" with delta {target.delta:g}",
-    }
-    text = f"{target.loss}{shapes.get(target.loss, '')}, {model.training.why_loss}"
+    text = target.loss.name
+    for name, value in target.loss.parameters.items():
+        text += f" at {value:g}" if name == target.loss.name else f" with {name} {value:g}"
+    text += f", {model.training.why_loss}"
     if target.scale != 1:
         text += f". It is measured in standard deviations of the target, which are {target.scale:.6g}"
     if model.training.class_weight:

@@ -42,7 +42,7 @@ class TableModel(Predictor):
 
     def __repr__(self) -> str:
         return (
-            f"<talweg model of {quoted(self.target.roles.target)}: {self.target.loss} loss, "
+            f"<talweg model of {quoted(self.target.roles.target)}: {self.target.loss.name} loss, "
             f"{counted(self.encoding.width, 'feature')}, {self.result.status}>"
         )
 
@@ -70,7 +70,7 @@ class TableModel(Predictor):
 
     @property
     def link(self) -> str:
-        return self.target.loss_in_units(1.0).link
+        return self.target.loss.link
 
     def intervals(self, errors: str | None = None, level: float = 0.95, against: Any = None) -> dict[str, Any]:
         """Like `coefficients`, with a dict in place of each number: `estimate`, its standard `error`, `low` and `high`.
@@ -100,12 +100,12 @@ class TableModel(Predictor):
         kind, covariance = self.errors.covariance(errors)
         contrasts = np.eye(len(self.coef))
         if against is not None:
-            if len(self.classes) < 3 or self.target.loss != "logistic":
+            if self.target.loss.outputs == 1:
                 raise InputError("--against is for logistic loss with three or more classes")
             contrasts -= contrasts[self.classes.index(self.target.label(against, "--against"))].copy()
         estimate = contrasts @ np.column_stack(self.encoding.in_own_units(self.coef, self.intercept))
         error = np.sqrt(np.maximum(np.einsum("ak,jkl,al->aj", contrasts, covariance, contrasts, optimize=True), 0.0))
-        freedom = self.errors.freedom if (kind, self.target.loss) == ("model", "squared") else math.inf
+        freedom = self.errors.freedom if kind == "model" and self.target.loss.quadratic else math.inf
         return intervals(estimate, error, level, freedom, not self.training.alpha, self.link != "identity")
 
     def _by_name(self, values: list[list[Any]]) -> dict[str, Any]:

@@ -100,7 +100,7 @@ class StreamModel:
             places = batch.rows.searchsorted(usable.rows)
             observed = self._classes(usable, labels) if self.learner.recipe.classify else self.target.observe(usable)
             facts[places, 0], facts[places, 1] = observed
-        facts[:, 2] = roles.offsets(batch)
+        facts[:, 2] = roles.offsets(batch) if self.learner.recipe.classify else self.target.offsets(batch)
         if len(labels.codes) > 2 and (facts[:, 2].any() or self.learner["shifted"]):
             place = batch[roles.target].place(-1)
             raise InputError(f"{place}: an offset or base needs two classes, and there are {len(labels.codes)}")
@@ -166,9 +166,8 @@ class StreamModel:
         loss, learner = self.learner.recipe.loss, self.learner
         if learner.recipe.classify and len(self.classes) < 2:
             raise InputError(f"the model has learned of {listed(self.classes) or 'no class'}, and it takes two classes")
-        shape = {name: getattr(loss, name) for name in ("power", "quantile", "delta") if hasattr(loss, name)}
         scale = math.sqrt(learner["squares"] / (learner["exposure"] or 1.0)) if learner["delta"] else 1.0
-        return Target(self.plan.roles, loss.name, self.classes, scale=scale or 1.0, **shape)
+        return Target(self.plan.roles, loss, self.classes, scale=scale or 1.0)
 
 
 def portions(plan: Plan, batch: Batch) -> list[Batch]:
