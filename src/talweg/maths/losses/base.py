@@ -107,6 +107,10 @@ class Loss(Component):
         """θ moved into the conjugate's domain, and unchanged where it is already inside."""
         return clip(theta, *self.domain(y))
 
+    def outside_domain(self, y: Value, theta: Value) -> Value:
+        """Which entries of θ `feasible` would move by more than rounding."""
+        return ~(abs(self.feasible(y, theta) - theta) <= 1e-12 * abs(theta))
+
     def dual_step(self, y: Value, z: Value, theta: Value, q: Value) -> Value:
         """The t that maximises tz − conjugate(y, t) − q(t − θ)²/2, for one row inside a kernel.
 

@@ -62,6 +62,12 @@ class Softmax(Loss):
         theta[self.own(y)] = -np.minimum(wrong, 1.0)
         return theta
 
+    def outside_domain(self, y: Value, theta: Value) -> Value:
+        # The other classes imply the own class's θ, which in a confident row is all rounding.
+        outside = super().outside_domain(y, theta)
+        outside[self.own(y)] = False
+        return outside
+
     def constant(self, mean: float) -> float:
         return math.log(mean)
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self
 
 from talweg.errors import InputError, Option
 from talweg.maths.elementary import Value, clip, where
@@ -13,7 +13,7 @@ class Squared(Loss):
     """(z − y)²/2"""
 
     name = "squared"
-    family = Family("constant-variance linear", canonical=True, estimates_dispersion=True)
+    family: ClassVar[Family | None] = Family("constant-variance linear", canonical=True, estimates_dispersion=True)
     quadratic = True
     floor = 0.0
     most_curvature = 1.0
