@@ -14,6 +14,12 @@ from typing import Any
 
 #: From the released name to the present one, both without "talweg.".
 MOVED = {
+    "experts.rounds.State": "experts.rounds.ExpertState",
+    "filters.base.State": "filters.base.FilterState",
+    "filters.lms.Diverged": "filters.lms.FilterDiverged",
+    "incremental.lanes.Mix": "incremental.ensemble.AdaGradEnsemble",
+    "incremental.recipe.Recipe": "incremental.config.LearnerConfig",
+    "incremental.saving.learner_from": "incremental.learner.learner_from",
     "keyed.keys.KeyTable": "io.sparse.keys.KeyTable",
     "maths.loss.Loss": "maths.losses.base.Loss",
     "maths.losses.Gamma": "maths.losses.deviance.Gamma",

@@ -28,6 +28,6 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def load_for_tables(path: str) -> Predictor:
     model = load(path)
-    if isinstance(model, online.Model):
+    if isinstance(model, online.OnlineModel):
         raise InputError(f"{path} was saved by talweg.online, which has no columns to read: use talweg.load in Python")
     return model

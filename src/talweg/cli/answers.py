@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from talweg.cli.predictions import cells, csv_header, csv_rows, emit, numbers
-from talweg.incremental.labels import chances
+from talweg.incremental.labels import class_probabilities
 from talweg.incremental.learner import Scores
 from talweg.incremental.state import LOGIT
 from talweg.io.arrays import from_numpy, from_strings
@@ -34,11 +34,11 @@ class Answers:
 
     def write(self, model: StreamModel, batch: Batch, scores: list[Scores]) -> None:
         header = b"" if self.stream else self._open(model, batch)
-        if model.learner.recipe.classify:
+        if model.learner.config.classify:
             best, shares = map(np.concatenate, zip(*(self._classes(model, piece) for piece in scores), strict=True))
             columns = [cells(from_strings([*model.labels.codes, ""])).take(from_numpy(best)), *map(numbers, shares.T)]
         else:
-            values = model.learner.recipe.loss.mean(np.concatenate([piece.values[:, 0] for piece in scores]))
+            values = model.learner.config.loss.mean(np.concatenate([piece.values[:, 0] for piece in scores]))
             columns = [numbers(values * model.target.exposure_factors(batch))]
         blank = from_strings([""] * len(batch)) if self.keep else None
         columns += (cells(batch[name].verbatim()) if name in batch else blank for name in self.keep)
@@ -71,7 +71,7 @@ class Answers:
         if codes and self.shown and known > 2 and not self.noted:
             self.noted = True
             notes.warning("the class %s came too late for a column of its own: see --classes", quoted(min(codes)))
-        found = chances(learner, scores)
+        found = class_probabilities(learner, scores)
         unseen = max(places.count(-1), 2 - known, 1)
         spare = found[:, known:].sum(axis=1) / unseen
         return best, np.column_stack([found, spare])[:, places]

@@ -21,9 +21,9 @@ from talweg.glm import fit as linear
 from talweg.glm.checks import check_offset, check_weight
 from talweg.glm.result import Progress
 from talweg.glm.settings import Settings
+from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import check_no_missing
 from talweg.incremental.partial import PartialFit
-from talweg.incremental.recipe import Recipe
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import classification_loss, regression_loss
 from talweg.maths.methods.rule import Method
@@ -80,7 +80,7 @@ class _Linear(BaseEstimator):
         classify, fitted = is_classifier(self), hasattr(self, "coef_")
         if self.batch_size not in (None, 1):
             raise InputError(f"partial_fit steps after each row, so batch_size cannot be {self.batch_size!r}")
-        recipe = Recipe(
+        recipe = LearnerConfig(
             loss, classify, self.optimizer, self.alpha, self.l1_ratio, True, self.fit_intercept, self.standardize
         )
         if is_dask(X) or on_device(as_rows(X)):
@@ -90,7 +90,7 @@ class _Linear(BaseEstimator):
             _encode(y)
         start = (self.coef_, self.intercept_, getattr(self, "classes_", ())) if fitted else None
         state = getattr(self, "_partial", None) or PartialFit(recipe, X.shape[1], start)
-        if state.learner.recipe != recipe:
+        if state.learner.config != recipe:
             raise InputError("the settings have changed since partial_fit began: clone the estimator, or call fit")
         factors = getattr(self, "class_weight", None)
         coef, intercept, self.result_ = state.learn(X, y, on_host(weight), on_host(offset), on_host(classes), factors)

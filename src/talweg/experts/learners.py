@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.blocks.matrix import read_only
 from talweg.errors import InputError
-from talweg.experts.rounds import Rules, State, Tally, majority_beta, play
+from talweg.experts.rounds import ExpertState, Rules, Totals, majority_beta, play
 from talweg.inputs import check_count, check_range, generator, numbers, refuse
 from talweg.kernels.callbacks import Callback
 from talweg.maths import bounds
@@ -32,18 +32,18 @@ class History:
 
 
 @dataclass(eq=False, frozen=True)
-class Learner:
+class ExpertLearner:
     n_experts: int
     #: Seeds `choose`.
     random_state: int | np.random.Generator | None = field(default=0, kw_only=True, repr=False)
-    _state: State = field(init=False, repr=False)
+    _state: ExpertState = field(init=False, repr=False)
     _rules: Rules = field(init=False, repr=False)
     _random: np.random.Generator = field(init=False, repr=False)
 
     def _begin(self, rules: Rules, rate: float | None, switches: int = 0) -> None:
         n, random = self.n_experts, generator(self.random_state)
-        tally = np.array(Tally(temperature=1 / rate if rate else 0.0, complexity=math.log(n)), float)
-        state = State(np.full(n, 1 / n), np.zeros(n), np.zeros((switches + 1, n)), tally, np.zeros(n))
+        tally = np.array(Totals(temperature=1 / rate if rate else 0.0, complexity=math.log(n)), float)
+        state = ExpertState(np.full(n, 1 / n), np.zeros(n), np.zeros((switches + 1, n)), tally, np.zeros(n))
         vars(self).update(_state=state, _rules=rules, _random=random)  # the settings are frozen, as bounds rest on them
 
     def __post_init__(self) -> None:
@@ -87,10 +87,10 @@ class Learner:
         return History(tally.rounds.astype(int), played, tally.loss, tally.regret, self._bound(tally))
 
     @property
-    def _tally(self) -> Tally:
-        return Tally(*self._state.tally.tolist())
+    def _tally(self) -> Totals:
+        return Totals(*self._state.tally.tolist())
 
-    def _bound(self, tally: Tally) -> Value:
+    def _bound(self, tally: Totals) -> Value:
         raise NotImplementedError
 
     def _rows(self, name: str, values: Any) -> np.ndarray:
@@ -109,17 +109,17 @@ class Learner:
 
     def _play(
         self, rows: np.ndarray, recorded: bool = True, slope: Callback | None = None, outcomes: Any = ()
-    ) -> tuple[np.ndarray, Tally, np.ndarray]:
+    ) -> tuple[np.ndarray, Totals, np.ndarray]:
         """The probabilities played, the tally after each round, and the forecasts."""
         count, outcomes = len(rows) * recorded, np.array(outcomes, float)
-        played, tallies = np.empty((count, self.n_experts)), np.empty((count, len(Tally._fields)))
+        played, tallies = np.empty((count, self.n_experts)), np.empty((count, len(Totals._fields)))
         forecasts, rows = np.empty_like(outcomes), read_only(rows)  # one kernel then serves writable arrays too
         play(self._rules, self._state, rows, played, tallies, slope or (0, forecasts), outcomes, forecasts)
-        return played, Tally(*tallies.T), forecasts
+        return played, Totals(*tallies.T), forecasts
 
 
 @dataclass(eq=False, frozen=True)
-class Hedge(Learner):
+class Hedge(ExpertLearner):
     """Probabilities in proportion to exp(−η × total loss).
 
     η is `rate`, and regret ≤ ln n/η + ηT/8. With no rate this is AdaHedge, which needs neither the number of rounds
@@ -142,7 +142,7 @@ class Hedge(Learner):
             check_range(self, "rate", 1e-300, 1e300)
         self._begin(Rules(follows_gaps=self.rate is None), self.rate)
 
-    def _bound(self, tally: Tally) -> Value:
+    def _bound(self, tally: Totals) -> Value:
         if self.rate is None:
             return tally.gaps + tally.temperature * tally.complexity
         beyond_hedge = tally.complexity - math.log(self.n_experts)
@@ -177,7 +177,7 @@ class FixedShare(Hedge):
 
 
 @dataclass(eq=False, frozen=True)
-class WeightedMajority(Learner):
+class WeightedMajority(ExpertLearner):
     """Follow an expert drawn by weight, and multiply a weight by β for each mistake, or by β^loss for a loss in [0, 1].
 
     Give `beta`, or the number of rounds T as `horizon` for β = max(1/2, 1 − √(ln n/T)). With neither, T is the number
@@ -208,7 +208,7 @@ class WeightedMajority(Learner):
     def _beta(self) -> float | None:
         return majority_beta(self.n_experts, self.horizon) if self.horizon else self.beta
 
-    def _bound(self, tally: Tally) -> Value:
+    def _bound(self, tally: Totals) -> Value:
         if self._beta is None:
             return bounds.weighted_majority_regret_bound(tally.rounds, self.n_experts)
         best = tally.loss - tally.regret

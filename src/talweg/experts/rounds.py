@@ -17,13 +17,16 @@ import numpy as np
 
 from talweg.compiler.intrinsics import call, pointer
 from talweg.compiler.jit import formula, kernel, loop
+from talweg.legacy import moved_names
 from talweg.maths.elementary import Value, exp, log
+
+__getattr__ = moved_names(__name__)
 
 #: Stands for τ = 0, where all weight is on the leaders.
 COLDEST = 1e-300
 
 
-class Tally(NamedTuple):
+class Totals(NamedTuple):
     """Numbers after a round, or arrays of them after each round."""
 
     rounds: Value = 0.0
@@ -47,7 +50,7 @@ class Rules(NamedTuple):
     falling_share: float = 0.0
 
 
-class State(NamedTuple):
+class ExpertState(NamedTuple):
     probabilities: np.ndarray
     lag: np.ndarray
     #: [k, i] is the least loss of a sequence with at most k switches that ends on expert i, less the learner's loss.

@@ -10,7 +10,7 @@ from scipy.linalg import toeplitz
 from talweg.errors import InputError
 from talweg.filters import prediction
 from talweg.filters.base import SILENCE, Filter, squared
-from talweg.filters.lms import LMS, NLMS, Diverged, Divisor, Stepped
+from talweg.filters.lms import LMS, NLMS, Divisor, FilterDiverged, Stepped
 from talweg.filters.rls import RLS
 from talweg.maths.estimation import Wiener
 
@@ -110,7 +110,7 @@ def _errors(filter: Filter, x: np.ndarray, d: np.ndarray) -> np.ndarray:
     """Infinite from the sample at which the filter diverges."""
     try:
         return filter.run(x, d)[1]
-    except Diverged as stop:
+    except FilterDiverged as stop:
         return np.append(filter.run(x[: stop.sample], d[: stop.sample])[1], np.full(len(d) - stop.sample, np.inf))
 
 

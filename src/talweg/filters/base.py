@@ -8,6 +8,9 @@ import numpy as np
 from talweg.compiler.jit import formula
 from talweg.errors import InputError
 from talweg.inputs import check_count, numbers
+from talweg.legacy import moved_names
+
+__getattr__ = moved_names(__name__)
 
 #: A power below this is silence: its inverse, times an error, could overflow.
 SILENCE = 1e-200
@@ -29,7 +32,7 @@ class Window(NamedTuple):
     stride: int
 
 
-class State(NamedTuple):
+class FilterState(NamedTuple):
     weights: np.ndarray
     start: np.ndarray
     #: The last taps − 1 samples, newest first.
@@ -57,7 +60,7 @@ class Filter:
         weights = np.zeros(self.taps) if self.start is None else numbers("start", self.start, True).copy()
         if weights.shape != (self.taps,):
             raise InputError(f"start must hold a weight for each of {self.taps} taps; its shape is {weights.shape}")
-        self._state = State(weights, weights, np.zeros(self.taps - 1), *self._memory(weights))
+        self._state = FilterState(weights, weights, np.zeros(self.taps - 1), *self._memory(weights))
         #: How many samples it has seen.
         self.samples = 0
 
@@ -76,7 +79,9 @@ class Filter:
         x, d, shape = self._paired(signal, desired)
         weights, start, past, tally, matrix = self._state
         kind = np.result_type(x, d, weights)
-        state = State(weights.astype(kind), start.astype(kind), past.astype(kind), tally.copy(), matrix.astype(kind))
+        state = FilterState(
+            weights.astype(kind), start.astype(kind), past.astype(kind), tally.copy(), matrix.astype(kind)
+        )
         output = np.empty(len(d), kind)
         size = max(min(2**13, 2**24 // (weights.size + matrix.size)), 1)  # copies stay in cache, and Ctrl-C gets in
         for at in range(0, len(d), size):
@@ -108,9 +113,9 @@ class Filter:
         raise NotImplementedError
 
     def _memory(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first `State.tally` and `State.matrix`."""
+        """The first `FilterState.tally` and `FilterState.matrix`."""
         raise NotImplementedError
 
-    def _adapt(self, state: State, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:
+    def _adapt(self, state: FilterState, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:
         """Move the state on over the part of a block that begins with its sample number `at`."""
         raise NotImplementedError

@@ -8,9 +8,12 @@ import numpy as np
 
 from talweg.compiler.jit import kernel
 from talweg.errors import InputError
-from talweg.filters.base import SHRIEK, SILENCE, Filter, State, Window, squared
+from talweg.filters.base import SHRIEK, SILENCE, Filter, FilterState, Window, squared
 from talweg.inputs import check_range, refuse
+from talweg.legacy import moved_names
 from talweg.maths.schedules import Pace, Plateau, Rate
+
+__getattr__ = moved_names(__name__)
 
 #: μ tr Σ at the automatic step, which settles about a ninth above the least possible error.
 AUTOMATIC = 0.2
@@ -72,7 +75,7 @@ def adapt(state: Any, window: Any, desired: Any, output: Any, rates: Any, diviso
     return -1
 
 
-class Diverged(InputError):
+class FilterDiverged(InputError):
     """The step is too long for the signal."""
 
     sample = 0
@@ -101,11 +104,11 @@ class Stepped(Filter):
     def _divisor(self) -> Divisor:
         raise NotImplementedError
 
-    def _adapt(self, state: State, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:
+    def _adapt(self, state: FilterState, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:
         rates = self._rates(self.samples + at, len(desired))
         t = adapt(state, window, desired, output, rates, self._divisor(), 1 - float(self.leakage))
         if t >= 0:
-            error = Diverged(
+            error = FilterDiverged(
                 f"the filter diverged at sample {at + t} of this block, and is as it was before the block. Its rate "
                 f"was {rates[t]:.3g}: at this signal's power keep it below about {2 / 3 / state.tally[0]:.3g}, "
                 "or let rate=None choose it"

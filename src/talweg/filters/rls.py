@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from talweg.compiler.jit import kernel, loop
-from talweg.filters.base import SHRIEK, SILENCE, Filter, State, Window, squared
+from talweg.filters.base import SHRIEK, SILENCE, Filter, FilterState, Window, squared
 from talweg.inputs import check_range
 
 #: The most that Pⱼⱼ may be, in units of what it would be if no other input resembled input j.
@@ -151,6 +151,6 @@ class RLS(Filter):
         power, spread = (0.0, 0.0) if self.ridge is None else (float(self.ridge), 1 / float(self.ridge))
         return np.repeat([0, power, spread], [4, self.taps, self.taps]), math.sqrt(spread) * np.eye(self.taps)
 
-    def _adapt(self, state: State, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:
+    def _adapt(self, state: FilterState, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:
         f, gain = np.empty((2, len(state.weights)), output.dtype)
         adapt(state, window, desired, output, float(self.forgetting), self.ridge is None, f, gain)

@@ -8,7 +8,7 @@ import numpy as np
 from talweg.blocks.matrix import Csr, Matrix, as_matrix, check_finite, is_tidy, stored, tidied
 from talweg.errors import InputError
 from talweg.glm.checks import check_targets, check_weight
-from talweg.incremental.state import Rows
+from talweg.incremental.state import SparseRows
 from talweg.inputs import LARGEST
 from talweg.maths.losses.base import Loss
 
@@ -49,7 +49,7 @@ def checked_amounts(y: Any, loss: Loss) -> np.ndarray:
     return np.asarray(y, float)
 
 
-def as_rows(X: Matrix, facts: np.ndarray, slots: Callable[[np.ndarray], np.ndarray]) -> Iterator[Rows]:
+def as_rows(X: Matrix, responses: np.ndarray, slots: Callable[[np.ndarray], np.ndarray]) -> Iterator[SparseRows]:
     """A stretch at a time. `slots` turns columns into slots."""
     count, width = X.shape
     step = max(1, ENTRIES * count // max(stored(X), count, 1))
@@ -63,4 +63,4 @@ def as_rows(X: Matrix, facts: np.ndarray, slots: Callable[[np.ndarray], np.ndarr
         else:
             ends, values = np.arange(stop - start + 1) * width, X[start:stop].ravel()
             used = tiled[: len(values)]
-        yield Rows(ends, used, values, facts[start:stop])
+        yield SparseRows(ends, used, values, responses[start:stop])

@@ -7,12 +7,10 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.incremental.arrays import as_targets
-from talweg.incremental.learner import Learner, Scores
-from talweg.incremental.state import LOGIT
+from talweg.incremental.learner import OnlineLearner, Scores
+from talweg.incremental.state import LOGIT, MAX_CLASSES
 from talweg.maths.losses.softmax import Softmax
 from talweg.wording import quoted
-
-MAX_CLASSES = 1000
 
 
 class Labels:
@@ -45,7 +43,7 @@ class Labels:
             )
         self.codes.update(zip(new, range(len(self.codes), MAX_CLASSES), strict=False))
 
-    def declare(self, labels: Iterable[Any], learner: Learner) -> None:
+    def declare(self, labels: Iterable[Any], learner: OnlineLearner) -> None:
         """Make classes known ahead of their rows."""
         self.add(labels)
         while learner["classes"] < len(self.codes):
@@ -72,7 +70,7 @@ class Labels:
             codes[live] = np.array([self.codes[label] for label in labels])[places]
         return codes
 
-    def scores(self, learner: Learner, piece: Scores) -> np.ndarray:
+    def scores(self, learner: OnlineLearner, piece: Scores) -> np.ndarray:
         """A column for each of `sorted`. A class that was not yet known has −∞."""
         values = piece.values if piece.classes > 2 else learner.both_sides(piece.values, 1)
         whole = np.full((len(self.codes), len(values)), -np.inf if piece.classes else 0.0)
@@ -80,18 +78,18 @@ class Labels:
         return whole[[self.codes[label] for label in self.sorted]].T
 
 
-def chances(learner: Learner, scores: np.ndarray) -> np.ndarray:
+def class_probabilities(learner: OnlineLearner, scores: np.ndarray) -> np.ndarray:
     """Probabilities from a score for each class. A loss that has none gives all to the best class."""
     if not scores.size:
         return scores
     if learner["link"] != LOGIT:
         return np.eye(scores.shape[1])[scores.argmax(axis=1)]
     if scores.shape[1] == 2:
-        return two_chances(scores[:, 1] - scores[:, 0])
+        return binary_probabilities(scores[:, 1] - scores[:, 0])
     return Softmax().mean(scores)
 
 
-def two_chances(score: np.ndarray) -> np.ndarray:
+def binary_probabilities(score: np.ndarray) -> np.ndarray:
     found = np.empty((2, len(score)))
     with np.errstate(over="ignore", divide="ignore"):
         np.reciprocal(np.exp(score, out=found[0]), out=found[1])

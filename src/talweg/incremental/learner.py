@@ -8,10 +8,22 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.incremental import steps
+from talweg.incremental.config import LearnerConfig
 from talweg.incremental.mixing import IN_TURN
-from talweg.incremental.recipe import Recipe
 from talweg.incremental.standardising import baseline, units
-from talweg.incremental.state import COLUMN, HEADER, LOGIT, PRIOR, SHARE, STAMP, VOID, Rows, State
+from talweg.incremental.state import (
+    COLUMN,
+    HEADER,
+    LOGIT,
+    MAX_CLASSES,
+    PRIOR,
+    PROGRESS,
+    SHARE,
+    STAMP,
+    VOID,
+    LearnerState,
+    SparseRows,
+)
 from talweg.kernels import callbacks
 from talweg.maths.losses.softmax import Softmax
 from talweg.maths.methods.averaged import Averaged
@@ -23,6 +35,7 @@ AWAITED = 4096
 RATES = 4096
 #: Rows in one call of the kernel, which Ctrl-C cannot stop.
 STRETCH = 16384
+DELAYED = "ends", "slots", "values", "facts"
 ROW_TYPES = np.int64, np.uint32, np.float64, np.float64
 #: The compiled kernel for each kind of rule.
 _CODE: dict[Any, Any] = {}
@@ -40,31 +53,29 @@ class Scores(NamedTuple):
     classes: int
 
 
-class Learner:
+class OnlineLearner:
     """Columns are known to it by their slots, from 1, and classes by their codes, from 0 in the order of arrival."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.slots = recipe, 1
+    def __init__(self, config: LearnerConfig) -> None:
+        self.config, self.slots = config, 1
         header = np.zeros(1, HEADER)
-        for name, value in recipe.settings().items():
+        for name, value in config.settings().items():
             header[name] = value
-        M = len(recipe.lanes)
+        M = len(config.lanes)
         W, none = np.zeros((2, 1, M)), np.zeros(0)
-        lanes = np.vstack([np.full((2, M), 1 / M), np.transpose(recipe.lanes)])
-        memory = tuple(W.copy() for _ in range(recipe.rule.slots))
+        lanes = np.vstack([np.full((2, M), 1 / M), np.transpose(config.lanes)])
+        memory = tuple(W.copy() for _ in range(config.rule.slots))
         columns, whole = np.zeros(1, COLUMN), np.zeros(0, np.int64)
-        self.state = State(
+        self.state = LearnerState(
             header, columns, np.zeros(1, np.uint32), W, memory, lanes, np.zeros(2), none, whole, none, whole, none, none
         )
         #: Rows that were predicted and whose labels are still to come.
-        self.backlog: Rows | None = None
+        self.delayed: SparseRows | None = None
         self._fit_scores(1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only what is in use is kept, and it comes back writable even from a memory map."""
-        from talweg.incremental.saving import MAX_CLASSES, learner_arrays, learner_from
-
-        return learner_from, (self.recipe, learner_arrays(self), MAX_CLASSES)
+        return learner_from, (self.config, learner_arrays(self), MAX_CLASSES)
 
     def __getitem__(self, name: str) -> float:
         """A field of the header."""
@@ -92,7 +103,7 @@ class Learner:
             W, memory = s.W, s.memory
             if known == 3:
                 W, memory = self.both_sides(W, 1), tuple(np.concatenate([0 * each, each], 1) for each in memory)
-                if isinstance(self.recipe.rule, Averaged):
+                if isinstance(self.config.rule, Averaged):
                     memory = (self.both_sides(s.memory[0], 1), s.memory[1].repeat(2, 1), *memory[2:])
             W, *memory = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in (W, *memory))
             self._replace(W=W, memory=tuple(memory), counts=_grown(s.counts, known))
@@ -108,26 +119,26 @@ class Learner:
         lanes = self.state.lanes
         lanes[[SHARE, PRIOR]] = (prior := np.where(np.arange(lanes.shape[1]), 1e-3, 1.0)) / prior.sum()
 
-    def run(self, rows: Rows, delay: int = 0) -> Iterator[Scores]:
+    def run(self, rows: SparseRows, delay: int = 0) -> Iterator[Scores]:
         """Predict each row, and then learn from the one `delay` rows before it. The rest wait for the next call."""
-        waiting = len(self.backlog.facts) if self.backlog else 0
-        rows = self.backlog.then(rows) if self.backlog else rows
-        count, self.backlog = len(rows.facts), None
+        waiting = len(self.delayed.responses) if self.delayed else 0
+        rows = self.delayed.then(rows) if self.delayed else rows
+        count, self.delayed = len(rows.responses), None
         self.await_up_to(min(delay, count) + 1)
         if waiting > delay:
             list(self._turns(rows, 0, waiting - delay, 0, steps.LEARN))
         yield from self._turns(rows, waiting, count, delay, steps.PREDICT + steps.LEARN + steps.ISSUE * (delay > 0))
         if min(delay, count):
-            self.backlog = Rows(*map(np.copy, rows.between(max(count - delay, 0), count)))
+            self.delayed = SparseRows(*map(np.copy, rows.between(max(count - delay, 0), count)))
 
     def catch_up(self) -> None:
         """Learn from the rows that were waiting."""
-        if self.backlog:
-            list(self.run(self.backlog.between(0, 0)))
+        if self.delayed:
+            list(self.run(self.delayed.between(0, 0)))
 
-    def scores(self, rows: Rows) -> np.ndarray:
+    def scores(self, rows: SparseRows) -> np.ndarray:
         """Predictions that leave no trace."""
-        pieces = self._turns(rows, 0, len(rows.facts), 0, steps.PREDICT)
+        pieces = self._turns(rows, 0, len(rows.responses), 0, steps.PREDICT)
         return np.concatenate([np.empty((0, self.outputs)), *(each.values for each in pieces)])
 
     def await_up_to(self, count: int) -> None:
@@ -141,14 +152,14 @@ class Learner:
         """The places in the ring that are in use, oldest first."""
         return np.arange(int(self["head"]), int(self["tail"])) % len(self.state.tickets)
 
-    def bound(self, rows: Rows, out: np.ndarray, count: int) -> Callable[..., tuple[int, int]]:
+    def bound(self, rows: SparseRows, out: np.ndarray, count: int) -> Callable[..., tuple[int, int]]:
         """The kernel with its first arguments, good for `count` steps or until `state` is replaced.
 
         Numba's dispatcher takes longer to choose the code than a row takes to learn, so this is the code itself.
         """
-        done, loss, rule = int(self["steps"]), self.recipe.loss_for(self.outputs), self.recipe.rule
+        done, loss, rule = int(self["steps"]), self.config.loss_for(self.outputs), self.config.rule
         rates, address = Pace(rule.rate or 1.0).after(done, count), callbacks.derivatives(loss)[0]
-        rows = Rows(*map(np.ascontiguousarray, rows, ROW_TYPES))
+        rows = SparseRows(*map(np.ascontiguousarray, rows, ROW_TYPES))
         first = self.state, rule.twin(), address, isinstance(loss, Softmax), rates, done, rows, out
         if (key := (type(rule), type(getattr(rule, "inner", None)), rule.slots)) not in _CODE:
             _CODE[key] = steps.turns.compile(tuple(map(numba.typeof, (*first, 0, 0, 0, 0, 0))))  # type: ignore[attr-defined]
@@ -158,23 +169,23 @@ class Learner:
 
     def diverged(self) -> Diverged:
         return Diverged(
-            f"{self.recipe.rule.name} diverged after {self['steps']:,.0f} rows. "
+            f"{self.config.rule.name} diverged after {self['steps']:,.0f} rows. "
             "Start again with a lower rate, or let rate=None choose one"
         )
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By score: the intercept; by slot, the slope in the column's own unit; and the step from zero to not zero."""
-        s, h, rule = self.state, self.state.header[0], self.recipe.rule
+        s, h, rule = self.state, self.state.header[0], self.config.rule
         W, memory = s.W[: 2 * self.slots], tuple(each[: 2 * self.slots] for each in s.memory)
         W = rule.mean_after(W, memory, h["steps"]) if isinstance(rule, Averaged) else W
         W = (W * s.lanes[SHARE]).sum(axis=2).T
         intercept = W[:, 0] + [baseline(h, s.counts, k, self.outputs) for k in range(self.outputs)]
         slope, jump = W[:, 0::2].copy(), W[:, 1::2].copy()
         slope[:, 0] = 0.0
-        if self.recipe.adaptive:
+        if self.config.adaptive:
             c = s.columns[: self.slots]
             often = np.minimum(c["count"] * h["centring"] / max(h["steps"], 1), 1.0)
-            linear = self.recipe.linear or self.recipe.peaks
+            linear = self.config.linear or self.config.peaks
             with np.errstate(all="ignore"):
                 gap, inverse = units(np.maximum(c["count"], 1), c["mean"], c["squares"], often, linear)
             slope *= inverse
@@ -183,7 +194,7 @@ class Learner:
             jump += slope * (gap - c["mean"])
         return intercept, slope, jump
 
-    def _turns(self, rows: Rows, first: int, last: int, delay: int, actions: int) -> Iterator[Scores]:
+    def _turns(self, rows: SparseRows, first: int, last: int, delay: int, actions: int) -> Iterator[Scores]:
         self.reserve(0, int(np.diff(rows.ends).max(initial=0)))
         out = np.empty((last, self.outputs))
         for start in range(first, last, STRETCH):
@@ -202,7 +213,7 @@ class Learner:
     def _fit_scores(self, awaited: int) -> None:
         """Make the arrays whose shape follows the number of scores."""
         _, K, M = self.state.W.shape
-        line, shape = 1 + K + K * M, callbacks.derivatives(self.recipe.loss_for(K))[1]
+        line, shape = 1 + K + K * M, callbacks.derivatives(self.config.loss_for(K))[1]
         issued, tickets = np.zeros((awaited, line)), np.zeros(awaited, np.int64)
         self._replace(issued=issued, tickets=tickets, shape=shape, work=np.zeros(steps.PARTS * line))
 
@@ -215,3 +226,60 @@ def _grown(array: np.ndarray, length: int) -> np.ndarray:
     grown = np.zeros((length, *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
+
+
+def learner_arrays(learner: OnlineLearner) -> dict[str, np.ndarray]:
+    s, slots, awaited = learner.state, learner.slots, learner.awaited()
+    progress = s.header.copy()
+    progress["head"], progress["tail"] = 0, len(awaited)
+    arrays = {
+        "progress": np.array([progress[name][0] for name in PROGRESS]),
+        "columns": s.columns[:slots].view(np.float64).reshape(slots, -1),
+        "commons": s.commons[: int(learner["commons"])],
+        "lanes": s.lanes,
+        "counts": s.counts,
+        "weights": s.W[: 2 * slots],
+        **{f"memory{k}": each[: 2 * slots] for k, each in enumerate(s.memory)},
+        "issued": s.issued[awaited],
+        "tickets": s.tickets[awaited],
+    }
+    return arrays | {f"backlog_{name}": each for name, each in zip(DELAYED, learner.delayed or (), strict=False)}
+
+
+def learner_from(config: LearnerConfig, arrays: dict[str, np.ndarray], labels: int) -> OnlineLearner:
+    """`labels` is how many classes have codes."""
+    learner, progress = OnlineLearner(config), dict(zip(PROGRESS, arrays["progress"].tolist(), strict=True))
+    slots, commons, awaited = len(arrays["columns"]), arrays["commons"], len(arrays["tickets"])
+    counted = progress["commons"], progress["head"], progress["tail"]
+    _require(counted == (len(commons), 0, awaited) and 0 <= progress["steps"] < 2**53, "counts of rows")
+    _require(0 <= progress["classes"] <= labels <= MAX_CLASSES, "classes")
+    for _ in range(int(progress["classes"])):
+        learner.add_class()
+    _require(arrays["weights"].shape == (2 * slots, *learner.state.W.shape[1:]), "coefficients")
+    common = arrays["columns"][:, -1]
+    _require(np.array_equal(np.flatnonzero(common), np.sort(commons)), "common columns")
+    learner.reserve(slots)
+    learner.await_up_to(awaited)
+    s = learner.state
+    for name, value in progress.items():
+        s.header[name] = value
+    places = learner_arrays(learner) | {"issued": s.issued[:awaited], "tickets": s.tickets[:awaited]}
+    for name, place in places.items():
+        _require((arrays[name].shape, arrays[name].dtype) == (place.shape, place.dtype), name)
+        place[...] = arrays[name]
+    if "backlog_ends" in arrays:
+        learner.delayed = ends, used, values, responses = SparseRows(
+            *(arrays[f"backlog_{name}"].copy() for name in DELAYED)
+        )
+        kinds = [(each.dtype, each.ndim) for each in learner.delayed]
+        _require(kinds == [(np.int64, 1), (np.uint32, 1), (np.float64, 1), (np.float64, 2)], "waiting rows")
+        rising = len(ends) == len(responses) + 1 and ends[0] == 0 and (np.diff(ends) >= 0).all()
+        coded = not config.classify or np.isin(responses[responses[:, 1] != 0, 0], np.arange(labels)).all()
+        inside = ends[-1] == len(used) == len(values) and (used < slots).all() and responses.shape[1] >= 2
+        _require(bool(rising and coded and inside and np.isfinite(responses).all()), "waiting rows")
+    return learner
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(f"its {what} do not fit the rest")

@@ -9,8 +9,8 @@ from typing import Any
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import loop
-from talweg.incremental.lanes import lane_count, load, store, total
-from talweg.incremental.state import LOGIT, PRIOR, SHARE, STAMP, VOID, State
+from talweg.incremental.ensemble import lane_count, load, store, total
+from talweg.incremental.state import LOGIT, PRIOR, SHARE, STAMP, VOID, LearnerState
 from talweg.maths.elementary import minimum
 
 #: The ticket of every row of an array. Their labels come in order.
@@ -24,7 +24,7 @@ MOST = 5.0
 
 
 @loop
-def issue(s: State, ticket: int, line: Any) -> None:
+def issue(s: LearnerState, ticket: int, line: Any) -> None:
     """Keep a line of predictions. Asking twice about a row keeps one, and a full ring forgets its oldest."""
     h, size = s.header[0], len(s.tickets)
     last, at = int(h.tail - 1) % size, int(h.tail) % size
@@ -37,7 +37,7 @@ def issue(s: State, ticket: int, line: Any) -> None:
 
 
 @loop
-def redeem(s: State, ticket: int, line: Any) -> bool:
+def redeem(s: LearnerState, ticket: int, line: Any) -> bool:
     """Replace `line` by the oldest that has this ticket, if any. Returns whether it is then fit to judge by."""
     h, size = s.header[0], len(s.tickets)
     at, found = int(h.head) % size if h.head else 0, False
@@ -63,14 +63,14 @@ def redeem(s: State, ticket: int, line: Any) -> bool:
 
 
 @loop
-def _passed(s: State, line: Any) -> bool:
+def _passed(s: LearnerState, line: Any) -> bool:
     """A label that comes at once shows that the older predictions will get none."""
     h = s.header[0]
     return s.issued[int(h.head) % len(s.tickets), STAMP] < line[STAMP] == h.steps
 
 
 @loop
-def reweigh(s: State, rule: Any, losses: Any, mixed: float, weight: float, lag: float) -> None:
+def reweigh(s: LearnerState, rule: Any, losses: Any, mixed: float, weight: float, lag: float) -> None:
     """Multiply each lane's share by exp(−η × its loss), then hand a part 1/t of the whole back to the prior.
 
     η is half that of Bayes' rule: for classes under log loss, and for numbers under Gaussian errors of recent size.

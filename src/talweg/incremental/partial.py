@@ -12,9 +12,9 @@ from talweg.glm.checks import check_offset, check_weight
 from talweg.glm.fit import Solution, linear_scores
 from talweg.glm.result import Progress, Result
 from talweg.incremental.arrays import as_rows, checked_amounts, checked_matrix, checked_weights
+from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels, check_no_missing
-from talweg.incremental.learner import Learner
-from talweg.incremental.recipe import Recipe
+from talweg.incremental.learner import OnlineLearner
 from talweg.incremental.summary import measures, method_name
 from talweg.maths.penalty import Penalty
 from talweg.wording import counted, listed
@@ -23,16 +23,16 @@ from talweg.wording import counted, listed
 class PartialFit:
     """Column j has slot j + 1. After a full fit, an adaptive learner learns only what that fit leaves."""
 
-    def __init__(self, recipe: Recipe, width: int, start: tuple[Any, Any, Any] | None) -> None:
+    def __init__(self, config: LearnerConfig, width: int, start: tuple[Any, Any, Any] | None) -> None:
         """`start` has the coefficients, intercepts and classes of that fit."""
-        self.learner, self.labels, self.width = Learner(recipe), Labels(), width
+        self.learner, self.labels, self.width = OnlineLearner(config), Labels(), width
         self.learner.reserve(width + 1)
         #: A row for each score, with the intercept last.
         self.base: np.ndarray | None = None
         if start:
             self.labels.declare(start[2], self.learner)
             W = np.column_stack([np.atleast_2d(start[0]), np.atleast_1d(start[1])])
-            if recipe.adaptive:
+            if config.adaptive:
                 self.base = W
                 self.learner.start_slowly()
             else:
@@ -41,7 +41,7 @@ class PartialFit:
     def learn(self, X: Any, y: np.ndarray, weight: Any, offset: Any, classes: Any, factors: Any) -> Solution:
         began, learner = time.perf_counter(), self.learner
         X, weight, labels = checked_matrix(X), checked_weights(weight, len(y)), Labels(self.labels.codes)
-        if learner.recipe.classify:
+        if learner.config.classify:
             weight = weight * _class_factors(factors, y)
             if classes is not None:
                 check_no_missing(classes)
@@ -50,7 +50,7 @@ class PartialFit:
             if len({isinstance(label, str) for label in labels.codes}) > 1:
                 raise InputError(f"the labels must be all text or all numbers, not {listed(list(labels.codes))}")
         else:
-            declared, y = [], checked_amounts(y, learner.recipe.loss)
+            declared, y = [], checked_amounts(y, learner.config.loss)
         offset = check_offset(offset, len(y), len(labels.codes) if len(labels.codes) > 2 else 1)
         if offset is not None or self.base is not None:  # an offset needs its class from the start
             declared = list(labels.codes)
@@ -82,15 +82,15 @@ class PartialFit:
         W = np.column_stack([coef[:, 1:], intercept]) + (0.0 if self.base is None else self._grown(self.base))
         if not np.isfinite(W).all():
             raise learner.diverged()
-        if learner.recipe.classify and len(order) < 2:
+        if learner.config.classify and len(order) < 2:
             W[:, :-1], W[:, -1] = 0.0, -1.0
         W = W[order] if len(order) > 2 else -W if order == [1, 0] else W
-        recipe, rows = learner.recipe, counted(int(learner["steps"]), "row")
+        config, rows = learner.config, counted(int(learner["steps"]), "row")
         objective = measures(learner)["loss"]
-        if not recipe.standardize:
-            objective += Penalty.elastic_net(recipe.alpha, recipe.l1_ratio, np.ones(self.width)).value(W)
+        if not config.standardize:
+            objective += Penalty.elastic_net(config.alpha, config.l1_ratio, np.ones(self.width)).value(W)
         message = f"partial_fit has learned from {rows}, once each, which proves nothing. For a certificate, call fit."
-        method = method_name(learner) if recipe.method else "a mix of AdaGrad learners"
+        method = method_name(learner) if config.method else "a mix of AdaGrad learners"
         trace = (Progress(1, 1.0, seconds, objective, math.inf),)
         result = Result(
             objective, math.inf, "unproved", message, method, "partial_fit goes row by row", 1.0, seconds, trace

@@ -12,8 +12,8 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer, prefetch
 from talweg.compiler.jit import formula, loop
-from talweg.incremental.lanes import foresee
-from talweg.incremental.state import IDENTITY, LOG, LOGIT, Rows, State
+from talweg.incremental.ensemble import foresee
+from talweg.incremental.state import IDENTITY, LOG, LOGIT, LearnerState, SparseRows
 from talweg.maths.elementary import Value, clip, maximum, minimum, sqrt, where
 
 #: The share of the rows at which a column becomes common, and the share below which it stops.
@@ -54,7 +54,7 @@ def units(count: Value, mean: Value, squares: Value, often: Value, linear: bool)
 
 
 @loop
-def _put(s: State, n: int, place: Any, value: float, inverse: float) -> int:
+def _put(s: LearnerState, n: int, place: Any, value: float, inverse: float) -> int:
     if value == 0:
         return n
     pointer(s.places, n)[0] = place
@@ -64,7 +64,9 @@ def _put(s: State, n: int, place: Any, value: float, inverse: float) -> int:
 
 
 @loop
-def _entry(s: State, n: int, slot: int, x: float, often: float, centred: float, how: tuple[bool, bool, float]) -> int:
+def _entry(
+    s: LearnerState, n: int, slot: int, x: float, often: float, centred: float, how: tuple[bool, bool, float]
+) -> int:
     """List the inputs of a value that is present."""
     c, (learning, linear, reach) = s.columns[slot], how
     count = c.count + 1
@@ -84,7 +86,7 @@ def _entry(s: State, n: int, slot: int, x: float, often: float, centred: float, 
 
 
 @loop
-def _by_peaks(s: State, n: int, slots: Any, values: Any, entries: range, learning: bool) -> int:
+def _by_peaks(s: LearnerState, n: int, slots: Any, values: Any, entries: range, learning: bool) -> int:
     for p in entries:
         x, slot = values[p], slots[p]
         if abs(x) > 0 and slot:
@@ -97,7 +99,7 @@ def _by_peaks(s: State, n: int, slots: Any, values: Any, entries: range, learnin
 
 
 @loop
-def gather(s: State, rows: Rows, i: int, learning: bool) -> int:
+def gather(s: LearnerState, rows: SparseRows, i: int, learning: bool) -> int:
     """List row i's coordinates and their values, the intercept first, and return how many. Learning keeps moments."""
     h, slots, values = s.header[0], pointer(rows.slots, 0), pointer(rows.values, 0)
     n, linear, steps, width = _put(s, 0, 0, h.intercept, 0.0), h.linear > 0, h.steps, 2 * s.W.shape[1] * s.W.shape[2]
@@ -142,7 +144,7 @@ def gather(s: State, rows: Rows, i: int, learning: bool) -> int:
 
 
 @loop
-def _recentre(s: State, slot: int, value: float, presence: float) -> None:
+def _recentre(s: LearnerState, slot: int, value: float, presence: float) -> None:
     """Keep the scores as they are when a slot's two inputs fall by these amounts."""
     width = s.W.shape[1] * s.W.shape[2]
     b, w = pointer(s.W, 0), pointer(s.W, 2 * np.int64(slot) * width)
@@ -166,7 +168,7 @@ def baseline(h: Any, counts: np.ndarray, k: int, scores: int) -> float:
 
 
 @loop
-def observe(s: State, y: float, weight: float, offset: float) -> tuple[float, float]:
+def observe(s: LearnerState, y: float, weight: float, offset: float) -> tuple[float, float]:
     """Take a target into the moments. Returns the units of a score and of a slope, zero while nothing has varied."""
     h = s.header[0]
     h.steps, h.weight = h.steps + 1, h.weight + weight

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+#: Every class has a coefficient for each feature, and more labels than this are most likely amounts.
+MAX_CLASSES = 1000
 #: How a score stands to the target.
 IDENTITY, LOG, LOGIT, MARGIN = range(4)
 
@@ -50,15 +52,15 @@ HEADER = np.dtype([(name, np.float64) for name in SETTINGS + PROGRESS], align=Tr
 #: Of a column's values other than zero: their count, mean and sum of squared deviations. Then the step at which it
 #: last moved, and whether it is common. A kernel marks a common column that it has met in the row by a 2 there.
 COLUMN = np.dtype([(name, np.float64) for name in ("count", "mean", "squares", "moved", "common")], align=True)
-#: The rows of `State.lanes`.
+#: The rows of `LearnerState.lanes`.
 SHARE, PRIOR, RATE, FADE = range(4)
-#: A line of `State.issued` has the step at which it was made, the mixed scores, and then the lanes' scores.
+#: A line of `LearnerState.issued` has the step at which it was made, the mixed scores, and then the lanes' scores.
 STAMP = 0
 #: In place of that step, for a line that a new class has made useless.
 VOID = -1.0
 
 
-class State(NamedTuple):
+class LearnerState(NamedTuple):
     header: np.ndarray
     columns: np.ndarray
     #: The slots of the common columns.
@@ -81,7 +83,7 @@ class State(NamedTuple):
     work: np.ndarray
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """Row i has the entries from ends[i] to ends[i + 1]. A value of zero or NaN is no entry."""
 
     ends: np.ndarray
@@ -89,15 +91,17 @@ class Rows(NamedTuple):
     slots: np.ndarray
     values: np.ndarray
     #: For each row its target, its weight, and any offsets. A row of weight zero is only predicted.
-    facts: np.ndarray
+    responses: np.ndarray
 
-    def between(self, start: int, stop: int) -> "Rows":
+    def between(self, start: int, stop: int) -> "SparseRows":
         first, last = self.ends[start], self.ends[stop]
         ends = self.ends[start : stop + 1] - first
-        return Rows(ends, self.slots[first:last], self.values[first:last], self.facts[start:stop])
+        return SparseRows(ends, self.slots[first:last], self.values[first:last], self.responses[start:stop])
 
-    def then(self, other: "Rows") -> "Rows":
+    def then(self, other: "SparseRows") -> "SparseRows":
         ends = np.concatenate([self.ends, other.ends[1:] + self.ends[-1]])
-        width = max(self.facts.shape[1], other.facts.shape[1])
-        facts = [np.pad(each.facts, ((0, 0), (0, width - each.facts.shape[1]))) for each in (self, other)]
-        return Rows(ends, np.append(self.slots, other.slots), np.append(self.values, other.values), np.vstack(facts))
+        width = max(self.responses.shape[1], other.responses.shape[1])
+        responses = [np.pad(each.responses, ((0, 0), (0, width - each.responses.shape[1]))) for each in (self, other)]
+        return SparseRows(
+            ends, np.append(self.slots, other.slots), np.append(self.values, other.values), np.vstack(responses)
+        )

@@ -7,10 +7,10 @@ import numpy as np
 
 from talweg.compiler.intrinsics import advanced, call, float_to_bits, load_each, pointer
 from talweg.compiler.jit import compiled_as, kernel, loop
-from talweg.incremental.lanes import lane_count, load, recall, remember, store, total
+from talweg.incremental.ensemble import lane_count, load, recall, remember, store, total
 from talweg.incremental.mixing import IN_TURN, issue, redeem, reweigh
 from talweg.incremental.standardising import baseline, gather, observe
-from talweg.incremental.state import FADE, IDENTITY, LOG, LOGIT, RATE, SHARE, STAMP, Rows, State
+from talweg.incremental.state import FADE, IDENTITY, LOG, LOGIT, RATE, SHARE, STAMP, LearnerState, SparseRows
 from talweg.inputs import LARGEST
 from talweg.maths.elementary import clip, soft_threshold
 from talweg.maths.methods.averaged import Averaged
@@ -21,19 +21,19 @@ DONE, NEW_CLASS, DIVERGED, TOO_LARGE = range(4)
 PREDICT, ISSUE, LEARN = 1, 2, 4
 #: Under a log link an adaptive score stays this close to the constant model's.
 LOG_REACH = 15.0
-#: `State.work` has this many parts, each with room for a line of `State.issued`.
+#: `LearnerState.work` has this many parts, each with room for a line of `LearnerState.issued`.
 PARTS = 8
 
 
 @kernel
 def turns(
-    s: State,
+    s: LearnerState,
     rule: Any,
     loss: int,
     coupled: bool,
     rates: np.ndarray,
     rates_from: int,
-    rows: Rows,
+    rows: SparseRows,
     out: np.ndarray,
     start: int,
     stop: int,
@@ -56,28 +56,28 @@ def turns(
         i = (turn >> 1) - (delay if learning else 0)
         if i < 0 or not actions & (LEARN if learning else PREDICT):
             continue
-        y, weight = rows.facts[i, 0], rows.facts[i, 1]
+        y, weight = rows.responses[i, 0], rows.responses[i, 1]
         new = weight > 0 and h.link >= LOGIT and y >= h.classes
         if weight <= 0 if learning else at_once and weight > 0 and not new:
             continue
         if learning and new:
             return NEW_CLASS, turn
         count = gather(s, rows, i, learning)
-        if not _score(s, rule, count, rows.facts, i, line):
+        if not _score(s, rule, count, rows.responses, i, line):
             return DIVERGED, turn
         if not learning or at_once:
             for k in range(K):
                 out[i, k] = line[1 + k]
         if learning:
             judged = redeem(s, ticket, line)
-            _learn(s, rule, loss, coupled, rates[int(h.steps) - rates_from], count, rows.facts, i, judged)
+            _learn(s, rule, loss, coupled, rates[int(h.steps) - rates_from], count, rows.responses, i, judged)
         elif actions & ISSUE and weight > 0:
             issue(s, ticket, line)
     return DONE, stop
 
 
 @loop
-def _inspect(rows: Rows, ticket: int) -> tuple[bool, int]:
+def _inspect(rows: SparseRows, ticket: int) -> tuple[bool, int]:
     """Whether a value is too large, and the ticket with the values hashed into it."""
     large = False
     for p in range(rows.ends[1]):
@@ -88,7 +88,7 @@ def _inspect(rows: Rows, ticket: int) -> tuple[bool, int]:
 
 
 @loop
-def _part(s: State, number: int) -> Any:
+def _part(s: LearnerState, number: int) -> Any:
     return pointer(s.work, number * s.issued.shape[1])
 
 
@@ -115,7 +115,7 @@ def _averages_for(rule: Any) -> Any:
 
 
 @loop
-def _score(s: State, rule: Any, count: int, facts: np.ndarray, i: int, line: Any) -> bool:
+def _score(s: LearnerState, rule: Any, count: int, responses: np.ndarray, i: int, line: Any) -> bool:
     """Fill `line` with what is predicted, and part 1 with the scores to step from. Returns whether they are usable."""
     h, K, W, places, inputs = s.header[0], s.W.shape[1], pointer(s.W, 0), pointer(s.places, 0), pointer(s.inputs, 0)
     reach, share = _reach(s), load(rule, pointer(s.lanes, 0), SHARE)
@@ -129,7 +129,7 @@ def _score(s: State, rule: Any, count: int, facts: np.ndarray, i: int, line: Any
                 answer = answer + _answer(rule, load(rule, W, at), s.memory, at, h.steps) * inputs[2 * p]
         now = clip(now, -reach, reach)
         answer = clip(answer, -reach, reach) if _averages(rule) else now
-        base = baseline(h, s.counts, k, K) + (facts[i, 2 + k] if facts.shape[1] > 2 + k else 0.0)
+        base = baseline(h, s.counts, k, K) + (responses[i, 2 + k] if responses.shape[1] > 2 + k else 0.0)
         store(_part(s, 1), k, base + now)
         store(advanced(line, 1 + K), k, base + answer)
         line[1 + k] = base + total(share * answer)
@@ -138,7 +138,7 @@ def _score(s: State, rule: Any, count: int, facts: np.ndarray, i: int, line: Any
 
 
 @loop
-def _reach(s: State) -> float:
+def _reach(s: LearnerState) -> float:
     """How far a lane's score may be from the constant model's."""
     h = s.header[0]
     if h.adaptive and h.link == LOG:
@@ -149,7 +149,7 @@ def _reach(s: State) -> float:
 
 
 @loop
-def _losses(s: State, loss: int, coupled: bool, y: float, z: Any, M: int, losses: Any, slopes: Any) -> None:
+def _losses(s: LearnerState, loss: int, coupled: bool, y: float, z: Any, M: int, losses: Any, slopes: Any) -> None:
     """The loss of each of M lanes, and the slopes, for scores that are laid out by score and then by lane."""
     K, shape = s.W.shape[1], pointer(s.shape, 0)
     targets, scores, values, spare = _part(s, 4), _part(s, 5), _part(s, 6), _part(s, 7)
@@ -175,14 +175,22 @@ def _losses(s: State, loss: int, coupled: bool, y: float, z: Any, M: int, losses
 
 @loop
 def _learn(
-    s: State, rule: Any, loss: int, coupled: bool, rate: float, count: int, facts: np.ndarray, i: int, judged: bool
+    s: LearnerState,
+    rule: Any,
+    loss: int,
+    coupled: bool,
+    rate: float,
+    count: int,
+    responses: np.ndarray,
+    i: int,
+    judged: bool,
 ) -> None:
-    h, K, M, y, weight = s.header[0], s.W.shape[1], lane_count(rule), facts[i, 0], facts[i, 1]
+    h, K, M, y, weight = s.header[0], s.W.shape[1], lane_count(rule), responses[i, 0], responses[i, 1]
     line, losses, slopes = _part(s, 0), _part(s, 2), _part(s, 3)
-    for k in range(2, facts.shape[1]):
-        h.shifted = max(h.shifted, facts[i, k] != 0)
+    for k in range(2, responses.shape[1]):
+        h.shifted = max(h.shifted, responses[i, k] != 0)
     lag = h.steps - line[STAMP]
-    score_unit, slope_unit = observe(s, y, weight, facts[i, 2] if facts.shape[1] > 2 else 0.0)
+    score_unit, slope_unit = observe(s, y, weight, responses[i, 2] if responses.shape[1] > 2 else 0.0)
     if h.delta and score_unit:
         s.shape[0] = h.delta * score_unit
     relative, now = weight * h.steps / h.weight if h.adaptive else weight, _part(s, 1)
@@ -204,7 +212,7 @@ def _learn(
 
 
 @loop
-def _tally(s: State, y: float, weight: float, scores: Any, loss: float) -> None:
+def _tally(s: LearnerState, y: float, weight: float, scores: Any, loss: float) -> None:
     """A regression's first row is left out: its prediction is zero, in whatever unit."""
     h, K = s.header[0], s.W.shape[1]
     if h.link >= LOGIT:
@@ -221,7 +229,7 @@ def _tally(s: State, y: float, weight: float, scores: Any, loss: float) -> None:
 
 
 @loop
-def _shrink(s: State, rule: Any, count: int) -> float:
+def _shrink(s: LearnerState, rule: Any, count: int) -> float:
     """One over the typical length of a row. A lone rule has no slower lane to fall back on, so it heeds a long row."""
     h, inputs, length = s.header[0], pointer(s.inputs, 0), 0.0
     if not h.adaptive:
@@ -234,7 +242,7 @@ def _shrink(s: State, rule: Any, count: int) -> float:
 
 @loop
 def _step(
-    s: State,
+    s: LearnerState,
     rule: Any,
     rate: float,
     count: int,

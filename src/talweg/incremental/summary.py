@@ -6,58 +6,58 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from talweg.incremental.labels import Labels
-from talweg.incremental.learner import Learner
+from talweg.incremental.learner import OnlineLearner
 from talweg.wording import counted, listed, printable, shortened
 
 SHOWN = 10
 
 
-def measures(learner: Learner) -> dict[str, float]:
+def measures(learner: OnlineLearner) -> dict[str, float]:
     """Weighted means over the predictions that were made before their labels were seen."""
     loss, error, square = (
         learner[name] / (learner["scored"] or math.nan) for name in ("loss", "error", "square_error")
     )
-    errors = {"accuracy": 1 - error} if learner.recipe.classify else {"rmse": math.sqrt(square), "mae": error}
+    errors = {"accuracy": 1 - error} if learner.config.classify else {"rmse": math.sqrt(square), "mae": error}
     return {"loss": loss, **errors}
 
 
-def standing(learner: Learner) -> str:
+def format_measures(learner: OnlineLearner) -> str:
     found = (f"{name} {value:.6g}" for name, value in measures(learner).items())
     return ", ".join(found) if learner["scored"] else "nothing scored yet"
 
 
-def method_name(learner: Learner) -> str:
-    return learner.recipe.method.name if learner.recipe.method else "auto"
+def method_name(learner: OnlineLearner) -> str:
+    return learner.config.method.name if learner.config.method else "auto"
 
 
 def summarise(
-    learner: Learner, labels: Labels, name: Callable[[int], str], facts: Sequence[tuple[str, str]] = ()
+    learner: OnlineLearner, labels: Labels, name: Callable[[int], str], facts: Sequence[tuple[str, str]] = ()
 ) -> str:
     """`name` gives that of a slot."""
-    recipe = learner.recipe
-    method = f"a mix of {len(recipe.lanes)} AdaGrad learners"
-    if recipe.method:
-        method = f"{recipe.method.name}, at {'an automatic rate' if recipe.adaptive else 'the given rate'}"
-    waiting = np.count_nonzero(learner.backlog.facts[:, 1]) if learner.backlog else 0
+    config = learner.config
+    method = f"a mix of {len(config.lanes)} AdaGrad learners"
+    if config.method:
+        method = f"{config.method.name}, at {'an automatic rate' if config.adaptive else 'the given rate'}"
+    waiting = np.count_nonzero(learner.delayed.responses[:, 1]) if learner.delayed else 0
     learned = counted(int(learner["steps"]), "row") + (f"; {waiting:,} more await their turn" if waiting else "")
     lines = [
         *facts,
         ("Learned from", learned),
         ("Features", f"{learner.slots - 1:,}"),
-        ("Loss", recipe.loss.name + (f", for the classes {listed(labels.sorted)}" if labels.codes else "")),
-        ("Penalty", f"alpha {recipe.alpha:g}, l1_ratio {recipe.l1_ratio:g}" if recipe.alpha else "none"),
+        ("Loss", config.loss.name + (f", for the classes {listed(labels.sorted)}" if labels.codes else "")),
+        ("Penalty", f"alpha {config.alpha:g}, l1_ratio {config.l1_ratio:g}" if config.alpha else "none"),
         ("Method", method),
-        ("Progressive", standing(learner)),
+        ("Progressive", format_measures(learner)),
     ]
     text = [f"{title:<14}{printable(value)}" for title, value in lines]
     return "\n".join(text + _effects(learner, labels, name))
 
 
-def _effects(learner: Learner, labels: Labels, name: Callable[[int], str]) -> list[str]:
+def _effects(learner: OnlineLearner, labels: Labels, name: Callable[[int], str]) -> list[str]:
     """The features that move a score most, by the standard deviation of what they add to it."""
     _, slope, jump = learner.coefficients()
     c, size = learner.state.columns[: learner.slots], np.abs(slope)
-    if learner.recipe.adaptive:
+    if learner.config.adaptive:
         often, present = c["count"] / max(learner["steps"], 1), jump + slope * c["mean"]
         spread = c["squares"] / np.maximum(c["count"], 1)
         size = np.sqrt(often * (slope**2 * spread + np.maximum(1 - often, 0) * present**2))

@@ -10,8 +10,8 @@ import numpy as np
 from talweg.blocks.matrix import Csr, Matrix, as_matrix, check_finite
 from talweg.errors import InputError
 from talweg.incremental.arrays import as_rows, checked_matrix
-from talweg.incremental.learner import Learner
-from talweg.incremental.state import Rows
+from talweg.incremental.learner import OnlineLearner
+from talweg.incremental.state import SparseRows
 from talweg.online.features import PRODUCT, Features
 from talweg.wording import counted, notes
 
@@ -28,7 +28,7 @@ class Checked(NamedTuple):
 
 
 class Batches:
-    def __init__(self, learner: Learner, features: Features, width: int | None) -> None:
+    def __init__(self, learner: OnlineLearner, features: Features, width: int | None) -> None:
         self.learner, self.features = learner, features
         #: How many columns the arrays so far had, and the slots of those that have been looked up.
         self.width, self._slots = width, np.zeros(0, np.uint32)
@@ -51,7 +51,7 @@ class Batches:
             raise InputError(f"interact names {stray[0]!r}, and the columns of X are numbered 0 to {width - 1}")
         return Checked(_with_products(X, pairs) if pairs else X, None, [(PRODUCT, *pair) for pair in pairs])
 
-    def rows(self, batch: Checked, facts: np.ndarray) -> Iterator[Rows]:
+    def rows(self, batch: Checked, responses: np.ndarray) -> Iterator[SparseRows]:
         X, names, products = batch
         width = X.shape[1] - len(products)
         if names is None and len(self._slots) != X.shape[1]:
@@ -63,11 +63,11 @@ class Batches:
                 return found
             new = list(dict.fromkeys(columns[found == 0].tolist()))
             wanted = (names[j] if names is not None else j if j < width else products[j - width] for j in new)
-            known[new] = self.features.find(wanted, add=bool(facts[:, 1].any()))[0]
+            known[new] = self.features.find(wanted, add=bool(responses[:, 1].any()))[0]
             self.learner.reserve(len(self.features.names))
             return known[columns]
 
-        return as_rows(X, facts, slots)
+        return as_rows(X, responses, slots)
 
     def _frame(self, frame: Any) -> Checked:
         names, pairs = list(frame.column_names if _is_arrow(frame) else frame.columns), self.features.pairs

@@ -11,10 +11,10 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.incremental.arrays import as_targets, checked_amounts, checked_weights
-from talweg.incremental.labels import Labels, chances, two_chances
-from talweg.incremental.learner import Learner, Scores
-from talweg.incremental.recipe import Recipe
-from talweg.incremental.saving import described, learner_arrays, learner_from, rebuilt
+from talweg.incremental.config import LearnerConfig
+from talweg.incremental.labels import Labels, binary_probabilities, class_probabilities
+from talweg.incremental.learner import OnlineLearner, Scores, learner_arrays, learner_from
+from talweg.incremental.saving import described, rebuilt
 from talweg.incremental.summary import measures, summarise
 from talweg.inputs import LARGEST
 from talweg.maths.losses.base import Loss
@@ -31,18 +31,18 @@ Row = Mapping[Any, Any]
 NUMBER = float, int
 
 
-class Model:
+class OnlineModel:
     """What the classifier and the regressor share. Calls from several threads take turns."""
 
-    def _start(self, learner: Learner, features: Features, labels: Labels, width: int | None = None) -> None:
+    def _start(self, learner: OnlineLearner, features: Features, labels: Labels, width: int | None = None) -> None:
         self._learner, self._features, self._labels = learner, features, labels
         self._batches, self._lock = Batches(learner, features, width), threading.Lock()
         self._single = Single(learner, features)
-        self._link = learner.recipe.loss.link
+        self._link = learner.config.loss.link
 
     def __repr__(self) -> str:
         return (
-            f"<talweg online {type(self).__name__}: {self._learner.recipe.loss.name} loss, {counted(self.rows, 'row')}>"
+            f"<talweg online {type(self).__name__}: {self._learner.config.loss.name} loss, {counted(self.rows, 'row')}>"
         )
 
     @property
@@ -83,7 +83,7 @@ class Model:
     def _parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         features = self._features
         return {
-            "recipe": self._learner.recipe,
+            "recipe": self._learner.config,
             "labels": list(self._labels.codes),
             "names": features.names[1:],
             "interact": features.pairs,
@@ -95,13 +95,13 @@ class Model:
         """Whether a row of this weight is to be learned from. Any rows that were waiting go first."""
         if not (isinstance(w, Real | np.bool_) and 0 <= float(w) < LARGEST):
             raise InputError(f"the weight w must be a finite number, zero or more, not {w!r}")
-        if w and self._learner.backlog:
+        if w and self._learner.delayed:
             self._learner.catch_up()
             self._single.left = 0
         return bool(w)
 
     def _targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        return checked_amounts(y, self._learner.recipe.loss)
+        return checked_amounts(y, self._learner.config.loss)
 
     def _progressive(self, X: Any, y: Any, sample_weight: Any, delay: int) -> Iterator[Scores]:
         if not isinstance(delay, Integral) or delay < 0:
@@ -110,13 +110,13 @@ class Model:
         if y.shape != (batch.count,):
             raise InputError(f"y has the shape {y.shape}, and must have the shape {(batch.count,)}")
         weight = checked_weights(sample_weight, len(y))
-        facts, self._single.left = np.empty((len(y), 2)), 0
-        facts[:, 0], facts[:, 1] = self._targets(y, weight), weight
-        for rows in self._batches.rows(batch, facts):
+        responses, self._single.left = np.empty((len(y), 2)), 0
+        responses[:, 0], responses[:, 1] = self._targets(y, weight), weight
+        for rows in self._batches.rows(batch, responses):
             yield from self._learner.run(rows, int(delay))
 
 
-class Classifier(Model):
+class Classifier(OnlineModel):
     """A linear classifier that learns row by row. Features and classes may first appear at any time.
 
     `loss` is "logistic", "hinge" or "squared_hinge". `classes` names any that are known beforehand, and a boolean
@@ -140,8 +140,8 @@ class Classifier(Model):
         hash_bits: int | None = None,
         classes: Iterable[Any] | None = None,
     ) -> None:
-        recipe = Recipe(classification_loss(loss, 2), True, optimizer, alpha, l1_ratio)
-        self._start(Learner(recipe), Features(interact, hash_bits), Labels())
+        config = LearnerConfig(classification_loss(loss, 2), True, optimizer, alpha, l1_ratio)
+        self._start(OnlineLearner(config), Features(interact, hash_bits), Labels())
         if isinstance(classes, str):
             raise InputError(f"classes must be a list of labels, not the text {classes!r}")
         self._labels.declare(() if classes is None else classes, self._learner)
@@ -153,7 +153,7 @@ class Classifier(Model):
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
         with self._lock:
-            if (w == 1.0 and not self._learner.backlog) or self._ready(w):
+            if (w == 1.0 and not self._learner.delayed) or self._ready(w):
                 try:
                     code = self._labels.codes[y]
                 except (KeyError, TypeError):
@@ -169,7 +169,7 @@ class Classifier(Model):
         """By label, for the classes that it has learned of. A hinge loss gives all to the best class."""
         with self._lock:
             scores, labels = self._single.turn(x, 0.0, 1.0, False), self._labels.codes
-            if len(labels) != 2 or self._link != "logit" or self._learner.backlog:
+            if len(labels) != 2 or self._link != "logit" or self._learner.delayed:
                 return self._shares(scores)
             z = scores[0]
             first, second = labels
@@ -178,7 +178,7 @@ class Classifier(Model):
 
     def _shares(self, scores: Sequence[float]) -> dict[Any, float]:
         labels = self._labels.codes
-        known = int(self._learner["classes"]) if self._learner.backlog else len(labels)
+        known = int(self._learner["classes"]) if self._learner.delayed else len(labels)
         values = list(scores) if known > 2 else [-scores[0] / 2, scores[0] / 2][:known]
         top = max(values, default=0.0)
         if self._link != "logit":
@@ -201,10 +201,10 @@ class Classifier(Model):
             pieces = list(self._progressive(X, y, sample_weight, delay))
             labels = self._labels
             if self._link == "logit" and len(labels.codes) == 2 and {piece.classes for piece in pieces} == {2}:
-                found = two_chances(np.concatenate([piece.values[:, 0] for piece in pieces]))
+                found = binary_probabilities(np.concatenate([piece.values[:, 0] for piece in pieces]))
                 return found if labels.sorted == list(labels.codes) else found[:, ::-1]
             scores = [labels.scores(self._learner, piece) for piece in pieces]
-            return chances(self._learner, np.concatenate([np.empty((0, len(labels.codes))), *scores]))
+            return class_probabilities(self._learner, np.concatenate([np.empty((0, len(labels.codes))), *scores]))
 
     def _targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         if weight.any():
@@ -216,7 +216,7 @@ class Classifier(Model):
             self._labels.declare((False, True), self._learner)
 
 
-class Regressor(Model):
+class Regressor(OnlineModel):
     """A linear or generalised linear regression that learns row by row, in any units.
 
     `loss` is "squared", "poisson", "gamma", "tweedie" (with `power`), "huber" (with `delta`, in standard deviations
@@ -242,22 +242,22 @@ class Regressor(Model):
         quantile: float = 0.5,
         delta: float = 1.0,
     ) -> None:
-        recipe = Recipe(
+        config = LearnerConfig(
             regression_loss(loss, power=power, quantile=quantile, delta=delta), False, optimizer, alpha, l1_ratio
         )
-        self._start(Learner(recipe), Features(interact, hash_bits), Labels())
+        self._start(OnlineLearner(config), Features(interact, hash_bits), Labels())
 
     def learn_one(self, x: Row, y: float, w: float = 1.0) -> None:
         with self._lock:
             if not (isinstance(y, NUMBER) and (0.0 if self._link == "log" else -LARGEST) < y < LARGEST):
-                y = checked_amounts([y], self._learner.recipe.loss)[0]
-            if (w == 1.0 and not self._learner.backlog) or self._ready(w):
+                y = checked_amounts([y], self._learner.config.loss)[0]
+            if (w == 1.0 and not self._learner.delayed) or self._ready(w):
                 self._single.turn(x, y, w, True)
 
     def predict_one(self, x: Row) -> float:
         with self._lock:
             score = self._single.turn(x, 0.0, 1.0, False)[0]
-        return score if self._link == "identity" else float(self._learner.recipe.loss.mean(score))
+        return score if self._link == "identity" else float(self._learner.config.loss.mean(score))
 
     def progressive(self, X: Any, y: Any, sample_weight: Any = None, delay: int = 0) -> np.ndarray:
         """Predict each row in turn, then learn from the one `delay` rows before it.
@@ -266,10 +266,10 @@ class Regressor(Model):
         """
         with self._lock:
             scores = [piece.values[:, 0] for piece in self._progressive(X, y, sample_weight, delay)]
-        return self._learner.recipe.loss.mean(np.concatenate([np.empty(0), *scores]))
+        return self._learner.config.loss.mean(np.concatenate([np.empty(0), *scores]))
 
 
-def read_model(saved: container.Saved) -> Model:
+def read_model(saved: container.Saved) -> OnlineModel:
     with container.damage_reported(saved.name):
         parts = {name: rebuilt(part) for name, part in saved.described.items()}
         model = object.__new__(Classifier if parts["recipe"].classify else Regressor)

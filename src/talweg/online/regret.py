@@ -18,7 +18,7 @@ from talweg.maths.constraints import L2Ball
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import classification_loss, loss_names, regression_loss
 from talweg.maths.losses.softmax import Softmax
-from talweg.online.models import Classifier, Model
+from talweg.online.models import Classifier, OnlineModel
 
 #: The penalty of the fixed model, on standardised columns, where one with none has no proof.
 SLIGHT = 1e-8
@@ -112,16 +112,16 @@ def regret(learner: Any, X: Any, y: Any, *, loss: str | Loss | None = None, dela
     >>> found.coef.round(6).tolist(), found.regret.shape
     ([[1.0, -2.0]], (500,))
     """
-    if isinstance(learner, Model | GradientDescent) == (loss is not None):
+    if isinstance(learner, OnlineModel | GradientDescent) == (loss is not None):
         raise InputError("give either a learner, which has its own loss, or an array of scores with loss=")
-    if delay and not isinstance(learner, Model):
+    if delay and not isinstance(learner, OnlineModel):
         raise InputError("delay needs a Classifier or a Regressor")
     if not (matrix := checked_matrix(X)).shape[0]:
         raise InputError("X has no rows")
     if isinstance(learner, GradientDescent):
         return _within_ball(learner, *learner._checked(X, y))
     labels: list[Any] = []
-    if isinstance(learner, Model):
+    if isinstance(learner, OnlineModel):
         chosen, scores, y, labels = _played(learner, X, y, delay)
     elif getattr(loss, "name", loss) in loss_names(classifies=True):
         found, y = np.unique(y, return_inverse=True)
@@ -139,11 +139,11 @@ def regret(learner: Any, X: Any, y: Any, *, loss: str | Loss | None = None, dela
     return _compared(chosen, matrix, y, np.reshape(scores, shape), np.full(len(y), math.inf), best)
 
 
-def _played(model: Model, X: Any, y: Any, delay: int) -> tuple[Loss, np.ndarray, np.ndarray, list[Any]]:
+def _played(model: OnlineModel, X: Any, y: Any, delay: int) -> tuple[Loss, np.ndarray, np.ndarray, list[Any]]:
     """Its classes are declared first, since a class that cannot be predicted has an infinite loss."""
     learner, labels, y = model._learner, model._labels, np.asarray(y)
     if not isinstance(model, Classifier):
-        loss = learner.recipe.loss
+        loss = learner.config.loss
         if learner["delta"]:  # a loss must stay the same from round to round
             loss = regression_loss("huber", delta=learner["delta"] * (float(checked_amounts(y, loss).std()) or 1.0))
         return loss, np.vstack([piece.values for piece in model._progressive(X, y, None, delay)]), y, []
@@ -153,8 +153,8 @@ def _played(model: Model, X: Any, y: Any, delay: int) -> tuple[Loss, np.ndarray,
     labels.declare(found.tolist(), learner)
     scores = np.vstack([labels.scores(learner, piece) for piece in model._progressive(X, y, None, delay)])
     if len(found) <= 2:
-        scores = scores[:, -1:] * (2 if learner.recipe.loss.link == "logit" else 1)
-    return learner.recipe.loss_for(len(found)), scores, codes, found.tolist()
+        scores = scores[:, -1:] * (2 if learner.config.loss.link == "logit" else 1)
+    return learner.config.loss_for(len(found)), scores, codes, found.tolist()
 
 
 def _within_ball(learner: GradientDescent, X: Matrix, y: np.ndarray) -> Regret:

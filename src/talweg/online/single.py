@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from talweg.incremental import steps
-from talweg.incremental.learner import AWAITED, RATES, Learner
-from talweg.incremental.state import Rows
+from talweg.incremental.learner import AWAITED, RATES, OnlineLearner
+from talweg.incremental.state import SparseRows
 from talweg.inputs import LARGEST
 from talweg.online.features import Features
 
@@ -19,7 +19,7 @@ ASK = steps.PREDICT + steps.ISSUE
 class Single:
     """A row's worth of buffers, bound to the kernel. While dicts keep the same keys, only the values are copied."""
 
-    def __init__(self, learner: Learner, features: Features) -> None:
+    def __init__(self, learner: OnlineLearner, features: Features) -> None:
         self.learner, self.features, self.room = learner, features, 0
         #: The keys whose slots are in the buffer, and the ticket's part that stands for them.
         self.keys: list[Any] | None = None
@@ -78,7 +78,7 @@ class Single:
 
     def _make_room(self, room: int) -> None:
         numbers = np.zeros(2 + room)
-        self.rows = Rows(np.zeros(2, np.int64), np.zeros(room, np.uint32), numbers[2:], numbers[None, :2])
+        self.rows = SparseRows(np.zeros(2, np.int64), np.zeros(room, np.uint32), numbers[2:], numbers[None, :2])
         self.numbers, self.room, self.left = numbers.data, room, 0
         self.state: Any = None
 

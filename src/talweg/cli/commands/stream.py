@@ -75,7 +75,7 @@ def run(
             or model
             or session.model.learner["steps"]
             or session.model.labels.codes
-            or session.model.learner.backlog
+            or session.model.learner.delayed
         ):
             if signals:
                 return 128 + signals[0]
@@ -130,7 +130,7 @@ def _shaping(options: dict[str, Any], model: StreamModel | None) -> dict[str, An
             raise InputError("--class-weight takes LABEL=WEIGHT above zero: on a stream, balanced cannot be worked out")
         options["class_weight"] = {category_key(label.strip()): weight for label, weight in weights.items()}
     if model:
-        recipe = model.learner.recipe
+        recipe = model.learner.config
         usual = {"loss": recipe.loss.name, "optimizer": "auto", "alpha": 0, "l1_ratio": 0, **COLUMN_OPTIONS}
         for name, value in options.items():
             if name != "delay" and value != (before := (usual | model.options).get(name)):
@@ -179,7 +179,7 @@ def _report(model: StreamModel, as_json: bool, where: Any) -> None:
         "features": learner.slots - 1,
         "target": model.plan.roles.target,
         "classes": model.classes,
-        "loss": learner.recipe.loss.name,
+        "loss": learner.config.loss.name,
         "method": method_name(learner),
     }
     clear_progress()

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.errors import InputError
+from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels
-from talweg.incremental.learner import Learner, Scores
-from talweg.incremental.recipe import Recipe
-from talweg.incremental.saving import described, learner_arrays, learner_from, rebuilt
-from talweg.incremental.state import Rows
+from talweg.incremental.learner import OnlineLearner, Scores, learner_arrays, learner_from
+from talweg.incremental.saving import described, rebuilt
+from talweg.incremental.state import SparseRows
 from talweg.incremental.summary import measures, summarise
 from talweg.inputs import LARGEST
 from talweg.io.cells import category_key
@@ -55,10 +55,10 @@ class Prepared(NamedTuple):
 class StreamModel:
     """Its features are known by their keys, which are numbered in the order in which rows bring them."""
 
-    def __init__(self, plan: Plan, recipe: Recipe, options: dict[str, Any], two_classes: bool) -> None:
+    def __init__(self, plan: Plan, recipe: LearnerConfig, options: dict[str, Any], two_classes: bool) -> None:
         """`options` are the command's. With `two_classes` the loss was a guess, which a third value proves wrong."""
         self.plan, self.options, self.two_classes = plan, options, two_classes
-        self.learner, self.labels = Learner(recipe), Labels()
+        self.learner, self.labels = OnlineLearner(recipe), Labels()
         #: The rows of all runs, with those that had no target, and where the last run stopped.
         self.rows_read, self.bookmark = 0, ReadPosition()
         self.columns: dict[str, Column] = {}
@@ -67,7 +67,7 @@ class StreamModel:
     def __repr__(self) -> str:
         rows = counted(int(self.learner["steps"]), "row")
         return (
-            f"<talweg stream model of {quoted(self.plan.roles.target)}: {self.learner.recipe.loss.name} loss, {rows}>"
+            f"<talweg stream model of {quoted(self.plan.roles.target)}: {self.learner.config.loss.name} loss, {rows}>"
         )
 
     @property
@@ -88,7 +88,7 @@ class StreamModel:
         """Write all of its state. An earlier file of that name stays intact until the new one is complete."""
         columns = tuple(self.columns[name] for name in sorted(self.columns))
         own = Description(self.plan, columns, tuple(self.labels.codes), self.two_classes, self.rows_read, self.bookmark)
-        whole = asdict(own) | {"recipe": described(self.learner.recipe), "options": self.options}
+        whole = asdict(own) | {"recipe": described(self.learner.config), "options": self.options}
         names = np.frombuffer("".join(name + "\n" for name in self.names).encode(errors="replace"), np.uint8)
         container.write(path, KIND, whole, learner_arrays(self.learner) | {"keys": self.keys.keys, "names": names})
 
@@ -98,9 +98,9 @@ class StreamModel:
         facts, usable = np.zeros((len(batch), 3)), roles.usable(batch)[0]
         if len(usable):
             places = batch.rows.searchsorted(usable.rows)
-            observed = self._classes(usable, labels) if self.learner.recipe.classify else self.target.observe(usable)
+            observed = self._classes(usable, labels) if self.learner.config.classify else self.target.observe(usable)
             facts[places, 0], facts[places, 1] = observed
-        facts[:, 2] = roles.offsets(batch) if self.learner.recipe.classify else self.target.offsets(batch)
+        facts[:, 2] = roles.offsets(batch) if self.learner.config.classify else self.target.offsets(batch)
         if len(labels.codes) > 2 and (facts[:, 2].any() or self.learner["shifted"]):
             place = batch[roles.target].place(-1)
             raise InputError(f"{place}: an offset or base needs two classes, and there are {len(labels.codes)}")
@@ -132,9 +132,9 @@ class StreamModel:
         codes, weights = np.array([(labels.codes[text], factors.get(category_key(text), 1.0)) for text in texts]).T
         return codes[positions], weights[positions] * self.plan.roles.weights(batch)
 
-    def _rows(self, found: list[Entries], facts: np.ndarray, add: bool) -> Rows:
+    def _rows(self, found: list[Entries], facts: np.ndarray, add: bool) -> SparseRows:
         if not found:
-            return Rows(np.zeros(len(facts) + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0), facts)
+            return SparseRows(np.zeros(len(facts) + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0), facts)
         whole = side_by_side(found, [0] * len(found))
         slots = self.keys.find(whole.keys)
         slots += np.uint32(1)  # an absent key becomes slot 0
@@ -144,7 +144,7 @@ class StreamModel:
             self._name(found, whole, absent[first[: MAX_NAMES - len(self.names)]])
             slots[absent] = self.keys.find(keys) + np.uint32(1)
             self.learner.reserve(self.keys.count + 1)
-        return Rows(whole.ends, slots, whole.values, facts)
+        return SparseRows(whole.ends, slots, whole.values, facts)
 
     def _name(self, found: list[Entries], whole: Entries, places: np.ndarray) -> None:
         rows, names = whole.ends.searchsorted(places, "right") - 1, np.empty(len(places), object)
@@ -163,8 +163,8 @@ class StreamModel:
 
     @property
     def target(self) -> Target:
-        loss, learner = self.learner.recipe.loss, self.learner
-        if learner.recipe.classify and len(self.classes) < 2:
+        loss, learner = self.learner.config.loss, self.learner
+        if learner.config.classify and len(self.classes) < 2:
             raise InputError(f"the model has learned of {listed(self.classes) or 'no class'}, and it takes two classes")
         scale = math.sqrt(learner["squares"] / (learner["exposure"] or 1.0)) if learner["delta"] else 1.0
         return Target(self.plan.roles, loss, self.classes, scale=scale or 1.0)

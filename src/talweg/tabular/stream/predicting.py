@@ -33,5 +33,7 @@ class SavedStream(StreamModel, Predictor):
         order = np.argsort([target.code(label) for label in self.labels.codes][: len(target.labels)])  # type: ignore[arg-type]
         for batch in (each for whole in batches for each in portions(self.plan, whole)):
             rows = self._rows(parts(self.plan, self.columns, batch, learning=False), np.zeros((len(batch), 2)), False)
-            scores = learner.scores(rows._replace(facts=np.column_stack([rows.facts, self.plan.roles.offsets(batch)])))
+            scores = learner.scores(
+                rows._replace(responses=np.column_stack([rows.responses, self.plan.roles.offsets(batch)]))
+            )
             yield batch, scores[:, order] if len(order) > 2 else -scores if order[:1].any() else scores

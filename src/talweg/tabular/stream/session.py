@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from talweg.errors import InputError
+from talweg.incremental.config import LearnerConfig
 from talweg.incremental.learner import Scores
-from talweg.incremental.recipe import Recipe
-from talweg.incremental.summary import standing
+from talweg.incremental.summary import format_measures
 from talweg.io.arrays import TEXT
 from talweg.io.chunks import Pipe
 from talweg.io.origin import Origin
@@ -68,7 +68,7 @@ class Session:
                     if not model.rows_read % every:
                         yield
                     rest = rest.between(room, len(rest))
-            progress.info("%s: %s", counted(model.rows_read, "row"), standing(model.learner))
+            progress.info("%s: %s", counted(model.rows_read, "row"), format_measures(model.learner))
 
     def find_place(self, items: Iterable[Start | Batch]) -> None:
         """Look through the files for the rows that the model last read, so that `run` passes over them."""
@@ -137,14 +137,14 @@ class Session:
         return model
 
 
-def recipe_for(loss: str, options: dict[str, Any], sparse: bool = False) -> Recipe:
+def recipe_for(loss: str, options: dict[str, Any], sparse: bool = False) -> LearnerConfig:
     def given(*names: str) -> dict[str, Any]:
         return {name: options[name] for name in names if name in options}
 
     classify = loss in loss_names(classifies=True)
     chosen = classification_loss(loss, 2) if classify else regression_loss(loss, **given("power", "quantile", "delta"))
     peaks = sparse and options.get("optimizer", "auto") != "auto"
-    return Recipe(chosen, classify, peaks=peaks, **given("optimizer", "alpha", "l1_ratio"))
+    return LearnerConfig(chosen, classify, peaks=peaks, **given("optimizer", "alpha", "l1_ratio"))
 
 
 def _longest(model: StreamModel, batch: Batch) -> tuple[Prepared | None, InputError | None]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from talweg.errors import InputError
 from talweg.glm.settings import Settings
-from talweg.incremental.lanes import LANES, Mix
+from talweg.incremental.ensemble import LANES, AdaGradEnsemble
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, MARGIN
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.deviance import Gamma
@@ -21,7 +21,7 @@ SETTLING = 100
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LearnerConfig:
     #: For classes, the loss that two of them would have.
     loss: Loss
     classify: bool
@@ -69,7 +69,7 @@ class Recipe:
     def rule(self) -> Rule:
         """An adaptive learner shows its rule a problem of unit size, so the rule's theory needs no look at the rows."""
         if self.method is None:
-            return Mix(1.0, epsilon=0.0)
+            return AdaGradEnsemble(1.0, epsilon=0.0)
         smoothness = 2 * min(self.loss.most_curvature, 2.0) if self.loss.smooth else math.inf
         method = self.method.tuned(Geometry(smoothness, 0.0, 2.0, 1.25, 1, SETTLING))
         assert isinstance(method, Rule)

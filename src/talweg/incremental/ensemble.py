@@ -22,7 +22,7 @@ LANES = ((0.05, 1.0), (0.35, 1.0), (1.3, 1.0), (5.0, 1.0), (0.015, 0.99), (0.15,
 WIDTH = len(LANES)
 
 
-class Mix(AdaGrad):
+class AdaGradEnsemble(AdaGrad):
     """AdaGrad in every lane. A rate need not be exact, and exact roots would take a third of the time."""
 
     name = "auto"
@@ -92,7 +92,7 @@ _lane_by_lane(where, NUMBERS, ir.IRBuilder.select)
 
 
 def _mixes(rule: Any) -> bool:
-    return rule.instance_class.original is Mix
+    return rule.instance_class.original is AdaGradEnsemble
 
 
 @intrinsic
