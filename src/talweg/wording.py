@@ -15,17 +15,60 @@ def printable(text: str) -> str:
 
 
 def shortened(text: str, most: int = 60) -> str:
+    """Cut a text that is too long for a message.
+
+    Parameters
+    ----------
+    text : str
+        The text.
+    most : int, optional
+        The greatest length, with the three dots that mark a cut. The default leaves room on a line for a sentence.
+
+    Returns
+    -------
+    str
+    """
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def quoted(value: object) -> str:
+    """The value as Python writes it, with a long text shortened."""
     return repr(shortened(value) if isinstance(value, str) else value)
 
 
 def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+    """Write a count with its noun, as in "1 row" or "1,200 rows".
+
+    Parameters
+    ----------
+    number : int
+        The count.
+    one : str
+        The singular.
+    many : str, optional
+        The plural, if it is not the singular with an s.
+
+    Returns
+    -------
+    str
+    """
+    plural = many or f"{one}s"
+    return f"{number:,} {one if number == 1 else plural}"
 
 
 def listed(values: Sequence[object], most: int = 12) -> str:
+    """Write some values, quoted and with commas between.
+
+    Parameters
+    ----------
+    values : sequence
+        The values.
+    most : int, optional
+        How many to show. The rest are counted. The default fills a line or two.
+
+    Returns
+    -------
+    str
+    """
     shown = ", ".join(map(quoted, values[:most]))
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"

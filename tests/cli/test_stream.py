@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import talweg
-from talweg.io import chunks
+from talweg.io import streaming
 from talweg.online import Classifier, Regressor
 from talweg.online.features import digest
 from talweg.saving import container
@@ -81,7 +81,7 @@ def test_neither_resuming_nor_chunks_change_a_bit(run, table, suffix, options, m
         write(f"{name}.{suffix}", header, part)
     whole = run(f"stream all.{suffix} {options} --delay 3 -o whole --predictions -").out.splitlines()
     first = run(f"stream first.{suffix} {options} --delay 3 -o part --predictions -").out.splitlines()
-    monkeypatch.setattr(chunks, "CHUNK", 333)
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", 333)
     rest = run(f"stream rest.{suffix} --resume part -o part --checkpoint-every 70 --predictions -").out.splitlines()
     assert state("part") == state("whole")
     assert (first + rest[1:], len(whole)) == (whole, N + 1)
@@ -98,11 +98,11 @@ def test_neither_resuming_nor_chunks_change_a_bit(run, table, suffix, options, m
         ("libsvm", "1 7:\n", "line 201"),
     ],
 )
-@pytest.mark.parametrize("size", [2000, chunks.CHUNK])
+@pytest.mark.parametrize("size", [2000, streaming.CHUNK_BYTES])
 def test_a_bad_row_is_named_and_loses_nothing(run, table, suffix, bad, message, size, monkeypatch):
     header, rows = lines(table, suffix)
     options = "--loss logistic" + " --target y" * (suffix in ("csv", "jsonl"))
-    monkeypatch.setattr(chunks, "CHUNK", size)
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", size)
     write(f"t.{suffix}", header, rows[:200], bad, rows[200:])
     err = run(f"stream t.{suffix} {options} -o part", status=2).err
     assert message in err

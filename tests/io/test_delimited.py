@@ -83,7 +83,7 @@ def test_a_header_may_hold_numbers(write):
 
 def test_a_number_in_the_first_row_is_not_taken_for_a_name_unless_told(write):
     path = write("0,1\n5,6\n")
-    with pytest.raises(InputError, match="--header"):
+    with pytest.raises(InputError, match="header=True"):
         read(path, ["1"])
     assert read(path, ["1"], header=True) == {"0": ["5"], "1": ["6"]}
 
@@ -94,7 +94,7 @@ def test_an_empty_line_in_a_single_column_is_a_row(write):
 
 def test_a_stray_quote_does_not_swallow_rows(write):
     path = write('y,t\n1,"so he said\n0,yes\n1,and "no" too\n0,fine\n')
-    with pytest.raises(InputError, match=r"line 2: .*--quote none"):
+    with pytest.raises(InputError, match=r"line 2: .*quote='none'"):
         read(path)
     assert read(path, quote="none")["y"] == ["1", "0", "1", "0"]
 
@@ -105,14 +105,14 @@ def test_a_stray_quote_does_not_swallow_rows(write):
         ("", "no rows"),
         ("x,y", "no rows"),
         ("x,y\n" + "\n" * 100, "no rows"),
-        ("Report\n\n" + CLEAN, "line 1: 1 cell.*--skip 2"),
-        ("Report,,\n,,\n" + CLEAN, "Line 3 has that name.*--skip 2"),
+        ("Report\n\n" + CLEAN, "line 1: 1 cell.*skip=2"),
+        ("Report,,\n,,\n" + CLEAN, "Line 3 has that name.*skip=2"),
         (CLEAN + "4,d\n", "line 5: 2 cells"),
         (CLEAN + "4,d,1\n" * 100 + "\n4,d,1,1\n", "line 106: 4 cells"),
-        (CLEAN.replace(",", " "), "--sep"),
-        (CLEAN.encode("cp1252"), "--encoding"),
-        (CLEAN.encode("utf-16"), "--encoding"),
-        pytest.param(b"x,y\n" + b"a,1\n" * 9000 + b"\xe9,1\n", "--encoding", id="late-bad-byte"),
+        (CLEAN.replace(",", " "), "sep='space'"),
+        (CLEAN.encode("cp1252"), "with encoding"),
+        (CLEAN.encode("utf-16"), "with encoding"),
+        pytest.param(b"x,y\n" + b"a,1\n" * 9000 + b"\xe9,1\n", "with encoding", id="late-bad-byte"),
         pytest.param("x,y\n" + "a" * 5_000_000, "line 2: over .* bytes", id="long-line"),
         pytest.param("y" + ",a" * 50_000 + "\n" + "1," * 50_000 + "1", "the limit is 50,000", id="wide"),
         ('y,"t\n1,a\n2,"b"\n3,c\n', "line 1: a quoted cell"),

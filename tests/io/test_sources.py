@@ -39,7 +39,7 @@ def test_inner_objects_and_times_in_json(write, two):
     )
     names = list(talweg.fit(write(text), "y", ignore="l").coefficients)
     assert names[1:] == ["u.age", "u.ok is missing", "u.ok=true", "t year", "t hour=7", "t hour=23"]
-    with pytest.raises(InputError, match=r"column 'l'.*--ignore"):
+    with pytest.raises(InputError, match=r"column 'l'.*with ignore"):
         talweg.fit(write(text), "y")
 
 
@@ -50,7 +50,7 @@ def test_a_key_that_first_comes_megabytes_down(write):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [(b'{"y": 1', "line 3: Expecting"), (b"[1]", "line 3: this is not an object"), (b'{"x": "\xe9"}', "--encoding")],
+    [(b'{"y": 1', "line 3: Expecting"), (b"[1]", "line 3: this is not an object"), (b'{"x": "\xe9"}', "its encoding")],
 )
 def test_a_bad_line_of_json(write, line, message):
     with pytest.raises(InputError, match=message):
@@ -75,7 +75,7 @@ def test_several_files_of_any_format_are_one_table(frame, expected, tmp_path):
         ("x,y\n1,2\n2,4\n", "x,y\n3,5\nno,1\n", "y", r"2.csv, row 2, column 'x'"),
         ("x,y\n1,2\n", "y\n3\n", "y", r"2.csv has no column 'x'"),
         ("x,y\n1,2\n", "x,z,y\n3,1,1\n", "y", r"1.csv has no column 'z'"),
-        ("x,y\n1,2\n", "3,4\n", "y", "--header"),
+        ("x,y\n1,2\n", "3,4\n", "y", "header=True"),
         ("1,2\n", "3,4,5\n", "c2", "cannot be matched"),
         ("1 1:1\n", "x,y\n1,2\n", None, r"2.csv, line 1"),
     ],
@@ -97,14 +97,14 @@ def test_a_suffix_in_capitals(write):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
 def test_sparse_text_in_another_encoding(write, encoding):
     path = write("1 |f a\n0 |f b\n".encode(encoding), "rows.vw")
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="with encoding"):
         talweg.fit(path)
     assert talweg.fit(path, encoding=encoding).training.rows == 2
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 def test_files_joined_end_to_end_do_not_make_a_class_of_the_header(write, mark):
-    with pytest.raises(InputError, match="line 4 repeats the header"):
+    with pytest.raises(InputError, match="line 4: it repeats the header"):
         talweg.fit(write(f'{mark}"note",y\nhello,ham\nwin,spam\n' * 2), "y", text="note")
 
 
@@ -125,7 +125,7 @@ def test_a_cell_of_a_megabyte(write):
 
 def test_columns_aligned_by_spaces_and_tabs(write):
     path = write("1 \t2\n2\t3\n 4  9\n")
-    with pytest.raises(InputError, match="--sep"):
+    with pytest.raises(InputError, match="sep='space'"):
         talweg.fit(write("1 2\n2 3\n", "spaces.txt"), "c1")
     assert talweg.fit(path, "c1", sep="space").training.rows == 3
 
@@ -133,7 +133,7 @@ def test_columns_aligned_by_spaces_and_tabs(write):
 @pytest.mark.parametrize("mark", ["-", "None", "\\N", "#N/A", ".", "n.a."])
 def test_a_few_numbers_among_placeholders_are_not_categories(write, mark):
     path = write("x,y\n" + f"{mark},1\n" * 30 + "1.5,3\n2.5,5\n")
-    with pytest.raises(InputError, match="--na"):
+    with pytest.raises(InputError, match="give na="):
         talweg.fit(path, "y")
     assert talweg.fit(path, "y", na=mark, alpha=0).coefficients["x"] == pytest.approx(2)
 
@@ -149,14 +149,14 @@ def test_dates_that_are_only_digits(layout):
 
 
 def test_json_lines_with_keys_of_their_own_are_refused_before_they_fill_the_memory(write, monkeypatch):
-    typed, cells = json_lines._typed, []
+    typed, cells = json_lines._parse_typed, []
 
     def counted(chunk):
         cells.append(chunk.count(b"\n") ** 2)
         assert cells[-1] < 10**7
         return typed(chunk)
 
-    monkeypatch.setattr(json_lines, "_typed", counted)
+    monkeypatch.setattr(json_lines, "_parse_typed", counted)
     monkeypatch.setattr(json_lines, "MAX_COLUMNS", 5000)
     with pytest.raises(InputError, match="over 5,000 different keys"):
         talweg.fit(write("".join(f'{{"k{i}": 1, "y": 2}}\n' for i in range(60_000))), "y")

@@ -100,7 +100,7 @@ def test_a_namespace_crossed_with_itself_has_each_pair_once(write):
         (CLEAN, {"target": "y"}, "carries its own target"),
         (HOUSES, {"target": "y"}, "carries its own target"),
         (CLEAN, {"log": "3"}, "--log is for tables"),
-        (CLEAN, {"decimal": ","}, "--decimal does not apply"),
+        (CLEAN, {"decimal": ","}, "^decimal does not apply"),
         (CLEAN, {"interact": "1:3"}, "LIBSVM"),
         (HOUSES, {"interact": "u:u"}, "no row .* both of 'u:u'"),
         (HOUSES, {"hash_bits": 33}, "from 1 to 32"),

@@ -75,7 +75,7 @@ def test_logarithms(frame, fitted):
     data = frame[["a", "y"]].assign(n=frame["b"].abs())
     model = fitted(data, log="a,n", alpha=0)
     check(model, data, {"log(a)": np.log(data["a"]), "log(1 + n)": np.log1p(data["n"])})
-    with pytest.raises(InputError, match="row 1, column 'a': --log needs numbers above zero"):
+    with pytest.raises(InputError, match="row 1, column 'a': log needs numbers above zero"):
         model.predict(data.assign(a=0))
 
 
@@ -128,7 +128,7 @@ def test_days_have_no_hour_and_may_be_missing(fitted):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"log": "b"}, "column 'b': --log needs numbers of zero or more"),
+        ({"log": "b"}, "column 'b': log needs numbers of zero or more"),
         ({"log": "town"}, "--log needs numbers.*row 1"),
         ({"bins": "a:1"}, "--bins must be a whole number from 2"),
         ({"bins": {"a": 3}, "log": "a"}, "both --log and --bins"),

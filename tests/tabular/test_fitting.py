@@ -217,7 +217,7 @@ def test_an_unconverged_fit_warns():
         ({"y": ["1", "2", "x"]}, {}, "row 3, column 'y': 'x' is not a number"),
         ({"y": ["a", "a", "NA"]}, {}, "every row is 'a'"),
         ({"y": ["", "NA", None]}, {}, "no rows with a value in column 'y'"),
-        ({"x": [[1], [2], [3]]}, {}, "column 'x'.*--ignore"),
+        ({"x": [[1], [2], [3]]}, {}, "column 'x'.*with ignore"),
         ({"x": range(8), "y": [1, 1, 0, 1, 0, 1, 1, 5]}, {}, "row 8, column 'y': 5 is the sum"),
         ({}, {"exposure": "x"}, "exposure needs loss to have a log link: choose from poisson"),
         ({}, {"quantile": 0.9}, "quantile needs loss='quantile'"),

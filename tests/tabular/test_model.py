@@ -65,7 +65,7 @@ def test_columns_without_names_must_not_have_shifted(write):
     path = write("1,2,3\n2,1,5\n3,5,4\n4,4,9\n")
     last = talweg.fit(path, "c3")
     assert last.predict(write("1,2\n", "new.csv")) == pytest.approx(last.predict(path)[:1])
-    with pytest.raises(InputError, match="--names"):
+    with pytest.raises(InputError, match="or else names"):
         talweg.fit(path, "c1", ignore="c3").predict(write("2,3\n", "new.csv"))
 
 
@@ -146,12 +146,12 @@ def test_each_wrong_way_of_giving_text_names_the_right_one(spam, write):
     with pytest.raises(InputError, match=r"no such file.*\{'note': \[\.\.\.\]\}"):
         spam.predict(["win cash"])
     lines = write("win cash\nsee you, then\n")
-    with pytest.raises(InputError, match="no header, give --names"):
+    with pytest.raises(InputError, match="no header, give names"):
         spam.predict(lines)
-    with pytest.raises(InputError, match="give --sep tab"):
+    with pytest.raises(InputError, match="give sep='tab'"):
         spam.predict(lines, names="note")
     assert spam.predict(lines, names="note", sep="tab").tolist() == ["spam", "ham"]
-    with pytest.raises(InputError, match="looks like a row: name the columns with --names"):
+    with pytest.raises(InputError, match="looks like a row: name the columns with names"):
         spam.evaluate(write("ham\tsee you\nspam\twin\nham\tyou\n"))
     with pytest.raises(InputError, match=r"'kind'\. Its columns"):
         spam.evaluate(write("label\tnote\nspam\twin\nham\tyou\n"))

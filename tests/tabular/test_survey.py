@@ -34,7 +34,7 @@ def test_the_users_marks(cells):
 @pytest.mark.parametrize(
     ("cells", "advice"),
     [
-        (["1,5", "2,25", "3"], "--decimal"),
+        (["1,5", "2,25", "3"], "decimal=','"),
         (["1,234.5", "2,000.0"], "thousands"),
         (["1 234", "2\xa0000"], "thousands"),
         (["1.234,5", "2.000,0"], "thousands"),
@@ -45,16 +45,16 @@ def test_the_users_marks(cells):
         (["(12)", "−3", "<0.1"], "plain number"),
         (['"1.5"', '"2"'], "plain number"),
         (["１２", "３"], "plain number"),
-        (["1", "2", "-"], "--na '-'"),
-        (["1", "#DIV/0!", "3"], "row 2.*--na"),
-        (["unknown"] * 90 + [str(i) for i in range(10)], "--na 'unknown'"),
+        (["1", "2", "-"], "na='-'"),
+        (["1", "#DIV/0!", "3"], "row 2.*give na="),
+        (["unknown"] * 90 + [str(i) for i in range(10)], "na='unknown'"),
         (["1", "inf"], "finite"),
         (["1", "1e999"], "finite"),
         ([1.0, float("inf")], "row 2.*finite"),
     ],
 )
 def test_numbers_never_become_categories_silently(cells, advice):
-    with pytest.raises(InputError, match=f"{advice}.*--categorical 'x'"):
+    with pytest.raises(InputError, match=f"{advice}.*categorical='x'"):
         surveyed(cells)
     assert not surveyed(cells, ["x"]).numeric
 
@@ -129,7 +129,7 @@ def test_counts_are_not_taken_for_identifiers():
         ([f"id{i}" for i in range(30)], "looks like an identifier"),
         ([3 * i for i in range(30)], "looks like an identifier"),
         ([7 * i % 30 for i in range(30)], "looks like an identifier"),
-        ([f"this is note number {i}" for i in range(30)], "--text"),
+        ([f"this is note number {i}" for i in range(30)], 'the "text" option'),
         (["", "NA"], "no values"),
         ([0.1, 0.1, 0.1], "single value"),
     ],

@@ -1,4 +1,4 @@
-"""Between Arrow and NumPy by way of buffers.
+"""Conversions between Arrow and NumPy by way of buffers.
 
 `pyarrow.array`, `pyarrow.scalar` and `Array.to_numpy` import pandas where it is installed, and so does a
 compute function given a Python value. That takes longer than a small fit.
@@ -10,10 +10,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+#: The one type of text that the readers use. Its 64-bit offsets let an array pass 2 GB.
 TEXT = pa.large_string()
 
 
 def from_numpy(values: np.ndarray) -> pa.Array:
+    """Wrap a NumPy array for Arrow.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n,)
+        Numbers or truth values.
+
+    Returns
+    -------
+    pyarrow.Array
+        Without nulls. Contiguous numbers are not copied.
+    """
     if values.dtype == bool:
         return from_numpy(values.view(np.uint8)).cast(pa.bool_())
     buffer = pa.py_buffer(np.ascontiguousarray(values))
@@ -21,18 +34,42 @@ def from_numpy(values: np.ndarray) -> pa.Array:
 
 
 def from_strings(values: Sequence[str]) -> pa.Array:
+    """Copy Python strings into Arrow.
+
+    Parameters
+    ----------
+    values : sequence of str
+        A lone surrogate becomes a question mark.
+
+    Returns
+    -------
+    pyarrow.Array
+        Of type `TEXT`.
+    """
     encoded = [value.encode(errors="replace") for value in values]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(TEXT, len(values), buffers)
 
 
 def text_scalar(value: str) -> pa.Scalar:
+    """The string as an Arrow scalar of type `TEXT`."""
     return from_strings([value])[0]
 
 
 def to_numpy(array: pa.Array) -> np.ndarray:
-    """A read-only view of numbers or truth values. Only floats may have nulls, which become NaN."""
+    """View an Arrow array from NumPy.
+
+    Parameters
+    ----------
+    array : pyarrow.Array
+        Numbers or truth values. Only floats may have nulls, which become NaN.
+
+    Returns
+    -------
+    ndarray
+        Read-only.
+    """
     if pa.types.is_boolean(array.type):
         return to_numpy(array.cast(pa.uint8())).view(bool)
     if array.null_count:
@@ -41,7 +78,7 @@ def to_numpy(array: pa.Array) -> np.ndarray:
 
 
 def text_bytes(array: pa.Array) -> bytes:
-    """All the cells of an array of `TEXT`, end to end."""
+    """The bytes of all the cells of an array of `TEXT`, end to end."""
     _, offsets, data = array.buffers()
     start, end = np.frombuffer(offsets, np.int64)[[array.offset, array.offset + len(array)]]
     return data[start:end].to_pybytes() if end > start else b""

@@ -1,4 +1,4 @@
-"""What the cells of a column say: numbers, categories, or nothing."""
+"""Reading the cells of a column as numbers, as categories or as missing values."""
 
 import contextlib
 import re
@@ -10,17 +10,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from talweg.errors import InputError, Option
+from talweg.errors import InputError, Message, Option
 from talweg.inputs import LARGEST
 from talweg.io.arrays import TEXT, from_numpy, from_strings, text_scalar, to_numpy
 from talweg.io.options import ReadOptions
-from talweg.wording import quoted
+from talweg.wording import quoted, shortened
 
+#: The marks of a missing cell that need no option.
 MISSING = frozenset(
     spelling for mark in ("", "NA", "N/A", "NaN", "null", "?") for spelling in (mark, mark.lower(), mark.upper())
 )
 NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
-WHOLE = re.compile(r"\+?(-?[0-9]+)(?:\.0+)?")
+WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]+)(?:\.0+)?")
+#: Stands in for a cell that is not a number. It is above `LARGEST`, so one range check finds both kinds of bad cell.
+UNREADABLE = "1e308"
+#: A word this near the top of a column of numbers may be a second line of headings, such as one of units.
+HEADING_ROWS = 3
+#: A cast that fails still visits every cell, slowly, so a long column is first tried on a few of them.
+TRIAL_CELLS = 64
+MAX_CELLS_WITHOUT_TRIAL = 1024
 
 
 class NotANumber(InputError):
@@ -28,30 +36,71 @@ class NotANumber(InputError):
 
 
 def unusable_type(source: str, name: str, kind: pa.DataType) -> InputError:
+    """The error for a column of lists, structures or other values that cannot become features.
+
+    Parameters
+    ----------
+    source, name : str
+        The names of the table and of the column.
+    kind : pyarrow.DataType
+        The column's type.
+
+    Returns
+    -------
+    InputError
+    """
     return InputError(
-        f"{source}, column {quoted(name)}: values of type {kind} are neither numbers nor categories. "
-        "Convert the column, or leave it out with --ignore"
+        f"{source}, column {quoted(name)}: values of type {kind} are neither numbers nor categories. ",
+        "Convert the column, or leave it out with ",
+        Option("ignore"),
+        source=source,
+        column=name,
     )
 
 
 def category_key(text: str) -> str:
-    """The same for spellings that programs give one value: 7 and 7.0, True and TRUE, é whole or in parts."""
-    if whole := WHOLE.fullmatch(text):
+    """The canonical spelling of a category.
+
+    Parameters
+    ----------
+    text : str
+        A cell, without the blanks around it.
+
+    Returns
+    -------
+    str
+        The same for the spellings that programs give one value: 7 and 7.0, True and TRUE, é composed or not.
+    """
+    if whole := WHOLE_NUMBER.fullmatch(text):
         return whole[1]
-    return text.lower() if text in ("True", "TRUE", "False", "FALSE") else unicodedata.normalize("NFC", text)
+    if text in ("True", "TRUE", "False", "FALSE"):
+        return text.lower()
+    return unicodedata.normalize("NFC", text)
 
 
 @dataclass(frozen=True)
 class Cells:
-    """One column of one batch, and where it came from."""
+    """One column of one batch, and where it came from.
+
+    Parameters
+    ----------
+    array : pyarrow.Array
+        The cells, as text or in the source's own type.
+    name, source : str
+        The names of the column and of its table.
+    rows : ndarray of int
+        Each cell's row, counted from 1 below any header.
+    options : ReadOptions
+        They give the decimal mark and the user's marks of a missing cell.
+    unit : {"row", "line"}
+        What `rows` counts.
+    """
 
     array: pa.Array
     name: str
     source: str
-    #: Each cell's row, counted from 1 below any header.
     rows: np.ndarray
     options: ReadOptions
-    #: What `rows` counts.
     unit: str = "row"
 
     @property
@@ -64,13 +113,13 @@ class Cells:
         return pa.types.is_dictionary(self.array.type)
 
     def place(self, index: int) -> str:
+        """Where a cell is, in words."""
         return f"{self.source}, {self.unit} {self.rows[index]:,}, column {quoted(self.name)}"
 
     def error(self, index: int, *problem: str | Option, kind: type[InputError] = InputError) -> InputError:
         """An error that names the place of a cell, in its message and in its fields."""
-        return kind(
-            f"{self.place(index)}: ", *problem, source=self.source, line=int(self.rows[index]), column=self.name
-        )
+        line = int(self.rows[index])
+        return kind(f"{self.place(index)}: ", *problem, source=self.source, line=line, column=self.name)
 
     def verbatim(self) -> pa.Array:
         """The cells as text, with a null as the empty text."""
@@ -84,24 +133,27 @@ class Cells:
         return pc.coalesce(array, text_scalar("")) if array.null_count else array
 
     def text(self) -> pa.Array:
+        """The cells as text, without the blanks around them."""
         return pc.utf8_trim_whitespace(self.verbatim())
 
     def present(self) -> pa.Array:
         """The trimmed text, which is empty where a cell is marked as missing."""
         text = self.text()
-        return pc.if_else(self._marked(text), text_scalar(""), text)
+        return pc.if_else(self._is_missing_mark(text), text_scalar(""), text)
 
     def missing(self) -> np.ndarray:
+        """Whether each cell is missing."""
         if self.typed_as_numbers or self.options.na:
-            return np.isnan(self._values())
-        return to_numpy(self._marked(self.text()))
+            return np.isnan(self._unchecked_numbers())
+        return to_numpy(self._is_missing_mark(self.text()))
 
     def numbers(self) -> np.ndarray:
-        """The cells as float64, with NaN where they are missing."""
-        values = self._values()
-        if (wrong := np.abs(values) > LARGEST).any():
+        """The cells as float64, with NaN where they are missing. Any other cell raises `NotANumber`."""
+        values = self._unchecked_numbers()
+        wrong = np.abs(values) > LARGEST
+        if wrong.any():
             index = int(wrong.argmax())
-            raise NotANumber(f"{self.place(index)}: {self._complaint(index)}")
+            raise self.error(index, *self._why_not_a_number(index), kind=NotANumber)
         return values
 
     def categories(self) -> tuple[np.ndarray, list[str]]:
@@ -111,7 +163,9 @@ class Cells:
             encoded = array.indices.dictionary_encode("encode")
             distinct = array.dictionary.take(encoded.dictionary)
         else:
-            encoded = (array if array.type in (TEXT, pa.float64()) else self.verbatim()).dictionary_encode("encode")
+            if array.type not in (TEXT, pa.float64()):
+                array = self.verbatim()
+            encoded = array.dictionary_encode("encode")
             distinct = encoded.dictionary
         texts = replace(self, array=distinct).text().to_pylist()
         if pa.types.is_floating(distinct.type):  # Arrow gives a long code an exponent, which a whole number lacks
@@ -121,68 +175,77 @@ class Cells:
             texts = ["" if category_key(text) in marks else text for text in texts]
         return to_numpy(encoded.indices), texts
 
-    def _marked(self, text: pa.Array) -> pa.Array:
-        return pc.is_in(text, value_set=_marks(self.options.na))
+    def _is_missing_mark(self, text: pa.Array) -> pa.Array:
+        return pc.is_in(text, value_set=_missing_marks(self.options.na))
 
-    def _values(self) -> np.ndarray:
+    def _unchecked_numbers(self) -> np.ndarray:
         """Numbers, with NaN for a missing cell and a number out of range for one that cannot be read."""
         if self.array.type == pa.float64():
             values = to_numpy(self.array)
         elif self.typed_as_numbers:
             values = to_numpy(self.array.cast(pa.float64(), safe=False))
-        elif self.options.decimal == "." and (plain := _plain(self.array)) is not None:
-            values = plain
         else:
-            text = self.text()
-            marked = self._marked(text)
-            if self.options.decimal == ",":  # a point then groups thousands, or the option is wrong
-                text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
-            values = _parse(pc.if_else(marked, pa.nulls(1, TEXT)[0], text))
+            values = self._parsed_text()
         marks = [float(mark) for mark in self.options.na if re.match(NUMBER + "|^-?[iI]nf$", mark)]
-        if marks and self.array.type == pa.float32():
+        if not marks:
+            return values
+        if self.array.type == pa.float32():  # a mark such as -999.9 must be rounded as the cells were
             marks = to_numpy(from_numpy(np.array(marks)).cast(pa.float32(), safe=False)).tolist()
-        return np.where(np.isin(values, marks), np.nan, values) if marks else values
+        return np.where(np.isin(values, marks), np.nan, values)
 
-    def _complaint(self, index: int) -> str:
+    def _parsed_text(self) -> np.ndarray:
+        if self.options.decimal == ".":
+            values = _cast_to_float(self.array)
+            if values is not None:
+                return values
+        text = self.text()
+        missing = self._is_missing_mark(text)
+        if self.options.decimal == ",":  # a point then groups thousands, or the option is wrong: neither may be read
+            text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
+        text = pc.if_else(missing, pa.nulls(1, TEXT)[0], text)
+        values = _cast_to_float(text)
+        if values is not None:
+            return values
+        is_number = pc.match_substring_regex(text, NUMBER)
+        return to_numpy(pc.if_else(is_number, text, text_scalar(UNREADABLE)).cast(pa.float64()))
+
+    def _why_not_a_number(self, index: int) -> Message:
         text = self.text()[index].as_py()
         shown = quoted(text)
         if self.options.decimal == "," and re.fullmatch(r"[+-]?[\d,]*\.[\d.,]*", text):
-            return f"{shown} has a point, but --decimal says that the decimal mark is a comma"
+            return f"{shown} has a point, but ", Option("decimal"), " says that the decimal mark is a comma"
         if re.match(NUMBER + r"|^[+-]?(?i:inf|infinity)$", text):
-            return f"{shown} is out of range: numbers must be finite and within ±{LARGEST:g}"
+            return (f"{shown} is out of range: numbers must be finite and within ±{LARGEST:g}",)
         if re.fullmatch(r"[+-]?\d*,\d+([eE][+-]?\d+)?", text):
             return (
-                f"{shown} is not a number. If the comma is a decimal mark, give --decimal ','; "
-                "if it groups thousands, remove it"
+                f"{shown} is not a number. If the comma is a decimal mark, give ",
+                Option("decimal", ","),
+                "; if it groups thousands, remove it",
             )
         if re.search(r"\d", text) and not text.startswith("#"):  # #DIV/0! is a spreadsheet's missing value
             return (
-                f"{shown} is not a plain number such as -1234.5. "
-                "Remove units, signs of currency and thousands separators"
+                f"{shown} is not a plain number such as -1234.5. ",
+                "Remove units, signs of currency and thousands separators",
             )
-        advice = f"{shown} is not a number. If it marks a missing value, give --na {shown}"
-        if self.rows[index] <= 3 and not self.typed_as_numbers:
-            advice += "; if the row is a heading, see --header and --skip"
+        advice: Message = (
+            f"{shown} is not a number. If it marks a missing value, give ",
+            Option("na", shortened(text)),
+        )
+        if self.rows[index] <= HEADING_ROWS and not self.typed_as_numbers:
+            advice += ("; if the row is a heading, see ", Option("header"), " and ", Option("skip"))
         return advice
 
 
 @lru_cache(maxsize=8)
-def _marks(extra: tuple[str, ...]) -> pa.Array:
+def _missing_marks(extra: tuple[str, ...]) -> pa.Array:
     return from_strings([*MISSING, *extra])
 
 
-def _plain(text: pa.Array) -> np.ndarray | None:
+def _cast_to_float(text: pa.Array) -> np.ndarray | None:
     """The numbers, if the cells are text and hold nothing else."""
     with contextlib.suppress(pa.ArrowInvalid):
         if text.type == TEXT:
-            if len(text) > 1024:
-                text.slice(0, 64).cast(pa.float64())  # a cast that fails still visits every cell, slowly
+            if len(text) > MAX_CELLS_WITHOUT_TRIAL:
+                text.slice(0, TRIAL_CELLS).cast(pa.float64())
             return to_numpy(text.cast(pa.float64()))
     return None
-
-
-def _parse(text: pa.Array) -> np.ndarray:
-    if (plain := _plain(text)) is not None:
-        return plain
-    numeric = pc.match_substring_regex(text, NUMBER)
-    return to_numpy(pc.if_else(numeric, text, text_scalar("1e308")).cast(pa.float64()))

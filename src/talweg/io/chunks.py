@@ -1,107 +1,154 @@
-"""The bytes of a file or a pipe, as runs of whole lines, each as soon as it has come."""
+"""Cutting the bytes of a file or a pipe into chunks of whole lines, in UTF-8."""
 
 import codecs
-import contextlib
-import os
+import io
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-
-import pyarrow as pa
+from collections.abc import Callable, Iterable, Iterator
 
 from talweg.errors import InputError
-from talweg.io.limits import LONGEST_LINE, LONGEST_ROW
-from talweg.io.origin import Origin, origins
+from talweg.io.errors import wrong_encoding
+from talweg.io.limits import MAX_LINE_BYTES, MAX_ROW_BYTES
+from talweg.io.options import ReadOptions
+from talweg.io.origin import Origin
 
-CHUNK = 2**22
-
-
-@dataclass(frozen=True)
-class Pipe(Origin):
-    """It is read once, as it comes, and never copied."""
+#: Enough text that Python's work on a chunk is lost in the parser's, and little enough that several fit in memory.
+CHUNK_BYTES = 4 * 2**20
 
 
-@dataclass(frozen=True)
-class Held(Origin):
-    """Some lines in memory, for the readers of whole files. `path` is an Arrow buffer."""
+def line_chunks(
+    origin: Origin, encoding: str, size: int, stopped: Callable[[], bool] = lambda: False
+) -> Iterator[bytes]:
+    """Read a source, and give its lines as soon as they have come.
 
-    ending: str = ""
+    Parameters
+    ----------
+    origin : Origin
+        The file or pipe.
+    encoding : str
+        Its encoding.
+    size : int
+        The most bytes to read at a time.
+    stopped : callable, optional
+        Asked before each read whether to end early. A last line without its end is then dropped, since its writer
+        may have been cut off as well.
 
-    @classmethod
-    def of(cls, origin: Origin, text: bytes) -> "Held":
-        sink = pa.BufferOutputStream()  # Arrow's threads would need the GIL to let go of Python's own bytes
-        sink.write(text)
-        return cls(origin.name, sink.getvalue(), ending=origin.suffix)
-
-    @property
-    def suffix(self) -> str:
-        return self.ending
-
-    @property
-    def compression(self) -> None:
-        return None
-
-
-def sources(paths: Sequence[str]) -> list[Origin]:
-    found: list[Origin] = []
-    for name in map(os.path.expanduser, paths):
-        if name == "-":
-            found.append(Pipe("standard input", name))
-        elif os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name)):
-            found.append(Pipe(name, name))
-        else:
-            found += origins([name])
-    return found
-
-
-def chunks(origin: Origin, encoding: str, stopped: Callable[[], bool]) -> Iterator[bytes]:
-    """In UTF-8. A last line without its end counts, unless the writer was cut off with the reader."""
-    decoder = None if codecs.lookup(encoding).name == "utf-8" else codecs.getincrementaldecoder(encoding)()
-    rest, first = b"", True
-    with _reader(origin, encoding) as read:
+    Yields
+    ------
+    bytes
+        One or more lines in UTF-8, each with its line end, and without a leading byte-order mark.
+    """
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    decoder = None if is_utf8 else codecs.getincrementaldecoder(encoding)()
+    unfinished = b""
+    prefix = codecs.BOM_UTF8
+    with origin.opened(encoding) as stream:
         while not stopped():
-            more = read(CHUNK)
-            try:
-                text = decoder.decode(more, not more).encode() if decoder else more
-            except UnicodeError:
-                raise InputError(f"{origin.name} is not {encoding} text. Check --encoding") from None
-            if not more:
-                whole, rest = rest + text + b"\n" if rest + text and not stopped() else b"", b""
-            elif cut := text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1:
-                whole, rest = b"".join([rest, memoryview(text)[:cut]]), text[cut:]
-            else:
-                whole, rest = b"", rest + text
-            if len(rest) > LONGEST_LINE:
-                raise InputError(f"{origin.name} has a line of over {LONGEST_LINE:,} bytes, the limit")
-            if whole:
-                yield whole.removeprefix(codecs.BOM_UTF8) if first else whole
-                first = False
-            if not more:
+            text = stream.read(size)
+            at_end = not text
+            if decoder:
+                try:
+                    text = decoder.decode(text, at_end).encode()
+                except UnicodeError:
+                    raise wrong_encoding(origin.name, encoding) from None
+            if at_end:
+                if (unfinished or text) and not stopped():
+                    yield (unfinished + text).removeprefix(prefix) + b"\n"
                 return
+            cut = _end_of_last_line(text)
+            if cut:
+                yield b"".join([unfinished, memoryview(text)[:cut]]).removeprefix(prefix)
+                unfinished = prefix = b""
+            unfinished += text[cut:]
+            if len(unfinished) > MAX_LINE_BYTES:
+                raise InputError(
+                    f"{origin.name} has a line of over {MAX_LINE_BYTES:,} bytes, the limit", source=origin.name
+                )
 
 
-def outside_quotes(texts: Iterator[bytes], sep: str, quote: str) -> Iterator[bytes]:
-    """The same lines, with no cut inside a quoted cell. A quote that never closes is left for the parser to refuse."""
-    mark, (s, q) = quote.encode(), (re.escape(each.encode()) for each in (sep, quote))
-    cell = rb"(?:%b(?:[^%b]++|%b%b)*+%b|(?!%b))[^%b\r\n]*+" % (q, q, q, q, q, q, s)
-    rows, rest = re.compile(rb"(?:%b(?:%b%b)*+[\r\n]++)*+" % (cell, s, cell)), b""
-    for text in texts:
-        text, rest = rest + text, b""
-        if mark and mark in text and len(text) < LONGEST_ROW and (whole := rows.match(text)):
-            text, rest = text[: whole.end()], text[whole.end() :]
-        if text:
-            yield text
-    if rest:
-        yield rest
+def file_chunks(origin: Origin, options: ReadOptions, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    """Read a whole file in chunks that are ready for a parser of lines.
+
+    Parameters
+    ----------
+    origin : Origin
+        The file.
+    options : ReadOptions
+        They give its encoding, and the lines to skip.
+    size : int, optional
+        The bytes to aim at. Every chunk but the last has at least half as many.
+
+    Yields
+    ------
+    bytes
+        Whole lines in UTF-8. Each chunk ends in a line feed.
+    """
+    chunks = _below(line_chunks(origin, options.encoding, size), options.skip)
+    for chunk in _joined(chunks, size // 2):
+        if b"\0" in chunk[:4]:  # UTF-16 and UTF-32 pass for UTF-8, but have a zero byte in their first character
+            raise wrong_encoding(origin.name, options.encoding)
+        yield with_final_line_feed(chunk.removeprefix(codecs.BOM_UTF8))
 
 
-@contextlib.contextmanager
-def _reader(origin: Origin, encoding: str) -> Iterator[Callable[[int], bytes]]:
-    if not isinstance(origin, Pipe):
-        with origin.opened(encoding) as stream:
-            yield stream.read
-        return
-    # Without a buffer, a read returns what has come, and a thread that waits in one holds no lock at exit.
-    with open(sys.stdin.fileno() if origin.path == "-" else origin.path, "rb", 0, closefd=origin.path != "-") as pipe:
-        yield pipe.read
+def with_final_line_feed(chunk: bytes) -> bytes:
+    """The chunk as the compiled parsers need it, even where its lines end in a carriage return alone."""
+    return chunk if chunk.endswith(b"\n") else chunk + b"\n"
+
+
+def row_chunks(chunks: Iterable[bytes], sep: str, quote: str) -> Iterator[bytes]:
+    """Move the cuts between chunks of delimited text out of quoted cells.
+
+    Parameters
+    ----------
+    chunks : iterable of bytes
+        Whole lines.
+    sep, quote : str
+        The separator, and the quotation mark or the empty text.
+
+    Yields
+    ------
+    bytes
+        Whole rows. A quote that never closes is left for the parser to refuse.
+    """
+    mark = quote.encode()
+    escaped = {b"sep": re.escape(sep.encode()), b"quote": re.escape(mark)}
+    quoted_part = rb"%(quote)b(?:[^%(quote)b]++|%(quote)b%(quote)b)*+%(quote)b" % escaped
+    cell = rb"(?:%b|(?!%b))[^%b\r\n]*+" % (quoted_part, escaped[b"quote"], escaped[b"sep"])
+    whole_rows = re.compile(rb"(?:%b(?:%b%b)*+[\r\n]++)*+" % (cell, escaped[b"sep"], cell))
+    unfinished = b""
+    for chunk in chunks:
+        text = unfinished + chunk
+        cut = len(text)
+        if mark and mark in text and len(text) < MAX_ROW_BYTES:
+            rows = whole_rows.match(text)
+            assert rows  # the pattern also matches no row at all
+            cut = rows.end()
+        unfinished = text[cut:]
+        if cut:
+            yield text[:cut]
+    if unfinished:
+        yield unfinished
+
+
+def _end_of_last_line(text: bytes) -> int:
+    """Zero if no line ends. A carriage return that is the last byte may yet be followed by its line feed."""
+    return text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
+
+
+def _below(chunks: Iterable[bytes], skip: int) -> Iterator[bytes]:
+    for chunk in chunks:
+        if skip:
+            yield b"".join(io.BytesIO(chunk).readlines()[skip:])
+            skip = max(skip - chunk.count(b"\n"), 0)
+        else:
+            yield chunk
+
+
+def _joined(chunks: Iterable[bytes], min_bytes: int) -> Iterator[bytes]:
+    pending = b""
+    for chunk in chunks:
+        pending += chunk
+        if len(pending) >= min_bytes:
+            yield pending
+            pending = b""
+    if pending:
+        yield pending

@@ -4,14 +4,26 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 
 FORMATS = ("csv", "tsv", "jsonl", "parquet", "libsvm", "vw")
 SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
+#: Arrow counts the lines that it skips, with the header's, in 32 bits.
+MAX_SKIP = 2**30
 
 
 def as_strings(value: Any) -> tuple[str, ...]:
-    """One name, several or none, as a tuple."""
+    """Read an option that takes any number of names.
+
+    Parameters
+    ----------
+    value : None, one value, or an iterable of values
+        A string is one value.
+
+    Returns
+    -------
+    tuple of str
+    """
     if value is None:
         return ()
     several = isinstance(value, Iterable) and not isinstance(value, str)
@@ -20,17 +32,37 @@ def as_strings(value: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """How to read a table.
+
+    Parameters
+    ----------
+    format : str, optional
+        One of `FORMATS`. By default the file's name or its first lines decide.
+    header : bool, optional
+        Whether the first row holds the column names. By default the row and the names asked for decide.
+    names : tuple of str
+        Names for all the columns, in place of any that they have.
+    sep : str, optional
+        The separator. By default the first lines decide.
+    quote : str
+        The quotation mark, or the empty text for a file that has no quoting.
+    decimal : {".", ","}
+        The decimal mark.
+    skip : int
+        Lines to pass over at the top.
+    na : tuple of str
+        Marks of a missing cell, besides the usual ones.
+    encoding : str
+        The encoding of a text file.
+    """
+
     format: str | None = None
-    #: Whether the first row holds the column names. None decides from the row and the names asked for.
     header: bool | None = None
     names: tuple[str, ...] = ()
     sep: str | None = None
-    #: Empty for a file that has no quoting.
     quote: str = '"'
     decimal: str = "."
-    #: Lines to pass over at the top.
     skip: int = 0
-    #: Marks of a missing cell, besides the usual ones.
     na: tuple[str, ...] = ()
     encoding: str = "utf-8"
 
@@ -45,7 +77,8 @@ class ReadOptions:
         options["names"] = as_strings(names.split(",") if isinstance(names, str) else names)
         options["na"] = tuple(mark.strip() for mark in as_strings(options.get("na")))
         for character, name in SEPARATOR_NAMES.items():
-            if options.get("sep") in (name, repr(character)[1:-1]):
+            escaped = character.replace("\t", r"\t")
+            if options.get("sep") in (name, escaped):
                 options["sep"] = character
         if options.get("quote") == "none":
             options["quote"] = ""
@@ -53,21 +86,24 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
-            raise InputError(f"format must be one of {', '.join(FORMATS)}, not {self.format!r}")
-        if self.header not in (None, True, False) or type(self.header) is int:
-            raise InputError(f"header must be True or False, not {self.header!r}")
+            raise self._invalid("format", f"one of {', '.join(FORMATS)}")
+        if self.header not in (None, True, False) or type(self.header) is int:  # pandas' header=0 means True
+            raise self._invalid("header", "True or False")
         if self.sep is not None and not _is_mark(self.sep):
-            raise InputError(f"sep must be one ASCII character, or 'tab', not {self.sep!r}")
+            raise self._invalid("sep", "one ASCII character, or 'tab'")
         if self.quote != "" and (not _is_mark(self.quote) or self.quote in (self.sep, *SEPARATOR_NAMES)):
-            raise InputError(f"quote must be 'none' or one ASCII character that is not a separator, not {self.quote!r}")
+            raise self._invalid("quote", "'none' or one ASCII character that is not a separator")
         if self.decimal not in (".", ","):
-            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
-        if not isinstance(self.skip, int) or not 0 <= self.skip < 2**30:
-            raise InputError(f"skip must be a number of lines, zero or more, not {self.skip!r}")
+            raise self._invalid("decimal", "'.' or ','")
+        if not isinstance(self.skip, int) or not 0 <= self.skip < MAX_SKIP:
+            raise self._invalid("skip", "a number of lines, zero or more")
         try:
             "a".encode(self.encoding)
         except (LookupError, TypeError, ValueError):
-            raise InputError(f"encoding {self.encoding!r} is not known; try cp1252 or utf-16") from None
+            raise InputError(Option("encoding"), f" {self.encoding!r} is not known; try cp1252 or utf-16") from None
+
+    def _invalid(self, name: str, rule: str) -> InputError:
+        return InputError(Option(name), f" must be {rule}, not {getattr(self, name)!r}")
 
 
 def _is_mark(value: object) -> bool:

@@ -1,30 +1,31 @@
-"""Where a table's bytes come from: a file, a stretch of one, or a pipe."""
+"""Where a table's bytes come from: a file, a byte range of one, a pipe, or memory."""
 
-import codecs
 import contextlib
 import csv
 import glob
-import io
 import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from talweg.errors import InputError
-from talweg.io.limits import LONGEST_LINE
+from talweg.io.errors import wrong_encoding
 from talweg.io.options import ReadOptions
 
-COMPRESSED = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-#: Bytes of text that are parsed at a time, and the least that are worth a worker of their own.
-CHUNK, MIN_PIECE = 4 * 2**20, 2**20
+#: Arrow's codec for each suffix.
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+#: Less text than this is parsed sooner than a worker can be told to.
+MIN_PIECE_BYTES = 2**20
+#: What Hive and Spark call the folder of the rows whose value is missing.
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 Path = str | os.PathLike[str]
 
@@ -35,12 +36,23 @@ class NoFile(InputError):
 
 @dataclass(frozen=True)
 class Origin:
-    #: What messages call it.
+    """A file, which can be read any number of times.
+
+    Parameters
+    ----------
+    name : str
+        What messages call it.
+    path : str
+        Where it is.
+    span : tuple of int, optional
+        For a part of a file, its first byte and the one after its last.
+    copy : file object, optional
+        The temporary copy of a pipe, which is deleted when this object is.
+    """
+
     name: str
     path: str
-    #: The first byte and the one after the last, for a part of a file.
     span: tuple[int, int] | None = None
-    #: The temporary copy of a pipe, which is deleted when this is.
     copy: Any = None
 
     @property
@@ -51,90 +63,154 @@ class Origin:
 
     @property
     def compression(self) -> str | None:
-        return COMPRESSED.get(PurePath(self.path).suffix.lower())
+        return COMPRESSIONS.get(PurePath(self.path).suffix.lower())
 
     @property
     def partition(self) -> dict[str, str]:
         """What folders named as in `year=2024/part-0.parquet` say of its rows."""
         folders = (unquote(part).partition("=") for part in PurePath(self.path).parent.parts)
-        return {name: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for name, sign, value in folders if sign}
+        return {name: "" if value == HIVE_NULL else value for name, equals, value in folders if equals}
 
     @contextlib.contextmanager
     def opened(self, encoding: str) -> Iterator[Any]:
-        """A stream of the decompressed bytes. What goes wrong in reading them, as `encoding`, is explained."""
+        """A stream of the decompressed bytes. A failure to read them, or to decode them, becomes an `InputError`."""
         try:
             with pa.input_stream(self.path, self.compression) as stream:
-                yield stream.get_stream(self.span[0], self.span[1] - self.span[0]) if self.span else stream
+                if self.span:
+                    start, stop = self.span
+                    yield stream.get_stream(start, stop - start)
+                else:
+                    yield stream
         except UnicodeError:
-            raise InputError(
-                f"{self.name} is not {encoding} text. Name its encoding with --encoding: "
-                "spreadsheets often save cp1252 or utf-16. If it is compressed, give a file whose name says so"
-            ) from None
+            raise wrong_encoding(self.name, encoding) from None
         except (OSError, csv.Error) as error:
-            raise InputError(f"{self.name} cannot be read: {error}") from None
-
-    def chunks(self, options: ReadOptions, size: int = CHUNK) -> Iterator[bytes]:
-        """Whole lines in UTF-8, below any that are skipped. Each chunk ends in a line feed."""
-        with self.opened(options.encoding) as stream:
-            lines = io.BufferedReader(pa.transcoding_input_stream(stream, options.encoding, "utf-8"))
-            for _ in islice(lines, options.skip):
-                pass
-            while chunk := lines.read(size):
-                if b"\0" in chunk[:4]:  # as in UTF-16
-                    raise UnicodeError
-                rest = lines.readline(LONGEST_LINE)
-                if len(rest) == LONGEST_LINE:
-                    raise InputError(f"{self.name} has a line of over {LONGEST_LINE:,} bytes, the limit")
-                chunk = (chunk + rest).removeprefix(codecs.BOM_UTF8)
-                yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
+            raise InputError(f"{self.name} cannot be read: {error}", source=self.name) from None
 
     def check_shared(self) -> None:
+        """Raise unless other processes can read it."""
         if self.copy is not None:
-            raise InputError(f"a cluster's workers cannot read {self.name}: save it as a file that they all can see")
+            raise InputError(
+                f"a cluster's workers cannot read {self.name}: save it as a file that they all can see",
+                source=self.name,
+            )
 
     def pieces(self, count: int, options: ReadOptions) -> list["Origin"]:
-        """About `count` stretches of whole lines, if the file can be entered in the middle."""
+        """About `count` byte ranges of whole lines, if reading can start in the middle of the file."""
         self.check_shared()
         size = os.path.getsize(self.path)
-        count = min(count, size // MIN_PIECE)
+        count = min(count, size // MIN_PIECE_BYTES)
         if count < 2 or self.compression or options.skip or options.encoding != "utf-8":
             return [self]
+        cuts = {0, size}
         with open(self.path, "rb") as file:
-            cuts = {file.seek(size * i // count) + len(file.readline()) for i in range(1, count)}
-        return [replace(self, span=span) for span in pairwise(sorted({0, *cuts, size}))]
+            for i in range(1, count):
+                file.seek(size * i // count)
+                file.readline()
+                cuts.add(file.tell())
+        return [replace(self, span=span) for span in pairwise(sorted(cuts))]
 
 
-def origins(paths: Sequence[Path]) -> list[Origin]:
-    """A name that is no file may be a pattern, and `-` is standard input."""
+@dataclass(frozen=True)
+class Pipe(Origin):
+    """A pipe that is read once, as its bytes come, and never copied. The path `-` is standard input."""
+
+    @contextlib.contextmanager
+    def opened(self, encoding: str) -> Iterator[Any]:
+        is_stdin = self.path == "-"
+        # Without a buffer, a read returns what has come, and a thread that waits in one holds no lock at exit.
+        with open(sys.stdin.fileno() if is_stdin else self.path, "rb", buffering=0, closefd=not is_stdin) as pipe:
+            yield pipe
+
+
+@dataclass(frozen=True)
+class InMemory(Origin):
+    """Some lines of a stream, for the readers of whole files. `path` is an Arrow buffer."""
+
+    source_suffix: str = ""
+
+    @classmethod
+    def of(cls, origin: Origin, text: bytes) -> Self:
+        """Text that was read from `origin`, under the same name."""
+        sink = pa.BufferOutputStream()  # Arrow's threads would need the GIL to let go of Python's own bytes
+        sink.write(text)
+        return cls(origin.name, sink.getvalue(), source_suffix=origin.suffix)
+
+    @property
+    def suffix(self) -> str:
+        return self.source_suffix
+
+    @property
+    def compression(self) -> None:
+        return None
+
+
+def file_origins(paths: Sequence[Path]) -> list[Origin]:
+    """Find the files of a table that is to be read more than once.
+
+    Parameters
+    ----------
+    paths : sequence of path-like
+        A name that is no file may be a pattern, and `-` is standard input.
+
+    Returns
+    -------
+    list of Origin
+        Each pipe has been copied to a temporary file.
+    """
     found = []
     for name in map(os.path.expanduser, paths):
         if name == "-":
-            found.append(_copied("standard input", sys.stdin.buffer))
+            found.append(_copy_of_pipe("standard input", sys.stdin.buffer))
         elif os.path.exists(name):
-            found.append(_origin(name))
+            found.append(_file_origin(name))
         elif matches := sorted(glob.glob(name, recursive=True)):
-            found += map(_origin, matches)
+            found += map(_file_origin, matches)
         else:
-            raise NoFile(f"{name}: no such file")
+            raise NoFile(f"{name}: no such file", source=name)
     return found
 
 
-def _origin(name: str) -> Origin:
+def stream_origins(paths: Sequence[str]) -> list[Origin]:
+    """Find the files and pipes of a stream.
+
+    Parameters
+    ----------
+    paths : sequence of str
+        As for `file_origins`.
+
+    Returns
+    -------
+    list of Origin
+        Each pipe is a `Pipe`, of which nothing has been read.
+    """
+    found: list[Origin] = []
+    for name in map(os.path.expanduser, paths):
+        if name == "-":
+            found.append(Pipe("standard input", name))
+        elif os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name)):
+            found.append(Pipe(name, name))
+        else:
+            found += file_origins([name])
+    return found
+
+
+def _file_origin(name: str) -> Origin:
     if os.path.isdir(name):
-        parts = os.path.join("**", "*.parquet")
-        pattern = os.path.join(name, parts if any(glob.iglob(parts, root_dir=name, recursive=True)) else "*")
-        raise InputError(f"{name} is a folder, not a file. For the files in it, give '{pattern}'")
+        parquet_files = os.path.join("**", "*.parquet")
+        is_dataset = any(glob.iglob(parquet_files, root_dir=name, recursive=True))
+        pattern = os.path.join(name, parquet_files if is_dataset else "*")
+        raise InputError(f"{name} is a folder, not a file. For the files in it, give '{pattern}'", source=name)
     if os.path.isfile(name):
         return Origin(name, os.path.abspath(name))
     with open(name, "rb") as pipe:
-        return _copied(name, pipe)
+        return _copy_of_pipe(name, pipe)
 
 
-def _copied(name: str, pipe: Any) -> Origin:
+def _copy_of_pipe(name: str, pipe: Any) -> Origin:
     """A table is read more than once, if only to see what it is."""
     with contextlib.ExitStack() as on_error:
         copy = on_error.enter_context(tempfile.NamedTemporaryFile(prefix="talweg-"))
-        shutil.copyfileobj(pipe, copy, CHUNK)
+        shutil.copyfileobj(pipe, copy)
         copy.flush()
         on_error.pop_all()
     return Origin(name, copy.name, copy=copy)

@@ -1,4 +1,4 @@
-"""From what the user gave to a table."""
+"""Choosing the reader for what the user gave: paths, a data frame or a dict of columns."""
 
 import os
 import re
@@ -11,12 +11,13 @@ from typing import Any
 
 from talweg.blocks.cluster import is_dask
 from talweg.errors import InputError
-from talweg.io.delimited import DelimitedTable, by_position
+from talweg.io.chunks import file_chunks
+from talweg.io.delimited import HEAD_LINES, DelimitedTable, are_positional
 from talweg.io.json_lines import JsonTable
 from talweg.io.options import ReadOptions
-from talweg.io.origin import Origin, origins
+from talweg.io.origin import Origin, file_origins
 from talweg.io.several import SeveralTables
-from talweg.io.sparse_text import SPARSE, SparseTable, recognised
+from talweg.io.sparse_text import SPARSE_FORMATS, SparseTable, detect_sparse_format
 from talweg.io.table import NoRows, Table
 from talweg.io.typed import ArrowTable, DaskTable, PandasTable, ParquetTable
 from talweg.wording import quoted
@@ -27,16 +28,36 @@ SUFFIXES = {
     **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "libsvm"),
     ".vw": "vw",
 }
-OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".xz", ".feather", ".talweg"}
+#: Files that people may take for data. They get a plain refusal, and not a complaint about their bytes.
+UNREAD_SUFFIXES = {".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".xz", ".feather", ".talweg"}
+#: The format's mark, and the first byte of a page. The mark alone could be the name of a column.
+PARQUET_START = b"PAR1\x15"
+#: Text that is read to tell its format: room for the head of all but the widest files.
+DETECTION_BYTES = 2**17
 
 
 def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Table:
-    """`data` is a path, a list of paths or a data frame, and `expected` names columns that will be asked for."""
+    """Open whatever the user gave as a table.
+
+    Parameters
+    ----------
+    data : path-like, list of path-like, data frame or mapping
+        A path may be a pattern. A mapping has a list of cells for each column.
+    options : ReadOptions
+        What the user has said of it.
+    expected : sequence of str
+        Columns that will be asked for. They help to tell the format, and a header from a row.
+
+    Returns
+    -------
+    Table
+    """
     paths = data if isinstance(data, list | tuple) else [data]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        return _open_files(origins(paths), options, expected)
-    if options.format in SPARSE:
-        raise InputError(f"{SPARSE[options.format][0]} data must be the path of a file, not {type(data).__name__}")
+        return _open_files(file_origins(paths), options, expected)
+    if options.format in SPARSE_FORMATS:
+        title = SPARSE_FORMATS[options.format].title
+        raise InputError(f"{title} data must be the path of a file, not {type(data).__name__}")
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         return PandasTable(data, options)
     if is_dask(data) and hasattr(data, "columns"):
@@ -46,7 +67,8 @@ def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Tabl
             if isinstance(column, str | bytes | Mapping | Set | Number):  # Arrow would make a row of each letter or key
                 raise InputError(
                     f"column {quoted(name)} must be a list with a cell for each row, not {type(column).__name__}. "
-                    "For a single row, put each value in a list of its own"
+                    "For a single row, put each value in a list of its own",
+                    column=str(name),
                 )
         return ArrowTable({str(name): column for name, column in data.items()}, options)
     if hasattr(data, "__arrow_c_stream__"):
@@ -66,40 +88,71 @@ def _open_files(files: list[Origin], options: ReadOptions, expected: Sequence[st
         except NoRows:
             if not tables and origin is files[-1]:
                 raise
-        else:
+        else:  # sparse text goes only with more of the same
             options = replace(options, format=tables[0].sparse or options.format)
     return tables[0] if len(tables) == 1 else SeveralTables(tables)
 
 
 def partitions(files: Sequence[Origin], expected: Sequence[str]) -> list[dict[str, str]]:
-    """The columns that each file's folders give it. One that all the files share may have its = for another reason."""
-    folders = Counter(name for name, _ in {pair for origin in files for pair in origin.partition.items()})
-    wanted = {name for name, count in folders.items() if count > 1 or name in expected}
+    """Find the columns that files keep in the names of their folders, as in `year=2024/`.
+
+    Parameters
+    ----------
+    files : sequence of Origin
+        The files of one table.
+    expected : sequence of str
+        Columns that will be asked for. A folder that all the files share may have its = for another reason, so it
+        counts only if it is among these.
+
+    Returns
+    -------
+    list of dict
+        For each file, the value of each such column.
+    """
+    folders = {folder for origin in files for folder in origin.partition.items()}
+    distinct_values = Counter(name for name, _ in folders)
+    wanted = {name for name, count in distinct_values.items() if count > 1 or name in expected}
     return [{name: value for name, value in origin.partition.items() if name in wanted} for origin in files]
 
 
 def open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], partition: dict[str, str]) -> Table:
-    if options.format is None and origin.suffix in OTHER_FORMATS:
+    """Open one file, in the format that the options, its name or its first lines give.
+
+    Parameters
+    ----------
+    origin : Origin
+        The file.
+    options, expected
+        As for `open_table`.
+    partition : dict
+        The columns that its folders give a Parquet file.
+
+    Returns
+    -------
+    Table
+    """
+    if options.format is None and origin.suffix in UNREAD_SUFFIXES:
         raise InputError(
             f"{origin.name}: {origin.suffix} files are not read as data. Give Parquet, or CSV, TSV, JSON Lines, "
-            "LIBSVM or Vowpal Wabbit text, plain or as .gz, .bz2, .zst or .lz4"
+            "LIBSVM or Vowpal Wabbit text, plain or as .gz, .bz2, .zst or .lz4",
+            source=origin.name,
         )
-    kind = options.format or SUFFIXES.get(origin.suffix) or _by_content(origin, options, expected)
-    if kind in SPARSE:
+    kind = options.format or SUFFIXES.get(origin.suffix) or _detect_format(origin, options, expected)
+    if kind in SPARSE_FORMATS:
         return SparseTable(origin, options, kind)
     if kind == "parquet":
         return ParquetTable(origin, options, partition)
     return JsonTable(origin, options) if kind == "jsonl" else DelimitedTable(origin, options, expected)
 
 
-def _by_content(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> str:
+def _detect_format(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> str:
     with origin.opened(options.encoding) as stream:
-        if stream.read(5) == b"PAR1\x15":  # the format's mark, and the start of a page
+        if stream.read(len(PARQUET_START)) == PARQUET_START:
             return "parquet"
-    if options.sep or options.names or options.header or by_position(expected):
+    if options.sep or options.names or options.header or are_positional(expected):
         return "csv"
-    text = next(origin.chunks(options, 2**16), b"").decode(errors="replace")
+    text = next(file_chunks(origin, options, DETECTION_BYTES), b"").decode(errors="replace")
     head = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
     if head and re.match(r'\{\s*"', head[0]):
         return "jsonl"
-    return recognised(head[:50], only_choice=not expected) or "csv"
+    return detect_sparse_format(head[:HEAD_LINES], must_be_sparse=not expected) or "csv"

@@ -1,25 +1,36 @@
 """LIBSVM and Vowpal Wabbit files, as tables whose few columns hold all but the features."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from talweg.blocks.threads import in_parallel, thread_count
-from talweg.errors import InputError
+from talweg.errors import InputError, Message, Option
 from talweg.io.arrays import from_numpy, from_strings
+from talweg.io.chunks import file_chunks
+from talweg.io.errors import BadLine
 from talweg.io.options import ReadOptions
 from talweg.io.origin import Origin
 from talweg.io.sparse import libsvm, vowpal
-from talweg.io.sparse.parsed import Parsed
+from talweg.io.sparse.parsed import ParsedChunk
 from talweg.io.sparse.scanning import Malformed
 from talweg.io.table import Batch, Table
 
-#: For each format: what people call it, its parser, and its columns.
-SPARSE = {
-    "libsvm": ("LIBSVM", libsvm.parse, ("label",)),
-    "vw": ("Vowpal Wabbit", vowpal.parse, ("label", "weight", "base", "tag")),
+
+class SparseFormat(NamedTuple):
+    """A text format of sparse rows: what people call it, its parser, and its columns."""
+
+    title: str
+    parse: Callable[[bytes], ParsedChunk]
+    columns: tuple[str, ...]
+
+
+SPARSE_FORMATS = {
+    "libsvm": SparseFormat("LIBSVM", libsvm.parse, ("label",)),
+    "vw": SparseFormat("Vowpal Wabbit", vowpal.parse, ("label", "weight", "base", "tag")),
 }
 #: Chunks that are parsed side by side. More would outrun whatever takes the rows, and only fill memory.
 MAX_THREADS = 4
@@ -29,46 +40,91 @@ LIBSVM_LINE = re.compile(LABEL + r"\s+(?:qid:\d+\s+)?\d+:")
 VOWPAL_LINE = re.compile(LABEL + r"\s[^|]*\|")
 
 
-def recognised(head: list[str], only_choice: bool) -> str | None:
-    """The format of these first lines. A hint is enough where the file cannot be a table, having no named target."""
-    if head and (only_choice or VOWPAL_LINE.match(head[0])) and "|" in head[0].partition(" #")[0]:
+def detect_sparse_format(head: list[str], must_be_sparse: bool) -> str | None:
+    """Tell a sparse format by its first lines.
+
+    Parameters
+    ----------
+    head : list of str
+        The first lines that are neither blank nor comments.
+    must_be_sparse : bool
+        Whether the file cannot be a table, since no target was named. A hint is then enough.
+
+    Returns
+    -------
+    {"libsvm", "vw", None}
+    """
+    if not head:
+        return None
+    has_bar = "|" in head[0].partition(" #")[0]
+    if has_bar and (must_be_sparse or VOWPAL_LINE.match(head[0])):
         return "vw"
-    return "libsvm" if any(map(LIBSVM_LINE.match, head if only_choice else head[:1])) else None
+    return "libsvm" if any(map(LIBSVM_LINE.match, head if must_be_sparse else head[:1])) else None
 
 
 class SparseTable(Table):
-    def __init__(self, origin: Origin, options: ReadOptions, kind: str) -> None:
-        self.origin, self.sparse = origin, kind
-        layout, self._parse, names = SPARSE[kind]
-        for option in ("header", "names", "sep", "quote", "decimal"):
-            if getattr(options, option) != getattr(ReadOptions, option):
-                raise InputError(f"--{option} does not apply to {origin.name}, which is read as {layout} text")
-        super().__init__(origin.name, layout, names, options)
+    """A table in sparse text, whose batches have their features as `entries`.
 
-    def advice(self, absent: str) -> str:
-        return f"It was read as {self.layout} text, which carries its own target; if it is a table, give --format. "
+    Parameters
+    ----------
+    origin : Origin
+        The file.
+    options : ReadOptions
+        What the user has said of it. The options of delimited text are refused.
+    kind : {"libsvm", "vw"}
+        The format.
+    """
+
+    def __init__(self, origin: Origin, options: ReadOptions, kind: str) -> None:
+        self.origin = origin
+        self.sparse = kind
+        self._format = SPARSE_FORMATS[kind]
+        for name in ("header", "names", "sep", "quote", "decimal"):
+            if getattr(options, name) != getattr(ReadOptions, name):
+                raise InputError(
+                    Option(name),
+                    f" does not apply to {origin.name}, which is read as {self._format.title} text",
+                    source=origin.name,
+                )
+        super().__init__(origin.name, self._format.title, self._format.columns, options)
+
+    def advice(self, absent: str) -> Message:
+        cause = f"It was read as {self.layout} text, which carries its own target"
+        return cause, "; if it is a table, give ", Option("format"), ". "
 
     def pieces(self, count: int) -> list[Table]:
-        assert self.sparse
-        return [SparseTable(each, self.options, self.sparse) for each in self.origin.pieces(count, self.options)]
+        return [self.altered(origin=origin) for origin in self.origin.pieces(count, self.options)]
 
-    def numbered(self, positions: list[int]) -> Iterator[Batch]:
-        names, first = [self.names[i] for i in positions], self.options.skip + 1
-        chunks, threads = self.origin.chunks(self.options), min(thread_count(-1), MAX_THREADS)
+    def read_batches(self, positions: list[int]) -> Iterator[Batch]:
+        names = [self.names[i] for i in positions]
+        lines_above = self.options.skip
+        chunks = file_chunks(self.origin, self.options)
+        threads = min(thread_count(-1), MAX_THREADS)
         while texts := list(islice(chunks, threads)):
-            for parsed in in_parallel(self._parsed, texts, threads):
-                if isinstance(parsed, Malformed):
-                    raise InputError(f"{self.source}, line {first + parsed.line:,}: {parsed.complaint} ({self.layout})")
-                records = pa.RecordBatch.from_arrays([_column(parsed, name) for name in names], names=names)
-                yield Batch(records, self.source, parsed.lines + first, self.options, parsed.entries)
-                first += parsed.length
+            for parsed in in_parallel(self._parsed_or_error, texts, threads):
+                if isinstance(parsed, BadLine):
+                    raise parsed.shifted(lines_above)
+                yield self.batch_of(parsed, names, lines_above)
+                lines_above += parsed.line_count
 
-    def _parsed(self, text: bytes) -> Parsed | Malformed:
+    def parse(self, text: bytes) -> ParsedChunk:
+        """Parse whole lines that end in a line feed. A `BadLine` counts from the first of them."""
         try:
-            return self._parse(text)
-        except Malformed as fault:  # its line is known only once the chunks before it are counted
-            return fault
+            return self._format.parse(text)
+        except Malformed as error:
+            raise BadLine.at(self.source, error.line + 1, f"{error.problem} ({self.layout})") from None
 
+    def batch_of(self, parsed: ParsedChunk, names: Sequence[str], lines_above: int) -> Batch:
+        """The rows of a chunk, with these columns."""
+        columns = [
+            from_strings(parsed.tags()) if name == "tag" and parsed.tags else from_numpy(parsed.numbers[name])
+            for name in names
+        ]
+        records = pa.RecordBatch.from_arrays(columns, names=list(names))
+        return Batch(records, self.source, parsed.lines + (lines_above + 1), self.options, parsed.entries)
 
-def _column(parsed: Parsed, name: str) -> pa.Array:
-    return from_strings(parsed.tags()) if name == "tag" and parsed.tags else from_numpy(parsed.numbers[name])
+    def _parsed_or_error(self, text: bytes) -> ParsedChunk | BadLine:
+        try:
+            return self.parse(text)
+        except BadLine as error:  # its line is known only once the chunks before it are counted
+            return error

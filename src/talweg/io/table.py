@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Message, Option
 from talweg.io.arrays import from_numpy
 from talweg.io.cells import Cells, unusable_type
 from talweg.io.limits import MAX_COLUMNS
 from talweg.io.options import ReadOptions
 from talweg.io.sparse.entries import Entries
 from talweg.wording import counted, listed, progress, quoted
+
+#: Names that an error lists: enough to recognise the table by.
+MAX_LISTED_COLUMNS = 20
 
 
 class NoRows(InputError):
@@ -26,14 +29,26 @@ class NoRows(InputError):
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows of a table."""
+    """Some rows of a table. `batch[name]` gives the `Cells` of a column.
+
+    Parameters
+    ----------
+    records : pyarrow.RecordBatch
+        The columns.
+    source : str
+        The name of the table.
+    rows : ndarray of int
+        Each row's place in the table, counted from 1 below any header. In sparse text, its line.
+    options : ReadOptions
+        How its cells are to be read.
+    entries : Entries, optional
+        The features of sparse text.
+    """
 
     records: pa.RecordBatch
     source: str
-    #: Each row's place in the table, counted from 1 below any header. In sparse text, its line.
     rows: np.ndarray
     options: ReadOptions
-    #: The features of sparse text.
     entries: Entries | None = None
 
     @property
@@ -51,18 +66,32 @@ class Batch:
         return Cells(self.records.column(name), name, self.source, self.rows, self.options, unit)
 
     def where(self, keep: np.ndarray) -> "Batch":
+        """The rows at which `keep` is true."""
         if keep.all():
             return self
-        entries = self.entries and self.entries.where_rows(keep)
+        entries = self.entries.where_rows(keep) if self.entries else None
         return replace(self, records=self.records.filter(from_numpy(keep)), rows=self.rows[keep], entries=entries)
 
     def between(self, start: int, stop: int) -> "Batch":
-        entries = self.entries and self.entries.rows(start, stop)
+        """The rows from `start` up to `stop`, as in a slice."""
+        entries = self.entries.rows(start, stop) if self.entries else None
         return replace(self, records=self.records[start:stop], rows=self.rows[start:stop], entries=entries)
 
 
 class Table:
-    """A subclass opens one kind of source and gives `read`."""
+    """The base of the readers. A subclass opens one kind of source, and defines `read` or `read_batches`.
+
+    Parameters
+    ----------
+    source : str
+        What messages call it.
+    layout : str
+        How the source is being read, in a few words.
+    names : sequence of str
+        The source's own names for its columns. An empty one is named by its position, as c1 or c2.
+    options : ReadOptions
+        What the user has said of it.
+    """
 
     #: Whether the columns are known only by their positions, as c1, c2 and so on.
     positional = False
@@ -73,14 +102,15 @@ class Table:
 
     def __init__(self, source: str, layout: str, names: Sequence[str], options: ReadOptions) -> None:
         self.source = source
-        #: How the source is being read, in a few words.
         self.layout = layout
         self.options = options
         if len(names) > MAX_COLUMNS:
-            raise InputError(f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}")
+            raise InputError(f"{source} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}", source=source)
         if options.names and len(options.names) != len(names):
             raise InputError(
-                f"--names gives {counted(len(options.names), 'name')}, but {source} has {counted(len(names), 'column')}"
+                Option("names"),
+                f" gives {counted(len(options.names), 'name')}, but {source} has {counted(len(names), 'column')}",
+                source=source,
             )
         self.names = [name.strip() or f"c{i + 1}" for i, name in enumerate(options.names or names)]
         self._positions = {name: i for i, name in enumerate(self.names)}
@@ -90,15 +120,18 @@ class Table:
         """These columns, in this order, from the first row to the last."""
         raise NotImplementedError
 
-    def numbered(self, positions: list[int]) -> Iterator[Batch]:
+    def read_batches(self, positions: list[int]) -> Iterator[Batch]:
+        """What `read` gives, with the number of each row."""
         done = 0
         for records in self.read(positions):
             yield Batch(records, self.source, np.arange(done + 1, done + len(records) + 1), self.options)
             done += len(records)
 
     def pieces(self, count: int) -> list[Any]:
-        """The rows as about `count` tables, or Dask's promises of tables, for workers to read. Some may be empty."""
-        raise InputError(f"{self.source} is in this process: for a cluster, give files or a Dask data frame")
+        """The rows as about `count` tables, or Dask's delayed tables, for workers to read. Some may be empty."""
+        raise InputError(
+            f"{self.source} is in this process: for a cluster, give files or a Dask data frame", source=self.source
+        )
 
     def altered(self, **attributes: Any) -> "Table":
         """A copy that reads only some of the rows."""
@@ -106,10 +139,10 @@ class Table:
         vars(piece).update(attributes)
         return piece
 
-    def advice(self, absent: str) -> str:
-        """Why the column of this name might not have been found."""
+    def advice(self, absent: str) -> Message:
+        """Why the column of this name might not have been found: nothing, or sentences that end in a space."""
         close = difflib.get_close_matches(absent, self.names, n=1)
-        return f"Did you mean {quoted(close[0])}? " if close else ""
+        return (f"Did you mean {quoted(close[0])}? ",) if close else ()
 
     def match(self, name: str, taken: Iterable[str] = ()) -> str | None:
         """The column of this name, or else the only one that differs in letter case and is not taken."""
@@ -119,11 +152,15 @@ class Table:
         return alike.pop() if len(alike) == 1 else None
 
     def find(self, name: str, taken: Iterable[str] = ()) -> str:
+        """As `match`, but a column that is not there is an error."""
         found = self.match(name, taken)
         if found is None:
             raise InputError(
-                f"{self.source} has no column {quoted(name)}. "
-                f"{self.advice(name)}Its columns are {listed(self.names, 20)}"
+                f"{self.source} has no column {quoted(name)}. ",
+                *self.advice(name),
+                f"Its columns are {listed(self.names, MAX_LISTED_COLUMNS)}",
+                source=self.source,
+                column=name,
             )
         return found
 
@@ -132,21 +169,27 @@ class Table:
         parts = (part for name in names for part in ([name] if self.match(name) else name.split(",")))
         return list(dict.fromkeys(map(self.find, parts)))
 
-    def refuse_repeated(self, names: Iterable[str]) -> None:
+    def check_unique(self, names: Iterable[str]) -> None:
+        """Raise if any of these names belongs to more than one column."""
         if repeated := self._repeated.intersection(names):
+            name = min(repeated)
             raise InputError(
-                f"{self.source} has more than one column named {quoted(min(repeated))}. "
-                "Rename one, or give --header and --names"
+                f"{self.source} has more than one column named {quoted(name)}. Rename one, or give ",
+                Option("header", True),
+                " and ",
+                Option("names"),
+                source=self.source,
+                column=name,
             )
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         """The rows of these columns, which keep the names as they are spelled here."""
         names = list(dict.fromkeys(names))
         found = [self.find(name, taken=names) for name in names]
-        self.refuse_repeated(found)
+        self.check_unique(found)
         done = 0
         # With no column at all a batch would not know its length.
-        for batch in self.numbered([self._positions[name] for name in found] or [0]):
+        for batch in self.read_batches([self._positions[name] for name in found] or [0]):
             for name, kind in zip(names, batch.records.schema.types, strict=False):
                 if pa.types.is_nested(kind):
                     raise unusable_type(self.source, name, kind)
@@ -155,8 +198,9 @@ class Table:
                 done += len(batch)
                 progress.info("reading %s: %s", self.source, counted(done, "row"))
         if not done:
-            raise NoRows(f"{self.source} has no rows")
+            raise NoRows(f"{self.source} has no rows", source=self.source)
 
 
 def folded(name: str) -> str:
+    """The name without the differences that people overlook: letter case, outer blanks and Unicode form."""
     return unicodedata.normalize("NFC", name.strip()).casefold()

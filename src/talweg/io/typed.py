@@ -13,17 +13,37 @@ from talweg.io.options import ReadOptions
 from talweg.io.origin import Origin
 from talweg.io.table import Table
 
-#: A batch has no more rows than this, and no more cells.
-BATCH_ROWS, BATCH_CELLS = 65_536, 2**21
-PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+#: A batch is large enough that Python's work on it does not show, and small enough (16 MB of numbers) to copy freely.
+MAX_BATCH_ROWS = 65_536
+MAX_BATCH_CELLS = 2**21
+#: However wide the table is. With fewer rows, the time would go to Python's work on each column.
+MIN_BATCH_ROWS = 256
+#: Each column of a Parquet file has a buffer, so a small one keeps a wide file in little memory.
+PARQUET_BUFFER_BYTES = 2**16
+UNITS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+#: What messages call a table that has no file.
+UNNAMED = "the table"
 
 
 class ParquetTable(Table):
+    """A Parquet file, of which only the columns that are asked for are read.
+
+    Parameters
+    ----------
+    origin : Origin
+        The file.
+    options : ReadOptions
+        What the user has said of it.
+    partition : mapping, optional
+        The columns that are kept in the names of its folders, each with its value.
+    """
+
     def __init__(self, origin: Origin, options: ReadOptions, partition: Mapping[str, str] | None = None) -> None:
-        """`partition` has the columns that are kept in the names of its folders."""
-        self.origin, self.source = origin, origin.name
+        self.origin = origin
+        self.source = origin.name
         with self._opened() as file:
-            schema, self._groups = file.schema_arrow, list(range(file.num_row_groups))
+            schema = file.schema_arrow
+            self._row_groups = list(range(file.num_row_groups))
             frame = schema.pandas_metadata or {}
         index = frame.get("index_columns", [])
         # Arrow restores a frame's categories only if they are text.
@@ -36,15 +56,16 @@ class ParquetTable(Table):
 
     def pieces(self, count: int) -> list[Table]:
         self.origin.check_shared()
-        shares = np.array_split(self._groups, max(1, min(count, len(self._groups))))
-        return [self.altered(_groups=groups.tolist()) for groups in shares]
+        shares = np.array_split(self._row_groups, max(1, min(count, len(self._row_groups))))
+        return [self.altered(_row_groups=groups.tolist()) for groups in shares]
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         names = [self._stored[i] for i in positions]
         inside = [name for name in dict.fromkeys(names) if name not in self._partition]
         with self._opened() as file:
-            for records in file.iter_batches(_batch_rows(positions), self._groups, inside):
-                yield _plain(pa.RecordBatch.from_arrays([self._column(records, name) for name in names], names=names))
+            for records in file.iter_batches(_batch_rows(positions), self._row_groups, inside):
+                columns = [self._column(records, name) for name in names]
+                yield _normalised(pa.RecordBatch.from_arrays(columns, names=names))
 
     def _column(self, records: pa.RecordBatch, name: str) -> pa.Array:
         if name in self._partition:
@@ -59,56 +80,90 @@ class ParquetTable(Table):
             with pa.OSFile(self.origin.path) as handle:  # given a name, Arrow would follow a URL
                 yield pyarrow.parquet.ParquetFile(
                     handle,
-                    buffer_size=2**16,
+                    buffer_size=PARQUET_BUFFER_BYTES,
                     pre_buffer=False,
                     page_checksum_verification=True,
                     coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 wraps around to 1816
                 )
         except (OSError, KeyError, ValueError, pa.ArrowException) as error:
-            raise InputError(f"{self.source} cannot be read as Parquet: {error}") from None
+            raise InputError(f"{self.source} cannot be read as Parquet: {error}", source=self.source) from None
 
 
 class ArrowTable(Table):
-    """Anything that Arrow takes as a table, such as a Polars frame or a dict of columns."""
+    """Anything that Arrow takes as a table, such as a Polars frame or a dict of columns.
+
+    Parameters
+    ----------
+    frame : object
+        What `pyarrow.table` takes.
+    options : ReadOptions
+        What the user has said of it.
+    """
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         try:
             self._table = pa.table(frame)
         except (TypeError, ValueError, pa.ArrowException) as error:
-            raise InputError(f"the table cannot be read: {error}") from None
-        super().__init__("the table", "in memory", self._table.column_names, options)
+            raise InputError(f"{UNNAMED} cannot be read: {error}", source=UNNAMED) from None
+        super().__init__(UNNAMED, "in memory", self._table.column_names, options)
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        return map(_plain, self._table.select(positions).to_batches(_batch_rows(positions)))
+        return map(_normalised, self._table.select(positions).to_batches(_batch_rows(positions)))
 
 
 class PandasTable(Table):
-    """Converted column by column, so that one which is not asked for may hold anything."""
+    """A pandas data frame. It is converted column by column, so that one which is not asked for may hold anything.
 
-    def __init__(self, frame: Any, options: ReadOptions, source: str = "the table") -> None:
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        Its index is no column.
+    options : ReadOptions
+        What the user has said of it.
+    source : str, optional
+        What messages call it.
+    """
+
+    def __init__(self, frame: Any, options: ReadOptions, source: str = UNNAMED) -> None:
         self._frame = frame
         super().__init__(source, "in memory", [str(name) for name in frame.columns], options)
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        try:
-            columns = [_from_series(self._frame.iloc[:, position]) for position in positions]
-        except UnicodeError as error:
-            raise InputError(f"the table holds text that is not valid Unicode: {error}") from None
+        columns = [self._column(position) for position in positions]
         table = pa.Table.from_arrays(columns, names=list(map(str, positions)))
-        return map(_plain, table.to_batches(_batch_rows(positions)))
+        return map(_normalised, table.to_batches(_batch_rows(positions)))
+
+    def _column(self, position: int) -> Any:
+        try:
+            return _from_series(self._frame.iloc[:, position])
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.source} holds text that is not valid Unicode: {error}",
+                source=self.source,
+                column=self.names[position],
+            ) from None
 
 
 class DaskTable(Table):
-    """A Dask data frame. Read here, as for predictions, it comes a partition at a time."""
+    """A Dask data frame. Read here, as for predictions, it comes a partition at a time.
+
+    Parameters
+    ----------
+    frame : dask.dataframe.DataFrame
+        Nothing of it is computed until it is read.
+    options : ReadOptions
+        What the user has said of it.
+    """
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self._frame = frame
-        super().__init__("the table", "a Dask data frame", [str(name) for name in frame.columns], options)
+        super().__init__(UNNAMED, "a Dask data frame", [str(name) for name in frame.columns], options)
 
     def pieces(self, count: int) -> list[Any]:
         from dask import delayed
 
-        parts, options = enumerate(self._frame.to_delayed()), delayed(self.options, traverse=False)
+        options = delayed(self.options, traverse=False)
+        parts = enumerate(self._frame.to_delayed())
         return [delayed(PandasTable)(part, options, f"partition {i} of the table") for i, part in parts]
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
@@ -117,7 +172,7 @@ class DaskTable(Table):
 
 
 def _batch_rows(positions: list[int]) -> int:
-    return min(BATCH_ROWS, max(256, BATCH_CELLS // len(positions)))
+    return min(MAX_BATCH_ROWS, max(MIN_BATCH_ROWS, MAX_BATCH_CELLS // len(positions)))
 
 
 def _from_series(series: Any) -> Any:
@@ -131,16 +186,17 @@ def _from_series(series: Any) -> Any:
     return text.dictionary_encode() if series.dtype == "category" else text
 
 
-def _plain(records: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays(list(map(_plain_column, records.columns)), names=records.schema.names)
+def _normalised(records: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(list(map(_normalised_column, records.columns)), names=records.schema.names)
 
 
-def _plain_column(array: pa.Array) -> pa.Array:
-    """Polars keeps text as views, from which Arrow cannot select rows. Durations come in any unit."""
+def _normalised_column(array: pa.Array) -> pa.Array:
+    """Polars keeps text as views, from which Arrow cannot select rows. Durations become seconds."""
     if pa.types.is_dictionary(array.type):
-        return pa.DictionaryArray.from_arrays(array.indices, _plain_column(array.dictionary))
+        return pa.DictionaryArray.from_arrays(array.indices, _normalised_column(array.dictionary))
     if pa.types.is_duration(array.type):
-        return from_numpy(to_numpy(array.cast(pa.int64()).cast(pa.float64(), safe=False)) / PER_SECOND[array.type.unit])
+        counts = to_numpy(array.cast(pa.int64()).cast(pa.float64(), safe=False))
+        return from_numpy(counts / UNITS_PER_SECOND[array.type.unit])
     if array.type == pa.binary_view():
         return array.cast(pa.large_binary())
     return array.cast(pa.large_string()) if array.type == pa.string_view() else array

@@ -1,18 +1,18 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from talweg.io.sparse.entries import SHORT, Entries
+from talweg.io.sparse.entries import MAX_RANK_SORT, Entries
 from talweg.io.sparse.keys import ABSENT, KeyTable
 
 
 def test_rows_short_and_long_are_tidied_as_scipy_does():
     rng = np.random.default_rng(0)
-    ends = np.cumsum([0, 0, 1, 40, SHORT, 0, SHORT + 1, 3, 5000, 2])
+    ends = np.cumsum([0, 0, 1, 40, MAX_RANK_SORT, 0, MAX_RANK_SORT + 1, 3, 5000, 2])
     keys, values = rng.integers(0, 900, ends[-1]), rng.integers(1, 9, ends[-1]).astype(float)
-    tidy = Entries(ends, keys.astype(np.uint32), values).tidied()
+    canonical = Entries(ends, keys.astype(np.uint32), values).canonical()
     peer = csr_array((values, keys, ends), copy=True)
     peer.sum_duplicates()
-    for ours, theirs in [(tidy.ends, peer.indptr), (tidy.keys, peer.indices), (tidy.values, peer.data)]:
+    for ours, theirs in [(canonical.ends, peer.indptr), (canonical.keys, peer.indices), (canonical.values, peer.data)]:
         assert np.array_equal(ours, theirs)
 
 

@@ -59,7 +59,7 @@ def test_whatever_it_accepts_means_the_same_to_python(pieces):
 
 
 @pytest.mark.parametrize(
-    ("line", "complaint"),
+    ("line", "problem"),
     [
         ("1 7:", "value of '7:'"),
         ("1 7", "'7' is not index:value"),
@@ -75,8 +75,8 @@ def test_whatever_it_accepts_means_the_same_to_python(pieces):
         ("1 5:1 2:1 5:3", "index 5 comes more than once"),
     ],
 )
-def test_a_fault_has_a_line_and_a_cause(line, complaint):
+def test_an_error_has_a_line_and_a_cause(line, problem):
     with pytest.raises(Malformed) as caught:
         libsvm.parse(f"# note\r\n1 1:1\r\n\r\n{line}\n1 1:1\n".encode())
     assert caught.value.line == 3
-    assert complaint in caught.value.complaint
+    assert problem in caught.value.problem

@@ -59,7 +59,7 @@ def test_hashes_of_similar_names_collide_no_more_than_chance():
 
 
 @pytest.mark.parametrize(
-    ("line", "complaint"),
+    ("line", "problem"),
     [
         ("abc |f x", "label must be one finite number, not 'abc'"),
         ("NaN |f x", "not 'NaN'"),
@@ -78,8 +78,8 @@ def test_hashes_of_similar_names_collide_no_more_than_chance():
         ("1 |f a\0b", "not a feature"),
     ],
 )
-def test_a_fault_has_a_line_and_a_cause(line, complaint):
+def test_an_error_has_a_line_and_a_cause(line, problem):
     with pytest.raises(Malformed) as caught:
         vowpal.parse(f"1 |f x\r\r{line}\n1 |f x\n".encode())
     assert caught.value.line == 2
-    assert complaint in caught.value.complaint
+    assert problem in caught.value.problem

@@ -18,8 +18,8 @@ from talweg.incremental.learner import Diverged
 from talweg.incremental.summary import method_name
 from talweg.inputs import LARGEST
 from talweg.io.cells import category_key
-from talweg.io.chunks import sources
 from talweg.io.options import ReadOptions
+from talweg.io.origin import stream_origins
 from talweg.io.streaming import Reader
 from talweg.saving import container
 from talweg.tabular.features.target import loss_shape
@@ -48,7 +48,7 @@ def run(
         plan, expected = model.plan, [*expected, *model.columns]
         na = tuple(dict.fromkeys((*plan.na, *reading.na)))
         reading = replace(reading, na=na, format=reading.format or plan.sparse)
-    found = sources(data)
+    found = stream_origins(data)
     session, reader = Session(model, options, found), Reader(found, reading, expected, predictions is not None)
     if model:
         with contextlib.closing(Reader(found, reading, expected, False)) as ahead:

@@ -8,13 +8,25 @@ import numpy as np
 from talweg.io.sparse.entries import Entries
 
 
-class Parsed(NamedTuple):
-    #: By name, a number for each row. A row without a label has NaN.
+class ParsedChunk(NamedTuple):
+    """The rows in a chunk of sparse text.
+
+    Parameters
+    ----------
+    numbers : dict of ndarray
+        By the name of the column, a number for each row. A row without a label has NaN.
+    entries : Entries
+        The features.
+    lines : ndarray of int
+        Each row's line, counted from 0.
+    line_count : int
+        How many lines there were, blank ones included.
+    tags : callable, optional
+        Decodes each row's tag, in the format that has them.
+    """
+
     numbers: dict[str, np.ndarray]
     entries: Entries
-    #: Each row's line, counted from 0.
     lines: np.ndarray
-    #: How many lines there were, blank ones included.
-    length: int
-    #: Each row's tag, in the format that has them.
+    line_count: int
     tags: Callable[[], list[str]] | None = None

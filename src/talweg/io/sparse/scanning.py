@@ -1,6 +1,7 @@
-"""What both parsers share: reading a number, passing over blanks, and reporting a fault.
+"""What both parsers share: reading a number, passing over blanks, and reporting a bad line.
 
-The text is behind a pointer and ends in a line feed, so no loop needs to check for its end.
+The text is behind a pointer and ends in a line feed, so no loop needs to check for its end. Throughout,
+`chars` is that pointer and `p` is a position in it.
 """
 
 import math
@@ -14,29 +15,52 @@ from talweg.compiler.intrinsics import fused, pointer
 from talweg.compiler.jit import formula, kernel
 from talweg.inputs import LARGEST
 
-TAB, LINE_FEED, RETURN, SPACE, HASH, QUOTE, PLUS, MINUS, POINT, ZERO, COLON, BAR = b"\t\n\r #'+-.0:|"
-LOWER_E, LOWER_CASE = ord("e"), 32
+TAB, LINE_FEED, RETURN, SPACE, HASH, QUOTE, PLUS, MINUS, POINT, ZERO, COLON, BAR = b"\\t\n\r #'+-.0:|"
+LOWER_E = ord("e")
+#: The bit that turns an ASCII capital into its small letter.
+LOWER_CASE = 32
+#: As much of a word as a message shows.
+MAX_QUOTED_BYTES = 60
 
-LOWEST, HIGHEST = -323, 120
-_POWERS = [Fraction(10) ** k for k in range(LOWEST, HIGHEST + 1)]
+#: Any number of this many digits fits a signed 64-bit integer.
+MAX_DIGITS = 18
+MIN_FULL_MANTISSA = 10 ** (MAX_DIGITS - 1)
+#: An exponent with more digits than this is a mistake, and could wrap around.
+MAX_EXPONENT_DIGITS = 9
+#: A float64 holds every whole number below the first, and every power of ten up to the second, exactly.
+MAX_EXACT_INTEGER = 2**53
+MAX_EXACT_POWER = 22
+#: Below the lowest, a power of ten is zero as a float. The highest is safely past `LARGEST`.
+MIN_POWER = -323
+MAX_POWER = 120
+_POWERS = [Fraction(10) ** k for k in range(MIN_POWER, MAX_POWER + 1)]
 #: Each power of ten as the nearest float, and what that leaves out.
 TENS = np.array([float(power) for power in _POWERS])
 REMAINDERS = np.array([float(power - Fraction(float(power))) for power in _POWERS])
 
 
 class Malformed(Exception):
-    """A line that cannot be read. Lines count from 0 at the start of the text that was parsed."""
+    """A line that cannot be read.
 
-    def __init__(self, line: int, complaint: str) -> None:
-        self.line, self.complaint = line, complaint
+    Parameters
+    ----------
+    line : int
+        Counted from 0 at the start of the text that was parsed.
+    problem : str
+        What is wrong with it.
+    """
+
+    def __init__(self, line: int, problem: str) -> None:
+        self.line = line
+        self.problem = problem
 
 
 def word_at(text: bytes, start: int) -> str:
-    """The word that a complaint quotes."""
-    return re.split(rb"[ \t\r\n]", text[start : start + 60])[0].decode(errors="replace")
+    """The word that a message quotes."""
+    return re.split(rb"[ \t\r\n]", text[start : start + MAX_QUOTED_BYTES])[0].decode(errors="replace")
 
 
-def trimmed(array: np.ndarray, length: int) -> np.ndarray:
+def shrunk(array: np.ndarray, length: int) -> np.ndarray:
     """Give back the room that a parser did not fill, without a copy."""
     array.resize(length, refcheck=False)
     return array
@@ -53,86 +77,95 @@ def ends_line(c: int) -> bool:
 
 
 @formula
-def past_blanks(t: Any, p: int) -> int:
-    while is_blank(t[p]):
+def skip_blanks(chars: Any, p: int) -> int:
+    while is_blank(chars[p]):
         p += 1
     return p
 
 
 @formula
-def next_line(t: Any, p: int) -> int:
-    while not ends_line(t[p]):
+def next_line(chars: Any, p: int) -> int:
+    while not ends_line(chars[p]):
         p += 1
-    return p + 2 if t[p] == RETURN and t[p + 1] == LINE_FEED else p + 1
+    return p + 2 if chars[p] == RETURN and chars[p + 1] == LINE_FEED else p + 1
 
 
 @formula
-def read_digits(t: Any, p: int, whole: int) -> tuple[int, int]:
+def read_digits(chars: Any, p: int, whole: int) -> tuple[int, int]:
     """`whole` with the digits from p appended, and where they end. Past 18 digits it wraps around."""
-    while np.uint8(t[p] - ZERO) < 10:
-        whole = 10 * whole + (np.int64(t[p]) - ZERO)  # type: ignore[assignment]
+    while np.uint8(chars[p] - ZERO) < 10:  # bytes below the digits wrap around, so one comparison is enough
+        whole = 10 * whole + (np.int64(chars[p]) - ZERO)  # type: ignore[assignment]
         p += 1
     return whole, p
 
 
 @formula
-def read_number(t: Any, p: int) -> tuple[float, int]:
+def read_number(chars: Any, p: int) -> tuple[float, int]:
     """The decimal number at p and where it ends; NaN if there is none, or if it is out of range."""
-    negative = t[p] == MINUS
-    start = p + (negative | (t[p] == PLUS))
-    whole, p = read_digits(t, start, 0)
-    digits, exponent = p - start, 0
-    if t[p] == POINT:
-        whole, end = read_digits(t, p + 1, whole)
-        digits, exponent, p = end - start - 1, p + 1 - end, end
-    if digits > 18:
-        whole, exponent = _leading_digits(t, start, p)
-    if (t[p] | LOWER_CASE) == LOWER_E:
-        falling = t[p + 1] == MINUS
-        start = p + 1 + (falling | (t[p + 1] == PLUS))
-        power, p = read_digits(t, start, 0)
-        if not 0 < p - start < 10:
+    negative = chars[p] == MINUS
+    start = p + (negative | (chars[p] == PLUS))
+    whole, p = read_digits(chars, start, 0)
+    digits = p - start
+    exponent = 0
+    if chars[p] == POINT:
+        whole, end = read_digits(chars, p + 1, whole)
+        digits = end - start - 1
+        exponent = p + 1 - end
+        p = end
+    if digits > MAX_DIGITS:
+        whole, exponent = _leading_digits(chars, start, p)
+    if (chars[p] | LOWER_CASE) == LOWER_E:
+        negative_power = chars[p + 1] == MINUS
+        start = p + 1 + (negative_power | (chars[p + 1] == PLUS))
+        power, p = read_digits(chars, start, 0)
+        if not 0 < p - start <= MAX_EXPONENT_DIGITS:
             digits = 0
-        exponent += -power if falling else power
+        exponent += -power if negative_power else power
     if digits == 0:
         return math.nan, p
     # A whole number and a power of ten that are both exact give a correctly rounded quotient.
-    exact = whole < 2**53 and -22 <= exponent <= 0
-    value = whole / TENS[-exponent - LOWEST] if exact else _scaled(whole, exponent)
+    exact = whole < MAX_EXACT_INTEGER and -MAX_EXACT_POWER <= exponent <= 0
+    value = whole / TENS[-exponent - MIN_POWER] if exact else _scaled(whole, exponent)
     return -value if negative else value, p
 
 
 @formula
-def _leading_digits(t: Any, start: int, end: int) -> tuple[int, int]:
+def _leading_digits(chars: Any, start: int, end: int) -> tuple[int, int]:
     """The first 18 significant digits, and the power of ten that they are short of."""
-    whole, exponent, fraction = 0, 0, 0
+    whole = exponent = 0
+    in_fraction = False
     for p in range(start, end):
-        if t[p] == POINT:
-            fraction = 1
-        elif whole < 10**17:
-            whole, exponent = 10 * whole + (np.int64(t[p]) - ZERO), exponent - fraction  # type: ignore[assignment]
-        else:
-            exponent += 1 - fraction
+        if chars[p] == POINT:
+            in_fraction = True
+        elif whole < MIN_FULL_MANTISSA:
+            whole = 10 * whole + (np.int64(chars[p]) - ZERO)  # type: ignore[assignment]
+            if in_fraction:
+                exponent -= 1
+        elif not in_fraction:
+            exponent += 1
     return whole, exponent
 
 
 @formula
 def _scaled(whole: int, exponent: int) -> float:
     """whole × 10^exponent, worked in twice the precision and rounded once."""
-    if whole == 0 or exponent < LOWEST:
+    if whole == 0 or exponent < MIN_POWER:
         return 0.0
-    if exponent > HIGHEST:
+    if exponent > MAX_POWER:
         return math.nan
-    high, ten = float(whole), TENS[exponent - LOWEST]
+    high = float(whole)
+    ten = TENS[exponent - MIN_POWER]
     product = fused(high, ten, 0.0)
-    rest = fused(high, ten, -product) + (high * REMAINDERS[exponent - LOWEST] + (whole - int(high)) * ten)
+    rest = fused(high, ten, -product) + (high * REMAINDERS[exponent - MIN_POWER] + (whole - int(high)) * ten)
     return product + rest if product <= LARGEST else math.nan
 
 
 @kernel
-def line_ends(text: np.ndarray) -> tuple[int, int]:
+def count_line_ends(text: np.ndarray) -> tuple[int, int]:
     """How many line feeds and how many carriage returns there are. Together they bound the rows."""
-    t, feeds, returns = pointer(text, 0), np.uint32(0), np.uint32(0)
+    chars = pointer(text, 0)
+    feeds = returns = np.uint32(0)  # narrow counters fill more lanes of a vector
     for p in range(len(text)):
-        feeds, returns = np.uint32(feeds + (t[p] == LINE_FEED)), np.uint32(returns + (t[p] == RETURN))
+        feeds = np.uint32(feeds + (chars[p] == LINE_FEED))
+        returns = np.uint32(returns + (chars[p] == RETURN))
     return feeds, returns  # type: ignore[return-value]

@@ -14,7 +14,7 @@ from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import formula, kernel
 from talweg.inputs import LARGEST
 from talweg.io.sparse.entries import Entries
-from talweg.io.sparse.parsed import Parsed
+from talweg.io.sparse.parsed import ParsedChunk
 from talweg.io.sparse.scanning import (
     BAR,
     COLON,
@@ -22,21 +22,28 @@ from talweg.io.sparse.scanning import (
     QUOTE,
     SPACE,
     Malformed,
+    count_line_ends,
     ends_line,
     is_blank,
-    line_ends,
     next_line,
-    past_blanks,
     read_number,
-    trimmed,
+    shrunk,
+    skip_blanks,
     word_at,
 )
 
 CARET = ord("^")
 NAME = re.compile(rb"[^\0- :|]*")
+#: The 64-bit FNV-1a hash, and the first multiplier of SplitMix64. Saved models depend on all three.
+FNV_BASIS = np.uint64(0xCBF29CE484222325)
+FNV_PRIME = np.uint64(0x100000001B3)
+MIX_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+#: A key is the upper half of a hash.
+KEY_SHIFT = np.uint64(32)
+#: What can be wrong with a line. Zero is nothing. The first three are in the order of the numbers in a line.
 LABEL, WEIGHT, BASE, SURPLUS, NO_BAR, VALUE, NAMELESS = range(1, 8)
 TAG = "A tag starts with ' or touches the |"
-COMPLAINTS = {
+PROBLEMS = {
     LABEL: "a label must be one finite number, not {}. " + TAG,
     WEIGHT: "a weight must be a number, zero or more, not {}. " + TAG,
     BASE: "a base must be a finite number, not {}. " + TAG,
@@ -47,25 +54,62 @@ COMPLAINTS = {
 }
 
 
-def parse(text: bytes) -> Parsed:
-    """`text` is whole lines, and ends in a line feed."""
-    room, rows = len(text) // 2 + 1, sum(line_ends(np.frombuffer(text, np.uint8))) + 1
-    heads, places, ends = np.empty(3 * rows), np.empty(3 * rows, np.int64), np.empty(rows + 1, np.int64)
-    keys, spaces, starts = (np.empty(room, np.uint32) for _ in range(3))
-    values = np.empty(room)
-    fault, at, line, rows = _parse(np.frombuffer(text, np.uint8), heads, places, ends, keys, values, spaces, starts)
-    if fault:
-        raise Malformed(line, COMPLAINTS[fault].format(repr(word_at(text, at))))
-    kept = (trimmed(each, ends[rows]) for each in (keys, values, spaces))
-    entries = Entries(ends[: rows + 1].copy(), next(kept), next(kept), next(kept), partial(_spell, text, starts))
-    numbers = dict(zip(("label", "weight", "base"), heads[: 3 * rows].reshape(rows, 3).T.copy(), strict=True))
+def parse(text: bytes) -> ParsedChunk:
+    """Parse a chunk of Vowpal Wabbit text.
+
+    Parameters
+    ----------
+    text : bytes
+        Whole lines, the last of which ends in a line feed.
+
+    Returns
+    -------
+    ParsedChunk
+
+    Raises
+    ------
+    Malformed
+        At a line that cannot be read.
+    """
+    chars = np.frombuffer(text, np.uint8)
+    max_rows = sum(count_line_ends(chars)) + 1
+    max_entries = len(text) // 2 + 1  # the shortest feature is a blank and a letter
+    heads = np.empty(3 * max_rows)  # each row's label, weight and base
+    places = np.empty(3 * max_rows, np.int64)  # each row's line, and the two ends of its tag
+    ends = np.empty(max_rows + 1, np.int64)
+    keys, spaces, starts = (np.empty(max_entries, np.uint32) for _ in range(3))
+    values = np.empty(max_entries)
+    status, at, line, rows = _parse(chars, heads, places, ends, keys, values, spaces, starts)
+    if status:
+        raise Malformed(line, PROBLEMS[status].format(repr(word_at(text, at))))
+    count = ends[rows]
+    entries = Entries(
+        ends=ends[: rows + 1].copy(),
+        keys=shrunk(keys, count),
+        values=shrunk(values, count),
+        spaces=shrunk(spaces, count),
+        spell=partial(_feature_names, text, starts),
+    )
+    label, weight, base = heads[: 3 * rows].reshape(rows, 3).T.copy()
     lines, tag_starts, tag_ends = places[: 3 * rows].reshape(rows, 3).T.copy()
-    return Parsed(numbers, entries, lines, line, partial(_tags, text, tag_starts, tag_ends))
+    numbers = {"label": label, "weight": weight, "base": base}
+    return ParsedChunk(numbers, entries, lines, line_count=line, tags=partial(_tags, text, tag_starts, tag_ends))
 
 
 @cache
 def namespace_hash(name: str) -> int | None:
-    """What `Entries.spaces` holds for this namespace, if it can be one. The default namespace has no name."""
+    """Hash the name of a namespace.
+
+    Parameters
+    ----------
+    name : str
+        The default namespace has the empty name.
+
+    Returns
+    -------
+    int or None
+        What `Entries.spaces` holds for it, or None if no namespace can have that name.
+    """
     if not NAME.fullmatch(name.encode(errors="replace")):
         return None
     spaces = parse(f"|{name} x\n".encode(errors="replace")).entries.spaces
@@ -73,10 +117,12 @@ def namespace_hash(name: str) -> int | None:
     return int(spaces[0])
 
 
-def _spell(text: bytes, starts: np.ndarray, places: np.ndarray) -> list[str]:
+def _feature_names(text: bytes, starts: np.ndarray, places: np.ndarray) -> list[str]:
     starts = starts[places]
-    names = np.empty(_names(np.frombuffer(text, np.uint8), starts, np.empty(0, np.uint8)), np.uint8)
-    _names(np.frombuffer(text, np.uint8), starts, names)
+    chars = np.frombuffer(text, np.uint8)
+    length = _write_names(chars, starts, np.empty(0, np.uint8))
+    names = np.empty(length, np.uint8)
+    _write_names(chars, starts, names)
     return names.tobytes().decode("utf-8", "replace").split("\n")[:-1]
 
 
@@ -95,61 +141,66 @@ def _in_name(c: int) -> bool:
 
 
 @kernel
-def _names(text: np.ndarray, starts: np.ndarray, out: np.ndarray) -> int:
+def _write_names(text: np.ndarray, starts: np.ndarray, out: np.ndarray) -> int:
     """Write a line `namespace^name` for the feature at each start, if there is room. Returns the room needed."""
-    t, length, bar, last = pointer(text, 0), 0, 0, 0
+    chars = pointer(text, 0)
+    length = bar = last = 0
     for start in starts:
         p = np.int64(start)
-        while t[p] != BAR and p != last:  # on a long line, look back only as far as the feature before
+        while chars[p] != BAR and p != last:  # on a long line, look back only as far as the feature before
             p -= 1
-        bar, last = p if t[p] == BAR else bar, np.int64(start)  # type: ignore[assignment]
+        if chars[p] == BAR:
+            bar = p  # type: ignore[assignment]
+        last = np.int64(start)  # type: ignore[assignment]
         for p, mark in ((np.int64(bar + 1), CARET), (np.int64(last), LINE_FEED)):
-            named = _in_name(t[p])
+            named = _in_name(chars[p])
             while named:
-                named = _in_name(t[p])
+                named = _in_name(chars[p])
                 if len(out):
-                    out[length] = t[p] if named else mark
-                length, p = length + 1, p + 1
+                    out[length] = chars[p] if named else mark
+                length += 1
+                p += 1
     return length
 
 
 @formula
-def _read_head(t: Any, p: int, numbers: Any, tag: Any) -> tuple[int, int]:
-    """Fill in the label, weight and base, and the tag's two ends. Returns a fault and its place, or 0 and the bar's."""
+def _read_head(chars: Any, p: int, numbers: Any, tag: Any) -> tuple[int, int]:
+    """Fill in the three numbers and the tag's two ends. Returns a problem and its place, or 0 and the bar's."""
     bar = p
-    while t[bar] != BAR:
-        if ends_line(t[bar]):
+    while chars[bar] != BAR:
+        if ends_line(chars[bar]):
             return NO_BAR, p
         bar += 1
-    numbers[0], numbers[1], numbers[2], tag[0], tag[1] = math.nan, 1.0, 0.0, 0, 0
+    numbers[0], numbers[1], numbers[2] = math.nan, 1.0, 0.0
+    tag[0] = tag[1] = 0
     count = 0
     while p < bar:
         end = p
-        while not _ends_word(t[end]):
+        while not _ends_word(chars[end]):
             end += 1
         if tag[1]:
             return SURPLUS, p
-        if t[p] == QUOTE or end == bar:
-            tag[0], tag[1] = p + (t[p] == QUOTE), end
+        if chars[p] == QUOTE or end == bar:
+            tag[0], tag[1] = p + (chars[p] == QUOTE), end
         elif count == 3:
             return SURPLUS, p
         else:
-            number, reached = read_number(t, p)
+            number, reached = read_number(chars, p)
             if math.isnan(number) or reached != end or (count == 1 and number < 0):
                 return LABEL + count, p
             numbers[count] = number
             count += 1
-        p = past_blanks(t, end)
+        p = skip_blanks(chars, end)
     return 0, bar
 
 
 @formula
-def _read_name(t: Any, p: int, seed: np.uint64) -> tuple[np.uint64, int]:
-    """The FNV-1a hash of the name at p, stirred so that its top bits depend on every byte, and where it ends."""
-    while _in_name(t[p]):
-        seed = (seed ^ np.uint64(t[p])) * np.uint64(0x100000001B3)
+def _read_name(chars: Any, p: int, seed: np.uint64) -> tuple[np.uint64, int]:
+    """The FNV-1a hash of the name at p, mixed so that its top bits depend on every byte, and where it ends."""
+    while _in_name(chars[p]):
+        seed = (seed ^ np.uint64(chars[p])) * FNV_PRIME
         p += 1
-    return (seed ^ seed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9), p
+    return (seed ^ seed >> np.uint64(29)) * MIX_MULTIPLIER, p
 
 
 @kernel
@@ -163,33 +214,42 @@ def _parse(
     spaces: np.ndarray,
     starts: np.ndarray,
 ) -> tuple[int, int, int, int]:
-    """Returns a fault or zero, where it is, the number of lines before that, and the number of rows."""
-    t, key, value = pointer(text, 0), pointer(keys, 0), pointer(values, 0)
-    home, origin, basis, top = pointer(spaces, 0), pointer(starts, 0), np.uint64(0xCBF29CE484222325), np.uint64(32)
-    p = line = rows = count = ends[0] = 0
+    """Returns a key of `PROBLEMS` or zero, the byte that was reached, and the lines and the rows before it."""
+    chars = pointer(text, 0)
+    key, value = pointer(keys, 0), pointer(values, 0)
+    space_of, start_of = pointer(spaces, 0), pointer(starts, 0)
+    p = line = rows = count = 0
+    ends[0] = 0
     while p < len(text):
-        p = past_blanks(t, p)
-        if not ends_line(t[p]):
-            fault, p = _read_head(t, p, pointer(heads, 3 * rows), pointer(places, 3 * rows + 1))
-            if fault:
-                return fault, p, line, rows
-            space, scale = basis, 1.0
-            while not ends_line(t[p]):
-                start, opens, x = p, t[p] == BAR, 1.0
-                name, p = _read_name(t, p + opens, basis if opens else space)
-                if p == start or not (t[p] == COLON or _ends_word(t[p])):
+        p = skip_blanks(chars, p)
+        if not ends_line(chars[p]):
+            status, p = _read_head(chars, p, pointer(heads, 3 * rows), pointer(places, 3 * rows + 1))
+            if status:
+                return status, p, line, rows
+            space, scale = FNV_BASIS, 1.0
+            while not ends_line(chars[p]):
+                start = p
+                is_namespace = chars[p] == BAR
+                x = 1.0
+                name, p = _read_name(chars, p + is_namespace, FNV_BASIS if is_namespace else space)
+                if p == start or not (chars[p] == COLON or _ends_word(chars[p])):
                     return NAMELESS, start, line, rows
-                if t[p] == COLON:
-                    x, p = read_number(t, p + 1)
-                if not (abs(x if opens else x * scale) <= LARGEST and _ends_word(t[p])):
+                if chars[p] == COLON:
+                    x, p = read_number(chars, p + 1)
+                if not (abs(x if is_namespace else x * scale) <= LARGEST and _ends_word(chars[p])):
                     return VALUE, start, line, rows
-                if opens:
+                if is_namespace:
                     space, scale = name, x
                 else:
-                    key[count], value[count], home[count], origin[count] = name >> top, x * scale, space >> top, start
+                    key[count] = name >> KEY_SHIFT
+                    value[count] = x * scale
+                    space_of[count] = space >> KEY_SHIFT
+                    start_of[count] = start
                     count += 1
-                p = past_blanks(t, p)
-            places[3 * rows], ends[rows + 1] = line, count
+                p = skip_blanks(chars, p)
+            places[3 * rows] = line
+            ends[rows + 1] = count
             rows += 1
-        p, line = next_line(t, p), line + 1
+        p = next_line(chars, p)
+        line += 1
     return 0, p, line, rows

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -25,15 +26,30 @@ LEVELS = (
     *(f"hour={hour}" for hour in range(24)),
     "is missing",
 )
-#: Where the levels of each part start: month, weekday, hour, and the one for a missing cell.
-STARTS = (0, 12, 19, 43)
+#: Where the levels of each part start in `LEVELS`. The one for a missing cell comes last.
+FIRST_MONTH = 0
+FIRST_WEEKDAY = FIRST_MONTH + 12
+FIRST_HOUR = FIRST_WEEKDAY + 7
+MISSING_LEVEL = FIRST_HOUR + 24
 
 
 @dataclass(frozen=True)
 class Dates(Scaled):
-    #: The features after the year's, as places in `LEVELS`.
+    """A column of dates, as its standardised year and indicators of its other parts.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    mean, scale : float
+        Of the year.
+    levels : tuple of int
+        The features after the year's, as places in `LEVELS`.
+    format : str or None
+        How dates are written where they are not in ISO 8601, as for `strptime`.
+    """
+
     levels: tuple[int, ...]
-    #: How dates are written where they are not in ISO 8601.
     format: str | None
     kind: Literal["dates"] = "dates"
 
@@ -51,20 +67,36 @@ class Dates(Scaled):
 
     def encode(self, batch: Batch) -> tuple[Encoded, int]:
         years, levels = calendar(batch[self.name], self.format)
-        features = np.full(len(LEVELS) + 1, -1)
+        features = np.full(len(LEVELS) + 1, -1)  # the extra place is where the level −1 lands
         features[list(self.levels)] = np.arange(1, self.width)
         year, missing = self.standardised(years)
-        return [year, *map(one_hot, features[levels])], 0 if STARTS[-1] in self.levels else int(missing.sum())
+        unseen = 0 if MISSING_LEVEL in self.levels else int(missing.sum())
+        return [year, *map(one_hot, features[levels])], unseen
 
     def remark(self, unseen: int) -> str:
         return f"column {quoted(self.name)}: {counted(unseen, 'missing date')} got the mean year and no other part"
 
 
 def moment(text: str, layout: str | None) -> datetime | None:
+    """Read a date, with any time of day.
+
+    Parameters
+    ----------
+    text : str
+        One cell.
+    layout : str or None
+        A format for `strptime`, which is tried before ISO 8601.
+
+    Returns
+    -------
+    datetime or None
+        None if the cell is no date.
+    """
     with contextlib.suppress(ValueError):
         if layout and text.isdecimal():  # as a number it may have lost a zero in front, and no other digit
-            when = datetime.strptime(whole := text.zfill(len(text) + len(text) % 2), layout)
-            return when if when.strftime(layout) == whole else None
+            padded = text.zfill(len(text) + len(text) % 2)
+            when = datetime.strptime(padded, layout)
+            return when if when.strftime(layout) == padded else None
         if layout:
             return datetime.strptime(text, layout)
     with contextlib.suppress(ValueError):
@@ -74,43 +106,81 @@ def moment(text: str, layout: str | None) -> datetime | None:
 
 
 def in_digits(cells: Cells, layout: str) -> bool:
-    """Whether these are dates such as 20240131, which would pass for numbers."""
+    """Whether these are dates such as 20240131, which would pass for numbers.
+
+    Parameters
+    ----------
+    cells : Cells
+        Missing ones are passed over.
+    layout : str
+        A format for `strptime`.
+
+    Returns
+    -------
+    bool
+    """
     texts = set(cells.categories()[1]) - MISSING
     return bool(texts) and all(text.isdecimal() and moment(text, layout) for text in texts)
 
 
 def calendar(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's year, and three rows of its places in `LEVELS`, or −1. A time stays in its own zone."""
+    """Split dates into their parts. A time stays in its own zone.
+
+    Parameters
+    ----------
+    cells : Cells
+        One that is neither a date nor missing is an error.
+    layout : str or None
+        A format for `strptime`, which is tried before ISO 8601.
+
+    Returns
+    -------
+    years : ndarray of shape (n,)
+        NaN for a missing cell.
+    levels : ndarray of shape (3, n)
+        The places in `LEVELS` of the month, the weekday and the hour. A missing cell has −1, −1 and its own level.
+    """
     positions, texts = cells.categories()
     parts: list[tuple[float, int, int, int]] = []
-    for text in texts:
+    for position, text in enumerate(texts):
         if text in MISSING:
-            parts.append((np.nan, -1, -1, STARTS[3]))
+            parts.append((np.nan, -1, -1, MISSING_LEVEL))
         elif when := moment(text, layout):
-            parts.append((when.year, when.month - 1, STARTS[1] + when.weekday(), STARTS[2] + when.hour))
+            month = FIRST_MONTH + when.month - 1
+            parts.append((when.year, month, FIRST_WEEKDAY + when.weekday(), FIRST_HOUR + when.hour))
         else:
-            like = "2024-01-31" + (f" or {layout}" if layout else "")
-            place = cells.place(int((positions == len(parts)).argmax()))
-            raise InputError(f"{place}: {quoted(text)} is not a date like {like}")
+            like = f"2024-01-31 or {layout}" if layout else "2024-01-31"
+            raise cells.error(int((positions == position).argmax()), f"{quoted(text)} is not a date like {like}")
     found = np.array(parts)[positions]
     return found[:, 0], found[:, 1:].T.astype(np.intp)
 
 
 class Calendar:
-    """One column, taken for dates until a cell says otherwise."""
+    """The profile of a column that is taken for dates until a cell says otherwise.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    layout : str or None
+        A format for `strptime`, which is tried before ISO 8601.
+    """
 
     def __init__(self, name: str, layout: str | None) -> None:
-        self.name, self.layout = name, layout
-        #: The first cell that is not a date.
+        self.name = name
+        self.layout = layout
+        #: The error for the first cell that is not a date.
         self.fault: InputError | None = None
-        self.years, self.seen = Moments(), np.zeros(len(LEVELS) + 1, bool)
+        self.years = Moments()
+        #: Which of `LEVELS` occur. The extra place is where the level −1 lands.
+        self.seen = np.zeros(len(LEVELS) + 1, bool)
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
         if self.fault is None:
             try:
                 years, levels = calendar(batch[self.name], self.layout)
             except InputError as fault:
-                self.fault = fault.with_traceback(None)
+                self.fault = copy(fault)  # without its traceback, which holds the batch
                 return
             self.years.add(years, weight)
             self.seen[levels] = True
@@ -123,8 +193,9 @@ class Calendar:
     def term(self, weight: float, penalised: bool) -> Dates:
         """A part that never varies is left out. Without a penalty, each is measured against its first level."""
         levels = []
-        for start, stop in pairwise(STARTS):
+        for start, stop in pairwise((FIRST_MONTH, FIRST_WEEKDAY, FIRST_HOUR, MISSING_LEVEL)):
             seen = (start + np.flatnonzero(self.seen[start:stop])).tolist()
             levels += seen if penalised and len(seen) > 1 else seen[1:]
-        levels += [STARTS[-1]] * bool(self.seen[STARTS[-1]])
+        if self.seen[MISSING_LEVEL]:
+            levels.append(MISSING_LEVEL)
         return Dates(self.name, self.years.mean, self.years.scale(weight), tuple(levels), self.layout)

@@ -19,7 +19,8 @@ from talweg.tabular.features.hashed import Hashed, check_keys
 from talweg.tabular.features.interactions import Interaction
 from talweg.tabular.features.terms import Categories, Encoded, Numbers, Slot, Term, as_entries
 
-#: Rows are stored densely while they have at most this many features for each that can be non-zero.
+#: Rows are stored densely while they have at most this many features for each that can be non-zero. Up to
+#: there, skipping the zeros saves less than reading an index for each value costs.
 DENSE_RATIO = 3
 
 Column = Numbers | Categories | Bins | Dates | Hashed
@@ -27,7 +28,16 @@ Column = Numbers | Categories | Bins | Dates | Hashed
 
 @dataclass(frozen=True)
 class Encoding:
-    #: Those that are hashed come last.
+    """How a table's rows become the rows of a design matrix. `encoding[name]` gives a column's term.
+
+    Parameters
+    ----------
+    columns : tuple of Term
+        A term for each column. Those that are hashed come last.
+    interactions : tuple of Interaction
+        Products of pairs of those terms.
+    """
+
     columns: tuple[Column, ...]
     interactions: tuple[Interaction, ...] = ()
 
@@ -54,6 +64,7 @@ class Encoding:
 
     @property
     def width(self) -> int:
+        """The number of features."""
         return self._starts[-1]
 
     @cached_property
@@ -62,9 +73,11 @@ class Encoding:
 
     @cached_property
     def _starts(self) -> list[int]:
+        """The first feature of each term, and then the width."""
         return [0, *accumulate(term.width for term in self.terms)]
 
     def label(self, feature: int) -> str:
+        """The name of a feature, for people."""
         place = bisect_right(self._starts, feature) - 1
         feature -= self._starts[place]
         if place < len(self.columns):
@@ -74,7 +87,20 @@ class Encoding:
         return f"{self[each.left].label(left)} × {self[each.right].label(right)}"
 
     def in_own_units(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same model, on numbers that are neither centred nor scaled."""
+        """Express a model on numbers that are neither centred nor scaled.
+
+        Parameters
+        ----------
+        coef : ndarray of shape (outputs, width)
+            The coefficients of the encoded features.
+        intercept : ndarray of shape (outputs,)
+            The intercepts that go with them.
+
+        Returns
+        -------
+        coef, intercept : ndarray
+            They give the same scores from the raw features.
+        """
         centres, scales = self._units()
         own = coef.copy()
         own[:, : len(scales)] /= scales
@@ -90,17 +116,25 @@ class Encoding:
 
     def raw_map(self) -> tuple[np.ndarray, ...]:
         """The matrix that turns features and a closing 1 into raw ones: its entries, their rows and their columns."""
-        (centres, scales), one = self._units(), self.width
+        centres, scales = self._units()
+        one = self.width  # the place of the closing 1
         plain = np.arange(len(scales))
-        entries: list[tuple[Any, Any, Any]] = [(scales, plain, plain), (centres, plain, one), ([1.0], one, one)]
+        # Each block is (values, rows, columns). A raw feature is scale × feature + centre.
+        blocks: list[tuple[Any, Any, Any]] = [(scales, plain, plain), (centres, plain, one), ([1.0], one, one)]
         for start, a, b in self._factors():
             row = start + np.arange(len(a))
-            entries += [(scales[a] * scales[b], row, row), (centres[a] * centres[b], row, one)]
-            entries += [(scales[a] * centres[b], row, a), (centres[a] * scales[b], row, b)]
-        return tuple(map(np.concatenate, zip(*(np.broadcast_arrays(*each) for each in entries), strict=True)))
+            blocks += [
+                (scales[a] * scales[b], row, row),
+                (centres[a] * centres[b], row, one),
+                (scales[a] * centres[b], row, a),
+                (centres[a] * scales[b], row, b),
+            ]
+        values, rows, columns = zip(*(np.broadcast_arrays(*block) for block in blocks), strict=True)
+        return np.concatenate(values), np.concatenate(rows), np.concatenate(columns)
 
-    def _units(self) -> tuple[np.ndarray, ...]:
-        return tuple(map(np.concatenate, zip(*(column.units() for column in self.columns), strict=True)))
+    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+        centres, scales = zip(*(column.units() for column in self.columns), strict=True)
+        return np.concatenate(centres), np.concatenate(scales)
 
     def _factors(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """For each interaction: its first feature, and the two features that each of its own is the product of."""
@@ -109,33 +143,59 @@ class Encoding:
             yield start, a + self._starts[self._places[each.left]], b + self._starts[self._places[each.right]]
 
     def encode(self, batch: Batch, unseen: Counter[str]) -> Matrix:
-        """The rows as features. `unseen` counts, by column, the cells of a kind that training never saw."""
-        rows, slots, keyed, encoded = len(batch), [], [], dict[str, Encoded]()
+        """Turn rows into features.
+
+        Parameters
+        ----------
+        batch : Batch
+            It has the columns in `names`.
+        unseen : Counter
+            Gains, for each column, the number of cells of a kind that training never saw.
+
+        Returns
+        -------
+        ndarray or Csr
+            Of shape (rows, width).
+        """
+        rows = len(batch)
+        slots: list[Slot] = []
+        keyed: list[Entries] = []
+        encoded: dict[str, Encoded] = {}
         for column, start in zip(self.columns, self._starts, strict=False):
-            found, strange = column.encode(batch)
-            encoded[column.name] = found
-            unseen[column.name] += strange
-            if isinstance(found, Entries):
-                keyed.append(found)
+            features, unseen_cells = column.encode(batch)
+            encoded[column.name] = features
+            unseen[column.name] += unseen_cells
+            if isinstance(features, Entries):
+                keyed.append(features)
             else:
-                slots += [Slot(start + feature, value) for feature, value in found]
+                slots += [Slot(start + feature, value) for feature, value in features]
         for each in self.interactions:
             factors = {name: as_entries(encoded[name], rows) for name in (each.left, each.right)}
             keyed.append(each.encode(factors[each.left], factors[each.right], self[each.right].width))
         if not keyed and self.width <= DENSE_RATIO * len(slots):
-            transposed = np.zeros((self.width, rows))
-            for feature, value in slots:
-                if isinstance(feature, int):
-                    transposed[feature] = value
-                else:
-                    transposed[feature[value], np.flatnonzero(value)] = 1.0
-            return np.ascontiguousarray(transposed.T)
-        plain = len(self._starts) - 1 - len(keyed)
-        widths = np.diff(self._starts[plain:]).tolist()
-        if slots:
-            keyed, widths = [as_entries(slots, rows), *keyed], [self._starts[plain], *widths]
-        whole = side_by_side(keyed, widths)
-        return Csr(whole.values, whole.keys, whole.ends, (rows, self.width))
+            return self._dense(slots, rows)
+        return self._sparse(slots, keyed, rows)
 
     def remarks(self, unseen: Counter[str]) -> list[str]:
+        """What became of the cells that `encode` counted in `unseen`."""
         return [column.remark(unseen[column.name]) for column in self.columns if unseen[column.name]]
+
+    def _dense(self, slots: list[Slot], rows: int) -> np.ndarray:
+        transposed = np.zeros((self.width, rows))  # so that each feature is written in one run
+        for feature, value in slots:
+            if isinstance(feature, int):
+                transposed[feature] = value
+            else:
+                transposed[feature[value], np.flatnonzero(value)] = 1.0
+        return np.ascontiguousarray(transposed.T)
+
+    def _sparse(self, slots: list[Slot], keyed: list[Entries], rows: int) -> Csr:
+        """The slots are those of the first terms, and each later term has its entries in `keyed`."""
+        keyed_starts = self._starts[len(self._starts) - 1 - len(keyed) :]
+        parts = keyed
+        widths = np.diff(keyed_starts).tolist()
+        if slots:
+            parts = [as_entries(slots, rows), *keyed]
+            widths = [keyed_starts[0], *widths]
+        whole = side_by_side(parts, widths)
+        return Csr(whole.values, whole.keys, whole.ends, (rows, self.width))

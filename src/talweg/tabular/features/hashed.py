@@ -13,7 +13,7 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow.compute as pc
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Message, Option
 from talweg.io.arrays import to_numpy
 from talweg.io.cells import MISSING, Cells, category_key
 from talweg.io.limits import MAX_COEFFICIENTS
@@ -25,19 +25,34 @@ from talweg.tabular.features.terms import Encoded, Term, category_label
 from talweg.wording import counted, printable, quoted, shortened
 
 NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
+#: Products that are formed together. Each takes some 50 bytes on the way, and a whole batch's could take gigabytes.
 PRODUCTS_AT_ONCE = 2**19
+#: Characters of a feature's name that a model keeps, so that one huge cell cannot swell its file.
+MAX_NAME_LENGTH = 200
+KEY_BITS = 32
+LINE_FEED = ord("\n")
 
 
 @dataclass(frozen=True)
 class Hashing(Term):
-    """How a batch's rows become keys."""
+    """How a batch's rows become keys.
 
-    #: `indices` are LIBSVM's, which are their own keys. `namespaces` crosses the two in `name`, which is A:B.
+    Parameters
+    ----------
+    name : str
+        The column, or for sparse text what its features are called.
+    unit : {"words", "categories", "indices", "features", "namespaces"}
+        What is hashed. The first two come from a column. "indices" are LIBSVM's, which are their own keys, and
+        "features" are Vowpal Wabbit's. "namespaces" crosses the two in `name`, which is A:B.
+    bits : int
+        The leading bits of a hash that make its key.
+    """
+
     unit: Literal["words", "categories", "indices", "features", "namespaces"]
     bits: int
 
     def __post_init__(self) -> None:
-        if not 1 <= self.bits <= 32:
+        if not 1 <= self.bits <= KEY_BITS:
             raise ValueError(f"{quoted(self.name)} has an impossible number of hash bits")
 
     @property
@@ -45,8 +60,11 @@ class Hashing(Term):
         return [self.name] if self.unit in ("words", "categories") else []
 
     def entries(self, batch: Batch) -> Entries:
-        if self.reads:
-            found = (_words if self.unit == "words" else _categories)(batch[self.name])
+        """Each row's keys, with their values."""
+        if self.unit == "words":
+            found = _words(batch[self.name])
+        elif self.unit == "categories":
+            found = _categories(batch[self.name])
         else:
             assert batch.entries is not None
             found = batch.entries
@@ -55,7 +73,7 @@ class Hashing(Term):
             spaces = np.asarray(found.spaces)
             chosen = {name: found.where(spaces == namespace_hash(name)) for name in (first, second)}
             found = crossed(chosen[first], chosen[second], unordered if first == second else paired)
-        return found if self.bits == 32 else replace(found, keys=found.keys >> (32 - self.bits))
+        return found if self.bits == KEY_BITS else replace(found, keys=found.keys >> (KEY_BITS - self.bits))
 
 
 class Keyed:
@@ -72,17 +90,27 @@ class Keyed:
         return KeyTable(self.keys)
 
     def numbered(self, entries: Entries) -> tuple[Entries, int]:
-        """Tidy entries whose keys are its features, and how many were left out for being none of them."""
+        """Canonical entries whose keys are its features, and how many were left out for being none of them."""
         numbers = self._table.find(entries.keys)
         known = Entries(entries.ends, numbers, entries.values).where(numbers != ABSENT)
-        return known.tidied(), len(numbers) - len(known.keys)
+        return known.canonical(), len(numbers) - len(known.keys)
 
 
 @dataclass(frozen=True, eq=False)
 class Hashed(Keyed, Hashing):
-    #: A feature's key, rising.
+    """A feature for each key that occurred in training.
+
+    Parameters
+    ----------
+    name, unit, bits
+        As for `Hashing`.
+    keys : ndarray of uint32
+        Each feature's key, rising.
+    names : ndarray of uint8
+        In UTF-8, a line for each key: the first thing that was hashed to it. Indices need none.
+    """
+
     keys: np.ndarray
-    #: In UTF-8, a line for each key: the first thing that was hashed to it. Indices need none.
     names: np.ndarray
     kind: Literal["hashed"] = "hashed"
 
@@ -90,12 +118,12 @@ class Hashed(Keyed, Hashing):
         super().__post_init__()
         check_keys(self.name, self.keys, 2**self.bits)
         lines = 0 if self.unit == "indices" else self.width
-        if self.names.dtype != np.uint8 or self.names.ndim != 1 or np.count_nonzero(self.names == 10) != lines:
+        if self.names.dtype != np.uint8 or self.names.ndim != 1 or np.count_nonzero(self.names == LINE_FEED) != lines:
             raise ValueError(f"the names of {quoted(self.name)} do not match its keys")
 
     @cached_property
     def _starts(self) -> np.ndarray:
-        return np.append(0, np.flatnonzero(self.names == 10) + 1)
+        return np.append(0, np.flatnonzero(self.names == LINE_FEED) + 1)
 
     def label(self, feature: int) -> str:
         if self.unit == "indices":
@@ -115,57 +143,95 @@ class Hashed(Keyed, Hashing):
 
 
 def check_keys(name: str, keys: np.ndarray, limit: int) -> None:
+    """Raise unless a stored term's keys are as it would have made them.
+
+    Parameters
+    ----------
+    name : str
+        The term.
+    keys : ndarray
+        They must be rising, and of type uint32.
+    limit : int
+        They must be below this.
+    """
     if keys.dtype != np.uint32 or keys.ndim != 1 or (keys[1:] <= keys[:-1]).any() or int(keys.max(initial=0)) >= limit:
         raise ValueError(f"the keys of {quoted(name)} are out of order or out of range")
 
 
 class Vocabulary:
-    """The keys that occur, and a name for each."""
+    """Collects the keys that occur, and a name for each.
+
+    Parameters
+    ----------
+    hashing : Hashing
+        How rows become keys.
+    """
 
     def __init__(self, hashing: Hashing) -> None:
-        self.hashing, self.table = hashing, KeyTable()
+        self.hashing = hashing
+        self.table = KeyTable()
         self.names: list[str] = []
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
         if self.hashing.unit == "namespaces" and batch.entries:
-            for start, stop in stretches(batch.entries, batch.entries):
+            for start, stop in row_runs(batch.entries, batch.entries):
                 self._add(batch.between(start, stop))
         else:
             self._add(batch)
 
     def _add(self, batch: Batch) -> None:
         entries = self.hashing.entries(batch)
-        if len(new := self.table.add(entries.keys)) and entries.spell:
-            self.names += (shortened(printable(name), 200) for name in entries.spell(new))
+        new = self.table.add(entries.keys)
+        if len(new) and entries.spell:
+            self.names += (shortened(printable(name), MAX_NAME_LENGTH) for name in entries.spell(new))
         if self.table.count > MAX_COEFFICIENTS:
+            name = self.hashing.name
+            advice: Message = () if self.hashing.unit == "indices" else (". Lower ", Option("hash_bits"))
             raise InputError(
-                f"{batch.source}: {quoted(self.hashing.name)} makes more than {MAX_COEFFICIENTS:,} features, the limit"
-                + ("" if self.hashing.unit == "indices" else ". Lower --hash-bits")
+                f"{batch.source}: {quoted(name)} makes more than {MAX_COEFFICIENTS:,} features, the limit",
+                *advice,
+                source=batch.source,
+                column=name if self.hashing.reads else None,
             )
 
     def merge(self, other: Self) -> None:
         new = self.table.add(other.table.keys)
-        self.names += (other.names[i] for i in new if other.names)
+        if other.names:
+            self.names += (other.names[i] for i in new)
 
     def term(self) -> Hashed:
-        hashing, keys = self.hashing, self.table.keys
+        hashing = self.hashing
+        keys = self.table.keys
         order = keys.argsort()
         names = "".join(self.names[i] + "\n" for i in order.tolist()) if self.names else ""
         return Hashed(hashing.name, hashing.unit, hashing.bits, keys[order], np.frombuffer(names.encode(), np.uint8))
 
 
-def stretches(left: Entries, right: Entries) -> Iterable[tuple[int, int]]:
-    """Runs of rows that can be crossed at once. A whole batch's products could take gigabytes."""
+def row_runs(left: Entries, right: Entries) -> Iterable[tuple[int, int]]:
+    """Cut a batch into runs of rows that have about `PRODUCTS_AT_ONCE` products.
+
+    Parameters
+    ----------
+    left, right : Entries
+        The factors, which have the same rows.
+
+    Returns
+    -------
+    iterable of (int, int)
+        The first row of each run, and the one after its last.
+    """
     runs = (np.diff(left.ends) * np.diff(right.ends)).cumsum() // PRODUCTS_AT_ONCE
     return pairwise([*np.unique(runs, return_index=True)[1].tolist(), len(runs)])
 
 
 def text_keys(texts: Iterable[str]) -> np.ndarray:
+    """A hash of 32 bits for each text. Saved models depend on it."""
     checksums = np.fromiter((zlib.crc32(text.encode()) for text in texts), np.uint32)
     return paired(checksums, checksums)  # a checksum alone is linear, so similar texts would collide in patterns
 
 
 def unordered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """As `paired`, but the same in either order."""
     return paired(np.minimum(first, second), np.maximum(first, second))
 
 
@@ -178,7 +244,7 @@ def _categories(cells: Cells) -> Entries:
         return [category_label(cells.name, texts[i]) for i in positions[places].tolist()]
 
     keys = text_keys(map(category_key, texts))[positions]
-    return Entries(np.arange(len(keys) + 1), keys, np.ones(len(keys)), None, spell)
+    return Entries(np.arange(len(keys) + 1), keys, np.ones(len(keys)), spell=spell)
 
 
 def _words(cells: Cells) -> Entries:
@@ -186,15 +252,19 @@ def _words(cells: Cells) -> Entries:
     text = pc.utf8_lower(pc.utf8_normalize(cells.present(), "NFKC"))
     split = pc.split_pattern(pc.replace_substring_regex(text, NOT_A_WORD, " "), " ")
     coded = split.flatten().dictionary_encode()
-    words, codes = coded.dictionary.to_pylist(), to_numpy(coded.indices)
+    words = coded.dictionary.to_pylist()
+    hashes = text_keys(words)
+    codes = to_numpy(coded.indices)
     ends = np.append(0, to_numpy(pc.list_value_length(split)).cumsum(dtype=np.int64))
-    singles = Entries(ends, codes, np.ones(len(codes))).where(np.array(list(map(bool, words)))[codes])
-    codes, hashes = singles.keys, text_keys(words)
-    follows = np.ones(len(codes) + 1, bool)
-    follows[singles.ends] = False
+    is_word = np.array([word != "" for word in words])  # a blank at either end of a cell splits off the empty text
+    singles = Entries(ends, codes, np.ones(len(codes))).where(is_word[codes])
+    codes = singles.keys
+    follows_a_word = np.ones(len(codes) + 1, bool)
+    follows_a_word[singles.ends] = False
     # Until they are hashed, keys are places among the words: of a word itself, or of the second of a pair.
     singles = replace(singles, keys=np.arange(len(codes), dtype=np.uint32))
-    both = side_by_side([singles, singles.where(follows[:-1])], [len(codes)] * 2)
+    pairs = singles.where(follows_a_word[:-1])
+    both = side_by_side([singles, pairs], [len(codes), len(codes)])
     is_pair, last = np.divmod(both.keys, max(len(codes), 1))
     before, after = codes[last - is_pair], codes[last]
 

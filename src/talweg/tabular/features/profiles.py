@@ -1,20 +1,22 @@
-"""Learning what columns hold. Each tally takes batches, and merges with one that took the rows after its own."""
+"""Profiles of columns. Each accumulator takes batches, and merges with one that took the rows after its own."""
 
 import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.io.cells import MISSING, Cells, NotANumber, category_key
 from talweg.io.table import Batch
+from talweg.maths.moments import merged_moments
 from talweg.wording import quoted
 
-#: A number as people dress it: 1,5 or $1,200 or USD 12 or <0.1 or 12 kg/m2. Not B12, 18-25 or 3rd.
+#: A number as people format it: 1,5 or $1,200 or USD 12 or <0.1 or 12 kg/m2. Not B12, 18-25 or 3rd.
 DRESSED_NUMBER = re.compile(
     r"""[+-]?(?i:inf|infinity)
     | (?:[A-Z]{3}\s | [A-Za-z]{1,2}(?=\$) | [A-Za-z]{1,3}\.?\s(?=[\d.,]+[.,]\d\d$))? \W{0,6}
@@ -22,6 +24,7 @@ DRESSED_NUMBER = re.compile(
       (?!(?:st|nd|rd|th)$) (?:[^\d]{1,12}|[^\d]{0,10}[m^][23])?""",
     re.VERBOSE,
 )
+#: What looks like a date in any usual layout, whether or not it can be read.
 DATE = re.compile(
     r"""\d{4}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2\d{2,4}
     | \d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4} | [A-Z][a-z]{2,8}\.?\ \d\d?,?\ \d{4}""",
@@ -29,62 +32,108 @@ DATE = re.compile(
 )
 #: What programs and people write where they have no value. It says nothing of what the other cells hold.
 PLACEHOLDER = re.compile(r"(?i)\W{0,3}(?:none|nil|null|missing|unknown|n\W?[ad]|nat)?\W{0,3}|\\N|#[A-Z/0]+[!?]")
+#: The name of a column of identifiers, such as user_id, customerID or the index that pandas saves.
 IDENTIFIER = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index)(?:$|[\W_]))|[a-z]I[dD]$|^I[dD][A-Z]|^ID|^Unnamed: 0$")
+#: Distinct numbers that a profile needs: three tell a constant, two classes and a quantity apart.
+DISTINCT_VALUES = 3
+#: With fewer rows, a column of measurements may rise, or have no repeats, by chance.
+MIN_IDENTIFIER_ROWS = 20
+#: Fewer distinct values than this say nothing by their number, apart from how many cells hold them.
+MIN_TELLING_LEVELS = 5
+#: A cell with this many spaces is a phrase, and not a name.
+MIN_PROSE_SPACES = 3
 
 
 class Accumulator(Protocol):
-    def add(self, batch: Batch, weight: np.ndarray) -> None: ...
+    """Something that is learned from all the rows, a batch at a time and perhaps in several processes."""
 
-    def merge(self, other: Any) -> None: ...
+    def add(self, batch: Batch, weight: np.ndarray) -> None:
+        """Take in some rows, each with its weight."""
+
+    def merge(self, other: Any) -> None:
+        """Take in what one of the same class found in the rows that follow."""
 
 
-#: Puts every row to some tallies, wherever the rows are.
+#: Makes one pass that adds every row to some accumulators, wherever the rows are.
 Gather = Callable[[Sequence[Accumulator]], None]
 
 
 class Moments:
-    """A weighted mean and spread, merged batch by batch with no sum of squares to cancel or underflow."""
+    """The weighted mean and standard deviation of a column, at scales whose squares would underflow too.
 
-    def __init__(self, weight: float = 0.0, mean: float = 0.0, root_of_squares: float = 0.0) -> None:
-        self.weight, self.mean, self.root_of_squares = weight, mean, root_of_squares
+    Parameters
+    ----------
+    weight : float
+        The total weight of the numbers so far.
+    mean, deviation : float
+        Their mean and standard deviation.
+    """
+
+    def __init__(self, weight: float = 0.0, mean: float = 0.0, deviation: float = 0.0) -> None:
+        self.weight = weight
+        self.mean = mean
+        self.deviation = deviation
 
     def add(self, values: np.ndarray, weight: np.ndarray) -> None:
-        """NaN is passed over."""
-        if (missing := np.isnan(values)).any():
+        """Take in some numbers, each with its weight. NaN is passed over."""
+        missing = np.isnan(values)
+        if missing.any():
             values, weight = values[~missing], weight[~missing]
-        if len(values):
-            total = float(weight.sum())
-            mean = float(values[0] + np.sum((values - values[0]) * (weight / total)))  # exact for a constant
-            deviations = values - mean
-            size = float(np.abs(deviations).max()) or 1.0
-            self.merge(Moments(total, mean, size * math.sqrt(np.sum((deviations / size) ** 2 * weight))))
+        if not len(values):
+            return
+        total = float(weight.sum())
+        share = weight / total
+        mean = float(values[0] + np.sum((values - values[0]) * share))  # exact for a constant
+        residuals = values - mean
+        unit = float(np.abs(residuals).max()) or 1.0
+        self.merge(Moments(total, mean, unit * math.sqrt(np.sum((residuals / unit) ** 2 * share))))
 
     def merge(self, other: "Moments") -> None:
-        if other.weight:
-            share, shift = other.weight / (self.weight + other.weight), other.mean - self.mean
-            roots = self.root_of_squares, other.root_of_squares, shift * math.sqrt(self.weight * share)
-            self.root_of_squares = math.hypot(*roots)
-            self.mean += shift * share
-            self.weight += other.weight
+        if not other.weight:
+            return
+        if not self.weight:
+            self.weight, self.mean, self.deviation = other.weight, other.mean, other.deviation
+            return
+        # In units of the spread no square underflows, and a power of two as the unit adds no rounding.
+        spread = max(self.deviation, other.deviation, abs(other.mean - self.mean))
+        unit = math.ldexp(1.0, math.frexp(spread)[1])
+        mean, variance = merged_moments(
+            self.weight,
+            self.mean / unit,
+            (self.deviation / unit) ** 2,
+            other.weight,
+            other.mean / unit,
+            (other.deviation / unit) ** 2,
+        )
+        self.weight += other.weight
+        self.mean = unit * float(mean)
+        self.deviation = unit * math.sqrt(variance)
 
     def scale(self, weight: float) -> float:
         """The standard deviation among rows of this weight once missing cells hold the mean, or 1 for a constant."""
-        return self.root_of_squares / math.sqrt(weight) or 1.0
+        return self.deviation * math.sqrt(self.weight / weight) or 1.0
 
 
 class ColumnProfile:
-    """One column, taken for numbers until a cell or the user says otherwise."""
+    """One column, taken for numbers until a cell or the user says otherwise.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    declared : bool
+        Whether the user said that these are not numbers. The table's own types may say so later.
+    """
 
     def __init__(self, name: str, declared: bool) -> None:
         self.name = name
-        #: Whether the user or the table's own types said that these are not numbers.
         self.declared = declared
-        #: The first cell that is not a number.
+        #: The error for the first cell that is not a number.
         self.fault: NotANumber | None = None
-        #: Cells that were read as numbers, and as missing, in batches without a fault.
+        #: Cells that were read as numbers, and as missing, in batches without such a cell.
         self.present = self.missing = 0
         self.moments = Moments()
-        #: Up to three distinct numbers, and the two extremes.
+        #: Some distinct numbers: all of them, if there are fewer than `DISTINCT_VALUES`.
         self.some_values: set[float] = set()
         self.low, self.high = math.inf, -math.inf
         #: Whether the numbers are all whole, and whether each is above all that came before.
@@ -95,62 +144,90 @@ class ColumnProfile:
         return not self.declared and self.fault is None
 
     def add(self, cells: Cells, weight: np.ndarray) -> np.ndarray | None:
-        """Returns the numbers, for as long as the column is that."""
+        """Take in some cells. Returns them as numbers, for as long as the column is numeric."""
         self.declared |= cells.typed_as_categories
         if not self.numeric:
             return None
         try:
             numbers = values = cells.numbers()
         except NotANumber as fault:
-            self.fault = NotANumber(str(fault))
+            self.fault = copy(fault)  # without its traceback, which holds the batch
             return None
         self.moments.add(values, weight)
-        if (missing := np.isnan(values)).any():
+        missing = np.isnan(values)
+        if missing.any():
             self.missing += int(missing.sum())
             values = values[~missing]
         if len(values):
             low, high = float(values.min()), float(values.max())
-            if len(self.some_values) < 3:
-                self.some_values.update([low, high, values[((values > low) & (values < high)).argmax()]])
+            if len(self.some_values) < DISTINCT_VALUES:
+                between = (values > low) & (values < high)
+                self.some_values.update([low, high, values[between.argmax()]])
             self.whole = self.whole and bool((values == np.rint(values)).all())
-            self._extend(len(values), low, high, self.rising and bool((values[1:] > values[:-1]).all()))
+            rising = self.rising and bool((values[1:] > values[:-1]).all())
+            self._extend(len(values), low, high, rising)
         return numbers
 
     def merge(self, other: Self) -> None:
-        self.declared, self.fault = self.declared or other.declared, self.fault or other.fault
-        self.missing, self.whole = self.missing + other.missing, self.whole and other.whole
+        self.declared |= other.declared
+        self.fault = self.fault or other.fault
+        self.missing += other.missing
+        self.whole &= other.whole
         self.some_values |= other.some_values
         self.moments.merge(other.moments)
         self._extend(other.present, other.low, other.high, other.rising)
 
     def _extend(self, count: int, low: float, high: float, rising: bool) -> None:
         self.rising = self.rising and rising and low > self.high
-        self.present, self.low, self.high = self.present + count, min(self.low, low), max(self.high, high)
+        self.present += count
+        self.low, self.high = min(self.low, low), max(self.high, high)
 
     def refusal(self) -> InputError:
+        """The error for a column that is mostly numbers, but has a cell that is none."""
+        assert self.fault
         return InputError(
-            f"{self.fault}. The column is mostly numbers: to read it as categories all the same, "
-            f"give --categorical {quoted(self.name)}"
+            *self.fault.message,
+            ". The column is mostly numbers: to read it as categories all the same, give ",
+            Option("categorical", self.name),
+            source=self.fault.source,
+            line=self.fault.line,
+            column=self.name,
         )
 
     def remarks(self) -> list[str]:
         """What a user may not have meant by a column of numbers."""
-        name, span = quoted(self.name), self.high - self.low + 1
+        name = quoted(self.name)
         if not self.present:
             return [f"Column {name} has no values, and was left out."]
         if len(self.some_values) == 1:
             return [f"Column {name} has a single value, so its coefficient is 0."]
-        named = IDENTIFIER.search(self.name) and 2 * span > self.present
-        if self.whole and self.present >= 20 and (self.rising or span == self.present or named):
-            return [f"Column {name} looks like an identifier, and was fitted as a quantity. Consider --ignore."]
+        if self._looks_like_identifier():
+            return [f"Column {name} looks like an identifier, and was fitted as a quantity. {_consider('ignore')}"]
         return []
+
+    def _looks_like_identifier(self) -> bool:
+        if not self.whole or self.present < MIN_IDENTIFIER_ROWS:
+            return False
+        span = self.high - self.low + 1
+        # A name alone is not enough: an index that ranges over few values is a quantity or a category.
+        named = bool(IDENTIFIER.search(self.name)) and 2 * span > self.present
+        return self.rising or span == self.present or named
 
 
 class Levels:
-    """The categories of one column. Counting stops once there are more than `most`."""
+    """Counts the categories of one column.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    most : int
+        Counting stops once there are more categories than this.
+    """
 
     def __init__(self, name: str, most: int) -> None:
-        self.name, self.most = name, most
+        self.name = name
+        self.most = most
         #: The weight of each category, under the first spelling met.
         self.weights: dict[str, float] = {}
         #: The number of cells of each.
@@ -159,6 +236,7 @@ class Levels:
 
     @property
     def many(self) -> bool:
+        """Whether counting has stopped."""
         return len(self.weights) > self.most
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
@@ -179,28 +257,47 @@ class Levels:
     def mostly(self, test: Callable[[str], Any]) -> bool:
         """Whether half the cells that are not missing pass the test, or most of many distinct values do."""
         present = [level for level in self.cells if level not in MISSING and not PLACEHOLDER.fullmatch(level)]
-        passing, cells = list(filter(test, present)), self.cells.__getitem__
+        passing = list(filter(test, present))
         if all(level[0] in "<>≤≥" for level in passing):  # bounds alone, such as <=50K and >50K, are labels
             return False
-        return 2 * sum(map(cells, passing)) >= sum(map(cells, present)) or 2 * len(passing) > max(len(present), 9)
+        if 2 * sum(self.cells[level] for level in passing) >= sum(self.cells[level] for level in present):
+            return True
+        return len(passing) >= MIN_TELLING_LEVELS and 2 * len(passing) > len(present)
 
-    def refuse_spoiled_numbers(self, survey: ColumnProfile) -> None:
-        if not survey.declared and self.mostly(lambda level: DRESSED_NUMBER.fullmatch(level) and not DATE.match(level)):
-            raise survey.refusal()
+    def refuse_spoiled_numbers(self, profile: ColumnProfile) -> None:
+        """Raise if the column is mostly numbers, however they are formatted, and was not declared to be categories."""
+        if not profile.declared and self.mostly(_is_formatted_number):
+            raise profile.refusal()
 
     def remarks(self) -> list[str]:
         """What a user may not have meant by a column of categories."""
-        name, remarks = quoted(self.name), []
-        if len(self.cells) > max(self.cells.total() / 2, 20):
-            prose = self.mostly(lambda level: level.count(" ") >= 3)
-            like, option = ("text", "--text") if prose else ("an identifier", "--ignore")
+        name = quoted(self.name)
+        remarks = []
+        if len(self.cells) > max(self.cells.total() / 2, MIN_IDENTIFIER_ROWS):
+            is_prose = self.mostly(lambda level: level.count(" ") >= MIN_PROSE_SPACES)
+            like, option = ("text", "text") if is_prose else ("an identifier", "ignore")
             remarks.append(
-                f"Column {name} looks like {like}: most rows have a category of their own. Consider {option}."
+                f"Column {name} looks like {like}: most rows have a category of their own. {_consider(option)}"
             )
-        loose: dict[str, str] = {}
+        if pair := self._near_duplicates():
+            remarks.append(f"Column {name} has both {quoted(pair[0])} and {quoted(pair[1])}, which count as different.")
+        return remarks
+
+    def _near_duplicates(self) -> tuple[str, str] | None:
+        """The first two categories that differ only in letter case, Unicode form or a final stop."""
+        first_with_key: dict[str, str] = {}
         for level in self.cells:
             key = unicodedata.normalize("NFKC", level).casefold().rstrip(".\0")
-            if loose.setdefault(key, level) != level:
-                pair = f"{quoted(loose[key])} and {quoted(level)}"
-                return [*remarks, f"Column {name} has both {pair}, which count as different."]
-        return remarks
+            first = first_with_key.setdefault(key, level)
+            if first != level:
+                return first, level
+        return None
+
+
+def _is_formatted_number(text: str) -> bool:
+    return bool(DRESSED_NUMBER.fullmatch(text)) and not DATE.match(text)
+
+
+def _consider(option: str) -> str:
+    """A model stores its remarks, and shows them in Python and in the command alike, so they use neither spelling."""
+    return f'Consider the "{option}" option.'

@@ -94,9 +94,7 @@ def _for_table(
     date_format: str | None,
 ) -> FeatureSpec:
     if len(table.names) == 1 and table.match(target):
-        raise InputError(
-            f"{table.source} has no column left to predict {quoted(target)} from. {table.advice('')}".strip()
-        )
+        raise InputError(f"{table.source} has no column left to predict {quoted(target)} from. ", *table.advice(""))
     others = [None if name is None else table.find(str(name)) for name in (weight, exposure, offset)]
     roles = Roles(table.find(target), *others)
     if roles.target in others:

@@ -7,13 +7,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import Option
 from talweg.io.cells import MISSING, Cells, category_key
 from talweg.io.sparse.entries import Entries
 from talweg.io.table import Batch
 from talweg.wording import counted, quoted
 
 Transform = Literal["none", "log", "log1p"]
+TRANSFORM_LABELS = {"none": "{}", "log": "log({})", "log1p": "log(1 + {})"}
+#: The codes of categories that have no feature. `one_hot` gives no entry for a code below zero.
+REFERENCE_CODE = -1
+UNSEEN_CODE = -2
 
 
 class Slot(NamedTuple):
@@ -23,18 +27,25 @@ class Slot(NamedTuple):
     value: np.ndarray
 
 
-#: Slots in the order of their features, or tidy entries whose keys number the term's features.
+#: Slots in the order of their features, or canonical entries whose keys number the term's features.
 Encoded = list[Slot] | Entries
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """The features that one column makes."""
+    """The features that one column makes. A subclass defines `width`, `label` and `encode`.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    """
 
     name: str
 
     @property
     def width(self) -> int:
+        """The number of features."""
         raise NotImplementedError
 
     @property
@@ -43,6 +54,7 @@ class Term:
         return [self.name]
 
     def label(self, feature: int) -> str:
+        """The name of one of its features, for people."""
         raise NotImplementedError
 
     def units(self) -> tuple[np.ndarray, np.ndarray]:
@@ -54,6 +66,7 @@ class Term:
         raise NotImplementedError
 
     def remark(self, unseen: int) -> str:
+        """What became of so many cells of a kind that training never saw."""
         return (
             f"column {quoted(self.name)}: {counted(unseen, 'row')} had a category that training did not see, "
             "treated as no category"
@@ -62,7 +75,15 @@ class Term:
 
 @dataclass(frozen=True)
 class Scaled(Term):
-    """A term whose first feature is a standardised number."""
+    """A term whose first feature is a standardised number.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    mean, scale : float
+        The feature is (number − mean) / scale.
+    """
 
     mean: float
     scale: float
@@ -86,7 +107,20 @@ class Scaled(Term):
 
 @dataclass(frozen=True)
 class Numbers(Scaled):
-    #: Cells that were missing in training. With any, the column has an indicator as its second feature.
+    """A column of numbers.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    mean, scale : float
+        Of the transformed numbers.
+    missing : int
+        Cells that were missing in training. With any, the column has an indicator as its second feature.
+    transform : {"none", "log", "log1p"}
+        What is applied to the numbers first.
+    """
+
     missing: int
     transform: Transform = "none"
     kind: Literal["numbers"] = "numbers"
@@ -96,39 +130,67 @@ class Numbers(Scaled):
         return 2 if self.missing else 1
 
     def label(self, feature: int) -> str:
-        shape = "{} is missing" if feature else {"none": "{}", "log": "log({})", "log1p": "log(1 + {})"}[self.transform]
-        return shape.format(self.name)
+        return f"{self.name} is missing" if feature else TRANSFORM_LABELS[self.transform].format(self.name)
 
     def encode(self, batch: Batch) -> tuple[Encoded, int]:
         first, missing = self.standardised(transformed(batch[self.name], self.transform))
-        return [first, Slot(1, missing)][: self.width], 0 if self.missing else int(missing.sum())
+        if self.missing:
+            return [first, Slot(1, missing)], 0
+        return [first], int(missing.sum())
 
     def remark(self, unseen: int) -> str:
         return f"column {quoted(self.name)}: {counted(unseen, 'missing cell')} got the training mean"
 
 
 def transformed(cells: Cells, transform: Transform) -> np.ndarray:
+    """Read cells as numbers, and transform them.
+
+    Parameters
+    ----------
+    cells : Cells
+        A number that is outside the transform's domain is an error.
+    transform : {"none", "log", "log1p"}
+        What to apply.
+
+    Returns
+    -------
+    ndarray
+        With NaN for a missing cell.
+    """
     values = cells.numbers()
     if transform == "none":
         return values
-    if (wrong := values <= 0 if transform == "log" else values < 0).any():
+    wrong = values <= 0 if transform == "log" else values < 0
+    if wrong.any():
+        index = int(wrong.argmax())
         need = "above zero, as they were in training" if transform == "log" else "of zero or more"
-        raise InputError(f"{cells.place(int(wrong.argmax()))}: --log needs numbers {need}, not {values[wrong][0]:g}")
+        raise cells.error(index, Option("log"), f" needs numbers {need}, not {values[index]:g}")
     return np.log(values) if transform == "log" else np.log1p(values)
 
 
 @dataclass(frozen=True)
 class Categories(Term):
-    #: The categories that have a feature each.
+    """A column of categories, with an indicator for each.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    levels : tuple of str
+        The categories that have a feature each.
+    reference : str or None
+        The category that has none, and that the others are measured against.
+    blank : str or None
+        The category that stands in for a mark of a missing cell which training did not see.
+    """
+
     levels: tuple[str, ...]
-    #: The category that has none, and that the others are measured against.
     reference: str | None
-    #: The category that stands in for a mark of a missing cell which training did not see.
     blank: str | None
     kind: Literal["categories"] = "categories"
 
     def __post_init__(self) -> None:
-        distinct = len(self._codes) == self.width + (self.reference is not None)
+        distinct = len(self._codes) == self.width + int(self.reference is not None)
         if not distinct or self.blank not in (None, self.reference, *self.levels):
             raise ValueError(f"the categories of column {quoted(self.name)} contradict each other")
 
@@ -138,8 +200,8 @@ class Categories(Term):
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        """A feature's position, or −1 for the reference."""
-        reference = {} if self.reference is None else {category_key(self.reference): -1}
+        """By its `category_key`, each category's feature."""
+        reference = {} if self.reference is None else {category_key(self.reference): REFERENCE_CODE}
         return {category_key(level): i for i, level in enumerate(self.levels)} | reference
 
     def label(self, feature: int) -> str:
@@ -147,27 +209,41 @@ class Categories(Term):
 
     def encode(self, batch: Batch) -> tuple[Encoded, int]:
         positions, texts = batch[self.name].categories()
-        unseen = -2
-        blank = unseen if self.blank is None else self._codes[category_key(self.blank)]
+        blank = UNSEEN_CODE if self.blank is None else self._codes[category_key(self.blank)]
         known = self._codes  # most texts are their own key, which is quicker to find out than to work out
         lookup = [
-            known[text] if text in known else known.get(category_key(text), blank if text in MISSING else unseen)
+            known[text] if text in known else known.get(category_key(text), blank if text in MISSING else UNSEEN_CODE)
             for text in texts
         ]
         codes = np.array(lookup)[positions]
-        return [one_hot(codes)] if self.levels else [], int((codes == unseen).sum())
+        slots = [one_hot(codes)] if self.levels else []
+        return slots, int((codes == UNSEEN_CODE).sum())
 
 
 def category_label(name: str, level: str) -> str:
+    """The name of the indicator of one category of a column."""
     return f"{name}={level}" if level else f"{name} is missing"
 
 
 def one_hot(features: np.ndarray) -> Slot:
-    """A row whose feature is below zero has none."""
+    """An indicator of each row's feature. A row whose feature is below zero has none."""
     return Slot(np.maximum(features, 0), features >= 0)
 
 
 def as_entries(encoded: Encoded, rows: int) -> Entries:
+    """Give a term's features as sparse rows.
+
+    Parameters
+    ----------
+    encoded : list of Slot, or Entries
+        What `Term.encode` gave.
+    rows : int
+        The number of rows.
+
+    Returns
+    -------
+    Entries
+    """
     if isinstance(encoded, Entries):
         return encoded
     features, values = np.empty((len(encoded), rows), np.uint32), np.empty((len(encoded), rows))

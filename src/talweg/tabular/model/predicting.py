@@ -119,7 +119,9 @@ class Predictor:
         if roles.exposure and not per_exposure and not table.match(roles.exposure):
             raise InputError(
                 f"{table.source} has no column {quoted(roles.exposure)}, the exposure. For the rate alone, give "
-                f"--per-exposure. {table.advice(roles.exposure)}Its columns are {listed(table.names, 20)}"
+                "--per-exposure. ",
+                *table.advice(roles.exposure),
+                f"Its columns are {listed(table.names, 20)}",
             )
         needed = [name for name in (roles.offset, None if per_exposure else roles.exposure) if name]
         return self._scored(table.batches([*self._inputs, *needed, *keep]))

@@ -12,8 +12,7 @@ from talweg.incremental.config import LearnerConfig
 from talweg.incremental.learner import Scores
 from talweg.incremental.summary import format_measures
 from talweg.io.arrays import TEXT
-from talweg.io.chunks import Pipe
-from talweg.io.origin import Origin
+from talweg.io.origin import Origin, Pipe
 from talweg.io.streaming import Start
 from talweg.io.table import Batch
 from talweg.maths.losses.registry import classification_loss, loss_names, regression_loss
