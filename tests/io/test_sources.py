@@ -75,7 +75,7 @@ def test_several_files_of_any_format_are_one_table(frame, expected, tmp_path):
         ("x,y\n1,2\n2,4\n", "x,y\n3,5\nno,1\n", "y", r"2.csv, row 2, column 'x'"),
         ("x,y\n1,2\n", "y\n3\n", "y", r"2.csv has no column 'x'"),
         ("x,y\n1,2\n", "x,z,y\n3,1,1\n", "y", r"1.csv has no column 'z'"),
-        ("x,y\n1,2\n", "3,4\n", "y", "header=True"),
+        ("x,y\n1,2\n", "3,4\n", "y", "Check header and names"),
         ("1,2\n", "3,4,5\n", "c2", "cannot be matched"),
         ("1 1:1\n", "x,y\n1,2\n", None, r"2.csv, line 1"),
     ],

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.blocks.matrix import read_only
 from talweg.errors import InputError
 from talweg.experts.rounds import ExpertState, Rules, Totals, majority_beta, play
-from talweg.inputs import check_count, check_range, generator, numbers, refuse
+from talweg.inputs import check_count, check_entries, check_range, generator, numbers
 from talweg.kernels.callbacks import Callback
 from talweg.maths import bounds
 from talweg.maths.elementary import Value
@@ -217,5 +217,5 @@ class WeightedMajority(ExpertLearner):
     def _rows(self, name: str, values: Any) -> np.ndarray:
         rows = super()._rows(name, values)
         given = rows.reshape(np.shape(values))
-        refuse(name, given, (given < 0) | (given > 1), "from 0 to 1 for weighted majority. Hedge takes any loss")
+        check_entries(name, given, (given < 0) | (given > 1), "from 0 to 1 for weighted majority. Hedge takes any loss")
         return rows

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.compiler.jit import kernel
 from talweg.errors import InputError
 from talweg.filters.base import SHRIEK, SILENCE, Filter, FilterState, Window, squared
-from talweg.inputs import check_range, refuse
+from talweg.inputs import check_entries, check_range
 from talweg.legacy import moved_names
 from talweg.maths.schedules import Pace, Plateau, Rate
 
@@ -161,7 +161,7 @@ class NLMS(Stepped):
     def _rates(self, done: int, count: int) -> np.ndarray:
         rates = super()._rates(done, count)
         if callable(self.rate):
-            refuse("the schedule's rate", rates.max(), rates.max() >= 2, "below 2, where NLMS is stable")
+            check_entries("the schedule's rate", rates.max(), rates.max() >= 2, "below 2, where NLMS is stable")
         return rates
 
     def _divisor(self) -> Divisor:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.inputs import numbers, refuse
+from talweg.inputs import check_entries, numbers
 from talweg.maths.losses.base import Loss
 
 
@@ -13,7 +13,7 @@ def check_weight(weight: Any, count: int, name: str = "sample_weight") -> np.nda
     if weight is None:
         return None
     weight = _numbers(weight, name, (count,))
-    refuse(name, weight, weight < 0, "zero or more")
+    check_entries(name, weight, weight < 0, "zero or more")
     if not weight.any():
         raise InputError(f"every {name} is zero, so there is nothing to fit: one weight must be above zero")
     return weight
@@ -29,7 +29,7 @@ def check_offset(offset: Any, count: int, scores: int) -> np.ndarray | None:
 def check_targets(y: np.ndarray, weight: np.ndarray | None, loss: Loss, intercept: bool) -> None:
     y = _numbers(y, "y", (len(y),))
     if refusal := loss.invalid_targets(y):
-        refuse("y", y, refusal[0], f"{refusal[1]} under the {loss.name} loss")
+        check_entries("y", y, refusal[0], f"{refusal[1]} under the {loss.name} loss")
     if loss.link == "log" and intercept and not (y if weight is None else y * weight).any():
         raise InputError(f"every target is zero, so the {loss.name} loss has no finite intercept")
 

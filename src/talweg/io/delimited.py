@@ -103,9 +103,11 @@ class DelimitedTable(Table):
         names = Option("names")
         if len(self.names) == 1:
             return (
-                *("The file was read as one column: name its separator with ", Option("sep")),
-                *(", such as ", Option("sep", "space")),
-                *(", or if it is a single column with no header, give ", names, ". "),
+                "The file was read as one column: name its separator, as in ",
+                Option("sep", "space"),
+                ", or if it is a single column with no header, give ",
+                names,
+                ". ",
             )
         if self.positional:
             header = Option("header", True)

@@ -15,7 +15,7 @@ from talweg.compiler.intrinsics import fused, pointer
 from talweg.compiler.jit import formula, kernel
 from talweg.inputs import LARGEST
 
-TAB, LINE_FEED, RETURN, SPACE, HASH, QUOTE, PLUS, MINUS, POINT, ZERO, COLON, BAR = b"\\t\n\r #'+-.0:|"
+TAB, LINE_FEED, RETURN, SPACE, HASH, QUOTE, PLUS, MINUS, POINT, ZERO, COLON, BAR = b"\t\n\r #'+-.0:|"
 LOWER_E = ord("e")
 #: The bit that turns an ASCII capital into its small letter.
 LOWER_CASE = 32
