@@ -97,7 +97,7 @@ def test_a_suffix_in_capitals(write):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
 def test_sparse_text_in_another_encoding(write, encoding):
     path = write("1 |f a\n0 |f b\n".encode(encoding), "rows.vw")
-    with pytest.raises(InputError, match="with encoding"):
+    with pytest.raises(InputError, match="as in encoding="):
         talweg.fit(path)
     assert talweg.fit(path, encoding=encoding).training.rows == 2
 

@@ -52,7 +52,7 @@ def unusable_type(source: str, name: str, kind: pa.DataType) -> InputError:
     return InputError(
         f"{source}, column {quoted(name)}: values of type {kind} are neither numbers nor categories. ",
         "Convert the column, or leave it out with ",
-        Option("ignore"),
+        Option("ignore", name),
         source=source,
         column=name,
     )

@@ -4,7 +4,11 @@ from typing import Self
 
 from talweg.errors import InputError, Message, Option
 
-ENCODING_ADVICE: Message = ("Name its encoding with ", Option("encoding"), ": spreadsheets often save cp1252 or utf-16")
+ENCODING_ADVICE: Message = (
+    "Name its encoding, as in ",
+    Option("encoding", "cp1252"),
+    ": spreadsheets often save that or utf-16",
+)
 
 
 class BadLine(InputError):
