@@ -154,7 +154,7 @@ def test_the_hashes_in_a_model_file_never_change(run):
     write("t.csv", ["x,kind,y\n1.5,a,2.5\n"])
     run("stream t.csv --target y -o model")
     saved = container.read("model")
-    assert (saved.arrays["keys"].tolist(), saved.described["bookmark"]["checksums"]) == (
+    assert (saved.arrays["keys"].tolist(), saved.description["position"]["checksums"]) == (
         [1021472, 3937627935],
         [294237212, 294237212],
     )

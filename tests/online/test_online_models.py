@@ -348,7 +348,7 @@ def test_a_file_whose_parts_disagree_is_refused(name, tmp_path):
     model.save(path)
     saved = container.read(path)
     wrong = saved.arrays[name] + 50 if "backlog" in name else saved.arrays[name][1:]
-    container.write(path, saved.kind, saved.described, saved.arrays | {name: wrong})
+    container.write(path, saved.kind, saved.description, saved.arrays | {name: wrong})
     with pytest.raises(InputError, match="damaged"):
         talweg.load(path)
 

@@ -12,7 +12,7 @@ from talweg.blocks.rows import MemoryRows
 from talweg.cli import main
 from talweg.glm.selection.folds import FOLDS, assign_folds
 from talweg.maths.losses.squared import Squared
-from talweg.reports.charts import Axis, Chart, Line, drawn
+from talweg.reports.charts import Axis, Chart, Series, to_svg
 from talweg.reports.document import Document
 
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
@@ -110,7 +110,7 @@ def test_a_bad_destination_is_refused_before_the_data_is_read(tmp_path):
 
 @pytest.mark.parametrize("log", [False, True])
 def test_a_chart_puts_its_points_at_its_ticks(log):
-    svg = drawn(Chart("", Axis("x", log), Axis("y", log), [Line("", [10, 100, np.nan], [100, 1000, 1], dots=True)]))
+    svg = to_svg(Chart("", Axis("x", log), Axis("y", log), [Series("", [10, 100, np.nan], [100, 1000, 1], dots=True)]))
     ticks = {
         text: (float(x), float(y)) for x, y, text in re.findall(r'x="([\d.]+)" y="([\d.]+)"[^>]*>(\d+)<', svg)[::-1]
     }

@@ -88,7 +88,7 @@ def test_compare_gives_the_true_error_and_the_reasons():
 
 def test_a_matrix_too_large_for_the_time_is_not_begun():
     work = partial(comparison, names=["auto", "newton"], seconds=0.01)
-    assert "raise --seconds" in " ".join(studied(work, categorical="big")[0].text().split())
+    assert "raise seconds" in " ".join(studied(work, categorical="big")[0].text().split())
 
 
 def test_a_run_ends_when_its_time_is_up():

@@ -39,7 +39,7 @@ def test_it_is_a_fit_on_the_other_rows_and_a_test_on_these(penguins, tmp_path, t
     blank = talweg.fit(frame[test].assign(c=0), target, ignore=[*frame.columns.drop(target)], alpha=1, **{
         name: value for name, value in options.items() if name in ("loss", "quantile", "weight", "exposure", "offset")
     })  # fmt: skip
-    assert model.training.test[1].guessing == pytest.approx(blank.evaluate(frame[test].assign(c=0))["loss"], rel=1e-3)
+    assert model.training.test[1].baseline == pytest.approx(blank.evaluate(frame[test].assign(c=0))["loss"], rel=1e-3)
 
 
 def test_sparse_text_and_rows_on_disk(write):

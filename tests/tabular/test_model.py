@@ -65,7 +65,7 @@ def test_columns_without_names_must_not_have_shifted(write):
     path = write("1,2,3\n2,1,5\n3,5,4\n4,4,9\n")
     last = talweg.fit(path, "c3")
     assert last.predict(write("1,2\n", "new.csv")) == pytest.approx(last.predict(path)[:1])
-    with pytest.raises(InputError, match="or else names"):
+    with pytest.raises(InputError, match="which is which with names"):
         talweg.fit(path, "c1", ignore="c3").predict(write("2,3\n", "new.csv"))
 
 
@@ -161,6 +161,6 @@ def test_a_tariff_names_its_reference_bin_and_how_to_quote_without_exposure():
     policies = {"age": [20, 30, 40, 50], "years": [1, 2, 1, 2], "claims": [1, 3, 0, 1]}
     model = talweg.fit(policies, "claims", exposure="years", loss="poisson", bins="age:2", alpha=0)
     assert "'age' (2, against 'age <= 30')" in model.summary()
-    with pytest.raises(InputError, match=r"no column 'years'.*--per-exposure"):
+    with pytest.raises(InputError, match=r"no column 'years'.*per_exposure=True"):
         model.predict({"age": [25]})
     assert model.predict({"age": [25]}, per_exposure=True) == pytest.approx([4 / 3], rel=1e-3)

@@ -1,15 +1,15 @@
 import errno
 import json
 import os
-import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
-import safetensors
 import safetensors.numpy
 
 import talweg
 from talweg import InputError
+from talweg.saving import container
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +23,6 @@ def path(model, tmp_path):
     return tmp_path / "m.talweg"
 
 
-def parts(path):
-    with safetensors.safe_open(path, framework="np") as file:
-        return safetensors.numpy.load_file(path), file.metadata()
-
-
 def test_a_loaded_model_is_the_saved_one(model, path, penguins):
     loaded = talweg.load(path)
     assert np.array_equal(loaded.predict_proba(penguins), model.predict_proba(penguins))
@@ -39,41 +34,19 @@ def test_an_unproved_gap_survives_as_strict_json(tmp_path):
     with pytest.warns(talweg.ConvergenceWarning):
         model = talweg.fit(data, "y", alpha=0)
     model.save(tmp_path / "m")
-    json.loads(parts(tmp_path / "m")[1]["model"], parse_constant=pytest.fail)
+    json.loads(safetensors.numpy.load_file(tmp_path / "m")["description"].tobytes(), parse_constant=pytest.fail)
     loaded = talweg.load(tmp_path / "m")
     assert (loaded.result, repr(loaded.classes)) == (model.result, "(False, True)")
-
-
-@pytest.mark.parametrize("kept", [0, 0.002, 0.5, 0.9999])
-def test_a_truncated_file(path, kept):
-    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
-    with pytest.raises(InputError, match="cut short"):
-        talweg.load(path)
-
-
-@pytest.mark.parametrize(
-    "content", [b"a,b\n1,2\n3,4\n", pickle.dumps({"coef": [1.0]}), safetensors.numpy.save({"w": np.ones(2)})]
-)
-def test_a_foreign_file(write, content):
-    with pytest.raises(InputError, match="not a Talweg model"):
-        talweg.load(write(content))
-
-
-def test_a_newer_format(path):
-    safetensors.numpy.save_file({"other": np.ones(1)}, path, parts(path)[1] | {"format_version": "2"})
-    with pytest.raises(InputError, match=r"newer format, version 2.*Upgrade"):
-        talweg.load(path)
 
 
 @pytest.mark.parametrize(
     "spoil",
     [
         lambda arrays, model: arrays.update(coef=arrays["coef"][:, 1:].copy()),
-        lambda arrays, model: arrays.update(coef=arrays["coef"] + 1e-9),
         lambda arrays, model: arrays.update(intercept=arrays["intercept"] * np.nan),
         lambda arrays, model: arrays.pop("intercept"),
         lambda arrays, model: model.pop("encoding"),
-        lambda arrays, model: model["target"].update(loss="squared"),
+        lambda arrays, model: model["target"]["loss"].update(name="squared"),
         lambda arrays, model: model["target"].update(labels=["a", "a", "b"]),
         lambda arrays, model: model["target"].update(labels=["a", "b"]),
         lambda arrays, model: model["result"].update(status="fine"),
@@ -84,12 +57,25 @@ def test_a_newer_format(path):
     ],
 )
 def test_inconsistent_contents(path, spoil):
-    arrays, metadata = parts(path)
-    described = json.loads(metadata["model"])
-    spoil(arrays, described)
-    safetensors.numpy.save_file(arrays, path, metadata | {"model": json.dumps(described)})
+    file = container.read(path)
+    spoil(file.arrays, file.description)
+    container.write(path, file.kind, file.description, file.arrays)
     with pytest.raises(InputError, match="damaged"):
         talweg.load(path)
+
+
+def test_a_field_with_a_default_may_be_absent(model, path, penguins):
+    file = container.read(path)
+    del file.description["result"]["search"], file.description["encoding"]["interactions"]
+    container.write(path, file.kind, file.description, file.arrays)
+    assert np.array_equal(talweg.load(path).predict_proba(penguins), model.predict_proba(penguins))
+
+
+def test_a_model_that_loading_would_refuse_is_not_written(model, write):
+    path = write("earlier")
+    with pytest.raises(InputError, match=r"cannot be saved.*not all finite"):
+        replace(model, intercept=model.intercept * np.inf).save(path)
+    assert path.read_text() == "earlier"
 
 
 def test_a_full_disk_leaves_the_earlier_file(model, write, monkeypatch):

@@ -3,7 +3,8 @@
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,7 +15,6 @@ from talweg.incremental.arrays import as_targets, checked_amounts, checked_weigh
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels, binary_probabilities, class_probabilities
 from talweg.incremental.learner import OnlineLearner, Scores, learner_arrays, learner_from
-from talweg.incremental.saving import described, rebuilt
 from talweg.incremental.summary import measures, summarise
 from talweg.inputs import LARGEST
 from talweg.maths.losses.base import Loss
@@ -23,12 +23,25 @@ from talweg.maths.methods.rule import Method
 from talweg.online.batches import Batches
 from talweg.online.features import Features
 from talweg.online.single import Single
-from talweg.saving import container
+from talweg.saving import container, serialiser
 from talweg.wording import counted
 
 KIND = "online"
 Row = Mapping[Any, Any]
 NUMBER = float, int
+
+
+@dataclass(frozen=True)
+class OnlineDescription:
+    """The JSON of an online model's file."""
+
+    learner: LearnerConfig
+    labels: tuple[Hashable, ...]
+    #: The features' names, by slot.
+    names: tuple[Hashable, ...]
+    interact: tuple[Hashable, ...]
+    hash_bits: int | None
+    width: int | None
 
 
 class OnlineModel:
@@ -63,7 +76,7 @@ class OnlineModel:
         """Write all of its state, so that `talweg.load` goes on to the same bits."""
         with self._lock:
             parts, arrays = self._parts()
-            container.write(path, KIND, {name: described(part) for name, part in parts.items()}, arrays)
+            serialiser.save(path, KIND, OnlineDescription(learner=parts.pop("recipe"), **parts), arrays)
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
@@ -269,9 +282,10 @@ class Regressor(OnlineModel):
         return self._learner.config.loss.mean(np.concatenate([np.empty(0), *scores]))
 
 
-def read_model(saved: container.Saved) -> OnlineModel:
-    with container.damage_reported(saved.name):
-        parts = {name: rebuilt(part) for name, part in saved.described.items()}
-        model = object.__new__(Classifier if parts["recipe"].classify else Regressor)
-        model.__setstate__({"parts": parts, "arrays": saved.arrays})
+def read_model(file: container.ModelFile) -> OnlineModel:
+    """The model in a file of this `KIND`."""
+    description = serialiser.restore(OnlineDescription, file)
+    model = object.__new__(Classifier if description.learner.classify else Regressor)
+    with container.damage_reported(file.name):
+        model.__setstate__({"parts": vars(description) | {"recipe": description.learner}, "arrays": file.arrays})
     return model

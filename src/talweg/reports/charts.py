@@ -9,7 +9,10 @@ import numpy as np
 
 from talweg.wording import printable
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 420, 290, 66, 20, 10, 46
+#: In pixels. Two charts fit side by side on a page.
+WIDTH, HEIGHT = 420, 290
+#: The margins. Those at the left and the bottom hold the ticks' labels and the axes' names.
+LEFT, RIGHT, TOP, BOTTOM = 66, 20, 10, 46
 #: Okabe and Ito's colours, which colour-blind readers can tell apart. Each has its own dashes as well.
 STYLES = (
     ("#000000", ""),
@@ -22,14 +25,25 @@ STYLES = (
 )
 #: For what the data is measured against.
 GUIDE = ("#767676", "4 4")
-#: A longer line is thinned.
+#: A longer line has about a point for each pixel, and is thinned.
 MAX_POINTS = 300
+#: From this many points on, dots run together.
+MAX_DOTS = 40
+#: An axis has at most this many steps between ticks, so that their labels do not touch.
+MAX_STEPS = 6
+#: The share of an axis's range that is added at each end, so that no point lies on the frame.
+PADDING = 1 / 40
+#: A range narrower than this share of its values is rounding error, and is widened.
+MIN_RELATIVE_RANGE = 1e-9
 
 
-class Line(NamedTuple):
+class Series(NamedTuple):
+    """Points to be joined. One without a name is left out of the legend."""
+
     name: str
     x: Any
     y: Any
+    #: Its colour and its dashes.
     style: tuple[str, str] = STYLES[1]
     dots: bool = False
     #: The ends of a bar through each point.
@@ -47,7 +61,7 @@ class Chart(NamedTuple):
     title: str
     x: Axis
     y: Axis
-    lines: Sequence[Line]
+    lines: Sequence[Series]
 
 
 class Scale:
@@ -55,39 +69,43 @@ class Scale:
 
     def __init__(self, axis: Axis, values: list[Any], start: float, stop: float) -> None:
         self.log, self.start, self.stop = axis.log, start, stop
-        known = self._straight(np.concatenate([axis.covers, *values]))
+        known = self._transformed(np.concatenate([axis.covers, *values]))
         known = known[np.isfinite(known)]
         low, high = (known.min(), known.max()) if len(known) else (0.0, 1.0)
-        if high - low <= 1e-9 * abs(high):
+        if high - low <= MIN_RELATIVE_RANGE * abs(high):
             low, high = low - (abs(low) / 10 or 1.0), high + (abs(high) / 10 or 1.0)
         if self.log:
             low, high = math.floor(low), math.ceil(high)
-        unit = 10.0 ** math.floor(math.log10((high - low) / 6))
-        step = max(next(unit * k for k in (1, 2, 5, 10) if 6 * unit * k >= high - low), float(self.log))
-        self.low, self.high = low - (high - low) / 40, high + (high - low) / 40
+        span = high - low
+        unit = 10.0 ** math.floor(math.log10(span / MAX_STEPS))
+        step = next(unit * k for k in (1, 2, 5, 10) if MAX_STEPS * unit * k >= span)
+        if self.log:  # ticks only at whole powers of ten
+            step = max(step, 1.0)
+        self.low, self.high = low - PADDING * span, high + PADDING * span
         ticks = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
         self.ticks = 10.0**ticks if self.log else ticks
 
     def __call__(self, values: Any) -> np.ndarray:
-        return self.start + (self._straight(values) - self.low) / (self.high - self.low) * (self.stop - self.start)
+        return self.start + (self._transformed(values) - self.low) / (self.high - self.low) * (self.stop - self.start)
 
     def label(self, tick: float) -> str:
+        """The tick in the six or so characters that there is room for."""
         if self.log and not 1e-3 < tick < 1e5:
             return f"1e{round(math.log10(tick))}"
         thousands = not self.log and 1e4 <= max(-self.low, self.high) < 1e7
         return f"{tick / 1000:g}k" if thousands and tick else f"{tick + 0.0:g}"
 
-    def _straight(self, values: Any) -> np.ndarray:
+    def _transformed(self, values: Any) -> np.ndarray:
         with np.errstate(all="ignore"):
             return np.log10(np.asarray(values, float)) if self.log else np.asarray(values, float)
 
 
-def drawn(chart: Chart) -> str:
+def to_svg(chart: Chart) -> str:
     """A figure with its caption and legend."""
     lines, base, edge = chart.lines, HEIGHT - BOTTOM, WIDTH - RIGHT
     across = Scale(chart.x, [line.x for line in lines], LEFT, edge)
     up = Scale(chart.y, [each for line in lines for each in (line.y, *(line.bars or ()))], base, TOP)
-    parts = []
+    parts = []  # the small offsets below set each label clear of its axis
     for tick, x in zip(across.ticks, across(across.ticks), strict=True):
         parts += [f'<path class="grid" d="M{x:.1f} {TOP}V{base}"/>', _text(x, base + 18, across.label(tick))]
     for tick, y in zip(up.ticks, up(up.ticks), strict=True):
@@ -110,7 +128,7 @@ def drawn(chart: Chart) -> str:
     )
 
 
-def _marks(line: Line, across: Scale, up: Scale) -> str:
+def _marks(line: Series, across: Scale, up: Scale) -> str:
     """A point that is not finite, or on a log scale not positive, is left out."""
     x, y = across(line.x), up(line.y)
     shown = np.flatnonzero(np.isfinite(x + y))

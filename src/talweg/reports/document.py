@@ -6,8 +6,8 @@ from html import escape
 from importlib.resources import files
 from typing import Literal, NamedTuple
 
-from talweg.errors import InputError
-from talweg.reports.charts import Chart, drawn
+from talweg.errors import InputError, Option
+from talweg.reports.charts import Chart, to_svg
 from talweg.saving.atomic import check_writable, replacing
 from talweg.tabular.model.layout import aligned, headed, wrapped
 from talweg.wording import printable, shortened
@@ -15,10 +15,15 @@ from talweg.wording import printable, shortened
 Grade = Literal["good", "warn", "bad"]
 #: A grade is told by its sign and word, and not by colour alone.
 BADGES = {"good": "✓ Good", "warn": "! Caution", "bad": "✗ Problem"}
-POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+#: The page may run no script and fetch nothing, whatever a user's text holds.
+PAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+#: A longer cell of a table is cut short.
+MAX_CELL_LENGTH = 200
 
 
 class Check(NamedTuple):
+    """One reason to trust or doubt a model."""
+
     grade: Grade
     #: A clause, which can follow a colon in the verdict.
     finding: str
@@ -35,6 +40,8 @@ class Facts(NamedTuple):
 
 
 class Grid(NamedTuple):
+    """A table of text."""
+
     title: str
     #: The headings, and then rows of a name and numbers.
     cells: Sequence[Sequence[str]]
@@ -47,6 +54,8 @@ Part = str | Facts | Grid | list[Chart] | Checks
 
 
 class Document(NamedTuple):
+    """A report: a sentence of verdict, and then parts under their headings."""
+
     title: str
     verdict: str
     sections: dict[str, list[Part]]
@@ -58,11 +67,14 @@ class Document(NamedTuple):
         for part in (part for parts in self.sections.values() for part in parts):
             if isinstance(part, Grid):
                 blocks.append([*wrapped(part.title), *aligned(part.cells)])
-            elif isinstance(part, str | Facts):
-                blocks.append(wrapped(part) if isinstance(part, str) else headed(part.entries))
+            elif isinstance(part, Facts):
+                blocks.append(headed(part.entries))
+            elif isinstance(part, str):
+                blocks.append(wrapped(part))
         return "\n\n".join("\n".join(lines) for lines in blocks)
 
     def html(self) -> str:
+        """A page that needs no other file."""
         style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
         sections = "".join(
             f"<section>{_tag('h2', heading)}{''.join(map(_html, parts))}</section>\n"
@@ -70,23 +82,24 @@ class Document(NamedTuple):
         )
         return (
             f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{_tag("title", self.title)}\n'
-            f'<meta http-equiv="Content-Security-Policy" content="{POLICY}"><link rel="icon" href="data:,">\n'
+            f'<meta http-equiv="Content-Security-Policy" content="{PAGE_POLICY}"><link rel="icon" href="data:,">\n'
             f'<meta name="viewport" content="width=device-width, initial-scale=1"><style>\n{style}</style></head>\n'
             f'<body>{_tag("h1", self.title)}<div class="verdict {self.grade or ""}">{_tag("p", self.verdict)}</div>\n'
             f"{sections}</body></html>\n"
         )
 
     def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the page atomically."""
         content = self.html().encode()
         with replacing(path) as stream:
             stream.write(content)
 
 
 def check_destination(path: object) -> None:
-    """Before the work. The suffix keeps a slip from overwriting data or a model."""
+    """Find out early that a report can be written. The suffix keeps a slip from overwriting data or a model."""
     name = os.path.expanduser(path) if isinstance(path, str | os.PathLike) else ""
     if not name.lower().endswith((".html", ".htm")) or os.path.isdir(name):
-        raise InputError(f"--report needs the name of a file that ends in .html, not {name or path!r}")
+        raise InputError(Option("report"), f" needs the name of a file that ends in .html, not {name or path!r}")
     check_writable(name)
 
 
@@ -103,12 +116,13 @@ def _html(part: Part) -> str:
         return _table(part)
     if isinstance(part, Checks):
         return f'<div class="checks">{"".join(map(_check, part.each))}</div>'
-    return f'<div class="charts">{"".join(map(drawn, part))}</div>'
+    return f'<div class="charts">{"".join(map(to_svg, part))}</div>'
 
 
 def _table(grid: Grid) -> str:
     rows = [
-        "".join(_tag("td" if i else "th", shortened(cell, 200)) for cell in row) for i, row in enumerate(grid.cells)
+        "".join(_tag("td" if i else "th", shortened(cell, MAX_CELL_LENGTH)) for cell in row)
+        for i, row in enumerate(grid.cells)
     ]
     for i, bar in enumerate(grid.bars, 1):
         rows[i] += f'<td class="bar"><div style="width:{100 * bar:.0f}%"></div></td>'

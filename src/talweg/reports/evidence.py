@@ -18,122 +18,163 @@ from talweg.tabular.model.table_model import TableModel
 
 Basis = Literal["held out", "cross-validated", "fitted"]
 #: With fewer rows than this, a fifth of them says nothing.
-FEWEST_ROWS = 10
+MIN_ROWS_TO_REFIT = 10
 #: Only a model whose objective is within this share of the optimum is taken to be the optimum's.
-CLOSE = 1e-3
+MAX_RELATIVE_GAP = 1e-3
+#: A bin of a calibration curve has about this many rows or more, so that its mean is roughly normal. Deciles are usual.
+ROWS_PER_BIN, MIN_BINS, MAX_BINS = 30, 2, 10
 
 
-class Groups(NamedTuple):
-    """Rows in rising order of a prediction, in groups of equal weight."""
+class Estimate(NamedTuple):
+    value: float
+    #: Its standard error.
+    error: float
+
+
+class CalibrationBins(NamedTuple):
+    """Rows in rising order of a prediction, in bins of equal weight. Each array has an entry for each bin."""
 
     predicted: np.ndarray
     observed: np.ndarray
     #: The standard error of `observed`.
     error: np.ndarray
     #: The 5th, 50th and 95th percentiles of observed − predicted.
-    spread: np.ndarray
+    residual_percentiles: np.ndarray
 
 
 class Evidence:
+    """A model's scores on the fairest rows that can be had: held out, or else cross-validated, or else its own.
+
+    Parameters
+    ----------
+    prepared
+        The table that the model was fitted on, while its rows are still there.
+    model : TableModel
+        The model.
+    held_out : Scored or None
+        Any rows that were held out, as the model scores them.
+    """
+
     def __init__(self, prepared: Prepared, model: TableModel, held_out: Scored | None) -> None:
         target, settings = model.target, prepared.settings_of(model.result)
         W = np.column_stack([model.coef, model.intercept - target.centre]) / target.scale
         self.model, self.loss = model, target.loss_in_own_units
         self.fitted = retry_on_worker_loss(lambda: as_fitted(prepared, settings, W))
         self.columns = retry_on_worker_loss(lambda: survey(prepared.rows(None)))
-        self.factors, result = prepared.recipe.factors, model.result
-        self.optimal = result.converged and ((settings.tol or 0) <= CLOSE or result.gap <= CLOSE * result.objective)
+        self.class_weights, result = prepared.recipe.factors, model.result
+        self.optimal = result.converged and (
+            (settings.tol or 0) <= MAX_RELATIVE_GAP or result.gap <= MAX_RELATIVE_GAP * result.objective
+        )
         self.basis: Basis = "held out"
         if not (held_out and len(held_out.known(target).y)):
             # A refit would reach the optimum, so it says nothing of a model that stopped short.
-            refit = self.optimal and model.training.rows >= max(FEWEST_ROWS, 2 * len(model.classes))
+            refit = self.optimal and model.training.rows >= max(MIN_ROWS_TO_REFIT, 2 * len(model.classes))
             self.basis = "cross-validated" if refit else "fitted"
             held_out = retry_on_worker_loss(lambda: cross_validated(prepared, settings, W)) if refit else self.fitted
         self.measures = {each.name: each for each in held_out.compared(target)}
         if target.fits_rate and self.basis != "held out":  # they would be errors of rates, and not of amounts
             del self.measures["rmse"], self.measures["mae"]
         self.rows = held_out.known(target)
+        #: Each row's share of the weight.
         self.shares = self.rows.weight / self.rows.weight.sum()
 
-    def mean(self, values: np.ndarray) -> tuple[float, float]:
-        """Over the scored rows, with its standard error."""
+    def mean(self, values: np.ndarray) -> Estimate:
+        """The weighted mean of a value for each of `rows`."""
         return _mean(values, self.shares)
 
     @cached_property
-    def gain(self) -> tuple[float, float]:
-        """The share of a featureless model's loss that this one removes, with its standard error."""
+    def gain(self) -> Estimate:
+        """The share of the null model's loss that this one removes. The null model reads no feature."""
         return self._gain(self.rows)
 
     @cached_property
     def fitted_gain(self) -> float:
         """The same share, on the rows that the model learned from."""
-        return self._gain(self.fitted)[0]
+        return self._gain(self.fitted).value
 
-    def _gain(self, rows: Scored) -> tuple[float, float]:
+    def _gain(self, rows: Scored) -> Estimate:
         """Class weights count, since they say which loss the user wants."""
-        if self.factors is not None:
-            rows = rows._replace(weight=rows.weight * self.factors[rows.y.astype(np.intp)])
-        shares, guessed = rows.weight / rows.weight.sum(), rows.guessed(self.model.target)
-        losses, guessing = (metrics.row_losses(self.loss, rows.y, each.scores) for each in (rows, guessed))
-        ratio = (shares @ losses) / (base := shares @ guessing)
+        if self.class_weights is not None:
+            rows = rows._replace(weight=rows.weight * self.class_weights[rows.y.astype(np.intp)])
+        shares = rows.weight / rows.weight.sum()
+        losses = metrics.row_losses(self.loss, rows.y, rows.scores)
+        null_losses = metrics.row_losses(self.loss, rows.y, rows.guessed(self.model.target).scores)
+        null_loss = shares @ null_losses
+        ratio = (shares @ losses) / null_loss
         if not 0 <= ratio < math.inf:
-            return -1.0, 0.0
-        return float(1 - ratio), _mean(losses - ratio * guessing, shares)[1] / base
+            return Estimate(-1.0, 0.0)
+        # The standard error of a ratio of two means, by the delta method.
+        return Estimate(float(1 - ratio), _mean(losses - ratio * null_losses, shares).error / null_loss)
 
     @cached_property
-    def likeness(self) -> tuple[float, float]:
-        """How far the fitted rows' misses repeat, up to one: from each row to the next, and among rows of one score.
+    def residual_correlations(self) -> tuple[float, float]:
+        """How far the fitted rows' residuals repeat, up to one: from each row to the next, and among rows of one score.
 
         Both are near zero for independent rows. In a table that is sorted by its target the first says nothing.
         """
-        y, weight, _, _, scores = self.fitted
-        misses = self.loss.slope(metrics.row_targets(self.loss, y, scores), scores)
-        misses = (misses - np.average(misses, 0, weight)) * np.sqrt(weight)[:, None]
-        squares, steps = (misses**2).sum(axis=1), np.diff(y)
-        by_target = (steps >= 0).all() or (steps <= 0).all() or np.count_nonzero(steps) < len(self.model.classes)
+        y, weight, scores = self.fitted.y, self.fitted.weight, self.fitted.scores
+        residuals = self.loss.slope(metrics.row_targets(self.loss, y, scores), scores)
+        residuals = (residuals - np.average(residuals, axis=0, weights=weight)) * np.sqrt(weight)[:, None]
+        squares = (residuals**2).sum(axis=1)
+        total = squares.sum() or 1.0
+
+        steps = np.diff(y)
+        is_sorted = (steps >= 0).all() or (steps <= 0).all() or np.count_nonzero(steps) < len(self.model.classes)
+        serial = 0.0 if is_sorted else np.vdot(residuals[1:], residuals[:-1]) / total
+
         _, group, sizes = np.unique(scores[:, 0], return_inverse=True, return_counts=True)
-        pairs = sum(np.bincount(group, each) ** 2 for each in misses.T) - np.bincount(group, squares)
-        whole = squares.sum() or 1.0
-        return 0.0 if by_target else np.vdot(misses[1:], misses[:-1]) / whole, (pairs / sizes).sum() / whole
+        cross_products = sum(np.bincount(group, each) ** 2 for each in residuals.T) - np.bincount(group, squares)
+        return serial, (cross_products / sizes).sum() / total
 
     @cached_property
-    def groups(self) -> Groups:
-        """For classes, of the chance of the second or of the likeliest. Without chances, of the score."""
+    def calibration(self) -> CalibrationBins:
+        """For classes, of the probability of the second or of the likeliest. Without probabilities, of the score."""
         rows, model = self.rows, self.model
-        chances = model.target.predicts_probabilities
+        are_probabilities = model.target.predicts_probabilities
         if len(model.classes) > 2:
-            predicted = (model.probabilities(rows.scores) if chances else rows.scores).max(axis=1)
+            predicted = (model.probabilities(rows.scores) if are_probabilities else rows.scores).max(axis=1)
             observed = (metrics.best_class(rows.scores) == rows.y).astype(float)
         else:
             predicted, observed = self.loss.mean(rows.scores[:, 0]), rows.y
-        order, count = np.argsort(predicted, kind="stable"), int(np.clip(len(predicted) // 30, 2, 10))
-        ranked, before = predicted[order], self.shares[order].cumsum() - self.shares[order]
-        # Rows with one prediction stay together: their order may well be that of the target.
-        number = (count * before[np.searchsorted(ranked, ranked)]).astype(np.intp)
-        found = []
-        for index in np.split(order, np.flatnonzero(np.diff(number)) + 1):
-            shares, residual = self.shares[index] / self.shares[index].sum(), observed[index] - predicted[index]
-            centre, (mean, error) = shares @ predicted[index], _mean(observed[index], shares)
-            if chances:  # a group in which every row agrees is not thereby known exactly
-                error = max(error, math.sqrt(abs(centre * (1 - centre)) * (shares @ shares)))
-            rising = np.argsort(residual)
-            found.append((centre, mean, error, np.interp([0.05, 0.5, 0.95], shares[rising].cumsum(), residual[rising])))
-        return Groups(*map(np.array, zip(*found, strict=True)))
+        bins = []
+        for index in _quantile_bins(predicted, self.shares):
+            shares = self.shares[index] / self.shares[index].sum()
+            prediction = shares @ predicted[index]
+            outcome, error = _mean(observed[index], shares)
+            if are_probabilities:  # a bin in which every row agrees is not thereby known exactly
+                error = max(error, math.sqrt(abs(prediction * (1 - prediction)) * (shares @ shares)))
+            residuals = observed[index] - predicted[index]
+            rising = np.argsort(residuals)
+            percentiles = np.interp([0.05, 0.5, 0.95], shares[rising].cumsum(), residuals[rising])
+            bins.append((prediction, outcome, error, percentiles))
+        return CalibrationBins(*map(np.array, zip(*bins, strict=True)))
 
     @cached_property
     def influence(self) -> list[tuple[str, float]]:
         """Each column, and the standard deviation of its part of the score: the largest first."""
         found, start = [], 0
         for term in self.model.encoding.terms:
-            own = slice(start, start := start + term.width)
+            own = slice(start, start + term.width)
+            start = own.stop
             coef, mean = self.model.coef[:, own], self.columns.mean[own]
-            # One-hot features exclude each other. Any others are taken to be uncorrelated.
-            one_hot = isinstance(term, Categories | Bins)
-            variance = coef**2 @ mean - (coef @ mean) ** 2 if one_hot else coef**2 @ self.columns.variance[own]
+            if isinstance(term, Categories | Bins):  # one-hot features exclude each other
+                variance = coef**2 @ mean - (coef @ mean) ** 2
+            else:  # any others are taken to be uncorrelated
+                variance = coef**2 @ self.columns.variance[own]
             found.append((term.name, math.sqrt(max(variance.mean(), 0.0))))
         return sorted(found, key=lambda each: -each[1])
 
 
-def _mean(values: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
+def _quantile_bins(values: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+    """The rows of each bin. Rows with one value stay together, since their order may well be that of the target."""
+    count = int(np.clip(len(values) // ROWS_PER_BIN, MIN_BINS, MAX_BINS))
+    order = np.argsort(values, kind="stable")
+    ranked = values[order]
+    share_before = shares[order].cumsum() - shares[order]
+    bin_numbers = (count * share_before[np.searchsorted(ranked, ranked)]).astype(np.intp)
+    return np.split(order, np.flatnonzero(np.diff(bin_numbers)) + 1)
+
+
+def _mean(values: np.ndarray, shares: np.ndarray) -> Estimate:
     mean = float(shares @ values)
-    return mean, float(np.linalg.norm(shares * (values - mean)))
+    return Estimate(mean, float(np.linalg.norm(shares * (values - mean))))

@@ -5,18 +5,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from talweg.reports.charts import GUIDE, STYLES, Axis, Chart, Line
+from talweg.glm.result import AlphaSearch, Progress
+from talweg.reports.charts import GUIDE, MAX_DOTS, STYLES, Axis, Chart, Series
 from talweg.reports.checks import checks, verdict
 from talweg.reports.document import Checks, Document, Facts, Grid, Part
 from talweg.reports.evidence import Evidence
 from talweg.tabular.model import metrics
-from talweg.tabular.model.effects import effects, meaning
+from talweg.tabular.model.effects import coefficient_tables, explain_errors
 from talweg.tabular.model.layout import figure
 from talweg.tabular.model.summary import facts
 from talweg.tabular.model.table_model import TableModel
 from talweg.wording import counted, listed, quoted
 
+#: How many rows the tables of coefficients, columns and classes have at most, so that each fits on a screen.
 MAX_FEATURES, MAX_COLUMNS, MAX_CLASSES = 40, 15, 30
+#: How many of the most influential columns the caveat names.
+COLUMNS_IN_CAVEAT = 3
+#: The objective is known only to this share of itself, so a chart of errors goes no lower.
+ROUNDING = 1e-16
 MEASURES = {
     "loss": "Loss (lower is better)",
     "accuracy": "Accuracy",
@@ -28,7 +34,7 @@ MEASURES = {
 BASES = {
     "held out": "These are {} that were held out as they were read. Nothing was learned from them.",
     "cross-validated": "These are {}, each scored by a refit that left it out. The features and alpha come from all "
-    "rows, which can flatter the model a little: --holdout gives a stricter test.",
+    "rows, which can flatter the model a little: a holdout gives a stricter test.",
     "fitted": "These are {} that the model learned from, so it will do worse on others.",
 }
 CAVEAT = (
@@ -38,11 +44,14 @@ CAVEAT = (
 
 
 def fit_report(evidence: Evidence) -> Document:
+    """Whether to trust a model, and the convergence, measures, calibration and coefficients behind that."""
     model = evidence.model
     with np.errstate(all="ignore"):
-        grade, sentence = verdict(evidence, found := checks(evidence))
+        found = checks(evidence)
+        grade, sentence = verdict(evidence, found)
+        leading_columns = [name for name, _ in evidence.influence[:COLUMNS_IN_CAVEAT]]
         sections: dict[str, list[Part]] = {
-            "Checks": [Checks(found), CAVEAT.format(listed([name for name, _ in evidence.influence[:3]]))],
+            "Checks": [Checks(found), CAVEAT.format(listed(leading_columns))],
             "Convergence": [model.result.message, list(_convergence(model))],
             "Measures": list(_measures(evidence)),
             "Calibration" if model.classes else "Calibration and residuals": [list(_calibration(evidence))],
@@ -55,68 +64,90 @@ def fit_report(evidence: Evidence) -> Document:
 
 def _convergence(model: TableModel) -> Iterator[Chart]:
     result = model.result
-    epochs, passes, _, objectives, gaps = np.array(result.trace, float).reshape(-1, 5).T
+    epochs, passes, _, objectives, gaps = np.array(result.trace, float).reshape(-1, len(Progress._fields)).T
     # Classes fitted against the rest follow each other in the trace, and the last stands for them.
     last = slice(np.flatnonzero(np.diff(epochs, prepend=np.inf) <= 0).max(initial=0), None)
     passes, objectives, gaps = passes[last], objectives[last], gaps[last]
-    title = "How the fit closed in" + (f", for {quoted(model.classes[-1])} against the rest" if last.start else "")
+    title = "How the fit closed in"
+    if last.start:
+        title += f", for {quoted(model.classes[-1])} against the rest"
     if np.isfinite(gaps[-1:]).any():
-        floor = 1e-16 * abs(objectives[-1])
+        floor = ROUNDING * abs(objectives[-1])
         error = np.maximum(objectives - objectives[-1] + gaps[-1], floor)
         lines = [
-            Line("at most this, by the final proof", passes, error, dots=len(passes) < 40),
-            Line("what was proved at the time", passes, np.maximum(gaps, floor), STYLES[2]),
+            Series("at most this, by the final proof", passes, error, dots=len(passes) < MAX_DOTS),
+            Series("what was proved at the time", passes, np.maximum(gaps, floor), STYLES[2]),
         ]
         yield Chart(title, Axis("passes over the data"), Axis("objective above the optimum", log=True), lines)
     else:
-        yield Chart(title, Axis("passes over the data"), Axis("objective"), [Line("", passes, objectives)])
-    if search := result.search:
-        losses = np.array(search.losses)
-        losses[losses > 2 * losses[0]] = np.nan  # far worse than no model, and off the chart
-        lines = [Line("held-out loss", search.alphas, losses, dots=True)]
-        ends = [np.nanmin(losses), np.nanmax(losses)]
-        lines.append(Line(f"chosen: {search.alpha:g}", [search.alpha] * 2, ends, GUIDE))
-        yield Chart("How alpha was chosen", Axis("alpha, the strength of the penalty", log=True), Axis("loss"), lines)
+        yield Chart(title, Axis("passes over the data"), Axis("objective"), [Series("", passes, objectives)])
+    if result.search:
+        yield _alpha_search(result.search)
+
+
+def _alpha_search(search: AlphaSearch) -> Chart:
+    losses = np.array(search.losses)
+    losses[losses > 2 * losses[0]] = np.nan  # far worse than the strongest penalty, and off the chart
+    lines = [
+        Series("held-out loss", search.alphas, losses, dots=True),
+        Series(f"chosen: {search.alpha:g}", [search.alpha] * 2, [np.nanmin(losses), np.nanmax(losses)], GUIDE),
+    ]
+    return Chart("How alpha was chosen", Axis("alpha, the strength of the penalty", log=True), Axis("loss"), lines)
 
 
 def _measures(evidence: Evidence) -> Iterator[Part]:
-    rows, labels, (scored, *measures) = evidence.rows, evidence.model.classes, evidence.measures.values()
-    yield BASES[evidence.basis].format(counted(int(scored.value), "row"))
-    cells = [[MEASURES[each.name], figure(each.value), figure(each.guessing)] for each in measures]
+    rows, *measures = evidence.measures.values()
+    yield BASES[evidence.basis].format(counted(int(rows.value), "row"))
+    cells = [[MEASURES[each.name], figure(each.value), figure(each.baseline)] for each in measures]
     yield Grid("Against the best model that reads no column", [["", "this model", "constant"], *cells])
-    if labels:
-        actual, chosen = rows.y.astype(np.intp), metrics.best_class(rows.scores)
-        counts = np.bincount(actual, minlength=len(labels))
-        right = np.bincount(actual, rows.weight * (actual == chosen), len(labels))
-        shares = [right / np.bincount(each, rows.weight, len(labels)) for each in (actual, chosen)]
-        cells = [
-            [str(labels[k]), f"{counts[k]:,}", *("-" if np.isnan(each[k]) else f"{each[k]:.1%}" for each in shares)]
-            for k in np.sort(np.argsort(-counts, kind="stable")[:MAX_CLASSES])
-        ]
-        title = "By class" + f", for the {MAX_CLASSES} commonest" * (len(labels) > MAX_CLASSES)
-        title += ": the share of its rows found (recall), and of its predictions right (precision)"
-        yield Grid(title, [["", "rows", "recall", "precision"], *cells])
+    if evidence.model.classes:
+        yield _by_class(evidence)
+
+
+def _by_class(evidence: Evidence) -> Grid:
+    rows, labels = evidence.rows, evidence.model.classes
+    actual = rows.y.astype(np.intp)
+    predicted = metrics.best_class(rows.scores)
+    counts = np.bincount(actual, minlength=len(labels))
+    right = np.bincount(actual, rows.weight * (actual == predicted), len(labels))
+    recall = right / np.bincount(actual, rows.weight, len(labels))
+    precision = right / np.bincount(predicted, rows.weight, len(labels))
+    commonest = np.sort(np.argsort(-counts, kind="stable")[:MAX_CLASSES])
+    cells = [[str(labels[k]), f"{counts[k]:,}", _percent(recall[k]), _percent(precision[k])] for k in commonest]
+    title = f"By class, for the {MAX_CLASSES} commonest" if len(labels) > MAX_CLASSES else "By class"
+    title += ": the share of its rows found (recall), and of its predictions right (precision)"
+    return Grid(title, [["", "rows", "recall", "precision"], *cells])
+
+
+def _percent(share: float) -> str:
+    return "-" if np.isnan(share) else f"{share:.1%}"
 
 
 def _calibration(evidence: Evidence) -> Iterator[Chart]:
-    target, (predicted, observed, error, spread) = evidence.model.target, evidence.groups
-    low, high, ends = observed - 2 * error, observed + 2 * error, [predicted.min(), predicted.max()]
-    guide = [Line("a perfect match", ends, ends, GUIDE)]
+    target, bins = evidence.model.target, evidence.calibration
+    low, high = bins.observed - 2 * bins.error, bins.observed + 2 * bins.error
     if target.labels:
-        bars = low.clip(0, 1), high.clip(0, 1)
-        line = Line("groups of rows, ± 2 standard errors", predicted, observed, dots=True, bars=bars)
+        low, high = low.clip(0, 1), high.clip(0, 1)
+    outcomes = Series("groups of rows, ± 2 standard errors", bins.predicted, bins.observed, dots=True, bars=(low, high))
+    ends = [bins.predicted.min(), bins.predicted.max()]
+    diagonal = Series("a perfect match", ends, ends, GUIDE)
+    if target.labels:
+        what = "probability" if target.predicts_probabilities else "score"
         whose = quoted(target.labels[1]) if len(target.labels) == 2 else "the predicted class"
-        what, lines = ("probability", [*guide, line]) if target.predicts_probabilities else ("score", [line])
+        lines = [diagonal, outcomes] if target.predicts_probabilities else [outcomes]
         title = f"The {what} given to {whose}, and how often it came true"
         yield Chart(title, Axis(f"predicted {what}", covers=[0]), Axis("observed share", covers=[0]), lines)
         return
     across = Axis("prediction per exposure" if target.fits_rate else "prediction")
     if target.loss.predicted_quantile is None:
-        line = Line("groups of rows, ± 2 standard errors", predicted, observed, dots=True, bars=(low, high))
-        yield Chart("Predictions against the mean outcome", across, Axis("mean outcome"), [*guide, line])
-    names = {2: "95th percentile", 1: "median", 0: "5th percentile"}
-    lines = [Line(name, predicted, spread[:, i], STYLES[(3, 1, 2)[i]], dots=True) for i, name in names.items()]
-    lines.insert(0, Line("", ends, [0, 0], GUIDE))
+        yield Chart("Predictions against the mean outcome", across, Axis("mean outcome"), [diagonal, outcomes])
+    lower, median, upper = bins.residual_percentiles.T
+    lines = [
+        Series("", ends, [0, 0], GUIDE),
+        Series("95th percentile", bins.predicted, upper, STYLES[2], dots=True),
+        Series("median", bins.predicted, median, STYLES[1], dots=True),
+        Series("5th percentile", bins.predicted, lower, STYLES[3], dots=True),
+    ]
     yield Chart("How far single rows miss", across, Axis("outcome − prediction"), lines)
 
 
@@ -129,7 +160,7 @@ def _coefficients(evidence: Evidence) -> Iterator[Part]:
     sizes = np.abs(model.coef).max(axis=0) * np.sqrt(evidence.columns.variance)
     features = np.argsort(-sizes, kind="stable")[:MAX_FEATURES]
     order = f": the {len(features)} most influential of {len(sizes):,}" if len(features) < len(sizes) else ""
-    for title, cells in effects(model, features, None, 0.95, None, compact=True):
+    for title, cells in coefficient_tables(model, features):
         yield Grid(title + order, cells)
     yield "A coefficient describes these rows with the other columns held fixed. It does not show a cause."
-    yield Facts([("Errors", meaning(model, None))])
+    yield Facts([("Errors", explain_errors(model))])

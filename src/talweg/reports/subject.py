@@ -9,36 +9,55 @@ from talweg.glm.fit import fit_rows, tasks
 from talweg.tabular.fit.preparing import Prepared
 from talweg.wording import counted, progress, quoted
 
-#: The optimum is found this much more closely than the methods are asked to get.
-CLOSER = 1e-3
+#: The relative error that the methods are asked to reach by default. A loss with a kink converges far more slowly.
+SMOOTH_TOL, KINKED_TOL = 1e-6, 1e-4
+#: The optimum is found this much more closely, so that its own error hardly shows in theirs.
+SMOOTH_MARGIN, KINKED_MARGIN = 1e-3, 0.1
+#: An exact fit has an objective of zero, so its goal is this share of the first objective, which is rounding level.
+ROUNDING = 1e-14
+#: The goal is divided by, so it stays above zero.
+MIN_GOAL = 1e-300
+#: How many remarks on columns are shown.
+MAX_REMARKS = 5
 
 
 class Subject:
-    """Of classes that are fitted against the rest, it is the first."""
+    """The objective of a table, solved closely. Of classes that are fitted against the rest, it is the first's.
+
+    Parameters
+    ----------
+    prepared
+        The table, while its rows are still there.
+    """
 
     def __init__(self, prepared: Prepared) -> None:
         self.prepared, self.loss, settings = prepared, prepared.loss, prepared.settings
         self.rows, *others = tasks(prepared.rows, self.loss, prepared.target.labels)
         self.labels = (False, True) if others else prepared.target.labels
-        self.tol = settings.tol or (1e-6 if self.loss.smooth else 1e-4)
+        self.tol = settings.tol or (SMOOTH_TOL if self.loss.smooth else KINKED_TOL)
         progress.info("finding the optimum")
-        close = replace(settings, tol=self.tol * (CLOSER if self.loss.smooth else 0.1), max_epochs=None)
+        margin = SMOOTH_MARGIN if self.loss.smooth else KINKED_MARGIN
+        close = replace(settings, tol=self.tol * margin, max_epochs=None)
         coef, intercept, self.result = fit_rows(lambda _: self.rows(), self.loss, close, self.labels)
         if self.result.status == "interrupted":
             raise KeyboardInterrupt
-        self.W, self.settings = np.column_stack([coef, intercept]), prepared.settings_of(self.result)
-        #: The error at which a method has arrived. An exact fit has an objective of zero, so rounding sets it.
-        self.goal = max(self.tol * abs(self.result.objective), 1e-14 * abs(self.result.trace[0].objective), 1e-300)
+        self.W = np.column_stack([coef, intercept])
+        self.settings = prepared.settings_of(self.result)
+        #: The absolute error at which a method has arrived.
+        self.goal = max(self.tol * abs(self.result.objective), ROUNDING * abs(self.result.trace[0].objective), MIN_GOAL)
         self.proved = self.result.converged or self.result.gap <= self.goal / 2
         self.name = os.path.basename(prepared.table.source)
 
     def facts(self) -> list[tuple[str, str]]:
+        """The data, the objective and its optimum, as pairs of a heading and a text."""
         prepared, settings, result, target = self.prepared, self.settings, self.result, self.prepared.target
         size = f"{counted(prepared.census.rows, 'row')}, {counted(prepared.encoding.width, 'feature')}"
         aim = quoted(target.roles.target)
         if self.labels != target.labels:
             aim += f", {quoted(target.labels[0])} against the rest"
-        penalty = f"alpha {settings.alpha:g}" + f" and l1_ratio {settings.l1_ratio:g}" * bool(settings.l1_ratio)
+        penalty = f"alpha {settings.alpha:g}"
+        if settings.l1_ratio:
+            penalty += f" and l1_ratio {settings.l1_ratio:g}"
         optimum = f"{result.objective:.10g}, proved to within {result.gap:.1e}"
         if not self.proved:
             optimum = f"Not proved, so the lowest objective found stands in for it. {result.message}"
@@ -46,5 +65,5 @@ class Subject:
             ("Data", f"{size}, from {prepared.table.source}"),
             ("Objective", f"{target.loss.name} loss of {aim}, with {penalty}"),
             ("Optimum", optimum),
-            *(("Note", remark) for remark in prepared.remarks[:5]),
+            *(("Note", remark) for remark in prepared.remarks[:MAX_REMARKS]),
         ]

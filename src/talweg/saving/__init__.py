@@ -1,1 +1,1 @@
-"""Files that Talweg writes: replaced atomically, and for a model, safetensors with JSON metadata."""
+"""The files that Talweg writes. Any file is replaced atomically, and a model is safetensors arrays with JSON."""

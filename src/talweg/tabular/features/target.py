@@ -36,13 +36,16 @@ class Roles:
         return [name for name in (self.target, self.weight, self.exposure, self.offset) if name is not None]
 
     def weights(self, batch: Batch) -> np.ndarray:
+        """Each row's weight, which is one if the batch has no such column."""
         present = self.weight is not None and self.weight in batch
         return _required(batch, self.weight if present else None, 1.0, "a weight", minimum=0.0)
 
     def exposures(self, batch: Batch) -> np.ndarray:
+        """Each row's exposure, or ones."""
         return _required(batch, self.exposure, 1.0, "an exposure", minimum=0.0)
 
     def offsets(self, batch: Batch) -> np.ndarray:
+        """The offset column, or zeros."""
         return _required(batch, self.offset, 0.0, "an offset")
 
     def usable(self, batch: Batch) -> tuple[Batch, int]:
@@ -179,10 +182,10 @@ class Target:
         codes = [self.code(relabel.get(category_key(text), text)) for text in texts]
         if None in codes:
             first = codes.index(None)
-            raise InputError(
-                f"{cells.place(int((positions == first).argmax()))}: the model has no label "
-                f"{quoted(texts[first])}. The data has {listed(sorted(texts))}, and the model has "
-                f"{listed(self.labels)}. Match them with ",
+            raise cells.error(
+                int((positions == first).argmax()),
+                f"the model has no label {quoted(texts[first])}. The data has {listed(sorted(texts))}, "
+                f"and the model has {listed(self.labels)}. Match them with ",
                 Option("relabel", {"OLD": "NEW"}),
             )
         return np.array(codes, float)[positions]
@@ -236,4 +239,4 @@ def _check_cells(cells: Cells, wrong: np.ndarray, rule: str) -> None:
     """Raise an error that names the first wrong cell, if there is one."""
     if wrong.any():
         index = int(wrong.argmax())
-        raise InputError(f"{cells.place(index)}: {rule}, not {quoted(cells.text()[index].as_py())}")
+        raise cells.error(index, f"{rule}, not {quoted(cells.text()[index].as_py())}")

@@ -1,109 +1,176 @@
-"""A model's coefficients as tables of text, for the summary and the report."""
+"""A model's coefficients as tables of text, and what their standard errors mean, for the summary and the report."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.errors import Option
+from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.intervals import Errors
 from talweg.tabular.model.layout import figure
 from talweg.wording import listed, quoted
 
-if TYPE_CHECKING:
-    from talweg.tabular.model.table_model import TableModel
-
+#: More columns than this do not fit in a terminal.
 MAX_CLASSES_SHOWN = 6
-#: Robust over model-based errors that are seldom chance: in a quarter of the coefficients, and in any one.
-OFTEN, ONCE = 1.5, 3.0
+#: Ratios of a robust to a model-based error that are seldom chance: in a good share of the coefficients, or in any one.
+WIDESPREAD_RATIO, WIDESPREAD_SHARE, SINGLE_RATIO = 1.5, 0.25, 3.0
+#: Above this dispersion, errors that take it to be one are about a tenth too small.
+OVERDISPERSED = 1.2
 
 
-class Effects(NamedTuple):
+class CoefficientTable(NamedTuple):
     title: str
     #: The headings, and then a row for the intercept and for each feature.
     cells: list[list[str]]
 
 
-def strongest(model: "TableModel", most: int) -> np.ndarray:
+def strongest(model: FittedTable, count: int) -> np.ndarray:
     """The features that move the score most, in a standard deviation of a number or a step of an indicator."""
-    return np.argsort(-np.abs(model.coef).max(axis=0), kind="stable")[:most]
+    return np.argsort(-np.abs(model.coef).max(axis=0), kind="stable")[:count]
 
 
-def effects(
-    model: "TableModel", features: np.ndarray, errors: str | None, level: float, against: Any, compact: bool
-) -> Iterator[Effects]:
-    """One table. With errors and several classes it is one for each class, unless `compact`."""
-    labels, place = model.classes, np.append(-1, features)
-    names = ["(intercept)", *map(model.encoding.label, features.tolist())]
-    title = "Coefficients in the table's own units" + (f", towards {quoted(labels[1])}" if len(labels) == 2 else "")
-    title += ", on the log scale" * (model.link == "log")
-    if model.errors.omitted:
-        columns = {"estimate": np.column_stack(model.encoding.in_own_units(model.coef, model.intercept))}
+def coefficient_tables(
+    model: FittedTable,
+    features: np.ndarray,
+    *,
+    errors: str | None = None,
+    level: float = 0.95,
+    against: Any = None,
+    compact: bool = True,
+) -> Iterator[CoefficientTable]:
+    """The intercept and some coefficients as text.
+
+    Parameters
+    ----------
+    model : FittedTable
+        The model.
+    features : ndarray of int
+        The features to show, in order.
+    errors, level, against
+        As for `TableModel.intervals`.
+    compact : bool
+        Whether three or more classes share one table even if there are standard errors.
+
+    Yields
+    ------
+    CoefficientTable
+        One table, or one for each class.
+    """
+    labels = model.classes
+    shown = [model.encoding.width, *features.tolist()]
+    names = [model.feature_name(feature) for feature in shown]
+    whole = {"estimate": model.estimates()} if model.errors.omitted else model.interval_columns(errors, level, against)
+    statistics = {name: values[:, shown] for name, values in whole.items()}
+
+    title = "Coefficients in the table's own units"
+    if len(labels) == 2:
+        title += f", towards {quoted(labels[1])}"
+    if model.link == "log":
+        title += ", on the log scale"
+
+    if len(labels) <= 2:
+        yield _table(title, names, _statistic_columns(statistics, 0, level, _ratio_heading(model, against)))
+    elif compact or "error" not in statistics:
+        if "error" in statistics:
+            title += " ± a standard error"
+        if len(labels) > MAX_CLASSES_SHOWN:
+            title += f", for the first {MAX_CLASSES_SHOWN} classes"
+        columns = [[str(label), *_class_cells(statistics, k)] for k, label in enumerate(labels[:MAX_CLASSES_SHOWN])]
+        yield _table(title, names, columns)
     else:
-        columns = model.interval_columns(errors, level, against)
-
-    def table(title: str, headed: list[tuple[str, list[str]]]) -> Effects:
-        rows = zip(["", *names], *([heading, *cells] for heading, cells in headed), strict=True)
-        return Effects(title, list(map(list, rows)))
-
-    def shown(column: str, k: int, digits: int) -> list[str]:
-        return [figure(each, digits) if np.isfinite(each) else "-" for each in columns[column][k, place]]
-
-    if len(labels) > 2 and (compact or "error" not in columns):
-        headed = []
-        for k, label in enumerate(labels[:MAX_CLASSES_SHOWN]):
-            cells = shown("estimate", k, 4 if "error" in columns else 6)
-            if "error" in columns:
-                cells = [a if b == "-" else f"{a} ± {b}" for a, b in zip(cells, shown("error", k, 2), strict=True)]
-            headed.append((str(label), cells))
-        title += " ± a standard error" * ("error" in columns)
-        yield table(title + f", for the first {MAX_CLASSES_SHOWN} classes" * (len(labels) > MAX_CLASSES_SHOWN), headed)
-        return
-    ratio = "ratio" if model.link == "log" else "odds ratio" if len(labels) == 2 or against is not None else "exp"
-    headings = {"estimate": ("coefficient", 6), "error": ("std error", 4), "low": (f"{50 * (1 - level):.6g}%", 4)}
-    headings |= {"high": (f"{50 * (1 + level):.6g}%", 4), "p": ("p", 2), "exp": (ratio, 4)}
-    base = None if against is None else model.target.label(against, "--against")
-    for k in range(len(model.coef)):
-        headed = [(heading, shown(name, k, digits)) for name, (heading, digits) in headings.items() if name in columns]
-        if len(labels) <= 2:
-            yield table(title, headed)
-        elif base is None or labels[k] != base:
+        reference = None if against is None else model.target.label(against, Option("against"))
+        if reference is not None:
+            others = quoted(reference)
+        else:
             others = "the classes' mean" if model.target.loss.outputs > 1 else "the rest"
-            yield table(f"{title}, {quoted(labels[k])} against {others if base is None else quoted(base)}", headed)
+        for k, label in enumerate(labels):
+            if label != reference:
+                columns = _statistic_columns(statistics, k, level, _ratio_heading(model, against))
+                yield _table(f"{title}, {quoted(label)} against {others}", names, columns)
 
 
-def meaning(model: "TableModel", errors: str | None) -> str:
-    """What the standard errors are and are not, or why there are none."""
-    kept, target, family = model.errors, model.target, model.target.loss.family
-    if kept.omitted:
-        return f"None: {kept.omitted}."
-    kind, covariance = kept.covariance(errors)
-    if kind == "robust" or family is None:
-        parts = ["Robust (HC0): they assume only that the rows are independent, but are too small for a rare category."]
+def _table(title: str, names: list[str], columns: list[list[str]]) -> CoefficientTable:
+    """Each column starts with its heading."""
+    return CoefficientTable(title, [list(row) for row in zip(["", *names], *columns, strict=True)])
+
+
+def _figures(values: np.ndarray, digits: int) -> list[str]:
+    return [figure(each, digits) if np.isfinite(each) else "-" for each in values]
+
+
+def _ratio_heading(model: FittedTable, against: Any) -> str:
+    """What the exponential of a coefficient is."""
+    if model.link == "log":
+        return "ratio"
+    return "odds ratio" if len(model.classes) == 2 or against is not None else "exp"
+
+
+def _statistic_columns(statistics: dict[str, np.ndarray], score: int, level: float, ratio: str) -> list[list[str]]:
+    """A column for each statistic of one score's coefficients."""
+    headings_and_digits = {
+        "estimate": ("coefficient", 6),
+        "error": ("std error", 4),
+        "low": (f"{50 * (1 - level):.6g}%", 4),
+        "high": (f"{50 * (1 + level):.6g}%", 4),
+        "p": ("p", 2),
+        "exp": (ratio, 4),
+    }
+    return [
+        [heading, *_figures(statistics[name][score], digits)]
+        for name, (heading, digits) in headings_and_digits.items()
+        if name in statistics
+    ]
+
+
+def _class_cells(statistics: dict[str, np.ndarray], score: int) -> list[str]:
+    """One class's coefficients in a single column, each with its standard error if it has one."""
+    if "error" not in statistics:
+        return _figures(statistics["estimate"][score], digits=6)
+    estimates = _figures(statistics["estimate"][score], digits=4)
+    errors = _figures(statistics["error"][score], digits=2)
+    return [each if error == "-" else f"{each} ± {error}" for each, error in zip(estimates, errors, strict=True)]
+
+
+def explain_errors(model: FittedTable, errors: str | None = None) -> str:
+    """What the standard errors of this kind are and are not, or why there are none."""
+    if model.errors.omitted:
+        return f"None: {model.errors.omitted}."
+    return " ".join(_sentences_on_errors(model, *model.errors.covariance(errors)))
+
+
+def _sentences_on_errors(model: FittedTable, kind: str, covariance: np.ndarray) -> Iterator[str]:
+    loss, dispersion = model.target.loss, model.errors.dispersion
+    family = loss.family if kind == "model" else None
+    if family:
+        yield f"Model-based: they assume that the rows are independent and follow the {family.title} model."
+        if model.target.roles.weight and not model.training.sparse:
+            yield "A row of weight w counts as the mean of w rows. For a survey's weights, set errors to robust."
     else:
-        parts = [f"Model-based: they assume that the rows are independent and follow the {family.title} model."]
-        if target.roles.weight and not model.training.sparse:
-            parts.append("A row of weight w counts as the mean of w rows. For a survey's weights, use --errors robust.")
-    if kept.dispersion is not None:
-        what = "residual variance" if target.loss.quadratic else "dispersion"
-        parts.append(f"The {what} is {figure(kept.dispersion, 6)}.")
-        if family and not family.estimates_dispersion and kind == "model":
-            parts.append(f"These errors take it to be 1{', so use --errors robust' * (kept.dispersion > 1.2)}.")
-    if kind == "model" and (ratio := _understatement(kept)):
-        parts.append(f"Robust errors are up to {ratio:.1f} times these, so --errors robust is safer.")
+        yield "Robust (HC0): they assume only that the rows are independent, but are too small for a rare category."
+    if dispersion is not None:
+        yield f"The {'residual variance' if loss.quadratic else 'dispersion'} is {figure(dispersion, 6)}."
+        if family and not family.estimates_dispersion:
+            advice = ", so set errors to robust" if dispersion > OVERDISPERSED else ""
+            yield f"These errors take it to be 1{advice}."
+    if family and (ratio := _understatement(model.errors)):
+        yield f"Robust errors are up to {ratio:.1f} times these, so they are safer."
     if model.training.alpha:
-        parts.append(
+        yield (
             "They say how much the penalised coefficients would vary between samples, and leave out the penalty's "
-            "pull towards zero. For tests and true intervals, fit with --alpha 0."
+            "pull towards zero. For tests and true intervals, fit with alpha 0."
         )
-    if len(loose := np.flatnonzero(np.isnan(covariance[:, 0, 0])).tolist()):
-        names = [model.encoding.label(i) if i < model.encoding.width else "(intercept)" for i in loose]
-        parts.append(f"There are none for {listed(names, 6)}: other columns repeat them, or they are constant.")
-    return " ".join(parts)
+    aliased = np.flatnonzero(np.isnan(covariance[:, 0, 0])).tolist()
+    if aliased:
+        names = [model.feature_name(feature) for feature in aliased]
+        yield f"There are none for {listed(names, 6)}: other columns repeat them, or they are constant."
 
 
-def _understatement(kept: Errors) -> float:
+def _understatement(errors: Errors) -> float:
     """The largest ratio of a robust error to a model-based one, or zero if a rare category's luck could explain it."""
-    robust, model = (each.diagonal(axis1=1, axis2=2) for each in (kept.robust, kept.model))
+    robust = errors.robust.diagonal(axis1=1, axis2=2)
+    model = errors.model.diagonal(axis1=1, axis2=2)
     ratios = np.sqrt(robust[model > 0] / model[model > 0])
-    most = float(ratios.max(initial=0.0))
-    return most if most > ONCE or 4 * np.sum(ratios > OFTEN) >= len(ratios) else 0.0
+    largest = float(ratios.max(initial=0.0))
+    widespread = np.sum(ratios > WIDESPREAD_RATIO) >= WIDESPREAD_SHARE * len(ratios)
+    return largest if widespread or largest > SINGLE_RATIO else 0.0

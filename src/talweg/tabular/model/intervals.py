@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 
 KINDS = ("model", "robust")
 NO_LIKELIHOOD = "model-based errors need a loss that is a likelihood, with no class weights: use robust"
@@ -15,6 +15,8 @@ NO_LIKELIHOOD = "model-based errors need a loss that is a likelihood, with no cl
 
 @dataclass(frozen=True)
 class Errors:
+    """The covariances behind a model's standard errors, of each kind that it has."""
+
     #: Why there are none, if that is so.
     omitted: str = ""
     #: The kind that a summary shows unless asked.
@@ -23,39 +25,64 @@ class Errors:
     #: where the rows do not determine the coefficient. Empty if there is none of the kind.
     model: np.ndarray = field(default_factory=lambda: np.empty(0))
     robust: np.ndarray = field(default_factory=lambda: np.empty(0))
-    #: Pearson's, for numbers under a likelihood. Poisson's model-based errors take it to be one all the same.
+    #: Pearson's, for numbers under a likelihood. A family with a fixed variance takes it to be one all the same.
     dispersion: float | None = None
-    #: The rows, less the number of coefficients that they determine.
+    #: The residual degrees of freedom: the rows, less the number of coefficients that they determine.
     freedom: float = 0.0
 
     def covariance(self, kind: str | None) -> tuple[str, np.ndarray]:
-        if (kind := kind or self.preferred) not in KINDS:
-            raise InputError(f"errors must be model or robust, not {kind!r}")
+        """The kind, which by default is the preferred one, and its covariances. Raises `InputError` if it has none."""
+        kind = kind or self.preferred
+        if kind not in KINDS:
+            raise InputError(Option("errors"), f" must be model or robust, not {kind!r}")
         if self.omitted:
             raise InputError(f"the model has no standard errors: {self.omitted}")
-        if not getattr(self, kind).size:
+        covariance = self.model if kind == "model" else self.robust
+        if not covariance.size:
             raise InputError(NO_LIKELIHOOD)
-        return kind, getattr(self, kind)
+        return kind, covariance
 
 
 def intervals(
-    estimate: np.ndarray, error: np.ndarray, level: float, freedom: float, tests: bool, ratios: bool
+    estimate: np.ndarray, error: np.ndarray, level: float, degrees_of_freedom: float, p_values: bool, ratios: bool
 ) -> dict[str, np.ndarray]:
-    """Columns of a table of coefficients: by Student's t, or with infinite `freedom` by the normal law."""
+    """Wald intervals and tests.
+
+    Parameters
+    ----------
+    estimate, error : ndarray
+        Coefficients and their standard errors.
+    level : float
+        The confidence level, between 0 and 1.
+    degrees_of_freedom : float
+        Of Student's t distribution, or infinity for the normal distribution.
+    p_values : bool
+        Whether to add the two-sided `p` of a test that the coefficient is zero.
+    ratios : bool
+        Whether to add the exponentials `exp`, `exp_low` and `exp_high`.
+
+    Returns
+    -------
+    dict of str to ndarray
+        `estimate`, `error`, `low`, `high` and any that were added.
+    """
     if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+        raise InputError(Option("level"), f" must lie between 0 and 1, such as 0.95, not {level!r}")
+    tail = (1 - level) / 2
     with np.errstate(all="ignore"):
-        size = np.abs(estimate / error)
-        if math.isinf(freedom):
-            reach, p = -NormalDist().inv_cdf((1 - level) / 2), np.vectorize(math.erfc)(size / math.sqrt(2))
+        statistic = np.abs(estimate / error)
+        if math.isinf(degrees_of_freedom):
+            critical_value = -NormalDist().inv_cdf(tail)
+            p = np.vectorize(math.erfc)(statistic / math.sqrt(2))
         else:
             from scipy.special import stdtr, stdtrit  # slow to import, and most fits never need it
 
-            reach, p = -stdtrit(freedom, (1 - level) / 2), 2 * stdtr(freedom, -size)
-        columns = {"estimate": estimate, "error": error, "low": estimate - reach * error}
-        columns["high"] = estimate + reach * error
-        if tests:
+            critical_value = -stdtrit(degrees_of_freedom, tail)
+            p = 2 * stdtr(degrees_of_freedom, -statistic)
+        low, high = estimate - critical_value * error, estimate + critical_value * error
+        columns = {"estimate": estimate, "error": error, "low": low, "high": high}
+        if p_values:
             columns["p"] = p
         if ratios:
-            columns |= {"exp": np.exp(estimate), "exp_low": np.exp(columns["low"]), "exp_high": np.exp(columns["high"])}
+            columns |= {"exp": np.exp(estimate), "exp_low": np.exp(low), "exp_high": np.exp(high)}
     return columns

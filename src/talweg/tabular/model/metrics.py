@@ -6,6 +6,7 @@ from talweg.maths.losses.base import Loss
 
 
 def best_class(scores: np.ndarray) -> np.ndarray:
+    """The code of each row's predicted class. Two classes have a single score, which is for the second."""
     return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
@@ -16,10 +17,12 @@ def row_targets(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 
 def row_losses(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each row's loss, summed over the classes if they are fitted against the rest."""
     return loss.value(row_targets(loss, y, scores), scores).sum(axis=1)
 
 
 def for_classes(loss: Loss, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+    """`rows`, `loss` and `accuracy`, with `auc` if there are two classes and both occur. `y` holds class codes."""
     found = {
         "rows": len(y),
         "loss": float(np.average(row_losses(loss, y, scores), weights=weight)),
@@ -33,7 +36,26 @@ def for_classes(loss: Loss, y: np.ndarray, scores: np.ndarray, weight: np.ndarra
 def for_numbers(
     loss: Loss, rate: np.ndarray, scores: np.ndarray, weight: np.ndarray, exposure: np.ndarray
 ) -> dict[str, float]:
-    """`rate` is the target over `exposure`, and `weight` includes `exposure`. Errors are of whole targets."""
+    """The measures of a regression.
+
+    Parameters
+    ----------
+    loss : Loss
+        The loss in the target's own units.
+    rate : ndarray
+        The targets over `exposure`.
+    scores : ndarray
+        A score for each row, with any offset.
+    weight : ndarray
+        The rows' weights times `exposure`.
+    exposure : ndarray
+        Ones, unless the model fits a rate.
+
+    Returns
+    -------
+    dict of str to float
+        `rows` and `loss`, the `rmse` and `mae` of whole targets, and the `deviance` of a likelihood with a log link.
+    """
     with np.errstate(over="ignore"):
         error = (loss.mean(scores) - rate) * exposure
         found = {
@@ -42,13 +64,13 @@ def for_numbers(
             "rmse": float(np.sqrt(np.average(error**2, weights=weight / exposure))),
             "mae": float(np.average(np.abs(error), weights=weight / exposure)),
         }
-    if loss.link == "log":
+    if loss.link == "log" and loss.family:  # such a loss is half the deviance
         found["deviance"] = 2 * found["loss"]
     return found
 
 
 def area_under_roc(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> float:
-    """The chance that a positive row outscores a negative one, with a tie counting half."""
+    """The probability that a positive row outscores a negative one, with a tie counting half."""
     _, rank = np.unique(scores, return_inverse=True)
     positive, negative = np.bincount(rank, weight * y), np.bincount(rank, weight * (1 - y))
     return float(positive @ (negative.cumsum() - negative / 2) / positive.sum() / negative.sum())

@@ -1,28 +1,27 @@
-"""A table model's part of the model file."""
+"""A table's model in a model file."""
 
 import os
-from dataclasses import asdict, dataclass, replace
-from math import isfinite
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from talweg.errors import InputError
 from talweg.glm.result import Progress, Result
-from talweg.maths.losses.registry import LOSS_OF_OPTION, is_builtin, make_loss
-from talweg.saving import container
-from talweg.saving.rebuilding import rebuild
+from talweg.saving import container, serialiser
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.target import Target
+from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.intervals import Errors
 from talweg.tabular.model.training import Training
 
 KIND = "table"
-ARRAYS = ("coef", "intercept", "trace")
+Model = TypeVar("Model", bound=FittedTable)
 
 
 @dataclass(frozen=True)
-class Description:
-    """The JSON part."""
+class TableDescription:
+    """The file's JSON."""
 
     encoding: Encoding
     target: Target
@@ -32,50 +31,55 @@ class Description:
     errors: Errors
 
 
-def write_model(
-    path: str | os.PathLike[str],
-    encoding: Encoding,
-    target: Target,
-    coef: np.ndarray,
-    intercept: np.ndarray,
-    result: Result,
-    training: Training,
-    errors: Errors,
-) -> None:
-    trace = np.array(result.trace, float).reshape(-1, len(Progress._fields))
-    arrays = dict(zip(ARRAYS, (coef, intercept, trace), strict=True))
-    described = asdict(Description(encoding, target, replace(result, trace=()), training, errors))
-    if not is_builtin(make_loss(target.loss.name) if target.loss.outputs > 1 else target.loss):
-        raise InputError("a model file cannot hold a loss of your own: use pickle")
-    described["target"] |= {"loss": target.loss.name, **target.loss.parameters}
-    for part in (described["result"], *described["training"]["test"]):  # JSON has no infinity
-        part.update({name: "inf" for name, value in part.items() if isinstance(value, float) and not isfinite(value)})
-    container.write(path, KIND, described, arrays)
+def write_model(path: str | os.PathLike[str], model: FittedTable) -> None:
+    """Write the model, unless `read_model` would refuse it."""
+    description = TableDescription(
+        encoding=model.encoding,
+        target=model.target,
+        result=replace(model.result, trace=()),
+        training=model.training,
+        errors=model.errors,
+    )
+    trace = np.array(model.result.trace, float).reshape(-1, len(Progress._fields))
+    arrays = {"coef": model.coef, "intercept": model.intercept, "trace": trace}
+    try:
+        _check_arrays(description, arrays)
+    except ValueError as error:
+        raise InputError(f"the model cannot be saved: {error}") from None
+    serialiser.save(path, KIND, description, arrays)
 
 
-def read_model(saved: container.Saved) -> tuple[Encoding, Target, np.ndarray, np.ndarray, Result, Training, Errors]:
-    arrays = saved.arrays
-    with container.damage_reported(saved.name):
-        target = saved.described["target"]
-        target["loss"] = make_loss(target["loss"], **{option: target.get(option) for option in LOSS_OF_OPTION})
-        model = rebuild(Description, saved.described, "model", arrays)
-        _check_arrays(model, arrays)
+def read_model(file: container.ModelFile, model_class: type[Model]) -> Model:
+    """The model in a file of this `KIND`, as an object of the given class."""
+    description, arrays = serialiser.restore(TableDescription, file), file.arrays
+    with container.damage_reported(file.name):
+        _check_arrays(description, arrays)
         trace = tuple(Progress(int(epoch), *rest) for epoch, *rest in arrays["trace"].tolist())
-    result = replace(model.result, trace=trace)
-    return model.encoding, model.target, arrays["coef"], arrays["intercept"], result, model.training, model.errors
+    return model_class(
+        encoding=description.encoding,
+        target=description.target,
+        coef=arrays["coef"],
+        intercept=arrays["intercept"],
+        result=replace(description.result, trace=trace),
+        training=description.training,
+        errors=description.errors,
+    )
 
 
-def _check_arrays(model: Description, arrays: dict[str, np.ndarray]) -> None:
-    if absent := set(ARRAYS) - arrays.keys():
-        raise ValueError(f"it has no {min(absent)}")
-    outputs = model.target.outputs
-    shapes = (outputs, model.encoding.width), (outputs,), (*arrays["trace"].shape[:1], len(Progress._fields))
-    for key, shape in zip(ARRAYS, shapes, strict=True):
-        if arrays[key].shape != shape or arrays[key].dtype != np.float64:
-            raise ValueError(f"{key} should be float64 of shape {shape}")
-    errors, shape = model.errors, (model.encoding.width + 1, outputs, outputs)
-    kept = [each for each in (errors.robust, errors.model) if each.size]
-    if any(each.shape != shape or each.dtype != np.float64 for each in kept) or not (errors.omitted or kept):
-        raise ValueError(f"its covariances should be float64 of shape {shape}")
+def _check_arrays(description: TableDescription, arrays: dict[str, np.ndarray]) -> None:
+    outputs, width, errors = description.target.outputs, description.encoding.width, description.errors
+    _check_shape("coef", arrays["coef"], (outputs, width))
+    _check_shape("intercept", arrays["intercept"], (outputs,))
+    _check_shape("trace", arrays["trace"], (len(arrays["trace"]), len(Progress._fields)))
+    covariances = [each for each in (errors.robust, errors.model) if each.size]
+    if not (covariances or errors.omitted):
+        raise ValueError("it has neither standard errors nor a reason for that")
+    for covariance in covariances:
+        _check_shape("its covariances", covariance, (width + 1, outputs, outputs))
     if not (np.isfinite(arrays["coef"]).all() and np.isfinite(arrays["intercept"]).all()):
         raise ValueError("its coefficients are not all finite")
+
+
+def _check_shape(name: str, array: np.ndarray, shape: tuple[int, ...]) -> None:
+    if array.shape != shape or array.dtype != np.float64:
+        raise ValueError(f"{name} should be float64 of shape {shape}")

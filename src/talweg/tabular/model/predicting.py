@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.glm.fit import class_probabilities
 from talweg.io.cells import category_key
 from talweg.io.options import ReadOptions
@@ -32,61 +32,100 @@ class Predictor:
             """How the first source was read: its `layout`, `sparse`, `columns`, `positional` and `na`."""
 
     def predict(self, data: Any, *, per_exposure: bool = False, **reader: Any) -> np.ndarray:
-        """A label or a number for each row. With an exposure it is rate × exposure, unless `per_exposure`."""
+        """Predict each row of a table.
+
+        Parameters
+        ----------
+        data : path, list of paths or data frame
+            The table. Its columns are matched by name.
+        per_exposure : bool
+            For a model with an exposure, give the rate alone and not rate × exposure.
+        **reader
+            The reader options of `talweg.fit`.
+
+        Returns
+        -------
+        ndarray
+            A label or a number for each row.
+        """
         table = self.open(data, **reader)
         scored = self.scored(table, per_exposure=per_exposure)
         values = np.concatenate([self.predictions(batch, scores, per_exposure) for batch, scores in scored])
         return np.array(self.classes)[values] if self.classes else values
 
     def predict_proba(self, data: Any, **reader: Any) -> np.ndarray:
-        """A row for each row and a column for each of `classes`."""
+        """The probability of each class, for a model whose loss gives probabilities.
+
+        Parameters
+        ----------
+        data, **reader
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray
+            A row for each row and a column for each of `classes`.
+        """
         if not self.target.predicts_probabilities:
             raise InputError(f"only logistic loss gives probabilities, and this model has {self.target.loss.name}")
         table = self.open(data, **reader)
         return np.concatenate([self.probabilities(scores) for _, scores in self.scored(table)])
 
     def evaluate(self, data: Any, *, relabel: Mapping[Any, Any] | None = None, **reader: Any) -> dict[str, float]:
-        """`rows` and the mean `loss`, with `accuracy`, `auc`, `rmse`, `mae` and `deviance` where they apply.
+        """Measure the model on a table that has the target. Rows without a target are skipped.
 
-        `relabel` maps labels in the data to labels of the model. Rows without a target are skipped.
+        Parameters
+        ----------
+        data, **reader
+            As for `predict`.
+        relabel : mapping, optional
+            From labels in the data to labels of the model.
+
+        Returns
+        -------
+        dict of str to float
+            `rows` and the mean `loss`, with `accuracy`, `auc`, `rmse`, `mae` and `deviance` where they apply.
         """
+        target = self.target
         if relabel and not self.classes:
-            raise InputError("--relabel is for classes, and this model predicts numbers")
-        renamed = {
-            category_key(str(old).strip()): self.target.label(new, "--relabel") for old, new in (relabel or {}).items()
+            raise InputError(Option("relabel"), " is for classes, and this model predicts numbers")
+        labels = {
+            category_key(str(old).strip()): target.label(new, Option("relabel")) for old, new in (relabel or {}).items()
         }
-        table, roles = self.open(data, **reader), self.target.roles
+        table = self.open(data, **reader)
+        parts = []
+        for batch, scores in self._scored(self._usable_batches(table)):
+            if target.exposure_is_offset:
+                scores = scores + np.log(target.roles.exposures(batch))[:, None]
+            y, weight = target.observe(batch, labels)
+            parts.append((y, weight, target.exposure_factors(batch), scores))
+        if not parts:
+            raise InputError(f"{table.source} has no rows with a target and a weight above zero")
+        y, weight, exposure, scores = map(np.concatenate, zip(*parts, strict=True))
+        if self.classes:
+            return metrics.for_classes(target.loss_in_own_units, y, scores, weight)
+        return metrics.for_numbers(target.loss_in_own_units, y, scores[:, 0], weight, exposure)
+
+    def _usable_batches(self, table: Table) -> Iterator[Batch]:
+        """The rows that can be evaluated. Unlike the other roles' columns, the weight's may be absent."""
+        roles = self.target.roles
         names = roles.names
         if roles.weight is not None and names.count(roles.weight) == 1 and not table.match(roles.weight):
             notes.warning("there is no weight column %s, so all rows count alike", quoted(roles.weight))
             names.remove(roles.weight)
-
-        def usable() -> Iterator[Batch]:
-            skipped = 0
-            for batch in table.batches([*names, *self._inputs]):
-                batch, missing = roles.usable(batch)
-                skipped += missing
-                if len(batch):
-                    yield batch
-            if skipped:
-                notes.warning("skipped %s without a target", counted(skipped, "row"))
-
-        parts = []
-        for batch, scores in self._scored(usable()):
-            if self.target.exposure_is_offset:
-                scores = scores + np.log(roles.exposures(batch))[:, None]
-            parts.append((*self.target.observe(batch, renamed), self.target.exposure_factors(batch), scores))
-        if not parts:
-            raise InputError(f"{table.source} has no rows with a target and a weight above zero")
-        y, weight, exposure, scores = map(np.concatenate, zip(*parts, strict=True))
-        loss = self.target.loss_in_own_units
-        if self.classes:
-            return metrics.for_classes(loss, y, scores, weight)
-        return metrics.for_numbers(loss, y, scores[:, 0], weight, exposure)
+        skipped = 0
+        for batch in table.batches([*names, *self._inputs]):
+            usable, without_target = roles.usable(batch)
+            skipped += without_target
+            if len(usable):
+                yield usable
+        if skipped:
+            notes.warning("skipped %s without a target", counted(skipped, "row"))
 
     # The steps of a prediction, for callers that write each batch as it comes.
 
     def open(self, data: Any, **reader: Any) -> Table:
+        """The table, to be read with the format and the missing marks that the model was fitted with."""
         options = ReadOptions.given(**reader)
         sparse = self.training.sparse
         if sparse and options.format not in (None, sparse):
@@ -97,44 +136,54 @@ class Predictor:
         except NoFile as error:
             if len(self._inputs) != 1 or sparse:
                 raise
-            columns = f"{{{quoted(self._inputs[0])}: [...]}}"
-            raise InputError(f"{error}. To give the cells themselves in Python, write {columns}") from None
+            example = f"{{{quoted(self._inputs[0])}: [...]}}"
+            raise error.suffixed(f". To give the cells themselves in Python, write {example}") from None
+        if table.positional and self.training.positional:
+            self._check_positions(table)
+        return table
+
+    def _check_positions(self, table: Table) -> None:
+        """Positions can be trusted if the columns are as many as in training, or if only a last target is gone."""
         trained, width = self.training.columns, len(table.names)
-        # Positions can be trusted if the columns are the same, or if only the last is gone: the target.
-        same = width == len(trained) or trained[width:] == (self.target.roles.target,)
-        if table.positional and self.training.positional and not same:
+        if width != len(trained) and trained[width:] != (self.target.roles.target,):
             raise InputError(
                 f"{table.source} has {counted(width, 'column')} and no header, and the model was fitted on "
-                f"{len(trained)}. Say which is which with --names, using c1 to c{len(trained)}"
+                f"{len(trained)}. Say which is which with ",
+                Option("names"),
+                f", using c1 to c{len(trained)}",
+                source=table.source,
             )
-        return table
 
     def scored(
         self, table: Table, keep: Sequence[str] = (), per_exposure: bool = False
     ) -> Iterator[tuple[Batch, np.ndarray]]:
-        """Each batch, with the columns to `keep` among its own, and its scores."""
+        """Each batch, with the columns to `keep` among its own, and its scores. Those leave out any exposure."""
         roles = self.target.roles
         if per_exposure and roles.exposure is None:
-            raise InputError("--per-exposure needs a model that was fitted with --exposure")
+            raise InputError(Option("per_exposure"), " needs a model that was fitted with ", Option("exposure"))
         if roles.exposure and not per_exposure and not table.match(roles.exposure):
             raise InputError(
-                f"{table.source} has no column {quoted(roles.exposure)}, the exposure. For the rate alone, give "
-                "--per-exposure. ",
+                f"{table.source} has no column {quoted(roles.exposure)}, the exposure. For the rate alone, give ",
+                Option("per_exposure", True),
+                ". ",
                 *table.advice(roles.exposure),
                 f"Its columns are {listed(table.names, 20)}",
+                source=table.source,
+                column=roles.exposure,
             )
         needed = [name for name in (roles.offset, None if per_exposure else roles.exposure) if name]
         return self._scored(table.batches([*self._inputs, *needed, *keep]))
 
     def predictions(self, batch: Batch, scores: np.ndarray, per_exposure: bool = False) -> np.ndarray:
-        """Numbers, or positions in `classes`."""
+        """Numbers, or positions in `classes`. Under a log link, an offset of log(exposure) is a factor too."""
         if self.classes:
             return metrics.best_class(scores)
         with np.errstate(over="ignore"):
-            values = self.target.loss.mean(scores[:, 0])
-        return values if per_exposure else values * self.target.roles.exposures(batch)
+            rates = self.target.loss.mean(scores[:, 0])
+        return rates if per_exposure else rates * self.target.roles.exposures(batch)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """A column for each of `classes`."""
         return class_probabilities(self.target.loss, scores)
 
     @property
@@ -143,4 +192,5 @@ class Predictor:
         raise NotImplementedError
 
     def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
+        """The rows with their scores, which include the offset column."""
         raise NotImplementedError

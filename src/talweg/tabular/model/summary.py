@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,40 +10,35 @@ from talweg.tabular.features.bins import Bins
 from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.hashed import Hashed
 from talweg.tabular.features.terms import Categories, Numbers
-from talweg.tabular.model.effects import effects, meaning, strongest
+from talweg.tabular.model.effects import coefficient_tables, explain_errors, strongest
+from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.layout import aligned, figure, headed
 from talweg.wording import counted, listed, printable, quoted
 
-if TYPE_CHECKING:
-    from talweg.tabular.model.table_model import TableModel
-
-MAX_EFFECTS = 15
+#: How many coefficients, remarks and names of columns are shown, so that a summary fits on a screen or two.
+MAX_COEFFICIENTS_SHOWN, MAX_REMARKS_SHOWN, MAX_COLUMNS_SHOWN = 15, 10, 20
 
 
-def summarise(model: "TableModel", errors: str | None, level: float, against: Any, full: bool) -> str:
-    lines = headed([*facts(model), ("Errors", meaning(model, errors))])
+def summarise(model: FittedTable, errors: str | None, level: float, against: Any, full: bool) -> str:
+    """The text of `TableModel.summary`, which explains the parameters."""
+    lines = headed([*facts(model), ("Errors", explain_errors(model, errors))])
     width = model.encoding.width
-    features = np.arange(width) if full else strongest(model, MAX_EFFECTS)
-    order = "" if full else f": the {len(features)} strongest" if len(features) < width else ", strongest first"
-    for title, cells in effects(model, features, errors, level, against, compact=not full and against is None):
-        lines += ["", printable(title + order), *aligned(cells)]
+    if full:
+        features, order = np.arange(width), ""
+    else:
+        features = strongest(model, MAX_COEFFICIENTS_SHOWN)
+        order = f": the {len(features)} strongest" if len(features) < width else ", strongest first"
+    compact = not full and against is None
+    for table in coefficient_tables(model, features, errors=errors, level=level, against=against, compact=compact):
+        lines += ["", printable(table.title + order), *aligned(table.cells)]
     return "\n".join(lines)
 
 
-def facts(model: "TableModel") -> Iterator[tuple[str, str]]:
-    training, target, result = model.training, model.target, model.result
-    read = training.rows + training.held_out + training.without_target + training.without_weight
-    size = counted(read, "row") + ("" if training.sparse else f" and {counted(len(training.columns), 'column')}")
-    yield "Read", f"{size} from {training.source} ({training.layout})"
-    if training.without_target:
-        yield "Skipped", f"{counted(training.without_target, 'row')} without a target"
-    if training.without_weight:
-        yield "Skipped", f"{counted(training.without_weight, 'row')} with a weight or exposure of zero"
-    kind = f"{len(target.labels):,} classes: {listed(target.labels)}" if target.labels else "a number"
-    yield "Target", f"{quoted(target.roles.target)}, {kind}"
-    for role in ("weight", "exposure", "offset"):
-        if (name := getattr(target.roles, role)) and not training.sparse:
-            yield role.capitalize(), quoted(name)
+def facts(model: FittedTable) -> Iterator[tuple[str, str]]:
+    """What was read, chosen and found, as pairs of a heading and a text."""
+    training, result = model.training, model.result
+    yield from _rows(model)
+    yield from _roles(model)
     yield from _columns(model)
     yield "Loss", _loss(model)
     yield "Penalty", _penalty(model)
@@ -55,37 +50,69 @@ def facts(model: "TableModel") -> Iterator[tuple[str, str]]:
         yield "Objective", f"{result.objective:.8g}, {bound}"
     if training.test:
         yield "Held out", _held_out(model)
-    for remark in training.remarks[:10]:
+    for remark in training.remarks[:MAX_REMARKS_SHOWN]:
         yield "Note", remark
-    if len(training.remarks) > 10:
-        yield "Note", f"There are {len(training.remarks) - 10:,} more remarks on columns."
+    if len(training.remarks) > MAX_REMARKS_SHOWN:
+        yield "Note", f"There are {len(training.remarks) - MAX_REMARKS_SHOWN:,} more remarks on columns."
 
 
-def _columns(model: "TableModel") -> Iterator[tuple[str, str]]:
-    numbers = [column for column in model.encoding.columns if isinstance(column, Numbers)]
-    categories = [column for column in model.encoding.columns if isinstance(column, Categories)]
+def _rows(model: FittedTable) -> Iterator[tuple[str, str]]:
+    training = model.training
+    size = counted(training.rows + training.held_out + training.without_target + training.without_weight, "row")
+    if not training.sparse:
+        size += f" and {counted(len(training.columns), 'column')}"
+    yield "Read", f"{size} from {training.source} ({training.layout})"
+    if training.without_target:
+        yield "Skipped", f"{counted(training.without_target, 'row')} without a target"
+    if training.without_weight:
+        yield "Skipped", f"{counted(training.without_weight, 'row')} with a weight or exposure of zero"
+
+
+def _roles(model: FittedTable) -> Iterator[tuple[str, str]]:
+    labels, roles = model.classes, model.target.roles
+    kind = f"{len(labels):,} classes: {listed(labels)}" if labels else "a number"
+    yield "Target", f"{quoted(roles.target)}, {kind}"
+    if model.training.sparse:  # its weights and offsets are in no column that the user named
+        return
+    if roles.weight:
+        yield "Weight", quoted(roles.weight)
+    if roles.exposure:
+        how = ", whose logarithm is an offset" if model.target.exposure_is_offset else ""
+        yield "Exposure", quoted(roles.exposure) + how
+    if roles.offset:
+        yield "Offset", quoted(roles.offset)
+
+
+def _columns(model: FittedTable) -> Iterator[tuple[str, str]]:
+    columns = model.encoding.columns
+    numbers = [column for column in columns if isinstance(column, Numbers)]
     if numbers:
-        yield "Numbers", listed([column.label(0) for column in numbers], 20)
-    if gaps := [f"{column.missing:,} in {quoted(column.name)}" for column in numbers if column.missing]:
-        yield "Missing", f"{_joined(gaps)}. Each got its column's mean and an indicator"
-    if categories:
-        yield "Categories", _joined([_levels(column) for column in categories])
-    if dates := [column.name for column in model.encoding.columns if isinstance(column, Dates)]:
-        yield "Dates", f"{listed(dates, 20)}, as year, month, weekday and hour"
-    if bins := [column for column in model.encoding.columns if isinstance(column, Bins)]:
-        yield "Bins", _joined([_bins(column) for column in bins])
-    for column in model.encoding.columns:
+        yield "Numbers", listed([column.label(0) for column in numbers], MAX_COLUMNS_SHOWN)
+    if missing := [f"{column.missing:,} in {quoted(column.name)}" for column in numbers if column.missing]:
+        yield "Missing", f"{_joined(missing)}. Each got its column's mean and an indicator"
+    if categories := [_levels(column) for column in columns if isinstance(column, Categories)]:
+        yield "Categories", _joined(categories)
+    if dates := [column.name for column in columns if isinstance(column, Dates)]:
+        yield "Dates", f"{listed(dates, MAX_COLUMNS_SHOWN)}, as year, month, weekday and hour"
+    if bins := [_bins(column) for column in columns if isinstance(column, Bins)]:
+        yield "Bins", _joined(bins)
+    for column in columns:
         if isinstance(column, Hashed) and column.unit != "indices":
-            what = {"words": "words and pairs of words", "namespaces": "products"}.get(column.unit, column.unit)
-            what += "" if column.unit == "features" else f" of {quoted(column.name)}"
-            yield "Hashed", f"the {what} fill {column.width:,} of 2^{column.bits} places"
+            yield "Hashed", _hashed(column)
     if products := [f"{quoted(each.name)} ({each.width:,})" for each in model.encoding.interactions]:
         yield "Products", _joined(products)
     if model.training.ignored:
-        yield "Ignored", listed(model.training.ignored, 20)
+        yield "Ignored", listed(model.training.ignored, MAX_COLUMNS_SHOWN)
     zeros = int((~model.coef.any(axis=0)).sum())
     unused = f", of which {zeros:,} got a coefficient of exactly zero" if zeros else ""
     yield "Features", f"{model.encoding.width:,}{unused}"
+
+
+def _hashed(column: Hashed) -> str:
+    what = {"words": "words and pairs of words", "namespaces": "products"}.get(column.unit, column.unit)
+    if column.unit != "features":
+        what += f" of {quoted(column.name)}"
+    return f"the {what} fill {column.width:,} of 2^{column.bits} places"
 
 
 def _levels(column: Categories) -> str:
@@ -99,14 +126,16 @@ def _bins(column: Bins) -> str:
     return f"{quoted(column.name)} ({len(column.edges) + 1}{against})"
 
 
-def _joined(parts: list[str], most: int = 20) -> str:
-    return ", ".join(parts[:most]) + (f" and {len(parts) - most:,} more columns" if len(parts) > most else "")
+def _joined(parts: list[str]) -> str:
+    shown, rest = ", ".join(parts[:MAX_COLUMNS_SHOWN]), len(parts) - MAX_COLUMNS_SHOWN
+    return f"{shown} and {rest:,} more columns" if rest > 0 else shown
 
 
-def _loss(model: "TableModel") -> str:
+def _loss(model: FittedTable) -> str:
     target = model.target
     text = target.loss.name
     for name, value in target.loss.parameters.items():
+        # A parameter that has its loss's name, as a quantile does, need not repeat it.
         text += f" at {value:g}" if name == target.loss.name else f" with {name} {value:g}"
     text += f", {model.training.why_loss}"
     if target.scale != 1:
@@ -116,7 +145,7 @@ def _loss(model: "TableModel") -> str:
     return text
 
 
-def _penalty(model: "TableModel") -> str:
+def _penalty(model: FittedTable) -> str:
     alpha, ratio = model.training.alpha, model.training.l1_ratio
     kind = {0.0: "L2", 1.0: "L1"}.get(ratio, f"elastic net with l1_ratio {ratio:g}")
     scale = "the values as they are" if model.training.sparse else "standardised numbers"
@@ -127,11 +156,11 @@ def _penalty(model: "TableModel") -> str:
     return text
 
 
-def _held_out(model: "TableModel") -> str:
+def _held_out(model: FittedTable) -> str:
     training = model.training
-    scored, *measures = training.test
-    some = f", of which {scored.value:,.0f} were scored" if scored.value < training.held_out else ""
-    found = ", ".join(f"{each.name} {figure(each.value)} ({figure(each.guessing)})" for each in measures)
+    rows, *measures = training.test
+    some = f", of which {rows.value:,.0f} were scored" if rows.value < training.held_out else ""
+    found = ", ".join(f"{each.name} {figure(each.value)} ({figure(each.baseline)})" for each in measures)
     return (
         f"{counted(training.held_out, 'row')} that nothing was learned from{some}: {found}. "
         "In brackets is the best that a model with no features gets"

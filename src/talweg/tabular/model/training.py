@@ -1,18 +1,29 @@
 """What a model remembers of the table that it was fitted on, and of what was asked."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Measure:
+    """One measure of a model on some rows, such as its accuracy."""
+
     name: str
     value: float
     #: What the best constant score gets on the same rows.
-    guessing: float
+    baseline: float
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "guessing" in state:  # its name in the first release
+            state["baseline"] = state.pop("guessing")
+        vars(self).update(state)
 
 
 @dataclass(frozen=True)
 class Training:
+    """The table and the options of a fit, as far as a summary shows them or a prediction depends on them."""
+
+    #: The table's name, and its format in words.
     source: str
     layout: str
     #: "libsvm" or "vw", for a model of sparse text, which reads that format alone.
@@ -33,8 +44,11 @@ class Training:
     held_out: int
     test: tuple[Measure, ...]
     ignored: tuple[str, ...]
+    #: Why the model has its loss, as a clause.
     why_loss: str
     alpha: float
     l1_ratio: float
+    #: As the user gave it, in words.
     class_weight: str | None
+    #: Sentences on what the user may not have meant.
     remarks: tuple[str, ...]

@@ -2,16 +2,15 @@
 
 import math
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels
 from talweg.incremental.learner import OnlineLearner, Scores, learner_arrays, learner_from
-from talweg.incremental.saving import described, rebuilt
 from talweg.incremental.state import SparseRows
 from talweg.incremental.summary import measures, summarise
 from talweg.inputs import LARGEST
@@ -19,50 +18,81 @@ from talweg.io.cells import category_key
 from talweg.io.sparse.entries import Entries, side_by_side
 from talweg.io.sparse.keys import KeyTable
 from talweg.io.table import Batch
-from talweg.saving import container
-from talweg.saving.rebuilding import rebuild
-from talweg.tabular.features.target import Label, Target, typed_labels
+from talweg.saving import container, serialiser
+from talweg.tabular.features.target import Label, Observed, Target, typed_labels
 from talweg.tabular.stream.columns import Column, parts
 from talweg.tabular.stream.plan import Plan
 from talweg.tabular.stream.position import ReadPosition
 from talweg.wording import counted, listed, quoted
 
 KIND = "stream"
-#: The features that keep their names, for the summary.
-MAX_NAMES = 100_000
+#: Only so many features keep a name for the summary, of at most so many characters, which bounds their memory.
+MAX_NAMES, MAX_NAME_LENGTH = 100_000, 100
+#: The columns of a learner's responses.
+Y, WEIGHT, OFFSET = range(3)
+#: The products of words or sparse features are made for this many rows at a time. A whole batch's could take gigabytes.
+ROWS_PER_PRODUCT = 256
 
 
 @dataclass(frozen=True)
-class Description:
+class StreamDescription:
+    """The JSON of a stream's model file."""
+
+    learner: LearnerConfig
+    options: dict[str, Any]
     plan: Plan
     columns: tuple[Column, ...]
     labels: tuple[str, ...]
     two_classes: bool
     rows: int
-    bookmark: ReadPosition
+    position: ReadPosition
 
 
-class Prepared(NamedTuple):
+class PreparedBatch(NamedTuple):
     """A batch that has passed every check, and what it would add to the model."""
 
     batch: Batch
     parts: list[Entries]
-    facts: np.ndarray
+    #: Each row's target, weight and offset. A row that is not to be learned from has no weight.
+    responses: np.ndarray
     columns: dict[str, Column]
     labels: Labels
 
 
 class StreamModel:
-    """Its features are known by their keys, which are numbered in the order in which rows bring them."""
+    """A learner of a table's rows. Its features are known by their keys, which are numbered as rows bring them.
 
-    def __init__(self, plan: Plan, recipe: LearnerConfig, options: dict[str, Any], two_classes: bool) -> None:
-        """`options` are the command's. With `two_classes` the loss was a guess, which a third value proves wrong."""
-        self.plan, self.options, self.two_classes = plan, options, two_classes
-        self.learner, self.labels = OnlineLearner(recipe), Labels()
-        #: The rows of all runs, with those that had no target, and where the last run stopped.
-        self.rows_read, self.bookmark = 0, ReadPosition()
+    Parameters
+    ----------
+    plan : Plan
+        What is made of the columns.
+    config : LearnerConfig
+        The loss, the method and the penalty.
+    options : dict
+        The command's options, which a resumed run must agree with.
+    two_classes : bool
+        Whether the loss was a guess that there are two classes, which a third value proves wrong.
+    """
+
+    def __init__(self, plan: Plan, config: LearnerConfig, options: dict[str, Any], two_classes: bool) -> None:
+        self.plan = plan
+        self.options = options
+        self.two_classes = two_classes
+        self.learner = OnlineLearner(config)
+        self.labels = Labels()
+        #: The rows of all runs, with those that had no target.
+        self.rows_read = 0
+        #: Where the last run stopped.
+        self.position = ReadPosition()
         self.columns: dict[str, Column] = {}
-        self.keys, self.names = KeyTable(), list[str]()
+        #: The features' keys, and the names of the first of them. Feature j has the learner's slot j + 1.
+        self.keys = KeyTable()
+        self.names: list[str] = []
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "bookmark" in state:  # its name in the first release
+            state["position"] = state.pop("bookmark")
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         rows = counted(int(self.learner["steps"]), "row")
@@ -79,82 +109,118 @@ class StreamModel:
         """What it has learned from, how well it has predicted, and the largest effects."""
         read = f"{counted(self.rows_read, 'row')} ({self.plan.layout})"
         facts = [("Target", self.plan.roles.target), ("Read", read)]
-        names = self.names
-        return summarise(
-            self.learner, self.labels, lambda j: names[j - 1] if j <= len(names) else f"feature {j}", facts
-        )
+        return summarise(self.learner, self.labels, self._slot_name, facts)
+
+    def _slot_name(self, slot: int) -> str:
+        return self.names[slot - 1] if slot <= len(self.names) else f"feature {slot}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all of its state. An earlier file of that name stays intact until the new one is complete."""
-        columns = tuple(self.columns[name] for name in sorted(self.columns))
-        own = Description(self.plan, columns, tuple(self.labels.codes), self.two_classes, self.rows_read, self.bookmark)
-        whole = asdict(own) | {"recipe": described(self.learner.config), "options": self.options}
-        names = np.frombuffer("".join(name + "\n" for name in self.names).encode(errors="replace"), np.uint8)
-        container.write(path, KIND, whole, learner_arrays(self.learner) | {"keys": self.keys.keys, "names": names})
+        """Write all of its state, for `talweg.load` and for `talweg stream` to resume from.
 
-    def prepare(self, batch: Batch) -> Prepared:
-        """Changes nothing. A fault of the batch as a whole is laid to its last row."""
-        roles, columns, labels = self.plan.roles, dict(self.columns), Labels(self.labels.codes)
-        facts, usable = np.zeros((len(batch), 3)), roles.usable(batch)[0]
-        if len(usable):
-            places = batch.rows.searchsorted(usable.rows)
-            observed = self._classes(usable, labels) if self.learner.config.classify else self.target.observe(usable)
-            facts[places, 0], facts[places, 1] = observed
-        facts[:, 2] = roles.offsets(batch) if self.learner.config.classify else self.target.offsets(batch)
-        if len(labels.codes) > 2 and (facts[:, 2].any() or self.learner["shifted"]):
-            place = batch[roles.target].place(-1)
-            raise InputError(f"{place}: an offset or base needs two classes, and there are {len(labels.codes)}")
+        Parameters
+        ----------
+        path : str or path
+            An earlier file of this name stays intact until the new one is complete.
+        """
+        description = StreamDescription(
+            learner=self.learner.config,
+            options=self.options,
+            plan=self.plan,
+            columns=tuple(self.columns[name] for name in sorted(self.columns)),
+            labels=tuple(self.labels.codes),
+            two_classes=self.two_classes,
+            rows=self.rows_read,
+            position=self.position,
+        )
+        lines = "".join(name + "\n" for name in self.names).encode(errors="replace")
+        arrays = learner_arrays(self.learner) | {"keys": self.keys.keys, "names": np.frombuffer(lines, np.uint8)}
+        serialiser.save(path, KIND, description, arrays)
+
+    def prepare(self, batch: Batch) -> PreparedBatch:
+        """Check and encode a batch, and change nothing. An error about the batch as a whole names its last row."""
+        roles = self.plan.roles
+        columns = dict(self.columns)
+        labels = Labels(self.labels.codes)
+        responses = self._responses(batch, labels)
+        if len(labels.codes) > 2 and (responses[:, OFFSET].any() or self.learner["shifted"]):
+            raise batch[roles.target].error(
+                -1, f"an offset or base needs two classes, and there are {len(labels.codes)}"
+            )
         found = parts(self.plan, columns, batch, learning=True)
         if self.plan.pairs and any((np.abs(each.values) > LARGEST).any() for each in found):
-            raise InputError(
-                f"{batch[roles.target].place(-1)}: --interact makes a product above {LARGEST:g}, the limit"
-            )
-        return Prepared(batch, found, facts, columns, labels)
+            raise batch[roles.target].error(-1, Option("interact"), f" makes a product above {LARGEST:g}, the limit")
+        return PreparedBatch(batch, found, responses, columns, labels)
 
-    def learn(self, ready: Prepared, delay: int) -> list[Scores]:
-        """Returns what was predicted for each row."""
+    def learn(self, ready: PreparedBatch, delay: int) -> list[Scores]:
+        """Predict each row and learn from the one `delay` rows before it. Returns what was predicted."""
         self.columns, self.labels = ready.columns, ready.labels
-        scores = list(self.learner.run(self._rows(ready.parts, ready.facts, add=True), delay))
-        self.rows_read += len(ready.facts)
+        scores = list(self.learner.run(self._rows(ready.parts, ready.responses, add=True), delay))
+        self.rows_read += len(ready.responses)
         return scores
 
-    def _classes(self, batch: Batch, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-        cells, factors = batch[self.plan.roles.target], self.options.get("class_weight") or {}
+    def _responses(self, batch: Batch, labels: Labels) -> np.ndarray:
+        """Any new classes are added to `labels`."""
+        roles, classify = self.plan.roles, self.learner.config.classify
+        responses = np.zeros((len(batch), 3))
+        usable, _ = roles.usable(batch)
+        if len(usable):
+            places = batch.rows.searchsorted(usable.rows)
+            observed = self._observe_classes(usable, labels) if classify else self.target.observe(usable)
+            responses[places, Y] = observed.y
+            responses[places, WEIGHT] = observed.weight
+        responses[:, OFFSET] = roles.offsets(batch) if classify else self.target.offsets(batch)
+        return responses
+
+    def _observe_classes(self, batch: Batch, labels: Labels) -> Observed:
+        cells = batch[self.plan.roles.target]
         positions, texts = cells.categories()
-        spelled = {category_key(label): label for label in labels.codes}
-        texts = [spelled.setdefault(category_key(text), text) for text in texts]
-        if self.two_classes and len(spelled) > 2:
-            raise InputError(
-                f"{cells.place(-1)}: the target began as two classes, and now has {listed(list(spelled.values()))}. "
-                "Start again with --loss squared for amounts, or with --loss logistic for more classes"
+        spellings = {category_key(label): label for label in labels.codes}
+        texts = [spellings.setdefault(category_key(text), text) for text in texts]  # a class keeps its first spelling
+        if self.two_classes and len(spellings) > 2:
+            raise cells.error(
+                -1,
+                f"the target began as two classes, and now has {listed(list(spellings.values()))}. Start again with ",
+                Option("loss", "squared"),
+                " for amounts, or with ",
+                Option("loss", "logistic"),
+                " for more classes",
             )
         labels.add(texts)
-        codes, weights = np.array([(labels.codes[text], factors.get(category_key(text), 1.0)) for text in texts]).T
-        return codes[positions], weights[positions] * self.plan.roles.weights(batch)
+        class_weight = self.options.get("class_weight") or {}
+        codes = np.array([labels.codes[text] for text in texts], float)
+        factors = np.array([class_weight.get(category_key(text), 1.0) for text in texts])
+        return Observed(codes[positions], factors[positions] * self.plan.roles.weights(batch))
 
-    def _rows(self, found: list[Entries], facts: np.ndarray, add: bool) -> SparseRows:
+    def _rows(self, found: list[Entries], responses: np.ndarray, add: bool) -> SparseRows:
+        """The rows by the learner's slots. A new key gets a slot if `add`, and otherwise slot 0, which is ignored."""
         if not found:
-            return SparseRows(np.zeros(len(facts) + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0), facts)
+            return SparseRows(np.zeros(len(responses) + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0), responses)
         whole = side_by_side(found, [0] * len(found))
         slots = self.keys.find(whole.keys)
-        slots += np.uint32(1)  # an absent key becomes slot 0
+        slots += np.uint32(1)  # the mark of an absent key wraps round to zero
         if add and not slots.all():
-            keys = whole.keys[absent := np.flatnonzero(slots == 0)]
+            absent = np.flatnonzero(slots == 0)
+            keys = whole.keys[absent]
             first = self.keys.add(keys)
-            self._name(found, whole, absent[first[: MAX_NAMES - len(self.names)]])
+            self._add_names(found, whole, absent[first[: MAX_NAMES - len(self.names)]])
             slots[absent] = self.keys.find(keys) + np.uint32(1)
             self.learner.reserve(self.keys.count + 1)
-        return SparseRows(whole.ends, slots, whole.values, facts)
+        return SparseRows(whole.ends, slots, whole.values, responses)
 
-    def _name(self, found: list[Entries], whole: Entries, places: np.ndarray) -> None:
-        rows, names = whole.ends.searchsorted(places, "right") - 1, np.empty(len(places), object)
+    def _add_names(self, found: list[Entries], whole: Entries, places: np.ndarray) -> None:
+        """Name the entries at these places in `whole`, each of whose rows joins the same row of all parts."""
+        if not len(places):
+            return
+        names = np.empty(len(places), object)
+        rows = whole.ends.searchsorted(places, "right") - 1
         within = places - whole.ends[rows]
-        for part in found if len(places) else ():
+        for part in found:
             lengths = part.ends[rows + 1] - part.ends[rows]
-            if (own := (within >= 0) & (within < lengths)).any() and part.spell:
+            own = (within >= 0) & (within < lengths)
+            if own.any() and part.spell:
                 names[own] = part.spell(part.ends[rows[own]] + within[own])
             within -= lengths
-        self.names += [name[:100].replace("\n", " ") for name in names.tolist()]
+        self.names += [name[:MAX_NAME_LENGTH].replace("\n", " ") for name in names.tolist()]
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -163,6 +229,7 @@ class StreamModel:
 
     @property
     def target(self) -> Target:
+        """As a fit would have it. A loss whose parameter is in standard deviations has the scale seen so far."""
         loss, learner = self.learner.config.loss, self.learner
         if learner.config.classify and len(self.classes) < 2:
             raise InputError(f"the model has learned of {listed(self.classes) or 'no class'}, and it takes two classes")
@@ -171,20 +238,23 @@ class StreamModel:
 
 
 def portions(plan: Plan, batch: Batch) -> list[Batch]:
-    """The products of a whole batch could take gigabytes."""
-    step = 256 if plan.pairs and (plan.sparse or plan.text) else len(batch)
+    """The batch in pieces whose features fit in memory."""
+    step = ROWS_PER_PRODUCT if plan.pairs and (plan.sparse or plan.text) else len(batch)
     return [batch] if step >= len(batch) else [batch.between(i, i + step) for i in range(0, len(batch), step)]
 
 
-def read_model(saved: container.Saved, kind: type[StreamModel] = StreamModel) -> StreamModel:
-    with container.damage_reported(saved.name):
-        own, recipe = rebuild(Description, saved.described, "model", {}), rebuilt(saved.described["recipe"])
-        model = kind(own.plan, recipe, dict(saved.described["options"]), own.two_classes)
-        model.learner = learner_from(recipe, saved.arrays, len(own.labels))
-        model.labels, model.rows_read, model.bookmark = Labels(own.labels), own.rows, own.bookmark
-        model.columns = {column.name: column for column in own.columns}
-        model.keys = KeyTable(saved.arrays["keys"])
-        model.names = saved.arrays["names"].tobytes().decode().split("\n")[:-1]
+def read_model(file: container.ModelFile, model_class: type[StreamModel] = StreamModel) -> StreamModel:
+    """The model in a file of this `KIND`, as an object of the given class."""
+    description = serialiser.restore(StreamDescription, file)
+    with container.damage_reported(file.name):
+        model = model_class(description.plan, description.learner, description.options, description.two_classes)
+        model.learner = learner_from(description.learner, file.arrays, len(description.labels))
+        model.labels = Labels(description.labels)
+        model.rows_read = description.rows
+        model.position = description.position
+        model.columns = {column.name: column for column in description.columns}
+        model.keys = KeyTable(file.arrays["keys"])
+        model.names = file.arrays["names"].tobytes().decode().split("\n")[:-1]
         if model.keys.count + 1 != model.learner.slots:
             raise ValueError("its keys do not match its features")
     return model

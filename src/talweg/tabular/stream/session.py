@@ -16,9 +16,9 @@ from talweg.io.origin import Origin, Pipe
 from talweg.io.streaming import Start
 from talweg.io.table import Batch
 from talweg.maths.losses.registry import classification_loss, loss_names, regression_loss
-from talweg.tabular.stream.model import Prepared, StreamModel, portions
+from talweg.tabular.stream.model import PreparedBatch, StreamModel, portions
 from talweg.tabular.stream.plan import Plan, check_loss, chosen_loss, planned
-from talweg.tabular.stream.position import Trail, rows_read
+from talweg.tabular.stream.position import PositionTracker, rows_read
 from talweg.wording import counted, listed, notes, progress, quoted
 
 
@@ -28,7 +28,7 @@ class Session:
         self.model, self.options, self.plan = model, options, model and model.plan
         piped = any(isinstance(each, Pipe) for each in sources)
         #: The rows of these sources that have been taken, and how many of them an earlier run took.
-        self.trail, self.seen = Trail("" if piped else os.path.realpath(sources[0].path)), 0
+        self.trail, self.seen = PositionTracker("" if piped else os.path.realpath(sources[0].path)), 0
         if model:
             model.options = options
         self._renamed: dict[str, str] = {}
@@ -74,7 +74,7 @@ class Session:
         assert self.model
         if self.trail.path:
             batches = (item for item in items if isinstance(item, Batch))
-            self.seen = rows_read(self.model.bookmark, self.trail.path, batches)
+            self.seen = rows_read(self.model.position, self.trail.path, batches)
         if self.seen:
             notes.warning("passing over the %s of this that the model has read", counted(self.seen, "row"))
         else:
@@ -83,7 +83,7 @@ class Session:
     def save(self, path: str) -> None:
         assert self.model
         if self.trail.rows > self.seen:
-            self.model.bookmark = self.trail.bookmark()
+            self.model.position = self.trail.position()
         self.model.save(path)
 
     def _begin(self, start: Start) -> None:
@@ -146,7 +146,7 @@ def recipe_for(loss: str, options: dict[str, Any], sparse: bool = False) -> Lear
     return LearnerConfig(chosen, classify, peaks=peaks, **given("optimizer", "alpha", "l1_ratio"))
 
 
-def _longest(model: StreamModel, batch: Batch) -> tuple[Prepared | None, InputError | None]:
+def _longest(model: StreamModel, batch: Batch) -> tuple[PreparedBatch | None, InputError | None]:
     """The rows up to the first bad one, and what is wrong with that one."""
     try:
         return model.prepare(batch), None
