@@ -6,79 +6,198 @@ from typing import Any
 
 from talweg.glm.fit import warn_unless_converged
 from talweg.glm.settings import Settings
+from talweg.io.options import ReadOptions
+from talweg.maths.losses.base import Loss
 from talweg.maths.methods.rule import Method
+from talweg.options import (
+    ColumnOptions,
+    FitOptions,
+    ModelOptions,
+    Names,
+    SolverOptions,
+    ValidationOptions,
+    split_loss_parameters,
+)
 from talweg.reports.document import check_destination
 from talweg.reports.evidence import Evidence
 from talweg.reports.fit import fit_report
-from talweg.tabular.fit.fitting import fitted
-from talweg.tabular.fit.preparing import Prepared, prepared_for
-from talweg.tabular.fit.standard_errors import check_request
+from talweg.tabular.fit.fitting import fit_prepared
+from talweg.tabular.fit.preparing import PreparedTable, with_prepared_table
+from talweg.tabular.fit.standard_errors import check_errors_option
 from talweg.tabular.model.table_model import TableModel
 from talweg.wording import notes
 
 
 def fit(
     data: Any,
-    target: str | None = None,
+    target: str | None = ColumnOptions.target,
     *,
-    loss: str | None = None,
+    loss: str | Loss | None = ModelOptions.loss,
     power: float | None = None,
     quantile: float | None = None,
     delta: float | None = None,
-    alpha: float | str = 1e-4,
-    l1_ratio: float = 0.0,
-    class_weight: str | Mapping[Any, float] | None = None,
-    optimizer: str | Method = "auto",
-    tol: float | None = None,
-    max_epochs: int | None = None,
-    seed: int = 0,
-    memory: str | int | None = None,
-    cluster: Any = None,
-    holdout: float | None = None,
-    errors: str | None = None,
-    report: str | os.PathLike[str] | None = None,
-    weight: str | None = None,
-    exposure: str | None = None,
-    offset: str | None = None,
-    ignore: str | Iterable[str] = (),
-    categorical: str | Iterable[str] = (),
-    text: str | Iterable[str] = (),
-    log: str | Iterable[str] = (),
-    bins: str | Iterable[str] | Mapping[str, int] = (),
-    interact: str | Iterable[str | tuple[str, str]] = (),
-    reference: Mapping[str, Any] | None = None,
-    date_format: str | None = None,
-    max_categories: int = 10_000,
-    hash_bits: int = 20,
+    alpha: float | str = ModelOptions.alpha,
+    l1_ratio: float = ModelOptions.l1_ratio,
+    class_weight: str | Mapping[Any, float] | None = ModelOptions.class_weight,
+    optimizer: str | Method = SolverOptions.optimizer,
+    tol: float | None = SolverOptions.tol,
+    max_epochs: int | None = SolverOptions.max_epochs,
+    seed: int = SolverOptions.seed,
+    memory: str | int | None = SolverOptions.memory,
+    cluster: Any = SolverOptions.cluster,
+    holdout: float | None = ValidationOptions.holdout,
+    errors: str | None = ValidationOptions.errors,
+    report: str | os.PathLike[str] | None = ValidationOptions.report,
+    weight: str | None = ColumnOptions.weight,
+    exposure: str | None = ColumnOptions.exposure,
+    offset: str | None = ColumnOptions.offset,
+    ignore: Names = ColumnOptions.ignore,
+    categorical: Names = ColumnOptions.categorical,
+    text: Names = ColumnOptions.text,
+    log: Names = ColumnOptions.log,
+    bins: Names | Mapping[str, int] = ColumnOptions.bins,
+    interact: str | Iterable[str | tuple[str, str]] = ColumnOptions.interact,
+    reference: Mapping[str, Any] | None = ColumnOptions.reference,
+    date_format: str | None = ColumnOptions.date_format,
+    max_categories: int = ColumnOptions.max_categories,
+    hash_bits: int = ColumnOptions.hash_bits,
     **reader: Any,
 ) -> TableModel:
     """Fit a linear model that predicts the column `target` from the other columns of a table.
 
-    `data` is a path, a pattern or a list of them, or a pandas, Polars, Arrow or Dask table. Files are CSV, TSV,
-    JSON Lines or Parquet, or else LIBSVM or Vowpal Wabbit text, which need no `target`. The options are
-    those of the command `talweg fit`, and `reader` takes `format`, `header`, `names`, `sep`, `quote`,
-    `decimal`, `skip`, `na` and `encoding`. Numbers are standardised, so their units never matter, and
-    the loss follows from the target unless one is named. `alpha="auto"` chooses the penalty, `holdout` sets a share of
-    the rows aside to test on, and `report` names an HTML page that says whether to trust the model.
+    The options are those of the command `talweg fit`. Numbers are standardised, so their units never matter.
 
-    Raises `InputError` for data or options that cannot be used, and issues `ConvergenceWarning` if the
-    fit stops before it is proved to be within `tol` of the optimum.
+    Parameters
+    ----------
+    data : path, pattern, list of them, dict of columns, or a pandas, Polars, Arrow or Dask table
+        Files are CSV, TSV, JSON Lines or Parquet, or else LIBSVM or Vowpal Wabbit text.
+    target : str, optional
+        The column to predict. LIBSVM and Vowpal Wabbit text need none.
+    loss : str or Loss, optional
+        A built-in loss's name, or a loss object. The default is logistic for labels or two values, else squared.
+    power, quantile, delta : float, optional
+        The parameter of the loss named "tweedie", "quantile" or "huber". `delta` is in standard deviations.
+    alpha : float or "auto"
+        The strength of the penalty, or 0 for none. With "auto" it is chosen on held-out rows.
+    l1_ratio : float
+        The penalty's share of L1, from 0 to 1.
+    class_weight : "balanced" or dict, optional
+        A factor on the weights of each label's rows.
+    optimizer : str or Method
+        "auto", a method's name, or a method from `talweg.optim`.
+    tol : float, optional
+        The relative duality gap to prove. The default is 1e-6, or 1e-4 for a non-smooth loss.
+    max_epochs : int, optional
+        The most epochs to run.
+    seed : int
+        The seed for sampling, shuffling and holding rows out.
+    memory : str or int, optional
+        The size, such as "512MB" or a number of bytes, past which rows are kept on disk. The default is half of all.
+    cluster : str or distributed.Client, optional
+        A Dask cluster whose workers read the files: a client, a scheduler's address, or "local".
+    holdout : float, optional
+        The share of the rows to set aside and test on.
+    errors : {"model", "robust", "none"}, optional
+        The kind of standard errors. By default they are model-based, if they are cheap or `alpha` is 0.
+    report : path, optional
+        Where to write an HTML page that says whether to trust the model.
+    weight : str, optional
+        The column that says how much each row counts.
+    exposure : str, optional
+        The column that each row's mean is in proportion to, under a loss with a log link.
+    offset : str, optional
+        The column that holds a known part of each row's score.
+    ignore, categorical, text, log : str or list of str
+        The columns to leave out, to read as categories, to read as words, and to replace by their logarithms.
+    bins : str, list of str or dict
+        The columns to cut at their quantiles, as "name", "name:count" or a dict of counts.
+    interact : str, or list of str or of pairs
+        The pairs of columns or namespaces whose products are added, as "a:b" or ("a", "b").
+    reference : dict, optional
+        For each column named, the category to measure the others against.
+    date_format : str, optional
+        The layout of dates that are not like 2024-01-31, such as "%d/%m/%Y".
+    max_categories : int
+        A column with more categories than this is hashed.
+    hash_bits : int
+        Hashed features have 2**hash_bits places.
+    **reader
+        How to read files: `format`, `header`, `names`, `sep`, `quote`, `decimal`, `skip`, `na` and `encoding`.
+        The parameter of any other named loss is given here too, such as `theta` for "negative_binomial".
+
+    Returns
+    -------
+    TableModel
+        The model, which predicts, evaluates, summarises and saves itself.
+
+    Raises
+    ------
+    InputError
+        For data or options that cannot be used.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the fit stops before it is proved to be within `tol` of the optimum.
     """
-    model, _ = fit_and_report(**{name: value for name, value in locals().items() if name != "reader"}, **reader)
+    other_parameters, reader = split_loss_parameters(reader)
+    options = FitOptions(
+        model=ModelOptions(
+            loss=loss,
+            loss_parameters={"power": power, "quantile": quantile, "delta": delta, **other_parameters},
+            alpha=alpha,
+            l1_ratio=l1_ratio,
+            class_weight=class_weight,
+        ),
+        solver=SolverOptions(
+            optimizer=optimizer, tol=tol, max_epochs=max_epochs, seed=seed, memory=memory, cluster=cluster
+        ),
+        columns=ColumnOptions(
+            target=target,
+            weight=weight,
+            exposure=exposure,
+            offset=offset,
+            ignore=ignore,
+            categorical=categorical,
+            text=text,
+            log=log,
+            bins=bins,
+            interact=interact,
+            reference=reference,
+            date_format=date_format,
+            max_categories=max_categories,
+            hash_bits=hash_bits,
+        ),
+        validation=ValidationOptions(report=report, holdout=holdout, errors=errors),
+        reader=ReadOptions.given(**reader),
+    )
+    model, _ = fit_and_report(data, options)
     warn_unless_converged(model.result, Settings(tol=tol))
     return model
 
 
-def fit_and_report(
-    data: Any, errors: str | None = None, report: str | os.PathLike[str] | None = None, **options: Any
-) -> tuple[TableModel, bool]:
-    """The model, and whether any report that was asked for is written. The model must outlive its report."""
-    check_request(errors, options.get("loss"), options.get("class_weight"))
+def fit_and_report(data: Any, options: FitOptions) -> tuple[TableModel, bool]:
+    """Fit a model, and write any report that was asked for. A report that fails does not cost the model.
+
+    Parameters
+    ----------
+    data
+        As for `fit`.
+    options : FitOptions
+
+    Returns
+    -------
+    model : TableModel
+    reported : bool
+        False if a report was asked for and could not be written.
+    """
+    errors, report = options.validation.errors, options.validation.report
+    check_errors_option(options)
     if report is not None:
         check_destination(report)
 
-    def work(prepared: Prepared) -> tuple[TableModel, bool]:
-        model, held_out = fitted(prepared, errors, eager=report is not None)
+    def work(prepared: PreparedTable) -> tuple[TableModel, bool]:
+        model, held_out = fit_prepared(prepared, errors, at_any_cost=report is not None)
         if report is None:
             return model, True
         try:
@@ -91,4 +210,4 @@ def fit_and_report(
         notes.info("wrote the report to %s", report)
         return model, True
 
-    return prepared_for(work, data, **options)
+    return with_prepared_table(work, data, options)

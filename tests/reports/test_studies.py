@@ -12,17 +12,18 @@ from talweg.glm.diagnostics.race import race
 from talweg.glm.fit import checked_rows
 from talweg.glm.settings import Settings
 from talweg.maths.losses.squared import Squared
+from talweg.options import FitOptions
 from talweg.reports.compare import comparison, method_names
 from talweg.reports.document import Grid
 from talweg.reports.explain import explanation
-from talweg.tabular.fit.preparing import prepared_for
+from talweg.tabular.fit.preparing import with_prepared_table
 
 A, B, NOISE = np.random.default_rng(0).normal(size=(3, 500))
 DATA = {"big": 300 * A + 1000, "small": (A + B / 3) / 10, "y": A - B + NOISE}
 
 
 def studied(work, data=DATA, target="y", **options):
-    document = prepared_for(work, data, target, **options)
+    document = with_prepared_table(work, data, FitOptions.from_keywords({"target": target, **options}))
     grids = [part for parts in document.sections.values() for part in parts if isinstance(part, Grid)]
     return document, {row[0]: row[1:] for grid in grids for row in grid.cells}
 

@@ -129,16 +129,16 @@ def test_days_have_no_hour_and_may_be_missing(fitted):
     ("options", "message"),
     [
         ({"log": "b"}, "column 'b': log needs numbers of zero or more"),
-        ({"log": "town"}, "--log needs numbers.*row 1"),
-        ({"bins": "a:1"}, "--bins must be a whole number from 2"),
-        ({"bins": {"a": 3}, "log": "a"}, "both --log and --bins"),
+        ({"log": "town"}, "log needs numbers.*row 1"),
+        ({"bins": "a:1"}, "bins must be a whole number from 2"),
+        ({"bins": {"a": 3}, "log": "a"}, "both log and bins"),
         ({"text": "y"}, "not among the features"),
         ({"interact": "a"}, "two columns as A:B"),
         ({"interact": "a:c"}, "no column 'c'"),
         ({"interact": "a:b", "ignore": "b"}, "not among the features"),
-        ({"reference": {"town": "p"}, "max_categories": 2}, "--max-categories"),
-        ({"date_format": "dd/mm/yyyy"}, "--date-format needs"),
-        ({"memory": "512"}, "--memory takes a size"),
+        ({"reference": {"town": "p"}, "max_categories": 2}, "max_categories"),
+        ({"date_format": "dd/mm/yyyy"}, "date_format needs"),
+        ({"memory": "512"}, "memory takes a size"),
     ],
 )
 def test_a_refusal_names_the_option(frame, options, message):

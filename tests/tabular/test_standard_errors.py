@@ -144,7 +144,7 @@ def test_only_the_columns_that_repeat_each_other_lose_theirs():
     ("options", "why"),
     [
         ({"l1_ratio": 0.5}, "L1 penalty"),
-        ({"loss": "hinge"}, "corner"),
+        ({"loss": "hinge"}, "kink"),
         ({"max_epochs": 1}, "not proved"),
         ({"alpha": 0, "ignore": "w"}, "separable"),
         ({"categorical": "a,b,w,o,c,d", "ignore": ()}, "up to 2,000"),
@@ -167,7 +167,7 @@ def test_no_row_to_spare():
 def test_a_large_penalised_fit_has_them_only_if_asked():
     rng = np.random.default_rng(0)
     data = {"g": rng.integers(1200, size=3000), "y": rng.normal(size=3000)}
-    assert "give --errors" in talweg.fit(data, "y", categorical="g").errors.omitted
+    assert "set the errors option" in talweg.fit(data, "y", categorical="g").errors.omitted
     assert talweg.fit(data, "y", categorical="g", errors="robust").intervals()["(intercept)"]["error"] > 0
 
 

@@ -114,7 +114,7 @@ def test_numbers_that_turn_out_to_be_categories_keep_their_spelling(write):
 
 @pytest.mark.parametrize("date", ["2024/1/31", "31.01.2024", "31 Jan 2024", "May 1, 2024", "2024-02-30"])
 def test_dates_never_become_categories_silently(date):
-    with pytest.raises(InputError, match=r"row 2, column 'x'.*--date-format.*--categorical 'x'"):
+    with pytest.raises(InputError, match=r"row 2, column 'x'.*date_format=.*categorical='x'"):
         surveyed(["2024-01-31", date])
 
 

@@ -6,33 +6,47 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
-from talweg.cli.messages import reporting, say
 from talweg.cli.options import parser
 from talweg.cli.spelling import error_text
+from talweg.cli.status import BAD_INPUT, INTERRUPTED, PIPE_CLOSED
 from talweg.errors import InputError
-
-BAD_INPUT = 2
-# What a shell reports for a program ended by Ctrl-C, and by a closed pipe.
-INTERRUPTED = 130
-PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status."""
+    """Run one command.
+
+    Parameters
+    ----------
+    argv : sequence of str, optional
+        The arguments after the program's name. By default they are the process's own.
+
+    Returns
+    -------
+    int
+        The exit status.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        options = vars(parser().parse_args(argv))
+        arguments = vars(parser().parse_args(argv))
     except SystemExit as stop:
         return int(stop.code or 0)
+    return _run(arguments.pop("command"), arguments)
+
+
+def _run(name: str, arguments: dict[str, Any]) -> int:
+    """Run the command, and turn each failure that is not a bug into one line and a status."""
+    from talweg.cli.messages import reporting, say  # it loads logging, which --help can do without
+
     try:
         gc.disable()  # imports make many objects and no garbage, so spare them every collection, the last included
-        command = import_module(f"talweg.cli.commands.{options.pop('command')}")
+        command = import_module(f"talweg.cli.commands.{name}")
         gc.freeze()
         gc.enable()
         with reporting():
-            status = command.run(**options)
+            status = command.run(**arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:

@@ -13,20 +13,23 @@ from talweg.wording import printable
 #: Seconds before the first report of progress and between later ones, on a terminal and in a log.
 TERMINAL_PACE = (0.5, 0.1)
 LOG_PACE = (3.0, 5.0)
+#: A carriage return, and the ANSI code that erases the rest of the line.
 CLEAR_LINE = "\r\x1b[K"
 
 
 def say(message: str) -> None:
+    """Write one line to standard error, in place of any line of progress."""
     clear_progress()
     print(f"talweg: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def clear_progress() -> None:
+    """Erase the line of progress, if standard error is a terminal."""
     if sys.stderr.isatty():
         print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
-class Reporter(logging.Handler):
+class StderrHandler(logging.Handler):
     """Shows the library's log records. On a terminal, progress is one line that is rewritten."""
 
     def __init__(self) -> None:
@@ -54,12 +57,14 @@ class Reporter(logging.Handler):
 
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
-    logger, reporter = logging.getLogger("talweg"), Reporter()
+    """Show the library's notes and progress on standard error, for as long as the context lasts."""
+    logger = logging.getLogger("talweg")
+    handler = StderrHandler()
     level = logger.level
     logger.setLevel(logging.INFO)
-    logger.addHandler(reporter)
+    logger.addHandler(handler)
     try:
         yield
     finally:
-        logger.removeHandler(reporter)
+        logger.removeHandler(handler)
         logger.setLevel(level)

@@ -1,11 +1,13 @@
 """How the command spells an option that a message names: as the flag that a user would type."""
 
-import logging
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from talweg.errors import InputError, Option, worded
+
+if TYPE_CHECKING:
+    from logging import LogRecord
 
 
 def flag_name(name: str) -> str:
@@ -38,7 +40,7 @@ def error_text(error: InputError) -> str:
     return worded(error.message, as_flag)
 
 
-def record_text(record: logging.LogRecord) -> str:
+def record_text(record: "LogRecord") -> str:
     """The record's message, with the options and errors among its arguments spelled for the command."""
     if not (record.args and isinstance(record.args, tuple)):
         return record.getMessage()

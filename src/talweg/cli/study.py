@@ -1,28 +1,25 @@
 """What `explain` and `compare` share: read a table as `fit` would, print a document, and write it as a page."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from talweg.cli.messages import clear_progress, say
-from talweg.cli.output import DONE
-from talweg.cli.specs import class_weights, references
+from talweg.cli.status import DONE
+from talweg.options import FitOptions
 from talweg.reports.document import Document, check_destination
-from talweg.tabular.fit.preparing import Prepared, prepared_for
+from talweg.tabular.fit.preparing import PreparedTable, with_prepared_table
 
 
-def study(
-    work: Callable[[Prepared], Document],
-    report: str | None = None,
-    class_weight: Sequence[str] = (),
-    reference: Sequence[str] = (),
-    **options: Any,
-) -> int:
+def study(work: Callable[[PreparedTable], Document], data: list[str], options: FitOptions) -> int:
+    """Print the document that `work` makes of the files in `data`, and return the exit status."""
+    report = options.validation.report
     if report is not None:
         check_destination(report)
-    document = prepared_for(work, class_weight=class_weights(class_weight), reference=references(reference), **options)
+    document = with_prepared_table(work, data, options)
     clear_progress()
     print(document.text(), flush=True)
-    if report is not None:
+    if report is None:
+        say("for the charts, give --report FILE.html")
+    else:
         document.write(report)
-    say("for the charts, give --report FILE.html" if report is None else f"wrote the report to {report}")
+        say(f"wrote the report to {report}")
     return DONE

@@ -15,7 +15,7 @@ from talweg.maths.methods.named import METHODS, method_named
 from talweg.reports.charts import GUIDE, STYLES, Axis, Chart, Series
 from talweg.reports.document import Document, Facts, Grid, Part
 from talweg.reports.subject import Subject
-from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.model.layout import figure
 from talweg.wording import progress
 
@@ -35,7 +35,7 @@ def method_names(asked: Sequence[str]) -> list[str]:
 
 
 def comparison(
-    prepared: Prepared, names: Sequence[str], seconds: float, spell: Callable[[Option], str] = str
+    prepared: PreparedTable, names: Sequence[str], seconds: float, spell: Callable[[Option], str] = str
 ) -> Document:
     """Run methods on a table until each is near the optimum, and report their work.
 

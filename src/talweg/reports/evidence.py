@@ -11,7 +11,7 @@ from talweg.glm.fit import retry_on_worker_loss
 from talweg.reports.validation import as_fitted, cross_validated
 from talweg.tabular.features.bins import Bins
 from talweg.tabular.features.terms import Categories
-from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.fit.scored import Scored
 from talweg.tabular.model import metrics
 from talweg.tabular.model.table_model import TableModel
@@ -55,13 +55,13 @@ class Evidence:
         Any rows that were held out, as the model scores them.
     """
 
-    def __init__(self, prepared: Prepared, model: TableModel, held_out: Scored | None) -> None:
+    def __init__(self, prepared: PreparedTable, model: TableModel, held_out: Scored | None) -> None:
         target, settings = model.target, prepared.settings_of(model.result)
         W = np.column_stack([model.coef, model.intercept - target.centre]) / target.scale
         self.model, self.loss = model, target.loss_in_own_units
         self.fitted = retry_on_worker_loss(lambda: as_fitted(prepared, settings, W))
         self.columns = retry_on_worker_loss(lambda: survey(prepared.rows(None)))
-        self.class_weights, result = prepared.recipe.factors, model.result
+        self.class_weights, result = prepared.encoder.factors, model.result
         self.optimal = result.converged and (
             (settings.tol or 0) <= MAX_RELATIVE_GAP or result.gap <= MAX_RELATIVE_GAP * result.objective
         )

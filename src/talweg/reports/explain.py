@@ -16,7 +16,7 @@ from talweg.maths.losses.squared import Squared
 from talweg.reports.charts import MAX_DOTS, STYLES, Axis, Chart, Series
 from talweg.reports.document import Document, Facts, Grid, Part
 from talweg.reports.subject import Subject
-from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.model.layout import MIN_WITH_EXPONENT, figure
 from talweg.wording import progress, quoted
 
@@ -50,7 +50,7 @@ THEOREMS = (
 )
 
 
-def explanation(prepared: Prepared) -> Document:
+def explanation(prepared: PreparedTable) -> Document:
     """The curvature of a table's objective, raw and standardised, with its causes and the passes that it predicts."""
     subject = Subject(prepared)
     progress.info("measuring the curvature")

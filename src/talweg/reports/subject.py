@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from talweg.glm.fit import fit_rows, tasks
-from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.fit.preparing import PreparedTable
 from talweg.wording import counted, progress, quoted
 
 #: The relative error that the methods are asked to reach by default. A loss with a kink converges far more slowly.
@@ -30,7 +30,7 @@ class Subject:
         The table, while its rows are still there.
     """
 
-    def __init__(self, prepared: Prepared) -> None:
+    def __init__(self, prepared: PreparedTable) -> None:
         self.prepared, self.loss, settings = prepared, prepared.loss, prepared.settings
         self.rows, *others = tasks(prepared.rows, self.loss, prepared.target.labels)
         self.labels = (False, True) if others else prepared.target.labels
@@ -51,7 +51,7 @@ class Subject:
     def facts(self) -> list[tuple[str, str]]:
         """The data, the objective and its optimum, as pairs of a heading and a text."""
         prepared, settings, result, target = self.prepared, self.settings, self.result, self.prepared.target
-        size = f"{counted(prepared.census.rows, 'row')}, {counted(prepared.encoding.width, 'feature')}"
+        size = f"{counted(prepared.profile.rows, 'row')}, {counted(prepared.encoding.width, 'feature')}"
         aim = quoted(target.roles.target)
         if self.labels != target.labels:
             aim += f", {quoted(target.labels[0])} against the rest"

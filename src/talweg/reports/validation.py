@@ -10,16 +10,16 @@ from talweg.glm.fit import problem_of, tasks
 from talweg.glm.selection.folds import TrainingFold, assign_folds
 from talweg.glm.settings import Settings
 from talweg.glm.solvers.choice import solve
-from talweg.tabular.fit.preparing import Prepared
+from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.fit.scored import Scored, share_to_score, thinned
 from talweg.wording import progress
 
 
-def cross_validated(prepared: Prepared, settings: Settings, W: np.ndarray) -> Scored:
+def cross_validated(prepared: PreparedTable, settings: Settings, W: np.ndarray) -> Scored:
     """Folds scored by refits on the other rows. The features and alpha are those of the fit on all rows."""
     sources, loss, found = tasks(prepared.rows, prepared.loss, prepared.target.labels), prepared.loss, []
     settings = replace(settings, optimizer="auto", max_epochs=None, tol=None if loss.smooth else 1e-3)
-    share, folds = share_to_score(prepared.census.rows // 5, prepared.target), 0
+    share, folds = share_to_score(prepared.profile.rows // 5, prepared.target), 0
     for source, start in zip(sources, np.split(W, len(sources)), strict=True):
         # Classes fitted against the rest must hold out the same rows, so those are dealt with no regard to class.
         dealt = assign_folds(
@@ -39,7 +39,7 @@ def cross_validated(prepared: Prepared, settings: Settings, W: np.ndarray) -> Sc
     return _in_own_units(prepared, found)
 
 
-def as_fitted(prepared: Prepared, settings: Settings, W: np.ndarray) -> Scored:
+def as_fitted(prepared: PreparedTable, settings: Settings, W: np.ndarray) -> Scored:
     """The model's scores on its own rows, or on a share of them if they are many."""
     sources, found = tasks(prepared.rows, prepared.loss, prepared.target.labels), []
     for source, each in zip(sources, np.split(W, len(sources)), strict=True):
@@ -55,9 +55,9 @@ def _scores(block: Block, share: float, held: bool) -> Scored:
     return Scored(block.y[index], block.weight[index], np.ones(len(index)), offset, block.state["scores"][index])
 
 
-def _in_own_units(prepared: Prepared, found: list[Scored]) -> Scored:
+def _in_own_units(prepared: PreparedTable, found: list[Scored]) -> Scored:
     """Blocks do not keep the exposure apart from the weight, so every row has an exposure of one."""
-    target, factors, (y, weight, exposure, offset, _) = prepared.target, prepared.recipe.factors, found[0]
+    target, factors, (y, weight, exposure, offset, _) = prepared.target, prepared.encoder.factors, found[0]
     if len(found) > 1:
         y = np.argmax([each.y for each in found], axis=0).astype(float)
     weight = weight if factors is None else weight / factors[y.astype(np.intp)]

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from talweg.cli.arguments import fit_options
+from talweg.cli.options.compare import DEFAULT_SECONDS
 from talweg.cli.spelling import as_flag
 from talweg.cli.study import study
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.reports.compare import comparison, method_names
 
 
-def run(optimizer: Sequence[str] = (), seconds: float = 2.0, **options: Any) -> int:
+def run(data: list[str], optimizer: Sequence[str] = (), seconds: float = DEFAULT_SECONDS, **flags: Any) -> int:
     if not seconds > 0:
-        raise InputError(f"--seconds must be above zero, not {seconds:g}")
-    return study(partial(comparison, names=method_names(optimizer), seconds=seconds, spell=as_flag), **options)
+        raise InputError(Option("seconds"), f" must be above zero, not {seconds:g}")
+    work = partial(comparison, names=method_names(optimizer), seconds=seconds, spell=as_flag)
+    return study(work, data, fit_options(flags))

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from talweg.cli.messages import clear_progress
-from talweg.cli.output import DONE, to_json
+from talweg.cli.output import to_json
+from talweg.cli.status import DONE
 from talweg.errors import InputError
 from talweg.loading import load_for_tables
 from talweg.tabular.model.predicting import Predictor
@@ -19,7 +20,8 @@ def run(model: str, data: list[str], relabel: Sequence[str] = (), as_json: bool 
         print(to_json(measures))
     else:
         for name, value in measures.items():
-            print(f"{name:<10}{value:{',' if name == 'rows' else '.6g'}}")
+            shown = f"{value:,}" if name == "rows" else f"{value:.6g}"
+            print(f"{name:<10}{shown}")
     return DONE
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from talweg.cli.arguments import fit_options
 from talweg.cli.study import study
 from talweg.reports.explain import explanation
 
 
-def run(**options: Any) -> int:
-    return study(explanation, **options)
+def run(data: list[str], **flags: Any) -> int:
+    return study(explanation, data, fit_options(flags))

@@ -1,33 +1,25 @@
 """`talweg fit`."""
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
-from talweg.cli import BAD_INPUT
+from talweg.cli.arguments import fit_options
 from talweg.cli.messages import clear_progress, say
 from talweg.cli.outcome import outcome
-from talweg.cli.output import DONE, NOT_CONVERGED, check_output, to_json
-from talweg.cli.specs import class_weights, references
-from talweg.errors import InputError
+from talweg.cli.output import check_output, to_json
+from talweg.cli.status import BAD_INPUT, DONE, NOT_CONVERGED
+from talweg.errors import InputError, Option
 from talweg.fitting import fit_and_report
 
 
-def run(
-    data: list[str],
-    output: str | None = None,
-    as_json: bool = False,
-    class_weight: Sequence[str] = (),
-    reference: Sequence[str] = (),
-    **options: Any,
-) -> int:
+def run(data: list[str], output: str | None = None, as_json: bool = False, **flags: Any) -> int:
+    options = fit_options(flags)
     if output is not None:
         check_output(output, *data)
-        if os.path.realpath(output) == os.path.realpath(options.get("report", "")):
-            raise InputError(f"-o and --report both name {output}")
-    model, reported = fit_and_report(
-        data, class_weight=class_weights(class_weight), reference=references(reference), **options
-    )
+        report = options.validation.report
+        if report is not None and os.path.realpath(output) == os.path.realpath(report):
+            raise InputError("-o and ", Option("report"), f" both name {output}")
+    model, reported = fit_and_report(data, options)
     if output is not None:
         model.save(output)
     clear_progress()
@@ -35,4 +27,6 @@ def run(
     if not model.result.converged:
         say(model.result.message)
     say("the model was not saved: give -o MODEL" if output is None else f"saved the model as {output}")
-    return NOT_CONVERGED if not model.result.converged else DONE if reported else BAD_INPUT
+    if not model.result.converged:
+        return NOT_CONVERGED
+    return DONE if reported else BAD_INPUT

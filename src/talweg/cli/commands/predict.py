@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from talweg.cli.messages import clear_progress
-from talweg.cli.output import DONE, check_output
+from talweg.cli.output import check_output
 from talweg.cli.predictions import csv_chunks, emit
+from talweg.cli.status import DONE
 from talweg.loading import load_for_tables
 from talweg.saving.atomic import replacing
 

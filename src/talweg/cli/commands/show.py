@@ -3,7 +3,8 @@
 from typing import Any
 
 from talweg.cli.outcome import outcome
-from talweg.cli.output import DONE, to_json
+from talweg.cli.output import to_json
+from talweg.cli.status import DONE
 from talweg.errors import InputError
 from talweg.loading import load
 from talweg.tabular.model.table_model import TableModel

@@ -19,6 +19,7 @@ exit status: 0 done, 2 bad input, 3 not converged (the model is still written)""
 
 
 def parser() -> argparse.ArgumentParser:
+    """The parser for all commands. Its result holds `command`, and only those options that were given."""
     top = argparse.ArgumentParser(
         prog="talweg",
         description="Fit linear models to tables, with no step size to tune, to a certified optimum.",

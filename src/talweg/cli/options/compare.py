@@ -1,16 +1,18 @@
 """The options of `talweg compare`."""
 
-from typing import Any
+from argparse import ArgumentParser
 
 from talweg.cli.options import groups
 
 PURPOSE = "run the named methods side by side on a table"
 USAGE = "DATA... [--target COL] [--report FILE.html]"
+#: Long enough to rank the methods, and short enough to run them all in under a minute.
+DEFAULT_SECONDS = 2.0
 
 
-def add_options(command: Any) -> None:
+def add_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--optimizer", action="append", metavar="NAME,...", help="the methods to run beside auto (default: all)")
-    add("--seconds", type=float, metavar="S", help="the most time for each (default: 2)")
+    add("--seconds", type=float, metavar="S", help=f"the most time for each (default: {DEFAULT_SECONDS:g})")
     add("--max-epochs", type=int, metavar="N", help="the most epochs for each (default: 100, or 1000 full steps)")
     groups.add_study(command)

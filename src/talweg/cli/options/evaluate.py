@@ -1,6 +1,6 @@
 """The options of `talweg evaluate`."""
 
-from typing import Any
+from argparse import ArgumentParser
 
 from talweg.cli.options import groups
 
@@ -8,7 +8,7 @@ PURPOSE = "measure a model on a table that has the target"
 USAGE = "MODEL DATA..."
 
 
-def add_options(command: Any) -> None:
+def add_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file written by talweg fit or talweg stream")
     add("data", nargs="+", metavar="DATA", help=groups.DATA)

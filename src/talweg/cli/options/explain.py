@@ -1,6 +1,6 @@
 """The options of `talweg explain`."""
 
-from typing import Any
+from argparse import ArgumentParser
 
 from talweg.cli.options import groups
 
@@ -8,5 +8,5 @@ PURPOSE = "say why a table is easy or hard for gradient descent"
 USAGE = "DATA... [--target COL] [--report FILE.html]"
 
 
-def add_options(command: Any) -> None:
+def add_options(command: ArgumentParser) -> None:
     groups.add_study(command)

@@ -1,12 +1,12 @@
 """The options of `talweg show`."""
 
-from typing import Any
+from argparse import ArgumentParser
 
 PURPOSE = "describe a saved model, with its coefficients and their standard errors"
 USAGE = "MODEL"
 
 
-def add_options(command: Any) -> None:
+def add_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help="a file written by talweg")
     add("--full", action="store_true", help="list every coefficient, in the table's order")

@@ -1,14 +1,15 @@
 """The options of `talweg stream`."""
 
-import argparse
-from typing import Any
+from argparse import SUPPRESS, ArgumentParser
 
 from talweg.cli.options import groups
+from talweg.cli.spelling import flag_name
+from talweg.options import ColumnOptions, OnlineOptions, StreamModelOptions
 
 PURPOSE = "predict each row of a file or a pipe, then learn from it"
 USAGE = "[DATA...] [--target COL] [-o MODEL]"
-#: The options of `fit` that make no sense here, and why.
-REFUSED = {
+#: The options of `fit` that make no sense here, and why. They are parsed, so that the error can give the reason.
+BATCH_ONLY = {
     "bins": "quantiles need all the rows first",
     "reference": "every category has a feature of its own",
     "max_categories": "categories are always hashed: see --hash-bits",
@@ -21,24 +22,19 @@ REFUSED = {
 }
 
 
-def add_options(command: Any) -> None:
+def add_options(command: ArgumentParser) -> None:
     add = command.add_argument
     add("data", nargs="*", default=["-"], metavar="DATA", help=f"{groups.DATA} (default: -)")
-    add("--target", metavar="COL", help="the column to predict (LIBSVM and Vowpal Wabbit have their own)")
+    groups.add_flags(command, ColumnOptions, only=["target"])
     add("-o", "--output", metavar="MODEL", help="where to save the model: at the end, on an error and on a signal")
     add("--resume", metavar="MODEL", help="go on from this model, with its options")
     add("--checkpoint-every", type=int, metavar="N", help="also save after every N rows")
     add("--predictions", metavar="FILE", help="write each row's prediction as CSV, or with - to standard output")
     add("--keep", action="append", metavar="COL,...", help="copy these columns to the predictions")
-    add("--delay", type=int, metavar="N", help="learn from each row only once N more have been predicted")
-    add("--classes", metavar="A,B,...", help="labels that are known beforehand")
-    add("--optimizer", metavar="NAME", help="auto (the default, a mix), adagrad, adam, sgd or averaged-sgd")
+    groups.add_flags(command, OnlineOptions)
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
-    groups.add_model(command)
-    groups.add_columns(command)
+    groups.add_model(command, StreamModelOptions)
+    groups.add_columns(command, without=BATCH_ONLY)
     groups.add_reader(command)
-    actions = {action.dest: action for action in command._actions}
-    actions["alpha"].help = "strength of the penalty (default: 0)"
-    actions["class_weight"].help = "LABEL=WEIGHT (repeatable)"
-    for name in REFUSED:
-        (actions.get(name) or add(f"--{name.replace('_', '-')}")).help = argparse.SUPPRESS
+    for name in BATCH_ONLY:
+        add(flag_name(name), help=SUPPRESS)

@@ -1,169 +1,237 @@
 """What the user asked to be made of the columns, checked against the table before any row is read."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.inputs import check_count
 from talweg.io.limits import MAX_BINS, MAX_CATEGORIES
 from talweg.io.options import as_strings
 from talweg.io.sparse.vowpal import namespace_hash
 from talweg.io.table import Table
+from talweg.maths.losses.base import Loss
+from talweg.maths.losses.registry import make_loss
+from talweg.options import DEFAULT_BINS, ColumnOptions, ModelOptions
 from talweg.tabular.features.hashed import Hashing
 from talweg.tabular.features.holdout import Split
-from talweg.tabular.features.target import Roles
+from talweg.tabular.features.target import Roles, loss_shape
 from talweg.wording import listed, quoted
 
-DEFAULT_BINS = 10
+#: The losses that a target gets when the user names none.
+LOSS_FOR_CLASSES = "logistic"
+LOSS_FOR_NUMBERS = "squared"
+#: A feature's key is an unsigned integer of this many bits.
+KEY_BITS = 32
+#: The options about columns that mean something for LIBSVM and Vowpal Wabbit text, whose target is called "label".
+SPARSE_OPTIONS = ("target", "interact", "max_categories", "hash_bits")
+#: Enough of a table's columns for a message to show what they are called.
+MAX_LISTED_COLUMNS = 20
 
 
 @dataclass(frozen=True)
 class FeatureSpec:
+    """The options about columns, with every name matched to one of the table's."""
+
     roles: Roles
-    #: Those that make features, in the table's order.
+    #: The columns that make features, in the table's order.
     columns: tuple[str, ...] = ()
-    #: Those that are not to be tried as numbers. The target may be among them.
+    #: The columns that are not to be tried as numbers. The target may be among them.
     declared: frozenset[str] = frozenset()
     ignored: tuple[str, ...] = ()
     references: Mapping[str, str] = field(default_factory=dict)
     bins: Mapping[str, int] = field(default_factory=dict)
     logs: frozenset[str] = frozenset()
+    #: The columns that interact.
     pairs: tuple[tuple[str, str], ...] = ()
     #: What is known from the start to be hashed.
     hashings: tuple[Hashing, ...] = ()
     date_format: str | None = None
     max_categories: int = MAX_CATEGORIES
-    hash_bits: int = 32
+    hash_bits: int = KEY_BITS
+    #: Which rows are held out, if any.
     split: Split | None = None
 
 
-def requested(
-    table: Table, target: str | None, interact: Any, hash_bits: int, max_categories: int, **columns: Any
-) -> FeatureSpec:
-    hash_bits = check_count("--hash-bits", hash_bits, 1, 32)
-    max_categories = check_count("--max-categories", max_categories, 1, MAX_CATEGORIES)
-    specs = [interact] if isinstance(interact, str) else list(interact or ())
+def requested_loss(model: ModelOptions, columns: ColumnOptions) -> Loss | None:
+    """The loss that the user chose, checked against its parameters and any exposure. None leaves it to the target."""
+    parameters = loss_shape(model.loss, columns.exposure, **model.loss_parameters)
+    return None if model.loss is None else make_loss(model.loss, **parameters)
+
+
+def feature_spec(table: Table, options: ColumnOptions) -> FeatureSpec:
+    """Match the options about columns to a table.
+
+    Parameters
+    ----------
+    table : Table
+        Only its names and its format are used.
+    options : ColumnOptions
+
+    Returns
+    -------
+    FeatureSpec
+
+    Raises
+    ------
+    InputError
+        If an option names no column, contradicts another, or does not apply to the table's format.
+    """
+    hash_bits = check_count(Option("hash_bits"), options.hash_bits, 1, KEY_BITS)
+    max_categories = check_count(Option("max_categories"), options.max_categories, 1, MAX_CATEGORIES)
+    interactions: list[Any] = [options.interact] if isinstance(options.interact, str) else list(options.interact or ())
     if table.sparse:
-        table.find(str(target or "label"))
-        if given := [option for option, value in columns.items() if value] + ["target"] * (
-            target not in (None, "label")
-        ):
-            raise InputError(f"--{given[0].replace('_', '-')} is for tables, and {table.source} is {table.layout} text")
-        return _for_sparse_text(table, specs, hash_bits)
-    if target is None:
-        raise InputError(
-            f"{table.source} is not LIBSVM or Vowpal Wabbit text, so name the column to predict with --target. "
-            f"Its columns are {listed(table.names, 20)}"
-        )
-    return _for_table(table, str(target), specs, hash_bits, max_categories, **columns)
+        _check_sparse_options(table, options)
+        return _for_sparse_text(table, interactions, hash_bits)
 
-
-def _for_sparse_text(table: Table, specs: list[Any], bits: int) -> FeatureSpec:
-    if table.sparse == "libsvm":
-        if specs:
-            raise InputError(f"--interact needs columns or namespaces, and {table.source} is LIBSVM text")
-        return FeatureSpec(Roles("label"), hashings=(Hashing("features", "indices", 32),))
-    hashings = {frozenset[str](): Hashing("features", "features", bits)}
-    for spec in specs:
-        names = spec.split(":") if isinstance(spec, str) else as_strings(spec)
-        if len(names) != 2 or None in map(namespace_hash, names):
-            raise InputError(f"--interact takes two namespaces as A:B, not {quoted(spec)}")
-        hashings.setdefault(frozenset(names), Hashing(":".join(names), "namespaces", bits))
-    return FeatureSpec(Roles("label", "weight", None, "base"), hashings=tuple(hashings.values()))
-
-
-def _for_table(
-    table: Table,
-    target: str,
-    specs: list[Any],
-    hash_bits: int,
-    max_categories: int,
-    *,
-    weight: str | None,
-    exposure: str | None,
-    offset: str | None,
-    ignore: Any,
-    categorical: Any,
-    text: Any,
-    log: Any,
-    bins: Any,
-    reference: Any,
-    date_format: str | None,
-) -> FeatureSpec:
-    if len(table.names) == 1 and table.match(target):
-        raise InputError(f"{table.source} has no column left to predict {quoted(target)} from. ", *table.advice(""))
-    others = [None if name is None else table.find(str(name)) for name in (weight, exposure, offset)]
-    roles = Roles(table.find(target), *others)
-    if roles.target in others:
-        raise InputError(f"column {quoted(roles.target)} is the target, so it can have no other role")
-    ignored = tuple(name for name in table.find_all(as_strings(ignore)) if name not in others)
-    if roles.target in ignored:
-        raise InputError(f"column {quoted(roles.target)} is the target, so it cannot be ignored")
-    if not isinstance(reference, Mapping | None):
-        raise InputError(f"reference must be a dict from column to category, not {reference!r}")
-    references = {table.find(str(name)): str(level).strip() for name, level in (reference or {}).items()}
-    categorical, text, log = (table.find_all(as_strings(names)) for names in (categorical, text, log))
-    bins, pairs = _bins(table, bins), dict[frozenset[str], tuple[str, str]]()
-    for pair in (_pair(table, spec) for spec in specs):
-        pairs.setdefault(frozenset(pair), pair)
-    unused = {*roles.names, *ignored}
-    uses = {"reference": references, "text": text, "log": log, "bins": bins}
-    for option, names in {**uses, "interact": set().union(*pairs)}.items():
-        if stray := unused.intersection(names):
-            raise InputError(f"--{option}: column {quoted(min(stray))} is not among the features")
-    claimed = dict.fromkeys(set(categorical) - set(references), "categorical")
-    for option, names in uses.items():
-        for name in names:
-            if claimed.setdefault(name, option) != option:
-                raise InputError(f"column {quoted(name)} is given to both --{claimed[name]} and --{option}")
+    roles = _roles(table, options)
+    ignored = _ignored(table, options, roles)
+    references = _references(table, options.reference)
+    categorical = table.find_all(as_strings(options.categorical))
+    text = table.find_all(as_strings(options.text))
+    logs = table.find_all(as_strings(options.log))
+    bins = _bins(table, options.bins)
+    pairs = _pairs(table, interactions)
+    not_features = {*roles.names, *ignored}
+    treatments: dict[str, Collection[str]] = {"reference": references, "text": text, "log": logs, "bins": bins}
+    _check_are_features({**treatments, "interact": [name for pair in pairs for name in pair]}, not_features)
+    _check_no_overlap({"categorical": set(categorical) - set(references), **treatments})
     return FeatureSpec(
-        roles,
-        tuple(name for name in table.names if name not in unused),
-        frozenset({*categorical, *references, *text}),
-        ignored,
-        references,
-        bins,
-        frozenset(log),
-        tuple(pairs.values()),
-        tuple(Hashing(name, "words", hash_bits) for name in text),
-        _checked_format(date_format),
-        max_categories,
-        hash_bits,
+        roles=roles,
+        columns=tuple(name for name in table.names if name not in not_features),
+        declared=frozenset({*categorical, *references, *text}),
+        ignored=ignored,
+        references=references,
+        bins=bins,
+        logs=frozenset(logs),
+        pairs=pairs,
+        hashings=tuple(Hashing(name, "words", hash_bits) for name in text),
+        date_format=_checked_date_format(options.date_format),
+        max_categories=max_categories,
+        hash_bits=hash_bits,
     )
 
 
-def _bins(table: Table, specs: Any) -> dict[str, int]:
-    """From a dict of counts, or from names that may end in `:N`."""
-    if isinstance(specs, Mapping):
-        return {table.find(str(name)): check_count("--bins", count, 2, MAX_BINS) for name, count in specs.items()}
-    counts: dict[str, int] = {}
-    for spec in (part for each in as_strings(specs) for part in ([each] if table.match(each) else each.split(","))):
-        counted = None if table.match(spec) else re.fullmatch(r"(.*):(-?\d{1,9})", spec)
-        counts |= {counted[1]: int(counted[2])} if counted else {spec: DEFAULT_BINS}
-    return _bins(table, counts)
+def _check_sparse_options(table: Table, options: ColumnOptions) -> None:
+    table.find(str(options.target or "label"))
+    given = [each.name for each in fields(options) if each.name not in SPARSE_OPTIONS and getattr(options, each.name)]
+    if options.target not in (None, "label"):
+        given.append("target")
+    if given:
+        raise InputError(Option(given[0]), f" is for tables, and {table.source} is {table.layout} text")
 
 
-def _pair(table: Table, spec: Any) -> tuple[str, str]:
+def _for_sparse_text(table: Table, interactions: list[Any], hash_bits: int) -> FeatureSpec:
+    if table.sparse == "libsvm":
+        if interactions:
+            raise InputError(Option("interact"), f" needs columns or namespaces, and {table.source} is LIBSVM text")
+        return FeatureSpec(Roles("label"), hashings=(Hashing("features", "indices", KEY_BITS),))
+    crosses: dict[frozenset[str], Hashing] = {}  # A:B and B:A are one
+    for interaction in interactions:
+        names = interaction.split(":") if isinstance(interaction, str) else as_strings(interaction)
+        if len(names) != 2 or None in map(namespace_hash, names):
+            raise InputError(Option("interact"), f" takes two namespaces as A:B, not {quoted(interaction)}")
+        crosses.setdefault(frozenset(names), Hashing(":".join(names), "namespaces", hash_bits))
+    hashings = (Hashing("features", "features", hash_bits), *crosses.values())
+    return FeatureSpec(Roles("label", weight="weight", offset="base"), hashings=hashings)
+
+
+def _roles(table: Table, options: ColumnOptions) -> Roles:
+    if options.target is None:
+        raise InputError(
+            f"{table.source} is not LIBSVM or Vowpal Wabbit text, so name the column to predict with ",
+            Option("target"),
+            f". Its columns are {listed(table.names, MAX_LISTED_COLUMNS)}",
+        )
+    target = str(options.target)
+    if len(table.names) == 1 and table.match(target):
+        raise InputError(f"{table.source} has no column left to predict {quoted(target)} from. ", *table.advice(""))
+
+    def find(name: str | None) -> str | None:
+        return None if name is None else table.find(str(name))
+
+    weight, exposure, offset = find(options.weight), find(options.exposure), find(options.offset)
+    roles = Roles(table.find(target), weight, exposure, offset)
+    if roles.target in (weight, exposure, offset):
+        raise InputError(f"column {quoted(roles.target)} is the target, so it can have no other role")
+    return roles
+
+
+def _ignored(table: Table, options: ColumnOptions, roles: Roles) -> tuple[str, ...]:
+    """A weight, exposure or offset is no feature in any case, and keeps its role."""
+    names = table.find_all(as_strings(options.ignore))
+    if roles.target in names:
+        raise InputError(f"column {quoted(roles.target)} is the target, so it cannot be ignored")
+    return tuple(name for name in names if name not in roles.names)
+
+
+def _references(table: Table, reference: Mapping[str, Any] | None) -> dict[str, str]:
+    if not isinstance(reference, Mapping | None):
+        raise InputError(Option("reference"), f" must be a dict from column to category, not {reference!r}")
+    return {table.find(str(name)): str(level).strip() for name, level in (reference or {}).items()}
+
+
+def _check_are_features(columns_by_option: Mapping[str, Collection[str]], not_features: set[str]) -> None:
+    for option, names in columns_by_option.items():
+        if stray := not_features.intersection(names):
+            raise InputError(Option(option), f": column {quoted(min(stray))} is not among the features")
+
+
+def _check_no_overlap(columns_by_option: Mapping[str, Collection[str]]) -> None:
+    first_option: dict[str, str] = {}
+    for option, names in columns_by_option.items():
+        for name in names:
+            if first_option.setdefault(name, option) != option:
+                raise InputError(
+                    f"column {quoted(name)} is given to both ", Option(first_option[name]), " and ", Option(option)
+                )
+
+
+def _bins(table: Table, bins: Any) -> dict[str, int]:
+    """The number of bins for each column, from a dict of counts or from names that may end in `:N`."""
+    counts = bins if isinstance(bins, Mapping) else dict(_parse_bins(table, as_strings(bins)))
+    return {table.find(str(name)): check_count(Option("bins"), count, 2, MAX_BINS) for name, count in counts.items()}
+
+
+def _parse_bins(table: Table, texts: Iterable[str]) -> Iterable[tuple[str, int]]:
+    """A comma or a colon that is part of a column's name divides nothing."""
+    for text in texts:
+        for item in [text] if table.match(text) else text.split(","):
+            with_count = None if table.match(item) else re.fullmatch(r"(.*):(-?\d{1,9})", item)
+            yield (with_count[1], int(with_count[2])) if with_count else (item, DEFAULT_BINS)
+
+
+def _pairs(table: Table, interactions: list[Any]) -> tuple[tuple[str, str], ...]:
+    pairs: dict[frozenset[str], tuple[str, str]] = {}  # A:B and B:A are one
+    for interaction in interactions:
+        pair = _pair(table, interaction)
+        pairs.setdefault(frozenset(pair), pair)
+    return tuple(pairs.values())
+
+
+def _pair(table: Table, interaction: Any) -> tuple[str, str]:
     """A name may have colons of its own, so cut at the one that leaves two columns."""
-    if isinstance(spec, str):
-        cuts: list[Any] = [(spec[:i], spec[i + 1 :]) for i, letter in enumerate(spec) if letter == ":"]
-    else:
-        cuts = [as_strings(spec)] if isinstance(spec, Iterable) else []
+    cuts: list[tuple[str, ...]] = []
+    if isinstance(interaction, str):
+        cuts = [(interaction[:i], interaction[i + 1 :]) for i, letter in enumerate(interaction) if letter == ":"]
+    elif isinstance(interaction, Iterable):
+        cuts = [as_strings(interaction)]
     if not cuts or len(cuts[0]) != 2:
-        raise InputError(f"--interact takes two columns as A:B, not {quoted(spec)}")
+        raise InputError(Option("interact"), f" takes two columns as A:B, not {quoted(interaction)}")
     left, right = next((cut for cut in cuts if all(map(table.match, cut))), cuts[0])
     return table.find(left), table.find(right)
 
 
-def _checked_format(layout: Any) -> str | None:
-    if layout is not None:
-        try:
-            day = datetime(2001, 11, 23).astimezone()
-            if datetime.strptime(day.strftime(layout), layout).date() != day.date():
-                raise ValueError
-        except (TypeError, ValueError, re.error):
-            raise InputError(f"--date-format needs a day, a month and a year, as in %d/%m/%Y, not {layout!r}") from None
-    return layout
+def _checked_date_format(layout: Any) -> str | None:
+    """A layout is complete if a day that is written in it reads back as the same day."""
+    if layout is None:
+        return None
+    day = datetime(2001, 11, 23).astimezone()  # no part of it is a default of strptime
+    try:
+        if datetime.strptime(day.strftime(layout), layout).date() == day.date():
+            return layout
+    except (TypeError, ValueError, re.error):
+        pass
+    raise InputError(Option("date_format"), f" needs a day, a month and a year, as in %d/%m/%Y, not {layout!r}")

@@ -12,124 +12,160 @@ from talweg.blocks.cluster import Cluster
 from talweg.blocks.cluster_rows import ClusterRows
 from talweg.blocks.pieces import joined
 from talweg.blocks.threads import thread_count
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.glm.fit import RowSource, checked_rows
 from talweg.glm.settings import Settings
 from talweg.io.table import Table
 from talweg.tabular.features.profiles import Accumulator
 from talweg.tabular.features.spec import FeatureSpec
-from talweg.tabular.fit.scored import Scored
-from talweg.tabular.fit.stage import Recipe, Stage
+from talweg.tabular.fit.encoder import RowEncoder
+from talweg.tabular.fit.scored import Scored, Scorer
+from talweg.tabular.fit.stage import StagedRows
 from talweg.tabular.fit.table_profile import TableProfile
 from talweg.wording import counted, progress
 
+#: A smaller limit is almost surely a size whose unit was left out.
 MIN_MEMORY = 10**6
-#: A thread is worth having for this much memory.
+#: Each thread holds a batch and its features, so a limit allows one thread for this many bytes.
 THREAD_MEMORY = 64 * 10**6
+#: The share of a machine's or a worker's memory that rows may take by default. The rest is for the solver and others.
+DEFAULT_MEMORY_SHARE = 0.5
+MEMORY_SIZE = re.compile(r"(?P<number>\d+\.?\d*) ?(?:(?P<prefix>[KMGT])(?P<binary>I?))?B?")
 
 
-def in_bytes(memory: Any) -> float | None:
-    """From a number of bytes, or a size such as 512MB or 1.5GiB."""
+def memory_in_bytes(memory: str | int | None) -> float | None:
+    """The limit on memory, from a number of bytes or a size such as 512MB or 1.5GiB. None stays None."""
     if memory is None:
         return None
-    size = re.fullmatch(r"(\d+\.?\d*) ?(?:([KMGT])(I?))?B?", str(memory).upper())
-    unit = (1024 if size[3] else 1000) ** ("KMGT".index(size[2]) + 1) if size and size[2] else 1
-    if not size or float(size[1]) * unit < MIN_MEMORY:
-        raise InputError(f"--memory takes a size of 1MB or more, such as 512MB or 4GB, not {memory!r}")
-    return float(size[1]) * unit
+    if size := MEMORY_SIZE.fullmatch(str(memory).upper()):
+        power = "KMGT".index(size["prefix"]) + 1 if size["prefix"] else 0
+        limit = float(size["number"]) * (1024 if size["binary"] else 1000) ** power
+        if limit >= MIN_MEMORY:
+            return limit
+    raise InputError(Option("memory"), f" takes a size of 1MB or more, such as 512MB or 4GB, not {memory!r}")
 
 
 class Backend(Protocol):
+    """Reads a table, keeps its rows, and makes passes over them."""
+
     #: Where the rows were while the solver ran, in words.
     place: str
 
-    def read(self, request: FeatureSpec, spelled: frozenset[str]) -> TableProfile: ...
+    def read(self, spec: FeatureSpec, keep_text: frozenset[str]) -> TableProfile:
+        """Read the table from its start. The columns in `keep_text` keep their text even where it is numbers."""
 
-    def gather(self, tallies: Sequence[Accumulator]) -> None: ...
+    def gather(self, accumulators: Sequence[Accumulator]) -> None:
+        """Add every row that is to be fitted to each accumulator, in one pass."""
 
-    def rows(self, recipe: Recipe) -> RowSource: ...
+    def rows(self, encoder: RowEncoder) -> RowSource:
+        """Encode the rows for a solver. No more can be gathered afterwards."""
 
-    def score_held(self, *model: Any) -> list[Scored]:
-        """The held-out rows, scored as `score_batches` does."""
+    def score_held_out(self, scorer: Scorer) -> list[Scored]:
+        """The held-out rows with their scores, batch by batch."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Let go of the rows, and of any temporary files."""
 
 
 class LocalBackend:
+    """Rows in this process's memory, or past `memory` bytes in a temporary file."""
+
     place = "in memory"
 
     def __init__(self, table: Table, memory: float | None) -> None:
-        physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
-        self.table, self.memory = table, memory or physical / 2
-        self.stage: Stage | None = None
+        self.table = table
+        self.memory = memory or DEFAULT_MEMORY_SHARE * _physical_memory()
+        self.staged: StagedRows | None = None
 
-    def read(self, request: FeatureSpec, spelled: frozenset[str]) -> TableProfile:
+    def read(self, spec: FeatureSpec, keep_text: frozenset[str]) -> TableProfile:
         self.close()
         threads = int(min(thread_count(-1), max(2, self.memory / THREAD_MEMORY)))
-        self.stage = Stage(0, self.table, request, spelled, self.memory, threads)
-        return self.stage.census
+        self.staged = StagedRows(0, self.table, spec, keep_text, self.memory, threads)
+        return self.staged.profile
 
-    def gather(self, tallies: Sequence[Accumulator]) -> None:
-        assert self.stage
-        self.stage.gather(tallies)
+    def gather(self, accumulators: Sequence[Accumulator]) -> None:
+        assert self.staged
+        self.staged.gather(accumulators)
 
-    def rows(self, recipe: Recipe) -> RowSource:
-        assert self.stage
-        if not self.stage.fits(self.stage.cost(recipe)):
+    def rows(self, encoder: RowEncoder) -> RowSource:
+        assert self.staged
+        if not self.staged.fits_in_memory(self.staged.encoded_size(encoder)):
             self.place = "from a temporary file"
-            return self.stage.shelve(recipe).begin
-        X, y, weight, offset = joined(list(self.stage.pieces(recipe)))
-        columns = None if (weight == 1).all() else weight, None if offset is None else offset[:, 0]
-        return checked_rows(X, y, recipe.target.loss, Settings(), recipe.target.labels, *columns)
+            return self.staged.to_blocks(encoder).begin
+        X, y, weight, offset = joined(list(self.staged.encoded(encoder)))
+        weights = None if (weight == 1).all() else weight
+        offsets = None if offset is None else offset[:, 0]
+        return checked_rows(X, y, encoder.target.loss, Settings(), encoder.target.labels, weights, offsets)
 
-    def score_held(self, *model: Any) -> list[Scored]:
-        assert self.stage
-        return self.stage.score_held(*model)
+    def score_held_out(self, scorer: Scorer) -> list[Scored]:
+        assert self.staged
+        return self.staged.score_held_out(scorer)
 
     def close(self) -> None:
-        if self.stage:
-            self.stage.close()
+        if self.staged:
+            self.staged.close()
 
 
 class DaskBackend:
+    """Rows that the workers of a Dask cluster read and keep.
+
+    Parameters
+    ----------
+    client : distributed.Client
+    pieces : list
+        The parts of the table, each of which one worker reads.
+    memory : float or None
+        The bytes that each worker may use, which its pieces share. The default is a share of the lowest limit
+        that Dask sets on a worker.
+    """
+
     def __init__(self, client: Any, pieces: list[Any], memory: float | None) -> None:
-        """`memory` is each worker's, which its pieces share. By default it is half the least that Dask allows one."""
         workers = client.scheduler_info(-1)["workers"].values()
-        memory = memory or min((worker["memory_limit"] or math.inf for worker in workers), default=math.inf) / 2
-        self.pieces, self.memory = pieces, memory / math.ceil(len(pieces) / max(len(workers), 1))
+        lowest_limit = min((worker["memory_limit"] or math.inf for worker in workers), default=math.inf)
+        pieces_per_worker = math.ceil(len(pieces) / max(len(workers), 1))
+        self.pieces = pieces
+        self.memory = (memory or DEFAULT_MEMORY_SHARE * lowest_limit) / pieces_per_worker
         self.place = f"on {counted(len(workers), 'Dask worker')}"
         self.cluster = Cluster(client, [])
 
-    def read(self, request: FeatureSpec, spelled: frozenset[str]) -> TableProfile:
+    def read(self, spec: FeatureSpec, keep_text: frozenset[str]) -> TableProfile:
         self.close()
         progress.info("the workers are reading")
-        make = partial(Stage, request=request, spelled=spelled, memory=self.memory, threads=1)
-        self.cluster = Cluster(self.cluster.client, [(make, i, piece) for i, piece in enumerate(self.pieces)])
-        census = TableProfile(request, spelled)
-        for part in self.cluster.ask(_census):
-            census.merge(part)
-        return census
+        stage = partial(StagedRows, spec=spec, keep_text=keep_text, memory=self.memory, threads=1)
+        self.cluster = Cluster(self.cluster.client, [(stage, i, piece) for i, piece in enumerate(self.pieces)])
+        profile = TableProfile(spec, keep_text)
+        for part in self.cluster.ask(_profile_of):
+            profile.merge(part)
+        return profile
 
-    def gather(self, tallies: Sequence[Accumulator]) -> None:
-        for part in self.cluster.ask(_gathered, tallies) if tallies else ():
-            for tally, theirs in zip(tallies, part, strict=True):
-                tally.merge(theirs)
+    def gather(self, accumulators: Sequence[Accumulator]) -> None:
+        if not accumulators:
+            return
+        for part in self.cluster.ask(_gather_copies, accumulators):
+            for accumulator, theirs in zip(accumulators, part, strict=True):
+                accumulator.merge(theirs)
 
-    def rows(self, recipe: Recipe) -> RowSource:
-        self.cluster.prepare(Stage.shelve, recipe)
+    def rows(self, encoder: RowEncoder) -> RowSource:
+        self.cluster.prepare(StagedRows.to_blocks, encoder)
         return partial(ClusterRows, self.cluster)
 
-    def score_held(self, *model: Any) -> list[Scored]:
-        return [each for part in self.cluster.ask(Stage.score_held, *model) for each in part]
+    def score_held_out(self, scorer: Scorer) -> list[Scored]:
+        return [each for part in self.cluster.ask(StagedRows.score_held_out, scorer) for each in part]
 
     def close(self) -> None:
         self.cluster.close()
 
 
-def _census(stage: Stage) -> TableProfile:
-    return stage.census
+def _physical_memory() -> float:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
 
 
-def _gathered(stage: Stage, tallies: Sequence[Accumulator]) -> Sequence[Accumulator]:
-    stage.gather(tallies := deepcopy(tallies))
-    return tallies
+def _profile_of(staged: StagedRows) -> TableProfile:
+    return staged.profile
+
+
+def _gather_copies(staged: StagedRows, accumulators: Sequence[Accumulator]) -> Sequence[Accumulator]:
+    """Pieces on one worker may be handed the same objects, so each fills copies."""
+    copies = deepcopy(accumulators)
+    staged.gather(copies)
+    return copies

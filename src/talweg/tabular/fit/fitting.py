@@ -1,61 +1,78 @@
-"""From prepared rows to a model, with its errors and its measures on held-out rows."""
+"""From prepared rows to a model, with its standard errors and its metrics on held-out rows."""
 
 import numpy as np
 
 from talweg.errors import InputError
 from talweg.glm.fit import fit_rows
 from talweg.glm.result import Progress
-from talweg.tabular.fit.preparing import Prepared
-from talweg.tabular.fit.scored import Scored, share_to_score
-from talweg.tabular.fit.separation import with_cause
+from talweg.tabular.fit.preparing import PreparedTable
+from talweg.tabular.fit.scored import Scored, Scorer, share_to_score
+from talweg.tabular.fit.separation import explain_separation
 from talweg.tabular.fit.standard_errors import with_errors
 from talweg.tabular.model.table_model import TableModel
 from talweg.tabular.model.training import Training
 from talweg.wording import counted, progress
 
 
-def fitted(prepared: Prepared, errors: str | None, eager: bool) -> tuple[TableModel, Scored | None]:
-    """The model, and the held-out rows as it scores them. `eager` is that of `with_errors`."""
-    table, census, target, settings = prepared.table, prepared.census, prepared.target, prepared.settings
-    solution = fit_rows(prepared.rows, prepared.loss, settings, target.labels, observer=_show_progress)
-    (coef, intercept, result), found = with_errors(prepared, solution, errors, eager)
-    result = with_cause(prepared, result)
-    coef, intercept = coef * target.scale, intercept * target.scale + target.centre
-    remarks, test = prepared.remarks, None
-    if census.held:
-        test = _held_out(prepared, coef, intercept)
-        if unknown := len(test.y) - len(test.known(target).y):
+def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool) -> tuple[TableModel, Scored | None]:
+    """Fit a model to a table that has been read.
+
+    Parameters
+    ----------
+    prepared : PreparedTable
+    errors : {"model", "robust", "none"} or None
+        The kind of standard errors that the user asked for.
+    at_any_cost : bool
+        Whether to work out standard errors even if they are slow and were not asked for.
+
+    Returns
+    -------
+    model : TableModel
+    held_out : Scored or None
+        Any held-out rows, as the model scores them.
+    """
+    table, profile, target = prepared.table, prepared.profile, prepared.target
+    solution = fit_rows(prepared.rows, prepared.loss, prepared.settings, target.labels, observer=_show_progress)
+    solution, standard_errors = with_errors(prepared, solution, errors, at_any_cost)
+    result = explain_separation(prepared, solution.result)
+    coef = solution.coef * target.scale
+    intercept = solution.intercept * target.scale + target.centre
+    remarks, held_out = prepared.remarks, None
+    if profile.held_out:
+        held_out = _score_held_out(prepared, coef, intercept)
+        if unknown := len(held_out.y) - len(held_out.known(target).y):
             remarks += (f"The class of {counted(unknown, 'held-out row')} is not in the others, and counts as a miss.",)
     training = Training(
         source=table.source,
         layout=table.layout,
         sparse=table.sparse,
-        held=prepared.holder.place,
+        held=prepared.backend.place,
         columns=tuple(table.names),
         positional=table.positional,
         na=table.options.na,
-        rows=census.rows,
-        without_target=census.unlabelled,
-        without_weight=census.read - census.unlabelled - census.held - census.rows,
-        held_out=census.held,
-        test=test.compared(target) if test else (),
-        ignored=census.request.ignored,
+        rows=profile.rows,
+        without_target=profile.unlabelled,
+        without_weight=profile.read - profile.unlabelled - profile.held_out - profile.rows,
+        held_out=profile.held_out,
+        test=held_out.compared(target) if held_out else (),
+        ignored=profile.spec.ignored,
         why_loss=prepared.why_loss,
         alpha=float(prepared.settings_of(result).alpha),
-        l1_ratio=float(settings.l1_ratio),
+        l1_ratio=float(prepared.settings.l1_ratio),
         class_weight=prepared.class_weight,
         remarks=remarks,
     )
-    return TableModel(prepared.encoding, target, coef, intercept, result, training, found), test
+    return TableModel(prepared.encoding, target, coef, intercept, result, training, standard_errors), held_out
 
 
-def _held_out(prepared: Prepared, coef: np.ndarray, intercept: np.ndarray) -> Scored:
+def _score_held_out(prepared: PreparedTable, coef: np.ndarray, intercept: np.ndarray) -> Scored:
     progress.info("scoring the held-out rows")
-    share = share_to_score(prepared.census.held, prepared.target)
+    share = share_to_score(prepared.profile.held_out, prepared.target)
+    scorer = Scorer(prepared.encoding, prepared.target, coef, intercept, share)
     try:
-        return Scored.joined(prepared.holder.score_held(prepared.encoding, prepared.target, coef, intercept, share))
+        return Scored.joined(prepared.backend.score_held_out(scorer))
     except InputError as error:
-        raise InputError(f"among the held-out rows: {error}") from None
+        raise error.prefixed("among the held-out rows: ") from None
 
 
 def _show_progress(state: Progress) -> None:

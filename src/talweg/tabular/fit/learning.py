@@ -1,151 +1,193 @@
-"""Deciding what each column and the target are, from the census and a few more passes over its batches."""
+"""Deciding what each column and the target are, from the table's profile and a few more passes over its batches."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Message, Option
 from talweg.io.cells import MISSING, category_key
 from talweg.io.limits import MAX_CLASSES
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
-from talweg.maths.losses.registry import make_loss
+from talweg.maths.losses.registry import is_builtin, make_loss
 from talweg.tabular.features.bins import Bins, quantiles
 from talweg.tabular.features.dates import Calendar, moment
 from talweg.tabular.features.encoding import Column, Encoding
 from talweg.tabular.features.hashed import Hashing, Vocabulary
 from talweg.tabular.features.interactions import Products
 from talweg.tabular.features.profiles import DATE, ColumnProfile, Gather, Levels, Moments
+from talweg.tabular.features.spec import LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS
 from talweg.tabular.features.target import Target, typed_labels
 from talweg.tabular.features.terms import Categories, Numbers, Transform, transformed
 from talweg.tabular.fit.table_profile import TableProfile
 from talweg.wording import listed, quoted
 
 
-class Learner:
-    def __init__(self, census: TableProfile, gather: Gather, source: str) -> None:
-        self.census, self.request, self.gather, self.source = census, census.request, gather, source
+class EncodingBuilder:
+    """Learns a table's target and the encoding of its features.
+
+    Parameters
+    ----------
+    profile : TableProfile
+        What reading the table found out.
+    gather : callable
+        Makes one more pass over the rows, for a list of accumulators.
+    source : str
+        What messages call the rows.
+    """
+
+    def __init__(self, profile: TableProfile, gather: Gather, source: str) -> None:
+        self.profile = profile
+        self.spec = profile.spec
+        self.gather = gather
+        self.source = source
         #: What the user may not have meant.
         self.remarks: list[str] = []
         #: The weight of each class's rows.
         self.class_totals: np.ndarray = np.empty(0)
 
-    def target(self, loss: str | None, shape: dict[str, Any]) -> tuple[Target, str]:
-        """The target, and why it has its loss."""
-        roles, why = self.request.roles, "as asked"
-        survey, levels = self.census.surveys[roles.target], Levels(roles.target, MAX_CLASSES)
-        if survey.numeric:
-            self.census.last_row.refuse_total()
+    def target(self, loss: Loss | None) -> tuple[Target, str]:
+        """The target under this loss, or with None under the one that suits it, and why it has that loss."""
+        name = self.spec.roles.target
+        column, levels = self.profile.columns[name], Levels(name, MAX_CLASSES)
+        if column.numeric:
+            self.profile.last_row.check_not_total()
         else:
             self.gather([levels])
-            levels.refuse_spoiled_numbers(survey)
-        if loss is None:
-            if not survey.numeric:
-                loss, why = "logistic", "because the target holds labels"
-            elif len(survey.some_values) == 2:
-                loss, why = "logistic", "because the target has two values"
-            else:
-                loss, why = "squared", "because the target holds numbers (for classes, give --loss logistic)"
-        place = f"{self.source}, column {quoted(roles.target)}"
-        chosen = make_loss(loss, **shape)
-        if chosen.classifies:
-            if survey.numeric:
-                self.gather([levels])
-            return self._classes(chosen, levels, place), why
-        if not survey.numeric:
-            raise InputError(f"{chosen.name} loss needs numbers. {survey.fault or place + ' holds categories'}")
-        if chosen.link == "identity":
-            scale = survey.moments.scale(self.census.weight)
-            return Target(roles, chosen, centre=survey.moments.mean, scale=scale), why
-        if survey.some_values == {0}:
-            raise InputError(f"{place}: every target is zero, so the {chosen.name} loss has no finite intercept")
-        return Target(roles, chosen), why
+            levels.refuse_spoiled_numbers(column)
+        loss, why = _default_loss(column) if loss is None else (loss, "as asked")
+        place = f"{self.source}, column {quoted(name)}"
+        if not loss.classifies:
+            return self._numeric_target(loss, column, place), why
+        if column.numeric:
+            self.gather([levels])
+        return self._class_target(loss, levels, place), why
 
-    def _classes(self, loss: Loss, levels: Levels, place: str) -> Target:
-        if len(levels.weights) == 1:
-            raise InputError(f"{place}: every row is {quoted(*levels.weights)}, and it takes two classes to fit")
+    def _numeric_target(self, loss: Loss, column: ColumnProfile, place: str) -> Target:
+        if not column.numeric:
+            raise InputError(f"{loss.name} loss needs numbers. ", *_why_not_numbers(column, place))
+        # Only of the built-in losses is it known that a shift and a change of units leave the fit as it was.
+        if loss.link == "identity" and is_builtin(loss):
+            scale = column.moments.scale(self.profile.weight)
+            return Target(self.spec.roles, loss, centre=column.moments.mean, scale=scale)
+        if loss.link == "log" and column.some_values == {0}:
+            raise InputError(f"{place}: every target is zero, so the {loss.name} loss has no finite intercept")
+        return Target(self.spec.roles, loss)
+
+    def _class_target(self, loss: Loss, levels: Levels, place: str) -> Target:
+        labels = list(levels.weights)
+        if len(labels) == 1:
+            raise InputError(f"{place}: every row is {quoted(labels[0])}, and it takes two classes to fit")
         if levels.many:
             raise InputError(
-                f"{place}: at least {len(levels.weights):,} classes, and the limit is {MAX_CLASSES:,}. "
-                "Check --target, and for amounts use a loss such as squared"
+                f"{place}: at least {len(labels):,} classes, and the limit is {MAX_CLASSES:,}. Check ",
+                Option("target"),
+                f", and for amounts use a loss such as {LOSS_FOR_NUMBERS}",
             )
-        target = Target(self.request.roles, loss, typed_labels(list(levels.weights), self.census.boolean_target))
-        if target.outputs > 1 and self.census.any_offset:
+        target = Target(self.spec.roles, loss, typed_labels(labels, self.profile.boolean_target))
+        if target.loss.outputs not in (1, target.outputs):
+            raise InputError(f"{place}: the loss is for {target.loss.outputs} classes, and there are {len(labels)}")
+        if target.outputs > 1 and self.profile.any_offset:
             raise InputError(f"{place}: an offset or base needs two classes, and there are {len(target.labels)}")
-        self.class_totals = np.bincount(np.array(list(map(target.code, levels.weights))), [*levels.weights.values()])
+        codes = np.array([target.code(label) for label in labels])
+        self.class_totals = np.bincount(codes, list(levels.weights.values()))
         self.remarks += levels.remarks()
-        if lone := [level for level, cells in levels.cells.items() if cells == 1]:
-            self.remarks.append(f"These classes have only one row: {listed(lone)}.")
+        if singletons := [level for level, cells in levels.cells.items() if cells == 1]:
+            self.remarks.append(f"These classes have only one row: {listed(singletons)}.")
         return target
 
     def encoding(self, penalised: bool) -> Encoding:
-        """Without a penalty every set of indicators needs a reference, or the optimum is not unique."""
-        request, hashed = self.request, {each.name for each in self.request.hashings}
-        surveys = [self.census.surveys[name] for name in request.columns if name not in hashed]
-        others = [survey for survey in surveys if not survey.numeric]
-        levels = {survey.name: Levels(survey.name, request.max_categories) for survey in others}
-        dates = {each.name: Calendar(each.name, request.date_format) for each in others if not each.declared}
-        self.gather([*levels.values(), *dates.values()])
-        columns: list[Column] = []
-        overflow = []
-        for survey in surveys:
-            if survey.numeric:
-                columns += self._numbers(survey, penalised)
-            elif self._holds_dates(survey, levels[survey.name], dates.get(survey.name)):
-                columns.append(dates[survey.name].term(self.census.weight, penalised))
-            elif levels[survey.name].many and survey.name not in request.references:
-                overflow.append(Vocabulary(Hashing(survey.name, "categories", request.hash_bits)))
-            else:
-                columns.append(_categories(levels[survey.name], request.references.get(survey.name), penalised))
-        self.gather(overflow)
-        for column in (vocabulary.term() for vocabulary in (*self.census.vocabularies, *overflow)):
-            if column.unit == "namespaces" and not column.width:
-                raise InputError(f"--interact: no row of {self.source} has features in both of {quoted(column.name)}")
-            columns.append(column)
-        terms = {column.name: column for column in columns}
-        if empty := {name for pair in request.pairs for name in pair} - terms.keys():
-            raise InputError(f"--interact: column {quoted(min(empty))} has no values")
-        self.gather(products := [Products(terms[left], terms[right]) for left, right in request.pairs])
+        """The terms of all the columns and their interactions.
+
+        Unless the fit is `penalised`, every set of indicators has a reference level, or the optimum is not unique.
+        """
+        columns = self._column_terms(penalised)
+        by_name = {term.name: term for term in columns}
+        if empty := {name for pair in self.spec.pairs for name in pair} - by_name.keys():
+            raise InputError(Option("interact"), f": column {quoted(min(empty))} has no values")
+        products = [Products(by_name[left], by_name[right]) for left, right in self.spec.pairs]
+        self.gather(products)
         return Encoding(tuple(columns), tuple(each.term() for each in products))
 
-    def _numbers(self, survey: ColumnProfile, penalised: bool) -> Iterator[Column]:
-        name, moments = survey.name, survey.moments
-        self.remarks += survey.remarks()
-        if not survey.present:
+    def _column_terms(self, penalised: bool) -> list[Column]:
+        """In the table's order, but with the hashed ones last."""
+        spec = self.spec
+        hashed = {hashing.name for hashing in spec.hashings}
+        columns = [self.profile.columns[name] for name in spec.columns if name not in hashed]
+        not_numeric = [column for column in columns if not column.numeric]
+        levels = {each.name: Levels(each.name, spec.max_categories) for each in not_numeric}
+        dates = {each.name: Calendar(each.name, spec.date_format) for each in not_numeric if not each.declared}
+        self.gather([*levels.values(), *dates.values()])
+        terms: list[Column] = []
+        too_many_levels = []
+        for column in columns:
+            name = column.name
+            if column.numeric:
+                terms += self._numeric_terms(column, penalised)
+            elif self._holds_dates(column, levels[name], dates.get(name)):
+                terms.append(dates[name].term(self.profile.weight, penalised))
+            elif levels[name].many and name not in spec.references:
+                too_many_levels.append(Vocabulary(Hashing(name, "categories", spec.hash_bits)))
+            else:
+                terms.append(_categories(levels[name], spec.references.get(name), penalised))
+        self.gather(too_many_levels)
+        for vocabulary in (*self.profile.vocabularies, *too_many_levels):
+            term = vocabulary.term()
+            if term.unit == "namespaces" and not term.width:
+                raise InputError(
+                    Option("interact"), f": no row of {self.source} has features in both of {quoted(term.name)}"
+                )
+            terms.append(term)
+        return terms
+
+    def _numeric_terms(self, column: ColumnProfile, penalised: bool) -> Iterator[Column]:
+        """The term for a column of numbers. An empty column has none."""
+        name, moments = column.name, column.moments
+        self.remarks += column.remarks()
+        if not column.present:
             return
-        if name in self.request.bins:
-            edges = quantiles(self.gather, name, self.request.bins[name])
-            yield Bins(name, tuple(edges[edges < survey.high].tolist()), bool(survey.missing), not penalised)
+        if name in self.spec.bins:
+            edges = quantiles(self.gather, name, self.spec.bins[name])
+            yield Bins(name, tuple(edges[edges < column.high].tolist()), bool(column.missing), not penalised)
             return
         transform: Transform = "none"
-        if name in self.request.logs:
-            transform = "log" if survey.low > 0 else "log1p"
-            self.gather([logarithms := Logarithms(name, transform)])
+        if name in self.spec.logs:
+            transform = "log" if column.low > 0 else "log1p"
+            logarithms = TransformedMoments(name, transform)
+            self.gather([logarithms])
             moments = logarithms.moments
-        yield Numbers(name, moments.mean, moments.scale(self.census.weight), survey.missing, transform)
+        yield Numbers(name, moments.mean, moments.scale(self.profile.weight), column.missing, transform)
 
-    def _holds_dates(self, survey: ColumnProfile, levels: Levels, dates: Calendar | None) -> bool:
-        """Whether a column that is not numbers is dates. One that only nearly is either is refused."""
-        name, layout = survey.name, self.request.date_format
-        if name in self.request.logs or name in self.request.bins:
-            cause = survey.fault or f"Column {quoted(name)} holds categories"
-            raise InputError(f"--{'log' if name in self.request.logs else 'bins'} needs numbers. {cause}")
+    def _holds_dates(self, column: ColumnProfile, levels: Levels, dates: Calendar | None) -> bool:
+        """Whether a column that is not numbers is dates. One that only nearly is either raises `InputError`."""
+        name, layout = column.name, self.spec.date_format
+        if name in self.spec.logs or name in self.spec.bins:
+            option = Option("log" if name in self.spec.logs else "bins")
+            raise InputError(option, " needs numbers. ", *_why_not_numbers(column, f"Column {quoted(name)}"))
         if dates and not dates.fault:
             return True
         if dates and levels.mostly(lambda level: DATE.match(level) or moment(level, layout)):
             raise InputError(
-                f"{dates.fault}. The column is mostly dates: give their layout, such as --date-format %d/%m/%Y, "
-                f"or a mark of a missing one with --na, or else give --categorical {quoted(name)}"
+                f"{dates.fault}. The column is mostly dates: give their layout, such as ",
+                Option("date_format", "%d/%m/%Y"),
+                ", or a mark of a missing one with ",
+                Option("na"),
+                ", or else give ",
+                Option("categorical", name),
             )
-        levels.refuse_spoiled_numbers(survey)
+        levels.refuse_spoiled_numbers(column)
         self.remarks += levels.remarks()
         return False
 
 
-class Logarithms:
+class TransformedMoments:
+    """Accumulates the mean and variance of a column's logarithms."""
+
     def __init__(self, name: str, transform: Transform) -> None:
-        self.name, self.transform, self.moments = name, transform, Moments()
+        self.name = name
+        self.transform: Transform = transform
+        self.moments = Moments()
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
         self.moments.add(transformed(batch[self.name], self.transform), weight)
@@ -154,18 +196,37 @@ class Logarithms:
         self.moments.merge(other.moments)
 
 
-def _categories(counted: Levels, wanted: str | None, penalised: bool) -> Categories:
-    name, levels, weight = counted.name, sorted(counted.weights), counted.weights.__getitem__
-    if counted.many:
+def _default_loss(target: ColumnProfile) -> tuple[Loss, str]:
+    """The model keeps the reason and shows it in Python and on the command line, so it spells no option."""
+    if not target.numeric:
+        return make_loss(LOSS_FOR_CLASSES), "because the target holds labels"
+    if len(target.some_values) == 2:
+        return make_loss(LOSS_FOR_CLASSES), "because the target has two values"
+    why = f"because the target holds numbers (for classes, choose the {LOSS_FOR_CLASSES} loss)"
+    return make_loss(LOSS_FOR_NUMBERS), why
+
+
+def _why_not_numbers(column: ColumnProfile, place: str) -> Message:
+    return column.fault.message if column.fault else (f"{place} holds categories",)
+
+
+def _categories(counts: Levels, wanted_reference: str | None, penalised: bool) -> Categories:
+    """The indicators of a column's levels. With no penalty, the default reference is the heaviest level."""
+    name, levels = counts.name, sorted(counts.weights)
+    weight_of = counts.weights.__getitem__
+    if counts.many:
         raise InputError(
-            f"--reference: column {quoted(name)} has over {counted.most:,} categories. Raise --max-categories"
+            Option("reference"),
+            f": column {quoted(name)} has over {counts.most:,} categories. Raise ",
+            Option("max_categories"),
         )
-    reference = None if penalised else max(levels, key=weight)
-    if wanted is not None:
-        reference = next((each for each in levels if category_key(each) == category_key(wanted)), None)
+    reference = None if penalised else max(levels, key=weight_of)
+    if wanted_reference is not None:
+        reference = next((each for each in levels if category_key(each) == category_key(wanted_reference)), None)
         if reference is None:
             raise InputError(
-                f"--reference: column {quoted(name)} has no category {quoted(wanted)}. It has {listed(levels)}"
+                Option("reference"),
+                f": column {quoted(name)} has no category {quoted(wanted_reference)}. It has {listed(levels)}",
             )
-    blank = max((level for level in levels if level in MISSING), key=weight, default=None)
+    blank = max((level for level in levels if level in MISSING), key=weight_of, default=None)
     return Categories(name, tuple(level for level in levels if level != reference), reference, blank)

@@ -11,54 +11,51 @@ import numpy as np
 
 from talweg.blocks.cluster import connected, is_dask
 from talweg.blocks.cluster_rows import check_full_batch
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.glm.fit import RowSource, class_factors
 from talweg.glm.result import Result
 from talweg.glm.settings import Settings
 from talweg.io.limits import MAX_COEFFICIENTS
-from talweg.io.options import ReadOptions
 from talweg.io.sources import open_table
 from talweg.io.table import Table
 from talweg.maths.losses.base import Loss
+from talweg.options import FitOptions
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.holdout import Split
-from talweg.tabular.features.spec import FeatureSpec, requested
-from talweg.tabular.features.target import Target, loss_shape
-from talweg.tabular.fit.backends import Backend, DaskBackend, LocalBackend, in_bytes
-from talweg.tabular.fit.learning import Learner
-from talweg.tabular.fit.stage import Recipe
+from talweg.tabular.features.spec import FeatureSpec, feature_spec, requested_loss
+from talweg.tabular.features.target import Target
+from talweg.tabular.fit.backends import Backend, DaskBackend, LocalBackend, memory_in_bytes
+from talweg.tabular.fit.encoder import RowEncoder
+from talweg.tabular.fit.learning import EncodingBuilder
 from talweg.tabular.fit.table_profile import TableProfile
 from talweg.wording import counted, quoted
 
 T = TypeVar("T")
-SOLVER_OPTIONS = ("alpha", "l1_ratio", "optimizer", "tol", "max_epochs")
-COLUMN_OPTIONS = (
-    *("weight", "exposure", "offset", "ignore", "categorical", "text"),
-    *("log", "bins", "reference", "date_format", "interact"),
-)
+ClassWeight = str | Mapping[Any, float] | None
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """A table that has been read. Its rows last until the work on it returns."""
+class PreparedTable:
+    """A table that has been read and encoded. Its rows last until the work on it returns."""
 
     table: Table
-    census: TableProfile
-    recipe: Recipe
+    profile: TableProfile
+    encoder: RowEncoder
     settings: Settings
+    #: For the summary: why it has its loss, any class weights in words, and what the user may not have meant.
     why_loss: str
     class_weight: str | None
     remarks: tuple[str, ...]
-    holder: Backend
+    backend: Backend
     rows: RowSource
 
     @property
     def encoding(self) -> Encoding:
-        return self.recipe.encoding
+        return self.encoder.encoding
 
     @property
     def target(self) -> Target:
-        return self.recipe.target
+        return self.encoder.target
 
     @property
     def loss(self) -> Loss:
@@ -66,100 +63,133 @@ class Prepared:
         return self.target.loss
 
     def settings_of(self, result: Result) -> Settings:
-        """With the alpha that a fit used."""
+        """The settings, with the alpha that this fit used."""
         return replace(self.settings, alpha=result.search.alpha) if result.search else self.settings
 
 
-def prepared_for(work: Callable[[Prepared], T], data: Any, target: str | None = None, **options: Any) -> T:
-    """What the work makes of the table. The options are any of `talweg.fit`'s that bear on the rows or the solver."""
-    seed, loss, cluster = options.pop("seed", 0), options.pop("loss", None), options.pop("cluster", None)
-    settings = Settings(**{name: options.pop(name) for name in SOLVER_OPTIONS if name in options}, random_state=seed)
-    columns = {name: options.pop(name, None) for name in COLUMN_OPTIONS}
-    columns |= {"hash_bits": options.pop("hash_bits", 20), "max_categories": options.pop("max_categories", 10_000)}
-    shape = {name: options.pop(name, None) for name in ("power", "quantile", "delta")}
-    shape, class_weight = loss_shape(loss, columns["exposure"], **shape), options.pop("class_weight", None)
-    split, memory = Split.asked(options.pop("holdout", None), seed), in_bytes(options.pop("memory", None))
-    if remote := cluster is not None or is_dask(data):
+def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: FitOptions) -> T:
+    """Check the options, read and encode a table, and do some work on it.
+
+    Parameters
+    ----------
+    work : callable
+        Takes the `PreparedTable`. On a cluster it is called again if its first try raises `InputError`.
+    data
+        As for `talweg.fit`.
+    options : FitOptions
+
+    Returns
+    -------
+    object
+        What `work` returns.
+    """
+    model, solver, columns = options.model, options.solver, options.columns
+    settings = Settings(
+        alpha=model.alpha,
+        l1_ratio=model.l1_ratio,
+        optimizer=solver.optimizer,
+        tol=solver.tol,
+        max_epochs=solver.max_epochs,
+        random_state=solver.seed,
+    )
+    loss = requested_loss(model, columns)
+    split = Split.asked(options.validation.holdout, solver.seed)
+    memory = memory_in_bytes(solver.memory)
+    on_cluster = solver.cluster is not None or is_dask(data)
+    if on_cluster:
         check_full_batch(settings.optimizer, None)
-    table = open_table(data, ReadOptions.given(**options), [] if target is None else [str(target)])
-    request = replace(requested(table, target, **columns), split=split)
+    table = open_table(data, options.reader, [] if columns.target is None else [str(columns.target)])
+    spec = replace(feature_spec(table, columns), split=split)
 
-    def done(holder: Backend) -> T:
-        with contextlib.closing(holder):
-            return work(_prepared(table, request, settings, loss, shape, class_weight, holder))
+    def work_with(backend: Backend) -> T:
+        with contextlib.closing(backend):
+            return work(_prepare(table, spec, settings, loss, model.class_weight, backend))
 
-    return _on_cluster(done, table, cluster, memory) if remote else done(LocalBackend(table, memory))
+    if on_cluster:
+        return _on_cluster(work_with, table, solver.cluster, memory)
+    return work_with(LocalBackend(table, memory))
 
 
-def _on_cluster(done: Callable[[Backend], T], table: Table, cluster: Any, memory: float | None) -> T:
-    whole = table.pieces(1)
+def _on_cluster(work_with: Callable[[Backend], T], table: Table, cluster: Any, memory: float | None) -> T:
+    whole_files = table.pieces(1)
     with connected(cluster) as client:
         pieces = table.pieces(sum(client.nthreads().values()) or 1)
-        if len(pieces) > len(whole):
+        if len(pieces) > len(whole_files):
             # A piece cannot number its rows for a message, nor tell that it starts inside a quoted cell.
             with contextlib.suppress(InputError):
-                return done(DaskBackend(client, pieces, memory))
-        return done(DaskBackend(client, whole, memory))
+                return work_with(DaskBackend(client, pieces, memory))
+        return work_with(DaskBackend(client, whole_files, memory))
 
 
-def _prepared(
-    table: Table,
-    request: FeatureSpec,
-    settings: Settings,
-    loss: str | None,
-    shape: dict[str, Any],
-    class_weight: Any,
-    holder: Backend,
-) -> Prepared:
-    census = holder.read(request, frozenset())
-    _refuse_empty(census, table)
-    if misread := census.misread():
-        census = holder.read(request, misread)
-    learner = Learner(census, holder.gather, table.source + (" without its held-out rows" if census.held else ""))
-    target, why = learner.target(loss, shape)
-    factors = None if class_weight is None else _class_factors(class_weight, target, learner.class_totals)
-    encoding = learner.encoding(penalised=settings.alpha != 0)
+def _prepare(
+    table: Table, spec: FeatureSpec, settings: Settings, loss: Loss | None, class_weight: ClassWeight, backend: Backend
+) -> PreparedTable:
+    profile = backend.read(spec, keep_text=frozenset())
+    _check_not_empty(profile, table)
+    if misread := profile.misread():
+        profile = backend.read(spec, keep_text=misread)
+    source = f"{table.source} without its held-out rows" if profile.held_out else table.source
+    builder = EncodingBuilder(profile, backend.gather, source)
+    target, why_loss = builder.target(loss)
+    factors = None if class_weight is None else _class_factors(class_weight, target, builder.class_totals)
+    encoding = builder.encoding(penalised=settings.alpha != 0)
     _check_size(encoding, target, table)
-    recipe = Recipe(encoding, target, factors, census.any_offset or target.exposure_is_offset)
-    told = why, None if class_weight is None else str(class_weight), tuple(learner.remarks)
-    return Prepared(table, census, recipe, settings, *told, holder, holder.rows(recipe))
+    encoder = RowEncoder(encoding, target, factors, has_offset=profile.any_offset or target.exposure_is_offset)
+    return PreparedTable(
+        table=table,
+        profile=profile,
+        encoder=encoder,
+        settings=settings,
+        why_loss=why_loss,
+        class_weight=None if class_weight is None else str(class_weight),
+        remarks=tuple(builder.remarks),
+        backend=backend,
+        rows=backend.rows(encoder),
+    )
 
 
-def _refuse_empty(census: TableProfile, table: Table) -> None:
-    if not census.read:
+def _check_not_empty(profile: TableProfile, table: Table) -> None:
+    if not profile.read:
         raise InputError(f"{table.source} has no rows")
-    if census.request.split and (census.rows or census.held) and not (census.rows and census.held):
+    usable, split = profile.rows + profile.held_out, profile.spec.split
+    if split and usable and usable in (profile.rows, profile.held_out):
         raise InputError(
-            f"--holdout {census.request.split.fraction:g} leaves no row to {'test on' if census.rows else 'fit'}: "
-            f"{table.source} has {counted(census.rows + census.held, 'usable row')}"
+            Option("holdout", split.fraction),
+            f" leaves no row to {'test on' if profile.rows else 'fit'}: "
+            f"{table.source} has {counted(usable, 'usable row')}",
         )
-    if not census.rows:
-        lack = f"a value in column {quoted(census.request.roles.target)}"
-        if table.sparse:
-            lack = "a label. A word that touches the first | is a tag, so put a space between them"
-        raise InputError(
-            f"{table.source} has no rows with {lack if census.unlabelled == census.read else 'any weight or exposure'}"
-        )
+    if not profile.rows:
+        if profile.unlabelled < profile.read:
+            lacking = "any weight or exposure"
+        elif table.sparse:
+            lacking = "a label. A word that touches the first | is a tag, so put a space between them"
+        else:
+            lacking = f"a value in column {quoted(profile.spec.roles.target)}"
+        raise InputError(f"{table.source} has no rows with {lacking}")
 
 
 def _check_size(encoding: Encoding, target: Target, table: Table) -> None:
     if not encoding.width:
         raise InputError(f"{table.source} has no column left to predict {quoted(target.roles.target)} from")
-    if encoding.width * target.outputs > MAX_COEFFICIENTS:
+    coefficients = encoding.width * target.outputs
+    if coefficients > MAX_COEFFICIENTS:
         widest = max(encoding.terms, key=lambda term: term.width)
         raise InputError(
-            f"the model would have {encoding.width * target.outputs:,} coefficients, and the limit is "
-            f"{MAX_COEFFICIENTS:,}. {quoted(widest.name)} alone makes "
-            f"{counted(widest.width, 'feature')}: leave it out, or lower --max-categories and --hash-bits"
+            f"the model would have {coefficients:,} coefficients, and the limit is {MAX_COEFFICIENTS:,}. "
+            f"{quoted(widest.name)} alone makes {counted(widest.width, 'feature')}: leave it out, or lower ",
+            Option("max_categories"),
+            " and ",
+            Option("hash_bits"),
         )
 
 
-def _class_factors(spec: Any, target: Target, totals: np.ndarray) -> np.ndarray:
+def _class_factors(class_weight: ClassWeight, target: Target, totals: np.ndarray) -> np.ndarray:
+    option = Option("class_weight")
     if not target.labels:
-        raise InputError(f"--class-weight needs a loss for classes, but the loss is {target.loss.name}")
-    if isinstance(spec, Mapping):
-        spec = {target.label(name, "--class-weight"): factor for name, factor in spec.items()}
-        for label, factor in spec.items():
+        raise InputError(option, f" needs a loss for classes, but the loss is {target.loss.name}")
+    if isinstance(class_weight, Mapping):
+        class_weight = {target.label(name, option): factor for name, factor in class_weight.items()}
+        for label, factor in class_weight.items():
             if not (isinstance(factor, Real) and 0 < float(factor) < math.inf):
-                raise InputError(f"--class-weight: {quoted(label)} needs a weight above zero, not {factor!r}")
-    return class_factors(spec, target.labels, totals)
+                raise InputError(option, f": {quoted(label)} needs a weight above zero, not {factor!r}")
+    return class_factors(class_weight, target.labels, totals)

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +18,26 @@ from talweg.tabular.model.training import Measure
 
 #: Past this many scores, only an even share of the rows is measured, so that memory stays bounded.
 MAX_SCORES = 1_000_000
+#: With many classes this many rows are still measured, which gives an accuracy to within a percent.
+MIN_SCORED_ROWS = 20_000
+#: The code of a label that the model does not know.
+UNKNOWN = -1
+#: The best constant under a link is sought within this of zero, where its exponential can still be squared.
+MAX_LINK_SCORE = 300.0
+#: Enough halvings to narrow that interval to about 1e-11.
+BISECTIONS = 45
+#: Stands in for the weight of a class that has no row, whose logarithm would be infinite.
+TINY_WEIGHT = 1e-300
 
 
 class Scored(NamedTuple):
-    #: Class codes, with −1 for a label that the model does not know, or amounts per exposure.
+    """Rows with their targets and scores."""
+
+    #: Class codes, with `UNKNOWN` for a label that the model does not know, or amounts per exposure.
     y: np.ndarray
     #: Times the exposure, and without class weights.
     weight: np.ndarray
+    #: The part of the exposure that is not in the offset.
     exposure: np.ndarray
     offset: np.ndarray
     #: In the target's own units, offsets included.
@@ -31,40 +45,85 @@ class Scored(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Iterable["Scored"]) -> "Scored":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        """The rows of all the parts, in order."""
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def known(self, target: Target) -> "Scored":
-        return Scored(*(each[self.y >= 0] for each in self)) if target.labels else self
+        """Without the rows whose class the model does not know."""
+        return Scored._make(each[self.y != UNKNOWN] for each in self) if target.labels else self
 
     def measures(self, target: Target) -> dict[str, float]:
-        """A row of an unknown class counts as a miss in the accuracy, and has no part in the other measures."""
-        loss, known = target.loss_in_own_units, self.known(target)
+        """The metrics by name. A row of an unknown class is a miss in the accuracy, and has no part in the others."""
+        loss = target.loss_in_own_units
         if not target.labels:
             return metrics.for_numbers(loss, self.y, self.scores[:, 0], self.weight, self.exposure)
+        known = self.known(target)
         if not len(known.y):
             return {"rows": len(self.y), "accuracy": 0.0}
         found = metrics.for_classes(loss, known.y, known.scores, known.weight)
         return found | {"rows": len(self.y), "accuracy": found["accuracy"] * known.weight.sum() / self.weight.sum()}
 
     def guessed(self, target: Target) -> "Scored":
-        """With the scores of the best model that reads no feature: a constant, beside any offset."""
+        """With the scores of the null model, which reads no feature: the best constant, beside any offset."""
         loss, known = target.loss_in_own_units, self.known(target)
         if loss.outputs > 1:
-            level = np.log(np.bincount(known.y.astype(np.intp), known.weight, loss.outputs) + 1e-300)
+            constants = np.log(np.bincount(known.y.astype(np.intp), known.weight, loss.outputs) + TINY_WEIGHT)
+        elif target.outputs > 1:  # each class against the rest
+            indicators = [(known.y == k).astype(float) for k in range(target.outputs)]
+            constants = np.array([_best_constant(loss, y, known.weight, known.offset) for y in indicators])
         else:
-            targets = known.y[:, None] == np.arange(target.outputs) if target.outputs > 1 else known.y[:, None]
-            level = np.array([_best_constant(loss, y, known.weight, known.offset) for y in targets.T.astype(float)])
-        return self._replace(scores=level + self.offset[:, None])
+            constants = np.array([_best_constant(loss, known.y.astype(float), known.weight, known.offset)])
+        return self._replace(scores=constants + self.offset[:, None])
 
     def compared(self, target: Target) -> tuple[Measure, ...]:
-        found, guessing = self.measures(target), self.guessed(target).measures(target)
+        """Each metric, beside that of the null model."""
+        found, baseline = self.measures(target), self.guessed(target).measures(target)
         if target.labels:  # the best constant for a hinge may tie all the classes
-            commonest = np.bincount(self.y.astype(np.intp) + 1, self.weight, 2)[1:].max() / self.weight.sum()
-            guessing["accuracy"] = max(guessing["accuracy"], commonest)
-        return tuple(Measure(name, _ordered(value), _ordered(guessing[name])) for name, value in found.items())
+            known = self.known(target)
+            commonest = np.bincount(known.y.astype(np.intp), known.weight, 1).max()
+            baseline["accuracy"] = max(baseline["accuracy"], commonest / self.weight.sum())
+        return tuple(Measure(name, _nan_as_inf(value), _nan_as_inf(baseline[name])) for name, value in found.items())
 
 
-def _ordered(value: float) -> float:
+@dataclass(frozen=True)
+class Scorer:
+    """A fitted model, as much of it as a worker needs to score held-out rows."""
+
+    encoding: Encoding
+    target: Target
+    #: In the target's own units.
+    coef: np.ndarray
+    intercept: np.ndarray
+    #: The share of the rows to score.
+    share: float
+
+    def score(self, batch: Batch) -> Scored:
+        """An even share of the batch's rows, with their scores."""
+        target = self.target
+        batch = batch.where(np.bincount(thinned(len(batch), self.share), minlength=len(batch)) > 0)
+        if target.labels:
+            positions, texts = batch[target.roles.target].categories()
+            codes = np.array([UNKNOWN if code is None else code for code in map(target.code, texts)], float)
+            y, weight = codes[positions], target.roles.weights(batch)
+        else:
+            y, weight = target.observe(batch)
+        scores = linear_scores(self.encoding.encode(batch, Counter()), self.coef, self.intercept)
+        offset = target.offsets(batch)
+        return Scored(y, weight, target.exposure_factors(batch), offset, scores + offset[:, None])
+
+
+def share_to_score(rows: int, target: Target) -> float:
+    """The share of so many rows whose scores can be kept."""
+    return min(1.0, max(MAX_SCORES / target.outputs, MIN_SCORED_ROWS) / max(rows, 1))
+
+
+def thinned(count: int, share: float) -> np.ndarray:
+    """This share of the positions from 0 to `count`, evenly spaced."""
+    return (np.arange(math.ceil(share * count)) / share).astype(np.intp).clip(max=count - 1)
+
+
+def _nan_as_inf(value: float) -> float:
+    """A metric that overflowed must compare as the worst."""
     return math.inf if math.isnan(value) else float(value)
 
 
@@ -75,35 +134,14 @@ def _best_constant(loss: Loss, y: np.ndarray, weight: np.ndarray, offset: np.nda
     if not offset.any():
         y, place = np.unique(y, return_inverse=True)
         weight, offset = np.bincount(place, weight), np.zeros(1)
-    low, high = (y.min(), y.max()) if loss.name in ("squared", "huber", "quantile") else (-300.0, 300.0)
-    low, high = low - offset.max(), high - offset.min()
+    in_target_units = loss.link == "identity" and not loss.classifies
+    low = (y.min() if in_target_units else -MAX_LINK_SCORE) - offset.max()
+    high = (y.max() if in_target_units else MAX_LINK_SCORE) - offset.min()
     with np.errstate(all="ignore"):
-        for _ in range(45):
+        for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            low, high = (low, middle) if np.sum(weight * loss.slope(y, middle + offset)) > 0 else (middle, high)
+            if np.sum(weight * loss.slope(y, middle + offset)) > 0:
+                high = middle
+            else:
+                low = middle
     return float(low + high) / 2
-
-
-def share_to_score(rows: int, target: Target) -> float:
-    return min(1.0, max(MAX_SCORES / target.outputs, 20_000) / max(rows, 1))
-
-
-def thinned(count: int, share: float) -> np.ndarray:
-    """Evenly spaced positions among so many."""
-    return (np.arange(math.ceil(share * count)) / share).astype(np.intp).clip(max=count - 1)
-
-
-def score_batches(
-    batches: Iterable[Batch], encoding: Encoding, target: Target, coef: np.ndarray, intercept: np.ndarray, share: float
-) -> Iterator[Scored]:
-    for batch in batches:
-        batch = batch.where(np.bincount(thinned(len(batch), share), minlength=len(batch)) > 0)
-        roles = target.roles
-        if target.labels:
-            positions, texts = batch[roles.target].categories()
-            codes = np.array([-1 if code is None else code for code in map(target.code, texts)], float)
-            y, weight = codes[positions], roles.weights(batch)
-        else:
-            y, weight = target.observe(batch)
-        scores, offset = linear_scores(encoding.encode(batch, Counter()), coef, intercept), target.offsets(batch)
-        yield Scored(y, weight, target.exposure_factors(batch), offset, scores + offset[:, None])

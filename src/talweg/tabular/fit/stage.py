@@ -2,11 +2,10 @@
 
 import contextlib
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice, pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,134 +15,158 @@ from talweg.blocks.disk import DiskRows, block_size
 from talweg.blocks.pieces import RowChunk
 from talweg.blocks.spill import Handle, SpillStore
 from talweg.blocks.threads import in_parallel
-from talweg.glm.checks import check_targets
 from talweg.io.table import Batch, NoRows, Table
-from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.profiles import Accumulator
 from talweg.tabular.features.spec import FeatureSpec
-from talweg.tabular.features.target import Target
-from talweg.tabular.fit.scored import Scored, score_batches
+from talweg.tabular.fit.encoder import RowEncoder
+from talweg.tabular.fit.scored import Scored, Scorer
 from talweg.tabular.fit.table_profile import TableProfile
 from talweg.wording import progress
 
 #: A block is drawn from about this many places in the table, so that sorted rows are mixed.
-STRANDS = 32
-#: The fewest rows that are worth making features of by themselves, and that show what a row will cost.
-FEW_ROWS = 64
+SPANS_PER_BLOCK = 32
+#: The fewest rows that are worth encoding by themselves, and that show what a row will cost.
+MIN_ROWS = 64
+#: The size of the features is estimated from about this many batches, spread over the table.
+SAMPLED_BATCHES = 8
+#: The shares of the memory limit for batches as they were read. The rest is for the features made from them.
+TRAINING_SHARE = 1 / 3
+HELD_OUT_SHARE = 1 / 10
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How batches become what a solver takes."""
+class RowSpan(NamedTuple):
+    """Consecutive rows of one of the staged batches."""
 
-    encoding: Encoding
-    target: Target
-    #: What each class's weights are multiplied by.
-    factors: np.ndarray | None
-    offsets: bool
-
-    def piece(self, batch: Batch) -> RowChunk:
-        target = self.target
-        y, weight = target.observe(batch)
-        check_targets(y, weight, target.loss, intercept=False)
-        if self.factors is not None:
-            weight = weight * self.factors[y.astype(np.intp)]
-        offset = target.offsets(batch)[:, None] / target.scale if self.offsets else None
-        return RowChunk(self.encoding.encode(batch, Counter()), (y - target.centre) / target.scale, weight, offset)
+    batch: int
+    start: int
+    stop: int
 
 
-class Stage(Part):
+class StagedRows(Part):
+    """Reads a table or a piece of one, profiles it, and keeps its batches in memory or on disk.
+
+    Parameters
+    ----------
+    number : int
+        The place of this piece among the table's pieces.
+    table : Table
+    spec : FeatureSpec
+    keep_text : frozenset of str
+        The columns that keep their text even where it is numbers.
+    memory : float
+        The bytes that the batches and their features may take.
+    threads : int
+    """
+
     def __init__(
-        self, number: int, table: Table, request: FeatureSpec, spelled: frozenset[str], memory: float, threads: int
+        self, number: int, table: Table, spec: FeatureSpec, keep_text: frozenset[str], memory: float, threads: int
     ) -> None:
         super().__init__(number)
-        self.memory, self.threads, self.roles = memory, threads, request.roles
-        self.census, self.shelf = TableProfile(request, spelled), SpillStore(memory / 3)
-        self.tickets: list[Handle] = []
+        self.memory = memory
+        self.threads = threads
+        self.profile = TableProfile(spec, keep_text)
+        #: The batches to fit: where they are, the rows in each, and the bytes in all.
+        self.store = SpillStore(TRAINING_SHARE * memory)
+        self.handles: list[Handle] = []
         self.lengths: list[int] = []
-        self.size = 0
+        self.nbytes = 0
         #: The held-out rows, as they were read.
-        self.aside, self.held = SpillStore(memory / 10), list[Handle]()
+        self.held_out_store = SpillStore(HELD_OUT_SHARE * memory)
+        self.held_out_handles: list[Handle] = []
         try:
-            with contextlib.suppress(NoRows):
-                for batch in table.batches([*request.roles.names, *request.columns]):
-                    batch, held = self.census.divide(batch)
-                    if held:
-                        self.held.append(self.aside.put(held, held.nbytes))
-                    if len(batch):
-                        self._keep(self.census.take(batch, threads))
+            with contextlib.suppress(NoRows):  # another piece may have some
+                self._read(table, spec)
         except BaseException:
             self.close()
             raise
 
+    def _read(self, table: Table, spec: FeatureSpec) -> None:
+        for batch in table.batches([*spec.roles.names, *spec.columns]):
+            training, held_out = self.profile.split(batch)
+            if held_out:
+                self.held_out_handles.append(self.held_out_store.put(held_out, held_out.nbytes))
+            if len(training):
+                self._keep(self.profile.add(training, self.threads))
+
     def _keep(self, batch: Batch) -> None:
-        if (size := batch.nbytes) > self.shelf.room:  # a slice would take all of its table to the file
+        nbytes = batch.nbytes
+        if nbytes > self.store.room:  # a slice would take all of its table to the file
             columns = [pa.concat_arrays([column]) for column in batch.records.columns]
             batch = replace(batch, records=pa.RecordBatch.from_arrays(columns, schema=batch.records.schema))
-        self.tickets.append(self.shelf.put(batch, size))
+        self.handles.append(self.store.put(batch, nbytes))
         self.lengths.append(len(batch))
-        self.size += size
+        self.nbytes += nbytes
 
     def close(self) -> None:
-        self.shelf.close()
-        self.aside.close()
-        self.tickets.clear()
+        self.store.close()
+        self.held_out_store.close()
+        self.handles.clear()
         for rows in self.rows.values():
             rows.close()
 
-    def gather(self, tallies: Sequence[Accumulator]) -> None:
-        for ticket in self.tickets if tallies else ():
-            batch = self.shelf.get(ticket)
+    def gather(self, accumulators: Sequence[Accumulator]) -> None:
+        """Add every row that is to be fitted to each accumulator, in one pass."""
+        if not accumulators:
+            return
+        for batch in map(self.store.get, self.handles):
             progress.info("examining the columns: row %s of %s", f"{batch.rows[0]:,}", batch.source)
-            weight = self.roles.weights(batch)
-            for tally in tallies:
-                tally.add(batch, weight)
+            weight = self.profile.spec.roles.weights(batch)
+            for accumulator in accumulators:
+                accumulator.add(batch, weight)
 
-    def score_held(self, *model: Any) -> list[Scored]:
-        return list(score_batches(map(self.aside.get, self.held), *model))
+    def score_held_out(self, scorer: Scorer) -> list[Scored]:
+        """The held-out rows with their scores, batch by batch."""
+        return [scorer.score(self.held_out_store.get(handle)) for handle in self.held_out_handles]
 
-    def cost(self, recipe: Recipe) -> float:
-        """About how much memory a solver would need for these rows."""
-        cost = size = 0.0
-        for batch in map(self.shelf.get, self.tickets[:: len(self.tickets) // 8 + 1]):
-            some = batch.where(np.arange(len(batch)) % math.ceil(len(batch) / FEW_ROWS) == 0)
-            cost += recipe.piece(some).cost(recipe.target.outputs) * len(batch) / len(some)
-            size += batch.nbytes
-        return size and self.size * cost / size
+    def encoded_size(self, encoder: RowEncoder) -> float:
+        """About how many bytes a solver would need for these rows, from a sample of them."""
+        encoded = staged = 0.0
+        stride = len(self.handles) // SAMPLED_BATCHES + 1
+        for batch in map(self.store.get, self.handles[::stride]):
+            sample = batch.where(np.arange(len(batch)) % math.ceil(len(batch) / MIN_ROWS) == 0)
+            encoded += encoder.encode(sample).cost(encoder.target.outputs) * len(batch) / len(sample)
+            staged += batch.nbytes
+        return self.nbytes * encoded / staged if staged else 0.0
 
-    def fits(self, cost: float) -> bool:
+    def fits_in_memory(self, encoded_size: float) -> bool:
         """Whether the rows can stay in memory, where they are held twice while they are joined."""
-        return not self.shelf.on_disk and 2 * cost <= self.memory
+        return not self.store.on_disk and 2 * encoded_size <= self.memory
 
-    def pieces(self, recipe: Recipe, spans: list[tuple[int, int, int]] | None = None) -> Iterator[RowChunk]:
-        """Some stretches of the batches, or else each whole and in order, as features. The batches are used up."""
-        spans = spans or [(i, 0, length) for i, length in enumerate(self.lengths)]
-        tickets, left, done = dict(enumerate(self.tickets)), list(self.lengths), 0
-        self.tickets.clear()
-
-        def batches() -> Iterator[Batch]:
-            for i, start, stop in spans:
-                left[i] -= stop - start
-                yield self.shelf.get(tickets[i] if left[i] else tickets.pop(i)).between(start, stop)
-
-        waiting = batches()
-        while some := list(islice(waiting, self.threads)):
-            yield from in_parallel(recipe.piece, some, self.threads)
+    def encoded(self, encoder: RowEncoder, spans: list[RowSpan] | None = None) -> Iterator[RowChunk]:
+        """These spans as features, or else each batch whole and in order. The batches are used up."""
+        batches = self._drain(spans or [RowSpan(i, 0, length) for i, length in enumerate(self.lengths)])
+        done = 0
+        while some := list(islice(batches, self.threads)):
+            yield from in_parallel(encoder.encode, some, self.threads)
             done += sum(map(len, some))
-            progress.info("making features: %s of %s rows", f"{done:,}", f"{self.census.rows:,}")
-        self.shelf.close()
+            progress.info("making features: %s of %s rows", f"{done:,}", f"{self.profile.rows:,}")
+        self.store.close()
 
-    def shelve(self, recipe: Recipe) -> DiskRows:
+    def _drain(self, spans: list[RowSpan]) -> Iterator[Batch]:
+        """The rows of each span. A batch is let go with its last span, which frees its memory."""
+        handles = dict(enumerate(self.handles))
+        self.handles.clear()
+        rows_left = list(self.lengths)
+        for i, start, stop in spans:
+            rows_left[i] -= stop - start
+            yield self.store.get(handles[i] if rows_left[i] else handles.pop(i)).between(start, stop)
+
+    def to_blocks(self, encoder: RowEncoder) -> DiskRows:
         """The rows as blocks, each with an even share of every part of the table."""
         if WHOLE not in self.rows:
-            cost = self.cost(recipe)
-            blocks = math.ceil(cost / block_size(self.memory, self.threads))
-            length = max(FEW_ROWS, self.census.rows // (STRANDS * blocks) if blocks > 1 else self.census.rows)
-            spans = [
-                (i, start, stop)
-                for i, rows in enumerate(self.lengths)
-                for start, stop in pairwise(np.linspace(0, rows, math.ceil(rows / length) + 1).astype(int).tolist())
-            ]
-            pieces = self.pieces(recipe, [span for block in range(blocks) for span in spans[block::blocks]])
-            self.rows[WHOLE] = DiskRows(pieces, recipe.target.outputs, self.memory, not self.fits(cost), self.threads)
+            size = self.encoded_size(encoder)
+            blocks = math.ceil(size / block_size(self.memory, self.threads))
+            chunks = self.encoded(encoder, self._interleaved_spans(blocks))
+            on_disk = not self.fits_in_memory(size)
+            self.rows[WHOLE] = DiskRows(chunks, encoder.target.outputs, self.memory, on_disk, self.threads)
         return self.rows[WHOLE]
+
+    def _interleaved_spans(self, blocks: int) -> list[RowSpan]:
+        """All rows as spans: first those for the first block, which are evenly spaced, then those for the next."""
+        rows = self.profile.rows
+        longest = max(MIN_ROWS, rows // (SPANS_PER_BLOCK * blocks) if blocks > 1 else rows)
+        spans = []
+        for i, length in enumerate(self.lengths):
+            edges = np.linspace(0, length, math.ceil(length / longest) + 1).astype(int).tolist()
+            spans += [RowSpan(i, start, stop) for start, stop in pairwise(edges)]
+        return [span for block in range(blocks) for span in spans[block::blocks]]

@@ -3,92 +3,149 @@
 import time
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.glm.certificate.unpenalised import MAX_COEFFICIENTS
 from talweg.glm.diagnostics import inference
 from talweg.glm.fit import Solution, problem_of, retry_on_worker_loss, tasks
-from talweg.tabular.fit.preparing import Prepared
+from talweg.options import FitOptions
+from talweg.tabular.features.spec import requested_loss
+from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.model.intervals import KINDS, NO_LIKELIHOOD, Errors
 from talweg.wording import progress
 
-#: Nanoseconds that a penalised fit spends on errors unasked: a moment, and a share of the reading of each cell.
-MOMENT, PER_CELL = 1e9, 10.0
+#: The nanoseconds that a penalised fit spends on errors unasked: a second, and a share of the reading of each cell.
+BASE_ALLOWANCE = 1e9
+ALLOWANCE_PER_CELL = 10.0
+#: A penalty makes the residual degrees of freedom fractional. Below this they round to none.
+MIN_FREEDOM = 0.5
 
 
-def check_request(errors: Any, loss: str | None, class_weight: Any) -> None:
+def check_errors_option(options: FitOptions) -> None:
+    """Raise `InputError` before any row is read, if standard errors of the kind asked for cannot be had."""
+    errors = options.validation.errors
     if errors not in (None, *KINDS, "none"):
-        raise InputError(f"errors must be model, robust or none, not {errors!r}")
-    if errors == "model" and (loss in ("huber", "squared_hinge") or class_weight is not None):
-        raise InputError(NO_LIKELIHOOD)
+        raise InputError(Option("errors"), f" must be model, robust or none, not {errors!r}")
+    if errors == "model":
+        loss = requested_loss(options.model, options.columns)
+        # A non-smooth loss has errors of neither kind, which the model itself says.
+        only_robust = loss is not None and loss.smooth and loss.family is None
+        if only_robust or options.model.class_weight is not None:
+            raise InputError(NO_LIKELIHOOD)
 
 
 def with_errors(
-    prepared: Prepared, solution: Solution, asked: str | None, eager: bool = False
+    prepared: PreparedTable, solution: Solution, kind: str | None, at_any_cost: bool = False
 ) -> tuple[Solution, Errors]:
-    """The solution, polished if errors could be had. Unless `asked` for or `eager`, they are had only if cheap."""
-    if reason := _objection(prepared, solution, asked):
+    """Work out the standard errors of a solution, where they are valid.
+
+    Parameters
+    ----------
+    prepared : PreparedTable
+    solution : Solution
+    kind : {"model", "robust", "none"} or None
+        What the user asked for. With None, a penalised fit has errors only if they are cheap.
+    at_any_cost : bool
+        Whether to have them with None even if they are not cheap.
+
+    Returns
+    -------
+    solution : Solution
+        Polished by Newton steps, if errors were worked out.
+    errors : Errors
+        The errors, or the reason why there are none.
+    """
+    if reason := _reason_to_omit(prepared, solution, kind):
         return solution, Errors(reason)
     try:
-        return retry_on_worker_loss(partial(_worked_out, prepared, solution, asked, eager))
+        return retry_on_worker_loss(partial(_compute, prepared, solution, kind, at_any_cost))
     except KeyboardInterrupt:  # as in the fit itself, the work so far is kept
         return solution, Errors("working them out was interrupted")
 
 
-def _objection(prepared: Prepared, solution: Solution, asked: str | None) -> str:
-    settings, target, result = prepared.settings, prepared.target, solution.result
-    if asked == "none":
+def _reason_to_omit(prepared: PreparedTable, solution: Solution, kind: str | None) -> str | None:
+    """The model keeps the reason and shows it in Python and on the command line, so it spells no option."""
+    settings, loss, result = prepared.settings, prepared.loss, solution.result
+    coefficients = solution.coef.size + solution.intercept.size
+    if kind == "none":
         return "none were asked for"
-    if not prepared.loss.smooth:
-        return f"the {target.loss.name} loss has a corner, so there is no curvature to take them from"
+    if not loss.smooth:
+        return f"the {loss.name} loss has a kink, so there is no curvature to take them from"
     if settings.l1_ratio and settings.alpha != 0:
         return "an L1 penalty picks features by these same rows, so errors from the curvature would be too small"
-    if (count := solution.coef.size + len(solution.coef)) > MAX_COEFFICIENTS:
-        return f"the model has {count:,} coefficients, and they are worked out for up to {MAX_COEFFICIENTS:,}"
+    if coefficients > MAX_COEFFICIENTS:
+        return f"the model has {coefficients:,} coefficients, and they are worked out for up to {MAX_COEFFICIENTS:,}"
     if result.status == "separable":
         return "the classes are separable, so the coefficients have no finite best values"
     if not result.converged:
         return "they hold at the optimum, and the fit is not proved to have reached it"
-    if settings.optimizer != "auto" and not asked:
-        return f"they need Newton steps, which would move {result.method}'s own result. To take those, give --errors"
-    return ""
+    if settings.optimizer != "auto" and not kind:
+        return (
+            f"they need Newton steps, which would move {result.method}'s own result. "
+            "To take those, set the errors option to model or robust"
+        )
+    return None
 
 
-def _worked_out(prepared: Prepared, solution: Solution, asked: str | None, eager: bool) -> tuple[Solution, Errors]:
-    target, census, result = prepared.target, prepared.census, solution.result
+def _compute(
+    prepared: PreparedTable, solution: Solution, kind: str | None, at_any_cost: bool
+) -> tuple[Solution, Errors]:
+    began = time.perf_counter()
+    target, profile, result = prepared.target, prepared.profile, solution.result
     settings, loss = prepared.settings_of(result), prepared.loss
-    likelihood = loss.family is not None and prepared.recipe.factors is None
-    sources, found, passes, began = tasks(prepared.rows, loss, target.labels), [], 0.0, time.perf_counter()
-    allowance = MOMENT + PER_CELL * census.rows * len(census.surveys)
+    likelihood = loss.family is not None and prepared.encoder.factors is None
+    required = kind or at_any_cost or settings.alpha == 0
+    allowance = BASE_ALLOWANCE + ALLOWANCE_PER_CELL * profile.rows * len(profile.columns)
 
     def express(stack: np.ndarray) -> np.ndarray:
+        """A stack of the solver's coefficients, in the table's own units."""
         flat = stack.reshape(-1, stack.shape[-1]) * target.scale
         return np.column_stack(prepared.encoding.in_own_units(flat[:, :-1], flat[:, -1])).reshape(stack.shape)
 
-    for rows, W in zip(sources, np.split(np.column_stack(solution[:2]), len(sources)), strict=True):
+    # There is one problem, or one for each class against the rest.
+    sources = tasks(prepared.rows, loss, target.labels)
+    starts = np.split(np.column_stack([solution.coef, solution.intercept]), len(sources))
+    found = []
+    passes = 0.0
+    for rows, W in zip(sources, starts, strict=True):
         problem = problem_of(rows(), loss, settings)
-        if not (asked or eager or settings.alpha == 0 or len(sources) * inference.cost(problem) <= allowance):
-            return solution, Errors("they would slow a fit of this size. To have them, give --errors model or robust")
+        if not (required or len(sources) * inference.cost(problem) <= allowance):
+            advice = "To have them, set the errors option to model or robust"
+            return solution, Errors(f"they would slow a fit of this size. {advice}")
         progress.info("working out standard errors")
         found.append(inference.infer(problem, W, express, likelihood))
         passes += problem.passes
-    freedom = census.rows - max(each.freedom for each in found)
-    if freedom < 0.5:
+    freedom = profile.rows - max(each.freedom for each in found)
+    if freedom < MIN_FREEDOM:
         return solution, Errors("the coefficients are as many as the rows, so no row is left to measure the noise")
-    W, objective = np.vstack([each.point.W for each in found]), sum(each.point.objective for each in found)
-    # The objective has only fallen, so the gap that was proved still holds.
-    message = result.message.replace(f"{result.objective:.8g}", f"{objective:.8g}", 1)
-    passes, seconds = result.passes + passes, result.seconds + time.perf_counter() - began
-    result = replace(result, objective=objective, message=message, passes=passes, seconds=seconds)
-    robust = found[0].robust if len(found) == 1 else np.hstack([each.robust for each in found]) * np.eye(len(found))
-    errors = Errors("", "robust", robust=robust, freedom=freedom)
-    if (model := found[0].model) is not None:
-        mass = census.mass if target.fits_rate else census.weight
-        dispersion = None if target.labels else mass * found[0].pearson / freedom
-        model = model / mass * (dispersion if loss.family and loss.family.estimates_dispersion else 1.0)
-        dispersion = dispersion and dispersion * target.scale**2
-        errors = replace(errors, preferred=asked or "model", model=model, dispersion=dispersion)
-    return Solution(W[:, :-1].copy(), W[:, -1].copy(), result), errors
+
+    W = np.vstack([each.point.W for each in found])
+    objective = sum(each.point.objective for each in found)
+    result = replace(  # the objective has only fallen, so the gap that was proved still holds
+        result,
+        objective=objective,
+        message=result.message.replace(f"{result.objective:.8g}", f"{objective:.8g}", 1),
+        passes=result.passes + passes,
+        seconds=result.seconds + time.perf_counter() - began,
+    )
+    return Solution(W[:, :-1].copy(), W[:, -1].copy(), result), _errors(prepared, found, kind, freedom)
+
+
+def _errors(prepared: PreparedTable, found: list[inference.Inference], kind: str | None, freedom: float) -> Errors:
+    """The covariances of all the problems, with the model-based one scaled by the weights and the dispersion."""
+    target, profile, family, first = prepared.target, prepared.profile, prepared.loss.family, found[0]
+    # Classes that were fitted against the rest have a variance each, and no covariance.
+    robust = first.robust if len(found) == 1 else np.hstack([each.robust for each in found]) * np.eye(len(found))
+    if family is None or first.model is None or len(found) > 1:
+        return Errors(preferred="robust", robust=robust, freedom=freedom)
+    total_weight = profile.weighted_exposure if target.fits_rate else profile.weight
+    model = first.model / total_weight
+    dispersion = None
+    if not target.labels:
+        standardised_dispersion = total_weight * first.pearson / freedom
+        if family.estimates_dispersion:
+            model = model * standardised_dispersion
+        dispersion = standardised_dispersion * target.scale**2
+    return Errors(preferred=kind or "model", model=model, robust=robust, dispersion=dispersion, freedom=freedom)

@@ -17,25 +17,38 @@ from talweg.tabular.features.hashed import Vocabulary
 from talweg.tabular.features.profiles import ColumnProfile
 from talweg.tabular.features.spec import FeatureSpec
 
+#: Among fewer numbers than this, one may well be the sum of the others by chance.
+MIN_SUMMED = 5
+#: How far a total may be from the sum, relatively, since a spreadsheet may have rounded each cell.
+TOTAL_TOLERANCE = 1e-4
+
 
 class LastRow:
-    """A spreadsheet's row of totals would outweigh all the others, and make two classes look like amounts."""
+    """The last target, beside those above it.
+
+    A spreadsheet's row of totals would outweigh all the others, and make two classes look like amounts.
+    """
 
     def __init__(self, above: np.ndarray, last: float = 0.0, place: str = "") -> None:
-        self.last, self.place = last, place
-        self.sum, self.largest = float(above.sum()), float(np.abs(above).max(initial=0.0))
+        self.last = last
+        #: Where the last target is, in words. It is empty while there is none.
+        self.place = place
+        self.sum = float(above.sum())
+        self.largest = float(np.abs(above).max(initial=0.0))
         self.nonzero = int(np.count_nonzero(above))
 
-    def merge(self, other: "LastRow") -> None:
-        if other.place:
-            self.sum += self.last + other.sum
-            self.largest = max(self.largest, abs(self.last), other.largest)
-            self.nonzero += bool(self.last) + other.nonzero
-            self.last, self.place = other.last, other.place
+    def merge(self, later: "LastRow") -> None:
+        """Take in the rows that follow these."""
+        if later.place:
+            self.sum += self.last + later.sum
+            self.largest = max(self.largest, abs(self.last), later.largest)
+            self.nonzero += int(self.last != 0) + later.nonzero
+            self.last, self.place = later.last, later.place
 
-    def refuse_total(self) -> None:
-        stands_out = self.nonzero >= 5 and abs(self.last) > 2 * self.largest
-        if stands_out and abs(self.last - self.sum) <= 1e-4 * abs(self.last):
+    def check_not_total(self) -> None:
+        """Raise `InputError` if the last target stands out from the others and is their sum."""
+        stands_out = self.nonzero >= MIN_SUMMED and abs(self.last) > 2 * self.largest
+        if stands_out and abs(self.last - self.sum) <= TOTAL_TOLERANCE * abs(self.last):
             raise InputError(
                 f"{self.place}: {self.last:.10g} is the sum of the rows above it. "
                 "Remove this row of totals, or if it is data, move it off the end"
@@ -43,92 +56,117 @@ class LastRow:
 
 
 class TableProfile:
-    def __init__(self, request: FeatureSpec, spelled: frozenset[str]) -> None:
-        """The columns that are `spelled` keep their text even where it is numbers."""
-        self.request, self.spelled = request, spelled
+    """Counts of a table's rows, and a profile of each column.
+
+    Parameters
+    ----------
+    spec : FeatureSpec
+    keep_text : frozenset of str
+        The columns that keep their text even where it is numbers.
+    """
+
+    def __init__(self, spec: FeatureSpec, keep_text: frozenset[str]) -> None:
+        self.spec = spec
+        self.keep_text = keep_text
         #: Rows read, rows that had no target, rows held out, and rows to fit.
-        self.read = self.unlabelled = self.held = self.rows = 0
-        #: Of the rows to fit: their weight, and their weight times their exposure.
-        self.weight = self.mass = 0.0
+        self.read = self.unlabelled = self.held_out = self.rows = 0
+        #: Over the rows to fit: the sum of the weights, and that of the weights times the exposures.
+        self.weight = self.weighted_exposure = 0.0
         self.any_offset = self.boolean_target = False
-        names = (request.roles.target, *request.columns)
-        self.surveys = {name: ColumnProfile(name, name in request.declared) for name in names}
-        self.vocabularies = [Vocabulary(hashing) for hashing in request.hashings]
+        self.columns = {name: ColumnProfile(name, name in spec.declared) for name in (spec.roles.target, *spec.columns)}
+        self.vocabularies = [Vocabulary(hashing) for hashing in spec.hashings]
         self.last_row = LastRow(np.empty(0))
         #: The columns in which some text was replaced by its numbers.
         self.converted: set[str] = set()
 
-    def divide(self, batch: Batch) -> tuple[Batch, Batch | None]:
-        """The usable rows that are to be fitted, and any that are held out."""
-        split, roles = self.request.split, self.request.roles
+    def split(self, batch: Batch) -> tuple[Batch, Batch | None]:
+        """Count a batch as it was read, and return the usable rows that are to be fitted and any that are held out."""
+        split, roles = self.spec.split, self.spec.roles
         self.read += len(batch)
         batch, unlabelled = roles.usable(batch)
         self.unlabelled += unlabelled
         if not (split and len(batch)):
             return batch, None
         with contextlib.suppress(NotANumber):  # a row of totals is the sum of both kinds
-            self._note_last(batch[roles.target].numbers(), batch)
-        held = split.holds(batch.rows)
-        self.held += int(held.sum())
-        return batch.where(~held), self._light(batch.where(held)) if held.any() else None
+            self._note_last_row(batch[roles.target].numbers(), batch)
+        is_held_out = split.holds(batch.rows)
+        self.held_out += int(is_held_out.sum())
+        held_out = self._without_names(batch.where(is_held_out)) if is_held_out.any() else None
+        return batch.where(~is_held_out), held_out
 
-    def take(self, batch: Batch, threads: int) -> Batch:
-        """Rows to be fitted, with numbers parsed and categories numbered."""
-        request, roles = self.request, self.request.roles
+    def add(self, batch: Batch, threads: int) -> Batch:
+        """Profile rows that are to be fitted, and return them with numbers parsed and categories numbered."""
+        spec, roles = self.spec, self.spec.roles
         weight, target = roles.weights(batch), batch[roles.target]
-        self.rows, self.weight = self.rows + len(batch), self.weight + float(weight.sum())
-        self.mass += float((weight if roles.exposure is None else weight * roles.exposures(batch)).sum())
+        self.rows += len(batch)
+        self.weight += float(weight.sum())
+        self.weighted_exposure += float((weight if roles.exposure is None else weight * roles.exposures(batch)).sum())
         self.any_offset |= bool(roles.offsets(batch).any())
         self.boolean_target |= pa.types.is_boolean(target.array.type)
-        if (y := self.surveys[roles.target].add(target, weight)) is not None and not request.split:
-            self._note_last(y, batch)
+        y = self.columns[roles.target].add(target, weight)
+        if y is not None and not spec.split:
+            self._note_last_row(y, batch)
         for vocabulary in self.vocabularies:
             vocabulary.add(batch, weight)
-        columns = {name: batch[name].array for name in roles.names}
-        shares = [request.columns[i::threads] for i in range(min(threads, len(request.columns)))]
-        for part in in_parallel(lambda names: {n: self._compact(batch, n, weight) for n in names}, shares, threads):
-            columns |= part
-        return self._light(replace(batch, records=pa.RecordBatch.from_pydict(columns)))
 
-    def _note_last(self, y: np.ndarray, batch: Batch) -> None:
-        self.last_row.merge(LastRow(y[:-1], y[-1], batch[self.request.roles.target].place(-1)))
+        def add_columns(names: tuple[str, ...]) -> dict[str, pa.Array]:
+            return {name: self._add_column(batch, name, weight) for name in names}
 
-    def _light(self, batch: Batch) -> Batch:
+        arrays = {name: batch[name].array for name in roles.names}
+        shares = [spec.columns[i::threads] for i in range(min(threads, len(spec.columns)))]
+        for share in in_parallel(add_columns, shares, threads):
+            arrays |= share
+        return self._without_names(replace(batch, records=pa.RecordBatch.from_pydict(arrays)))
+
+    def _note_last_row(self, y: np.ndarray, batch: Batch) -> None:
+        self.last_row.merge(LastRow(y[:-1], y[-1], batch[self.spec.roles.target].place(-1)))
+
+    def _without_names(self, batch: Batch) -> Batch:
         """Without the parts of sparse text that only a vocabulary reads."""
-        crossing = any(hashing.unit == "namespaces" for hashing in self.request.hashings)
-        entries = batch.entries and replace(
-            batch.entries, spell=None, spaces=batch.entries.spaces if crossing else None
-        )
-        return replace(batch, entries=entries)
+        if not batch.entries:
+            return batch
+        crosses_namespaces = any(hashing.unit == "namespaces" for hashing in self.spec.hashings)
+        spaces = batch.entries.spaces if crosses_namespaces else None
+        return replace(batch, entries=replace(batch.entries, spell=None, spaces=spaces))
 
-    def _compact(self, batch: Batch, name: str, weight: np.ndarray) -> pa.Array:
-        cells, survey, layout = batch[name], self.surveys[name], self.request.date_format
-        if layout and survey.numeric and not survey.present and in_digits(cells, layout):
-            survey.fault = NotANumber(f"{cells.place(0)} holds dates")
-        numbers = survey.add(cells, weight)
+    def _add_column(self, batch: Batch, name: str, weight: np.ndarray) -> pa.Array:
+        """Profile one column, and return it in its most compact form."""
+        cells, column, layout = batch[name], self.columns[name], self.spec.date_format
+        if layout and column.numeric and not column.present and in_digits(cells, layout):
+            column.fault = NotANumber(f"{cells.place(0)} holds dates")
+        numbers = column.add(cells, weight)
         if cells.array.type not in (TEXT, pa.string()):
             return cells.array
-        if numbers is None or name in self.spelled:
+        if numbers is None or name in self.keep_text:
             return cells.array.dictionary_encode()
         self.converted.add(name)
         return from_numpy(numbers)
 
-    def merge(self, other: Self) -> None:
-        for count in ("read", "unlabelled", "held", "rows", "weight", "mass"):
-            setattr(self, count, getattr(self, count) + getattr(other, count))
-        self.any_offset |= other.any_offset
-        self.boolean_target |= other.boolean_target
-        self.converted |= other.converted
-        self.last_row.merge(other.last_row)
-        for name, survey in self.surveys.items():
-            survey.merge(other.surveys[name])
-        for vocabulary, theirs in zip(self.vocabularies, other.vocabularies, strict=True):
+    def merge(self, later: Self) -> None:
+        """Take in the profile of the rows that follow these."""
+        self.read += later.read
+        self.unlabelled += later.unlabelled
+        self.held_out += later.held_out
+        self.rows += later.rows
+        self.weight += later.weight
+        self.weighted_exposure += later.weighted_exposure
+        self.any_offset |= later.any_offset
+        self.boolean_target |= later.boolean_target
+        self.converted |= later.converted
+        self.last_row.merge(later.last_row)
+        for name, column in self.columns.items():
+            column.merge(later.columns[name])
+        for vocabulary, theirs in zip(self.vocabularies, later.vocabularies, strict=True):
             vocabulary.merge(theirs)
 
     def misread(self) -> frozenset[str]:
-        """The columns that began as numbers and turned out to be categories, whose text must be read again."""
-        names = [name for name in self.request.columns if name in self.converted and not self.surveys[name].numeric]
-        for survey in map(self.surveys.__getitem__, names):
-            if not survey.declared and 2 * survey.present >= self.rows - survey.missing:
-                raise survey.refusal()
+        """The columns that began as numbers and turned out to be categories, whose text must be read again.
+
+        One that is at least half numbers is more likely to hold a stray word, and raises `InputError`.
+        """
+        names = [name for name in self.spec.columns if name in self.converted and not self.columns[name].numeric]
+        for name in names:
+            column = self.columns[name]
+            if not column.declared and 2 * column.present >= self.rows - column.missing:
+                raise column.refusal()
         return frozenset(names)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.io.cells import MISSING, Cells, NotANumber
 from talweg.io.sparse.entries import Entries, crossed
 from talweg.io.sparse.keys import paired
@@ -13,65 +13,91 @@ from talweg.io.table import Batch
 from talweg.tabular.features.dates import LEVELS, calendar, moment
 from talweg.tabular.features.hashed import Hashing, text_keys, unordered
 from talweg.tabular.features.profiles import DATE, PLACEHOLDER
-from talweg.tabular.stream.plan import Plan, is_dressed
+from talweg.tabular.features.spec import KEY_BITS
+from talweg.tabular.stream.plan import Plan, is_formatted_number
 from talweg.wording import quoted
 
-#: A column of categories is watched for so many cells, and refused once so many are numbers and they are the most.
-WATCHED, SUSPECT = 1000, 10
+#: A column of categories is checked for this many cells, in case it is really numbers under a stray word.
+CHECKED_CELLS = 1000
+#: It is taken for such once this many of them are numbers, and are more than this share. Codes may be partly digits.
+MIN_NUMBERS = 10
+MAX_NUMBER_SHARE = 0.75
 #: Set in the key of a number, which must not share its moments with a hashed feature.
-NAMED = np.uint32(2**31)
+NAMED = np.uint32(1 << (KEY_BITS - 1))
 
 
 @dataclass(frozen=True)
 class Column:
+    """What a stream has found out about one column."""
+
     name: str
     holds: Literal["numbers", "categories", "words", "dates"]
-    #: Of the cells that were watched, and of those among them that look like numbers.
+    #: The cells that have been checked, and those among them that look like numbers.
     cells: int = 0
     numbers: int = 0
 
 
 def parts(plan: Plan, columns: dict[str, Column], batch: Batch, learning: bool) -> list[Entries]:
-    """Entries that can spell their names, by column in alphabetical order. Learning adds to `columns`."""
+    """The features of a batch.
+
+    Parameters
+    ----------
+    plan : Plan
+    columns : dict
+        The columns that are known so far, by name.
+    batch : Batch
+    learning : bool
+        Whether to update `columns`. Otherwise a column that is not known makes no feature.
+
+    Returns
+    -------
+    list of Entries
+        By column in alphabetical order, and then the interactions. Each can spell its features' names.
+    """
     if batch.entries:
-        return _of_sparse_text(plan, batch)
-    unused, found = {*plan.roles.names, *plan.ignored}, dict[str, list[Entries]]()
-    for name in sorted(set(batch.records.schema.names) - unused):
-        cells, start = batch[name], 0
+        return _sparse_text_entries(plan, batch)
+    not_features = {*plan.roles.names, *plan.ignored}
+    by_column: dict[str, list[Entries]] = {}
+    for name in sorted(set(batch.records.schema.names) - not_features):
+        start = 0
         if name not in columns:
-            if not learning or (missing := cells.missing()).all():
+            if not learning:
+                continue
+            missing = batch[name].missing()
+            if missing.all():
                 continue
             start = int(missing.argmin())
-            columns[name] = _first_seen(plan, batch.between(start, start + 1)[name])
-        if learning and columns[name].holds == "categories" and columns[name].cells < WATCHED:
-            columns[name] = _watched(columns[name], batch.between(start, len(batch))[name])
-        found[name] = _entries(plan, columns[name], batch, start)
-    products = (
-        _cut(crossed(found[a][0], found[b][0], unordered if a == b else paired), plan.hash_bits)
-        for a, b in plan.pairs
-        if a in found and b in found
-    )
-    return [*(each for entries in found.values() for each in entries), *products]
+            columns[name] = _infer_column(plan, batch.between(start, start + 1)[name])
+        if learning and columns[name].holds == "categories" and columns[name].cells < CHECKED_CELLS:
+            columns[name] = _check_categories(columns[name], batch.between(start, len(batch))[name])
+        by_column[name] = _column_entries(plan, columns[name], batch, start)
+    found = [each for entries in by_column.values() for each in entries]
+    for left, right in plan.pairs:
+        if left in by_column and right in by_column:
+            product = crossed(by_column[left][0], by_column[right][0], unordered if left == right else paired)
+            found.append(_with_key_bits(product, plan.hash_bits))
+    return found
 
 
-def _of_sparse_text(plan: Plan, batch: Batch) -> list[Entries]:
+def _sparse_text_entries(plan: Plan, batch: Batch) -> list[Entries]:
     entries, bits = batch.entries, plan.hash_bits
     assert entries is not None
     if plan.sparse == "vw":
         products = (Hashing(":".join(pair), "namespaces", bits).entries(batch) for pair in plan.pairs)
-        return [_cut(entries, bits), *products]
+        return [_with_key_bits(entries, bits), *products]
     keys = indices = entries.keys
-    if int(keys.max(initial=0)) >> bits:  # small indices are their own keys
-        keys = np.where(keys >> bits, paired(keys, keys) >> (32 - bits), keys)
+    if int(keys.max(initial=0)) >> bits:  # an index that fits in the bits is its own key, and any other is hashed
+        keys = np.where(keys >> bits, paired(keys, keys) >> (KEY_BITS - bits), keys)
     return [replace(entries, keys=keys, spell=lambda places: list(map(str, indices[places].tolist())))]
 
 
-def _first_seen(plan: Plan, cell: Cells) -> Column:
+def _infer_column(plan: Plan, cell: Cells) -> Column:
+    """What a column holds, from its first cell that is not missing."""
     name, text = cell.name, cell.text()[0].as_py()
     if name in plan.text:
         return Column(name, "words")
     if name in plan.categorical or cell.typed_as_categories:
-        return Column(name, "categories", WATCHED)
+        return Column(name, "categories", cells=CHECKED_CELLS)
     if moment(text, plan.date_format):
         return Column(name, "dates")
     try:
@@ -79,77 +105,106 @@ def _first_seen(plan: Plan, cell: Cells) -> Column:
     except NotANumber as fault:
         if DATE.match(text):
             raise InputError(
-                f"{cell.place(0)}: {quoted(text)} looks like a date. Give its layout, such as --date-format %d/%m/%Y, "
-                f"or else give --categorical {quoted(name)}"
+                f"{cell.place(0)}: {quoted(text)} looks like a date. Give its layout, such as ",
+                Option("date_format", "%d/%m/%Y"),
+                ", or else give ",
+                Option("categorical", name),
             ) from None
-        if name in plan.logs or is_dressed(text):
+        if name in plan.logs or is_formatted_number(text):
             raise _not_numbers(fault, name) from None
         return Column(name, "categories")
     return Column(name, "numbers")
 
 
 def _not_numbers(fault: NotANumber, name: str) -> InputError:
-    return InputError(f"{fault}. To read the column as categories, start again with --categorical {quoted(name)}")
+    return fault.suffixed(". To read the column as categories, start again with ", Option("categorical", name))
 
 
-def _watched(column: Column, cells: Cells) -> Column:
+def _check_categories(column: Column, cells: Cells) -> Column:
     """A line of units or a stray word at the top must not turn a column of numbers into categories."""
     positions, texts = cells.categories()
-    telling = np.array([text not in MISSING and not PLACEHOLDER.fullmatch(text) for text in texts])[positions]
-    places = np.flatnonzero(telling)[: WATCHED - column.cells]
-    dressed = {k: is_dressed(texts[k]) for k in np.unique(positions[places]).tolist()}
-    numbers = column.numbers + np.cumsum([dressed[k] for k in positions[places].tolist()], dtype=int)
-    seen = column.cells + np.arange(1, len(places) + 1)
-    if (wrong := (numbers >= SUSPECT) & (numbers > 0.75 * seen)).any():
+    is_value = np.array([text not in MISSING and not PLACEHOLDER.fullmatch(text) for text in texts])[positions]
+    rows = np.flatnonzero(is_value)[: CHECKED_CELLS - column.cells]
+    if not len(rows):
+        return column
+    is_number = {k: is_formatted_number(texts[k]) for k in np.unique(positions[rows]).tolist()}
+    # Counts are kept for each row, so that the verdict does not depend on where the batches are cut.
+    numbers = column.numbers + np.cumsum([is_number[k] for k in positions[rows].tolist()], dtype=int)
+    checked = column.cells + np.arange(1, len(rows) + 1)
+    mostly_numbers = (numbers >= MIN_NUMBERS) & (numbers > MAX_NUMBER_SHARE * checked)
+    if mostly_numbers.any():
         raise InputError(
-            f"{cells.place(int(places[wrong.argmax()]))}: the column began with a word, so it is read as categories, "
-            f"but it holds mostly numbers. Start again with --na for that word, with --skip, or with "
-            f"--categorical {quoted(column.name)}"
+            f"{cells.place(int(rows[mostly_numbers.argmax()]))}: the column began with a word, so it is read as "
+            "categories, but it holds mostly numbers. Start again with ",
+            Option("na"),
+            " for that word, with ",
+            Option("skip"),
+            ", or with ",
+            Option("categorical", column.name),
         )
-    return replace(column, cells=int(seen[-1]), numbers=int(numbers[-1])) if len(places) else column
+    return replace(column, cells=int(checked[-1]), numbers=int(numbers[-1]))
 
 
-def _entries(plan: Plan, column: Column, batch: Batch, start: int) -> list[Entries]:
+def _column_entries(plan: Plan, column: Column, batch: Batch, start: int) -> list[Entries]:
     """The first part is what an interaction takes. Before row `start` the column was not yet known."""
-    name, cells = column.name, batch[column.name]
-    noted = np.arange(len(batch)) >= (len(batch) if plan.omits_missing else start)  # where a missing cell counts
+    missing_counts = np.arange(len(batch)) >= (len(batch) if plan.omits_missing else start)
     if column.holds == "numbers":
-        try:
-            values = cells.numbers()
-        except NotANumber as fault:
-            raise _not_numbers(fault, name) from None
-        blank = _named(f"{name} is missing", np.isnan(values) & noted)
-        if name not in plan.logs:
-            return [_named(name, values), blank]
-        if (wrong := values < 0).any():
-            raise InputError(f"{cells.place(int(wrong.argmax()))}: --log needs zero or more, not {values[wrong][0]:g}")
-        logs = np.log(np.where(values > 0, values, 1.0))
-        return [_named(f"log({name})", logs), _named(f"{name} is zero", values == 0), blank]
+        return _number_entries(batch[column.name], column.name in plan.logs, missing_counts)
     if column.holds == "dates":
-        years, levels = calendar(cells, plan.date_format)
-        levels[2, np.isnan(years) & ~noted] = -1
-        names, codes = [f"{name} {level}" for level in LEVELS], levels.T.ravel()
-        keys = (text_keys(names) | NAMED)[codes]
-        found = Entries(
-            3 * np.arange(len(batch) + 1), keys, np.ones(len(keys)), None, lambda at: [names[k] for k in codes[at]]
-        )
-        return [found.where(codes >= 0), _named(f"{name} year", years)]
-    found = Hashing(name, column.holds, 32).entries(batch)
-    found = _cut(replace(found, keys=paired(text_keys([name]), found.keys)), plan.hash_bits)
-    if column.holds == "categories":
-        return [found if noted.all() else found.where(noted | ~cells.missing())]
-    rows = np.repeat(np.arange(len(batch), dtype=np.uint64), np.diff(found.ends))
-    once = np.zeros(len(rows), bool)
-    once[np.unique(rows << 32 | found.keys, return_index=True)[1]] = True
-    return [found.where(once)]
+        return _date_entries(batch[column.name], plan.date_format, missing_counts)
+    hashed = Hashing(column.name, column.holds, KEY_BITS).entries(batch)
+    hashed = _with_key_bits(replace(hashed, keys=paired(text_keys([column.name]), hashed.keys)), plan.hash_bits)
+    if column.holds == "words":
+        return [_once_per_row(hashed)]
+    return [hashed if missing_counts.all() else hashed.where(missing_counts | ~batch[column.name].missing())]
 
 
-def _named(name: str, values: np.ndarray) -> Entries:
+def _number_entries(cells: Cells, take_log: bool, missing_counts: np.ndarray) -> list[Entries]:
+    """The number or its logarithm, and indicators. `missing_counts` marks the rows where a blank is a feature."""
+    name = cells.name
+    try:
+        values = cells.numbers()
+    except NotANumber as fault:
+        raise _not_numbers(fault, name) from None
+    is_missing = _named_feature(f"{name} is missing", np.isnan(values) & missing_counts)
+    if not take_log:
+        return [_named_feature(name, values), is_missing]
+    negative = values < 0
+    if negative.any():
+        row = int(negative.argmax())
+        raise InputError(f"{cells.place(row)}: ", Option("log"), f" needs zero or more, not {values[row]:g}")
+    logs = np.log(np.where(values > 0, values, 1.0))
+    return [_named_feature(f"log({name})", logs), _named_feature(f"{name} is zero", values == 0), is_missing]
+
+
+def _date_entries(cells: Cells, date_format: str | None, missing_counts: np.ndarray) -> list[Entries]:
+    """Indicators of the calendar, and the year as a number."""
+    years, levels = calendar(cells, date_format)  # a few levels for each row, with −1 for none
+    levels[-1, np.isnan(years) & ~missing_counts] = -1  # the last of them marks a missing date
+    names = [f"{cells.name} {level}" for level in LEVELS]
+    codes = levels.T.ravel()
+    keys = (text_keys(names) | NAMED)[codes]
+    ends = len(levels) * np.arange(len(years) + 1)
+    indicators = Entries(ends, keys, np.ones(len(keys)), None, lambda places: [names[k] for k in codes[places]])
+    return [indicators.where(codes >= 0), _named_feature(f"{cells.name} year", years)]
+
+
+def _once_per_row(entries: Entries) -> Entries:
+    """With only the first entry of each key in each row."""
+    rows = np.repeat(np.arange(len(entries.ends) - 1, dtype=np.uint64), np.diff(entries.ends))
+    is_first = np.zeros(len(rows), bool)
+    is_first[np.unique(rows << KEY_BITS | entries.keys, return_index=True)[1]] = True
+    return entries.where(is_first)
+
+
+def _named_feature(name: str, values: np.ndarray) -> Entries:
+    """One feature, which has no entry where it is zero or NaN."""
     present = np.abs(values, dtype=float) > 0
     values = values[present].astype(float, copy=False)
     keys = np.full(len(values), text_keys([name])[0] | NAMED)
     return Entries(np.append(0, present.cumsum()), keys, values, None, lambda places: [name] * len(places))
 
 
-def _cut(entries: Entries, bits: int) -> Entries:
-    return replace(entries, keys=entries.keys >> np.uint32(32 - bits))
+def _with_key_bits(entries: Entries, bits: int) -> Entries:
+    """With only the top bits of each key."""
+    return replace(entries, keys=entries.keys >> np.uint32(KEY_BITS - bits))

@@ -1,32 +1,28 @@
 """What is to be made of a stream's columns. It is settled at the first row, and kept in the model."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
-from talweg.errors import InputError
+from talweg.errors import Message, Option
 from talweg.io.cells import NotANumber, category_key
 from talweg.io.options import as_strings
 from talweg.io.table import Batch, Table
-from talweg.maths.losses.registry import loss_names
+from talweg.options import ColumnOptions
 from talweg.tabular.features.profiles import DATE, DRESSED_NUMBER
-from talweg.tabular.features.spec import requested
+from talweg.tabular.features.spec import KEY_BITS, LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS, feature_spec
 from talweg.tabular.features.target import Roles
-from talweg.wording import quoted
 
-#: The options that are about columns, with their defaults.
-COLUMN_OPTIONS: dict[str, Any] = {
-    **dict.fromkeys(("target", "weight", "exposure", "offset", "date_format")),
-    **dict.fromkeys(("ignore", "categorical", "text", "log", "interact"), ()),
-    "hash_bits": 20,
-}
 #: So many rows at the top of a file show that its target has two values.
-ENOUGH = 20
+MIN_ROWS_FOR_TWO_VALUES = 20
+#: The numbers that usually stand for two classes.
+BINARY_CODES = (-1, 0, 1)
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The options about columns, matched to the first source of a stream."""
+
     roles: Roles
     ignored: tuple[str, ...]
     categorical: tuple[str, ...]
@@ -46,76 +42,97 @@ class Plan:
     omits_missing: bool
 
     def __post_init__(self) -> None:
-        if not (1 <= self.hash_bits <= 32 and all(len(pair) == 2 for pair in self.pairs)):
+        if not (1 <= self.hash_bits <= KEY_BITS and all(len(pair) == 2 for pair in self.pairs)):
             raise ValueError("its hash bits or interactions are impossible")
 
 
-def planned(table: Table, is_pipe: bool, options: dict[str, Any]) -> Plan:
-    asked, known = {name: options.get(name, default) for name, default in COLUMN_OPTIONS.items()}, table
-    if table.omits_missing and is_pipe:  # a key may come later than the first line
-        given = (
-            each
-            for name, value in asked.items()
-            if name in ("target", "ignore", "categorical", "text", "log", "interact")
-            for each in as_strings(value)
-        )
-        later = {name for each in given if not table.match(each) for name in re.split("[,:]", each)}
-        names = [*table.names, *sorted(name for name in later if not table.match(name))]
-        known = Table(table.source, table.layout, names, replace(table.options, names=()))
-    request = requested(known, max_categories=1, bins=(), reference=None, **asked)
-    text = tuple(each.name for each in request.hashings if each.unit == "words")
-    spaces = (tuple(each.name.split(":")) for each in request.hashings if each.unit == "namespaces")
+class LossChoice(NamedTuple):
+    """The loss for a stream whose user named none."""
+
+    name: str
+    why: Message
+    #: Whether it rests on a guess that there are only two classes, which a third value would prove wrong.
+    assumes_two_classes: bool = False
+
+
+def make_plan(table: Table, is_pipe: bool, options: ColumnOptions) -> Plan:
+    """Match the options about columns to a stream's first source.
+
+    Parameters
+    ----------
+    table : Table
+        The source's format and column names.
+    is_pipe : bool
+        Whether only its first line has been seen.
+    options : ColumnOptions
+
+    Returns
+    -------
+    Plan
+    """
+    spec = feature_spec(_with_later_keys(table, options) if table.omits_missing and is_pipe else table, options)
+    text = tuple(each.name for each in spec.hashings if each.unit == "words")
+    namespace_pairs = (tuple(each.name.split(":")) for each in spec.hashings if each.unit == "namespaces")
     return Plan(
-        request.roles,
-        request.ignored,
-        tuple(sorted(request.declared - set(text))),
-        text,
-        tuple(sorted(request.logs)),
-        (*request.pairs, *spaces),
-        request.date_format,
-        asked["hash_bits"],
-        table.layout,
-        table.sparse,
-        tuple(table.names),
-        table.positional,
-        table.options.na,
-        table.omits_missing,
+        roles=spec.roles,
+        ignored=spec.ignored,
+        categorical=tuple(sorted(spec.declared - set(text))),
+        text=text,
+        logs=tuple(sorted(spec.logs)),
+        pairs=(*spec.pairs, *namespace_pairs),
+        date_format=spec.date_format,
+        hash_bits=options.hash_bits,
+        layout=table.layout,
+        sparse=table.sparse,
+        columns=tuple(table.names),
+        positional=table.positional,
+        na=table.options.na,
+        omits_missing=table.omits_missing,
     )
 
 
-def chosen_loss(plan: Plan, batch: Batch, is_pipe: bool, classes: Sequence[str]) -> tuple[str, str, bool]:
-    """The loss for the first batch that has a target, why, and whether it is a guess that there are two classes.
+def _with_later_keys(table: Table, options: ColumnOptions) -> Table:
+    """The table with a column for each name that the options mention, since a key may come after the first line."""
+    mentions = (options.target, options.ignore, options.categorical, options.text, options.log, options.interact)
+    unmatched = (text for each in mentions for text in as_strings(each) if not table.match(text))
+    later = {name for text in unmatched for name in re.split("[,:]", text) if not table.match(name)}
+    return Table(table.source, table.layout, [*table.names, *sorted(later)], replace(table.options, names=()))
 
-    In a pipe the first value decides, so that it does not matter what came with it.
+
+def choose_loss(plan: Plan, batch: Batch, is_pipe: bool) -> LossChoice:
+    """The loss that suits the first batch that has a target.
+
+    In a pipe the first value decides, so that it does not matter which rows came with it.
     """
-    if classes:
-        return "logistic", "because classes were given", False
-    cells = batch[plan.roles.target]
-    first = batch.where(~cells.missing()).between(0, 1)[plan.roles.target]
-    if plan.roles.target in plan.categorical or cells.typed_as_categories:
-        return "logistic", "because the target holds labels", False
+    target = plan.roles.target
+    labelled = batch.where(~batch[target].missing())
+    first = labelled.between(0, 1)[target]
+    holds_labels = LossChoice(LOSS_FOR_CLASSES, ("because the target holds labels",))
+    if target in plan.categorical or batch[target].typed_as_categories:
+        return holds_labels
     try:
         value = first.numbers()[0]
     except NotANumber as fault:
-        if is_dressed(first.text()[0].as_py()):
-            raise InputError(f"{fault}. If these are labels, give --loss logistic") from None
-        return "logistic", "because the target holds labels", False
-    if is_pipe:
-        if value in (-1, 0, 1):
-            return "logistic", f"because the first target is {value:g} (for amounts, give --loss squared)", True
-    else:
-        distinct = set(map(category_key, batch.where(~cells.missing())[cells.name].categories()[1]))
-        if len(distinct) <= 2 and (distinct <= {"-1", "0", "1"} or (len(distinct) == 2 and len(batch) >= ENOUGH)):
-            return "logistic", "because the target starts with two values at most", True
-    return "squared", "because the target holds numbers (for classes, give --loss logistic)", False
+        if is_formatted_number(first.text()[0].as_py()):
+            raise fault.suffixed(". If these are labels, give ", Option("loss", LOSS_FOR_CLASSES)) from None
+        return holds_labels
+    if is_pipe and value in BINARY_CODES:
+        why = (f"because the first target is {value:g} (for amounts, give ", Option("loss", LOSS_FOR_NUMBERS), ")")
+        return LossChoice(LOSS_FOR_CLASSES, why, assumes_two_classes=True)
+    if not is_pipe and _looks_binary(labelled[target].categories()[1], len(batch)):
+        why_binary = ("because the target starts with two values at most",)
+        return LossChoice(LOSS_FOR_CLASSES, why_binary, assumes_two_classes=True)
+    why = ("because the target holds numbers (for classes, give ", Option("loss", LOSS_FOR_CLASSES), ")")
+    return LossChoice(LOSS_FOR_NUMBERS, why)
 
 
-def is_dressed(text: str) -> bool:
+def _looks_binary(values: list[str], rows: int) -> bool:
+    distinct = set(map(category_key, values))
+    if len(distinct) == 2 and rows >= MIN_ROWS_FOR_TWO_VALUES:
+        return True
+    return len(distinct) <= 2 and distinct <= set(map(str, BINARY_CODES))
+
+
+def is_formatted_number(text: str) -> bool:
     """Whether it is a number with a unit, a separator or the like. Bounds such as >50K are labels."""
     return bool(DRESSED_NUMBER.fullmatch(text)) and not DATE.match(text) and text[0] not in "<>≤≥"
-
-
-def check_loss(loss: str, options: dict[str, Any]) -> None:
-    for option in ("classes", "class_weight"):
-        if options.get(option) and loss not in loss_names(classifies=True):
-            raise InputError(f"--{option.replace('_', '-')} needs a loss for classes, but the loss is {quoted(loss)}")

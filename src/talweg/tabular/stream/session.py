@@ -3,93 +3,136 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
 
-from talweg.errors import InputError
-from talweg.incremental.config import LearnerConfig
+from talweg.errors import InputError, Option
 from talweg.incremental.learner import Scores
 from talweg.incremental.summary import format_measures
 from talweg.io.arrays import TEXT
 from talweg.io.origin import Origin, Pipe
 from talweg.io.streaming import Start
 from talweg.io.table import Batch
-from talweg.maths.losses.registry import classification_loss, loss_names, regression_loss
+from talweg.maths.losses.registry import make_loss
+from talweg.tabular.features.spec import LOSS_FOR_CLASSES, MAX_LISTED_COLUMNS
 from talweg.tabular.stream.model import PreparedBatch, StreamModel, portions
-from talweg.tabular.stream.plan import Plan, check_loss, chosen_loss, planned
+from talweg.tabular.stream.options import StreamOptions
+from talweg.tabular.stream.plan import LossChoice, Plan, choose_loss, make_plan
 from talweg.tabular.stream.position import PositionTracker, rows_read
 from talweg.wording import counted, listed, notes, progress, quoted
 
+#: Takes the model, some rows, and what it predicted for them before it learned from them.
+PredictionSink = Callable[[StreamModel, Batch, list[Scores]], None]
+
 
 class Session:
-    def __init__(self, model: StreamModel | None, options: dict[str, Any], sources: Sequence[Origin]) -> None:
-        """`options` are those that shape the model. The delay may differ from a saved model's."""
-        self.model, self.options, self.plan = model, options, model and model.plan
+    """Feeds the rows of some sources to a model, which it makes at the first target unless one is given.
+
+    Parameters
+    ----------
+    model : StreamModel or None
+        A saved model to resume.
+    options : StreamOptions
+        With a saved model they include its own. Only the delay may differ from what it had.
+    sources : sequence of Origin
+        The files or pipes that this run reads.
+    """
+
+    def __init__(self, model: StreamModel | None, options: StreamOptions, sources: Sequence[Origin]) -> None:
+        self.model = model
+        self.options = options
+        self.plan = model.plan if model else None
         piped = any(isinstance(each, Pipe) for each in sources)
-        #: The rows of these sources that have been taken, and how many of them an earlier run took.
-        self.trail, self.seen = PositionTracker("" if piped else os.path.realpath(sources[0].path)), 0
+        #: The rows of these sources that have been taken.
+        self.tracker = PositionTracker("" if piped else os.path.realpath(sources[0].path))
+        #: How many rows at their start an earlier run took.
+        self.already_read = 0
         if model:
-            model.options = options
+            model.options = dict(options.given)
+        #: About the source that is being read: the plan's names for its columns, and whether it is a pipe.
         self._renamed: dict[str, str] = {}
         self._is_pipe = False
 
-    def run(
-        self,
-        items: Iterator[Start | Batch],
-        answer: Callable[[StreamModel, Batch, list[Scores]], None] | None,
-        every: int,
-    ) -> Iterator[None]:
-        """Predict and learn, and pause after each `every` rows of the model's life. Its state is then whole."""
+    def run(self, items: Iterator[Start | Batch], sink: PredictionSink | None, every: int) -> Iterator[None]:
+        """Predict each row, and then learn from it.
+
+        Parameters
+        ----------
+        items : iterator of Start or Batch
+            The start of each source, followed by its batches.
+        sink : callable or None
+            Takes the predictions.
+        every : int
+            It pauses after each so many rows of the model's life.
+
+        Yields
+        ------
+        None
+            At each pause, when the model's state is whole and can be saved.
+        """
         for item in items:
             if isinstance(item, Start):
-                self._begin(item)
+                self._begin_source(item)
                 continue
-            if passed := min(max(self.seen - self.trail.rows, 0), len(item)):
-                self.trail.add(item.between(0, passed))
-                if passed == len(item):
-                    continue
-            batch = self._named(item.between(passed, len(item)) if passed else item)
-            if not (model := self.model or self._first_model(batch, answer is not None)):
-                self.trail.add(batch)
+            unread = self._skip_already_read(item)
+            if unread is None:
                 continue
-            for rest in portions(model.plan, batch):
-                while len(rest):
-                    room = min(every - model.rows_read % every, len(rest))
-                    ready, fault = _longest(model, rest if room == len(rest) else rest.between(0, room))
-                    if ready:
-                        scores = model.learn(ready, self.options.get("delay", 0))
-                        self.trail.add(ready.batch)
-                        if answer:
-                            answer(model, ready.batch, scores)
-                    if fault:
-                        raise fault
-                    if not model.rows_read % every:
-                        yield
-                    rest = rest.between(room, len(rest))
+            batch = self._with_planned_names(unread)
+            model = self.model or self._first_model(batch, predicting=sink is not None)
+            if model is None:
+                self.tracker.add(batch)
+                continue
+            for portion in portions(model.plan, batch):
+                yield from self._learn(model, portion, sink, every)
             progress.info("%s: %s", counted(model.rows_read, "row"), format_measures(model.learner))
 
-    def find_place(self, items: Iterable[Start | Batch]) -> None:
-        """Look through the files for the rows that the model last read, so that `run` passes over them."""
+    def find_position(self, items: Iterable[Start | Batch]) -> None:
+        """Look through the files for the rows that the model last read, so that `run` skips them."""
         assert self.model
-        if self.trail.path:
+        if self.tracker.path:
             batches = (item for item in items if isinstance(item, Batch))
-            self.seen = rows_read(self.model.position, self.trail.path, batches)
-        if self.seen:
-            notes.warning("passing over the %s of this that the model has read", counted(self.seen, "row"))
+            self.already_read = rows_read(self.model.position, self.tracker.path, batches)
+        if self.already_read:
+            notes.warning("passing over the %s of this that the model has read", counted(self.already_read, "row"))
         else:
             notes.warning("taking all of this as new, after the model's %s", counted(self.model.rows_read, "row"))
 
     def save(self, path: str) -> None:
+        """Write a checkpoint, which holds the position reached if any row was new."""
         assert self.model
-        if self.trail.rows > self.seen:
-            self.model.position = self.trail.position()
+        if self.tracker.rows > self.already_read:
+            self.model.position = self.tracker.position()
         self.model.save(path)
 
-    def _begin(self, start: Start) -> None:
+    def _skip_already_read(self, batch: Batch) -> Batch | None:
+        """The rows that no earlier run took, or None if it took them all."""
+        skipped = min(self.already_read - self.tracker.rows, len(batch))
+        if skipped <= 0:
+            return batch
+        self.tracker.add(batch.between(0, skipped))
+        return batch.between(skipped, len(batch)) if skipped < len(batch) else None
+
+    def _learn(self, model: StreamModel, batch: Batch, sink: PredictionSink | None, every: int) -> Iterator[None]:
+        """The rows before a bad one are learned from before its error is raised."""
+        while len(batch):
+            count = min(every - model.rows_read % every, len(batch))
+            valid, error = _valid_prefix(model, batch if count == len(batch) else batch.between(0, count))
+            if valid:
+                scores = model.learn(valid, self.options.online.delay)
+                self.tracker.add(valid.batch)
+                if sink:
+                    sink(model, valid.batch, scores)
+            if error:
+                raise error
+            if model.rows_read % every == 0:
+                yield
+            batch = batch.between(count, len(batch))
+
+    def _begin_source(self, start: Start) -> None:
         """Match a source's columns to the plan's."""
-        table, self._is_pipe = start.table, start.is_pipe
-        self.plan = plan = self.plan or planned(table, start.is_pipe, self.options)
+        table = start.table
+        self.plan = plan = self.plan or make_plan(table, start.is_pipe, self.options.columns)
+        self._is_pipe = start.is_pipe
         self._renamed = {}
         if plan.sparse != table.sparse:
             raise InputError(f"{table.source} is read as {table.layout}, and the stream began as {plan.layout}")
@@ -99,16 +142,19 @@ class Session:
             if len(table.names) != len(plan.columns):
                 raise InputError(
                     f"{table.source} has {counted(len(table.names), 'column')} and no header, and the stream began "
-                    f"with {listed(plan.columns, 20)}. Say which is which with --names"
+                    f"with {listed(plan.columns, MAX_LISTED_COLUMNS)}. Say which is which with ",
+                    Option("names"),
                 )
             self._renamed = dict(zip(table.names, plan.columns, strict=True))
             if not plan.positional:
                 notes.warning("%s has no header, so its columns are taken in the order of the first", table.source)
         elif not table.omits_missing:
-            wanted = [*plan.roles.names, *(self.model.columns if self.model and not plan.omits_missing else ())]
+            features = self.model.columns if self.model and not plan.omits_missing else ()
+            wanted = [*plan.roles.names, *features]
             self._renamed = {table.find(name, taken=wanted): name for name in wanted}
 
-    def _named(self, batch: Batch) -> Batch:
+    def _with_planned_names(self, batch: Batch) -> Batch:
+        """With the plan's names for its columns, and with empty cells for any role that it lacks."""
         assert self.plan
         records = batch.records
         if self._renamed:
@@ -117,45 +163,54 @@ class Session:
             records = records.append_column(name, pa.nulls(len(batch), TEXT))
         return replace(batch, records=records)
 
-    def _first_model(self, batch: Batch, answering: bool) -> StreamModel | None:
+    def _first_model(self, batch: Batch, predicting: bool) -> StreamModel | None:
         """None while there has been no target to choose a loss by."""
         plan, options = self.plan, self.options
-        assert isinstance(plan, Plan)
-        loss, guessed, classes = options.get("loss"), False, options.get("classes", ())
+        assert plan
+        loss, two_classes = options.loss, False
         if loss is None:
-            if not classes and batch[plan.roles.target].missing().all():
-                if answering:
-                    raise InputError(f"{batch.source} starts without a target to choose the loss by: give --loss")
+            choice = self._choose_loss(plan, batch, predicting)
+            if choice is None:
                 return None
-            loss, why, guessed = chosen_loss(plan, batch, self._is_pipe, classes)
-            notes.warning("predicting %s with %s loss, %s", quoted(plan.roles.target), loss, why)
-        check_loss(loss, options)
-        self.model = model = StreamModel(plan, recipe_for(loss, options, bool(plan.sparse)), options, guessed)
-        model.rows_read = self.trail.rows
-        model.labels.declare(classes, model.learner)
+            loss, two_classes = make_loss(choice.name), choice.assumes_two_classes
+        for name, value in (("classes", options.online.classes), ("class_weight", options.model.class_weight)):
+            if value and not loss.classifies:
+                raise InputError(Option(name), f" needs a loss for classes, but the loss is {quoted(loss.name)}")
+        config = options.learner_config(loss, sparse=bool(plan.sparse))
+        self.model = model = StreamModel(plan, config, dict(options.given), two_classes)
+        model.rows_read = self.tracker.rows
+        model.labels.declare(options.online.classes, model.learner)
         return model
 
+    def _choose_loss(self, plan: Plan, batch: Batch, predicting: bool) -> LossChoice | None:
+        if self.options.online.classes:
+            choice = LossChoice(LOSS_FOR_CLASSES, ("because classes were given",))
+        elif not batch[plan.roles.target].missing().all():
+            choice = choose_loss(plan, batch, self._is_pipe)
+        elif predicting:
+            raise InputError(f"{batch.source} starts without a target to choose the loss by: give ", Option("loss"))
+        else:
+            return None
+        # Each piece of the reason is an argument of its own, so that the command can respell any option.
+        template = "predicting %s with %s loss, " + "%s" * len(choice.why)
+        notes.warning(template, quoted(plan.roles.target), choice.name, *choice.why)
+        return choice
 
-def recipe_for(loss: str, options: dict[str, Any], sparse: bool = False) -> LearnerConfig:
-    def given(*names: str) -> dict[str, Any]:
-        return {name: options[name] for name in names if name in options}
 
-    classify = loss in loss_names(classifies=True)
-    chosen = classification_loss(loss, 2) if classify else regression_loss(loss, **given("power", "quantile", "delta"))
-    peaks = sparse and options.get("optimizer", "auto") != "auto"
-    return LearnerConfig(chosen, classify, peaks=peaks, **given("optimizer", "alpha", "l1_ratio"))
-
-
-def _longest(model: StreamModel, batch: Batch) -> tuple[PreparedBatch | None, InputError | None]:
-    """The rows up to the first bad one, and what is wrong with that one."""
+def _valid_prefix(model: StreamModel, batch: Batch) -> tuple[PreparedBatch | None, InputError | None]:
+    """The rows up to the first bad one, which bisection finds, and what is wrong with that one."""
     try:
         return model.prepare(batch), None
     except InputError as error:
-        fault = error
-    ready, good, bad = None, 0, len(batch)
+        first_error = error
+    valid = None
+    good, bad = 0, len(batch)  # the lengths of a prefix that is known to be valid, and of one that is known not to be
     while bad - good > 1:
+        middle = (good + bad) // 2
         try:
-            ready, good = model.prepare(batch.between(0, (good + bad) // 2)), (good + bad) // 2
+            valid = model.prepare(batch.between(0, middle))
+            good = middle
         except InputError as error:
-            fault, bad = error, (good + bad) // 2
-    return ready, fault
+            first_error = error
+            bad = middle
+    return valid, first_error

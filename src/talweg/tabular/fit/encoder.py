@@ -1,0 +1,33 @@
+"""From a batch of a table's rows to the arrays that a solver takes."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from talweg.blocks.pieces import RowChunk
+from talweg.glm.checks import check_targets
+from talweg.io.table import Batch
+from talweg.tabular.features.encoding import Encoding
+from talweg.tabular.features.target import Target
+
+
+@dataclass(frozen=True)
+class RowEncoder:
+    """Everything that was learned about a table which its rows need in order to become arrays."""
+
+    encoding: Encoding
+    target: Target
+    #: What the weights of each class's rows are multiplied by, if there are class weights.
+    factors: np.ndarray | None
+    has_offset: bool
+
+    def encode(self, batch: Batch) -> RowChunk:
+        """The features, standardised targets, weights and offsets of rows that are usable."""
+        target = self.target
+        y, weight = target.observe(batch)
+        check_targets(y, weight, target.loss, intercept=False)
+        if self.factors is not None:
+            weight = weight * self.factors[y.astype(np.intp)]
+        offset = target.offsets(batch)[:, None] / target.scale if self.has_offset else None
+        return RowChunk(self.encoding.encode(batch, Counter()), (y - target.centre) / target.scale, weight, offset)
