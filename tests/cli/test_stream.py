@@ -213,6 +213,21 @@ def test_exposure_scales_the_prediction(run):
     np.testing.assert_allclose(pd.read_csv("p.csv").prediction[-100:], 2 * years[-100:], rtol=0.05)
 
 
+def test_an_exposure_is_an_offset_of_the_negative_binomial(run):
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=500), rng.uniform(0.1, 5, 500)
+    counts = rng.negative_binomial(3, 3 / (3 + years * np.exp(x / 2)))
+    pd.DataFrame({"x": x, "years": years, "log": np.log(years), "n": counts}).to_csv("t.csv", index=False)
+    command = "stream t.csv --target n --loss negative_binomial --theta 3"
+    run(f"{command} --exposure years --ignore log --predictions a.csv -o a")
+    run(f"{command} --offset log --ignore years --predictions b.csv -o b")
+    np.testing.assert_allclose(pd.read_csv("a.csv"), pd.read_csv("b.csv"), rtol=1e-6)
+    exposed, offset = talweg.load("a"), talweg.load("b")
+    assert exposed.target.loss.parameters == {"theta": 3}
+    np.testing.assert_allclose(exposed.predict("t.csv"), offset.predict("t.csv"), rtol=1e-6)
+    assert exposed.evaluate("t.csv") == pytest.approx(offset.evaluate("t.csv"), rel=1e-6)
+
+
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
