@@ -42,6 +42,7 @@ def _digest(*facts: Any) -> str:
 
 
 def directory() -> Path:
+    """The folder for this version of the shared sources, of Numba and of Python."""
     shared = _digest(numba.__version__, sys.version, *map(source_digest, SHARED_SOURCES))
     return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir()) / "talweg" / shared[:16]
 
@@ -61,6 +62,7 @@ class KernelCache(NullCache):
             source_digest(part)
 
     def path(self, signature: Any, codegen: Any) -> Path | None:
+        """The file for these argument types, or None if one is a user's class, whose source is not hashed."""
         arguments = getattr(signature, "args", signature)
         nested = [part for each in arguments for part in (each, *getattr(each, "types", ()))]
         kinds = [each.instance_class for each in nested if hasattr(each, "instance_class")]
@@ -80,12 +82,14 @@ class KernelCache(NullCache):
 
     def save_overload(self, sig: Any, cres: CompileResult) -> None:
         # Code that holds the address of a large global array is good in this process only.
-        if (path := self.path(sig, cres.codegen)) and not cres.library.has_dynamic_globals:
-            draft = path.with_name(secrets.token_hex(8))  # tempfile's would be unreadable to the cache's other users
-            with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
-                path.parent.mkdir(parents=True, exist_ok=True)
-                try:
-                    draft.write_bytes(dumps(cres._reduce()))
-                    draft.replace(path)
-                finally:
-                    draft.unlink(missing_ok=True)
+        path = self.path(sig, cres.codegen)
+        if path is None or cres.library.has_dynamic_globals:
+            return
+        temporary = path.with_name(secrets.token_hex(8))  # tempfile's would be unreadable to the cache's other users
+        with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                temporary.write_bytes(dumps(cres._reduce()))
+                temporary.replace(path)
+            finally:
+                temporary.unlink(missing_ok=True)

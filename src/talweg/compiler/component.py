@@ -41,10 +41,12 @@ class Component:
             if isfunction(member) and not name.startswith("__"):
                 _expose(name, as_written(member).__code__.co_argcount)
         for name in cls._formulas:
-            if isfunction(member := getattr_static(cls, name)) and not is_ours(member):
+            member = getattr_static(cls, name)
+            if isfunction(member) and not is_ours(member):
                 setattr(cls, name, rebinding(as_written(member)))
 
     def twin(self) -> Any:
+        """The named tuple that kernels are given. A setting that is not a number is zero in it."""
         settings = (getattr(self, field.name) for field in fields(self))
         return self.Twin(*(float(each) if isinstance(each, Real) else 0.0 for each in settings), 0.0)
 

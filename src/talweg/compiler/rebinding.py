@@ -20,12 +20,16 @@ class Rebinding:
     __iand__ = __ior__ = __ixor__ = _declined
 
 
-class Numbers(Rebinding, np.ndarray):
+class RebindingArray(Rebinding, np.ndarray):
+    """The view of an array that a user's formula is given."""
+
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return _viewed(super().__array_function__(function, types, arguments, options), True)
 
 
 def rebinding(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a formula so that its augmented assignments leave the caller's arrays alone."""
+
     @wraps(formula)
     def on_arrays(*arguments: Any, **named: Any) -> Any:
         if any(isinstance(each, Rebinding) for each in arguments):  # one formula is calling another
@@ -45,6 +49,6 @@ def _viewed(value: Any, rebinds: bool) -> Any:
     """Another kind of array takes part by having a method `viewed`."""
     if type(value) is tuple:
         return tuple(_viewed(each, rebinds) for each in value)
-    if type(value) in (np.ndarray, Numbers):
-        return value.view(Numbers if rebinds else np.ndarray)
+    if type(value) in (np.ndarray, RebindingArray):
+        return value.view(RebindingArray if rebinds else np.ndarray)
     return value.viewed(rebinds) if hasattr(type(value), "viewed") else value

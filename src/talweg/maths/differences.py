@@ -8,9 +8,9 @@ from talweg.maths.constraints import Box
 from talweg.maths.elementary import EPSILON
 
 #: The relative width at which a central difference's two errors, of rounding and of truncation, balance.
-FINE = EPSILON ** (1 / 3)
+FLOAT64_WIDTH = EPSILON ** (1 / 3)
 #: The same for values in float32.
-COARSE = float(np.finfo(np.float32).eps) ** (1 / 3)
+FLOAT32_WIDTH = float(np.finfo(np.float32).eps) ** (1 / 3)
 
 
 def central(f: Callable[[np.ndarray], float], w: np.ndarray, widths: np.ndarray, box: Box) -> np.ndarray:
@@ -27,7 +27,9 @@ def central(f: Callable[[np.ndarray], float], w: np.ndarray, widths: np.ndarray,
     for j, (h, up, down) in enumerate(zip(widths.flat, above.flat, below.flat, strict=True)):
         if min(up, down) >= h:
             g.flat[j] = (moved(j, h) - moved(j, -h)) / (2 * h)
-        elif h := min(h, up / 2) if up > down else -min(h, down / 2):
+            continue
+        h = min(h, up / 2) if up > down else -min(h, down / 2)  # towards the side with more room
+        if h:
             g.flat[j] = (4 * moved(j, h) - moved(j, 2 * h) - 3 * here) / (2 * h)
     return g
 

@@ -24,44 +24,154 @@ LN2_LOW = 1.9082149292705877e-10
 
 
 def where(condition: Value, yes: Value, no: Value) -> Value:
+    """Choose between two values without a branch. Both are evaluated.
+
+    Parameters
+    ----------
+    condition : bool or ndarray
+        Which to choose.
+    yes, no : float or ndarray
+        The values for a true and for a false condition.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return np.where(condition, yes, no)
 
 
 def sqrt(x: Value) -> Value:
+    """√x
+
+    Parameters
+    ----------
+    x : float or ndarray
+        The argument.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return np.sqrt(x)
 
 
 def exp(x: Value) -> Value:
+    """eˣ
+
+    Parameters
+    ----------
+    x : float or ndarray
+        The argument.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return np.exp(x)
 
 
 def log(x: Value) -> Value:
+    """ln x
+
+    Parameters
+    ----------
+    x : float or ndarray
+        The argument.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return np.log(x)
 
 
 def log1p(x: Value) -> Value:
+    """ln(1 + x), which stays accurate for small x.
+
+    Parameters
+    ----------
+    x : float or ndarray
+        The argument.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return np.log1p(x)
 
 
 @formula
 def maximum(a: Value, b: Value) -> Value:
-    """The larger of the two; NaN if `a` is."""
+    """The larger of the two; NaN if `a` is.
+
+    Parameters
+    ----------
+    a, b : float or ndarray
+        The values to compare.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return where(a < b, b, a)
 
 
 @formula
 def minimum(a: Value, b: Value) -> Value:
-    """The smaller of the two; NaN if `a` is."""
+    """The smaller of the two; NaN if `a` is.
+
+    Parameters
+    ----------
+    a, b : float or ndarray
+        The values to compare.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return where(a > b, b, a)
 
 
 @formula
 def clip(x: Value, low: Value, high: Value) -> Value:
+    """The number nearest to x in [low, high].
+
+    Parameters
+    ----------
+    x : float or ndarray
+        The argument.
+    low, high : float or ndarray
+        The ends of the interval.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return minimum(maximum(x, low), high)
 
 
 @formula
 def sign(x: Value) -> Value:
+    """−1, 0 or 1, as x is negative, zero or positive. NaN stays NaN.
+
+    Parameters
+    ----------
+    x : float or ndarray
+        The argument.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return where(x > 0, 1.0, where(x < 0, -1.0, x))
 
 
@@ -72,6 +182,18 @@ def soft_threshold(x: Value, threshold: Value) -> Value:
 
 @formula
 def xlogx(x: Value) -> Value:
+    """x ln x, with its limit of 0 at x = 0.
+
+    Parameters
+    ----------
+    x : float or ndarray
+        The argument.
+
+    Returns
+    -------
+    float or ndarray
+        The result, elementwise.
+    """
     return x * log(where(x == 0, 1.0, x))
 
 
@@ -89,7 +211,7 @@ def _sqrt(x: Any) -> Any:
 def _exp(x: Any) -> Any:
     def body(x: float) -> float:
         # eˣ = 2ᵏeʳ with |r| ≤ ln(2)/2, where Taylor's series to r¹³ is exact to rounding.
-        x = select(x < -746.0, -746.0, select(x > 710.0, 710.0, x))
+        x = select(x < -746.0, -746.0, select(x > 710.0, 710.0, x))  # beyond these, eˣ is 0 or infinity
         k = np.floor(x * (1 / math.log(2)) + 0.5)
         r = (x - k * LN2_HIGH) - k * LN2_LOW
         r2 = r * r
@@ -110,7 +232,8 @@ def _exp(x: Any) -> Any:
 def _log(x: Any) -> Any:
     def body(x: float) -> float:
         # x = 2ᵏm with m in [√½, √2), and ln m = 2 artanh((m − 1)/(m + 1)), summed to the 21st power.
-        tiny = x < 2.0**-1000
+        # 0x3FF0... is the bits of 1, 0x3FE6... of √½, and 0x4330... of 2⁵², whose low bits can hold an integer.
+        tiny = x < 2.0**-1000  # a subnormal number has no exponent to read, so it is scaled up first
         bits = float_to_bits(select(tiny, x * 2.0**100, x))
         shifted = bits + (0x3FF0000000000000 - 0x3FE6A09E667F3BCD)
         m = bits_to_float((shifted & 0x000FFFFFFFFFFFFF) + 0x3FE6A09E667F3BCD)

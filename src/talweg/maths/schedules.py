@@ -16,6 +16,8 @@ Rate = float | Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Schedule:
+    """A function from step numbers to rates, which starts from `rate`."""
+
     rate: float
 
     def __post_init__(self) -> None:
@@ -34,6 +36,13 @@ class Schedule:
 class Constant(Schedule):
     """ηₖ = rate
 
+    Parameters
+    ----------
+    rate : float
+        The rate of every step.
+
+    Examples
+    --------
     >>> Constant(0.5)(np.arange(1, 4))
     array([0.5, 0.5, 0.5])
     """
@@ -46,6 +55,17 @@ class Constant(Schedule):
 class Power(Schedule):
     """ηₖ = rate/(1 + (k − 1)/scale)^power, which is rate/k^power at the default scale.
 
+    Parameters
+    ----------
+    rate : float
+        The rate of the first step.
+    power : float, default 0.5
+        The exponent of the decay, zero or more.
+    scale : float, default 1.0
+        About how many steps pass before the decay sets in.
+
+    Examples
+    --------
     >>> Power(1.0, 0.5)(np.array([1, 4, 16]))
     array([1.  , 0.5 , 0.25])
     """
@@ -70,6 +90,15 @@ class Power(Schedule):
 class Inverse(Schedule):
     """ηₖ = rate/(k + offset)
 
+    Parameters
+    ----------
+    rate : float
+        The numerator.
+    offset : float, default 0.0
+        A number above −1 that is added to the step number, to shorten the first steps.
+
+    Examples
+    --------
     >>> Inverse(1.0)(np.array([1, 2, 4]))
     array([1.  , 0.5 , 0.25])
     """
@@ -92,6 +121,17 @@ class Inverse(Schedule):
 class Step(Schedule):
     """ηₖ = rate × factor^⌊(k − 1)/every⌋
 
+    Parameters
+    ----------
+    rate : float
+        The rate of the first step.
+    every : int
+        The number of steps between cuts.
+    factor : float, default 0.1
+        What each cut multiplies the rate by, in (0, 1].
+
+    Examples
+    --------
     >>> Step(1.0, every=2, factor=0.5)(np.arange(1, 5))
     array([1. , 1. , 0.5, 0.5])
     """
@@ -112,6 +152,15 @@ class Step(Schedule):
 class Exponential(Schedule):
     """ηₖ = rate × factor^(k − 1)
 
+    Parameters
+    ----------
+    rate : float
+        The rate of the first step.
+    factor : float
+        What each step multiplies the rate by, in (0, 1].
+
+    Examples
+    --------
     >>> Exponential(1.0, 0.5)(np.arange(1, 4))
     array([1.  , 0.5 , 0.25])
     """
@@ -130,11 +179,24 @@ class Exponential(Schedule):
 class Cosine(Schedule):
     """η = floor + (rate − floor)(1 + cos πt/T)/2, t steps into a cycle of T, and then a warm restart.
 
-    The first cycle lasts `period` steps, and each is `growth` times as long as the one before.
+    Parameters
+    ----------
+    rate : float
+        The rate at the start of each cycle.
+    period : int
+        The number of steps in the first cycle.
+    growth : float, default 1.0
+        The length of each cycle over that of the one before, 1 or more.
+    floor : float, default 0.0
+        The rate that each cycle falls towards.
 
+    Examples
+    --------
     >>> Cosine(1.0, period=2)(np.arange(1, 5))
     array([1. , 0.5, 1. , 0.5])
 
+    References
+    ----------
     Loshchilov and Hutter (2017), SGDR: stochastic gradient descent with warm restarts.
     """
 
@@ -153,16 +215,25 @@ class Cosine(Schedule):
         if self.growth == 1:
             phase = periods % 1
         else:
-            reach = 1 + periods * (self.growth - 1)  # cycle number n starts where this is growthⁿ
-            cycle = np.floor(np.log(reach) / math.log(self.growth) + 1e-13)  # log(243)/log(3) < 5 in floats
-            phase = (reach / self.growth**cycle - 1) / (self.growth - 1)
+            position = 1 + periods * (self.growth - 1)  # cycle number n starts where this is growthⁿ
+            cycle = np.floor(np.log(position) / math.log(self.growth) + 1e-13)  # log(243)/log(3) < 5 in floats
+            phase = (position / self.growth**cycle - 1) / (self.growth - 1)
         return self.floor + (self.rate - self.floor) * (1 + np.cos(np.pi * phase)) / 2
 
 
 @dataclass(frozen=True)
 class Warmup(Schedule):
-    """A straight climb over `steps` steps to the start of `rate`, a number or a schedule, which then runs.
+    """ηₖ = (k/steps) × rate(1) up to k = steps, and then rate(k − steps + 1).
 
+    Parameters
+    ----------
+    rate : float or schedule
+        The rate to climb to, or the schedule to run after the climb.
+    steps : int
+        The length of the climb.
+
+    Examples
+    --------
     >>> Warmup(Inverse(1.0), steps=2)(np.arange(1, 4))
     array([0.5, 1. , 0.5])
     """
@@ -186,11 +257,23 @@ class Warmup(Schedule):
 
 @dataclass(frozen=True)
 class Plateau(Schedule):
-    """`rate`, times `factor` each time that the objective goes more than `patience` looks without a new low.
+    """η ← factor × η whenever the objective has gone more than `patience` observations without a new low.
 
-    A new low must beat the last by the fraction `threshold`. A fit looks once an epoch, and `minimize` once
-    a step.
+    A fit observes the objective once an epoch, and `minimize` once a step.
 
+    Parameters
+    ----------
+    rate : float or schedule
+        The rate before any cut.
+    factor : float, default 0.1
+        What each cut multiplies the rate by, between 0 and 1.
+    patience : int, default 10
+        The number of observations without a new low that are allowed.
+    threshold : float, default 1e-4
+        The fraction by which a new low must beat the last.
+
+    Examples
+    --------
     >>> pace = Pace(Plateau(1.0, factor=0.5, patience=1))
     >>> for objective in (3.0, 3.0, 3.0):
     ...     pace.observe(objective)
@@ -227,6 +310,7 @@ class Pace:
     def __init__(self, rate: Rate) -> None:
         self.schedule = as_schedule(rate)
         self.scale = 1.0
+        #: For `Plateau`: the lowest objective so far, and the observations since then or since the last cut.
         self.lowest = math.inf
         self.idle = 0
 
@@ -236,7 +320,8 @@ class Pace:
             return np.full(count, self.at(done + 1))
         k = np.arange(done + 1.0, done + 1 + count)
         rates = np.broadcast_to(np.asarray(self.schedule(k), dtype=np.float64), k.shape)
-        if not (usable := (rates >= 0) & (rates < math.inf)).all():
+        usable = (rates >= 0) & (rates < math.inf)
+        if not usable.all():
             first = np.argmin(usable)
             raise InputError(
                 f"the schedule gave the rate {rates[first]} at step {k[first]:.0f}; "
@@ -245,12 +330,14 @@ class Pace:
         return self.scale * rates
 
     def at(self, k: int) -> float:
+        """The rate of step number k."""
         if isinstance(self.schedule, Constant):
             return float(self.scale * self.schedule.rate)
         return float(self.after(k - 1, 1)[0])
 
     @property
     def watches(self) -> bool:
+        """Whether the schedule depends on the objective, which must then be passed to `observe`."""
         return isinstance(self.schedule, Plateau)
 
     def observe(self, objective: float) -> None:
@@ -258,6 +345,8 @@ class Pace:
             return
         self.idle += 1
         if math.isinf(self.lowest) or objective < self.lowest - self.schedule.threshold * abs(self.lowest):
-            self.lowest, self.idle = objective, 0
+            self.lowest = objective
+            self.idle = 0
         elif self.idle > self.schedule.patience:
-            self.scale, self.idle = self.scale * self.schedule.factor, 0
+            self.scale *= self.schedule.factor
+            self.idle = 0

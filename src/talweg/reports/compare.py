@@ -114,7 +114,7 @@ def _until(run: TimedRun, finish: float) -> TimedRun:
 def _check_step_time(name: str, size: int, seconds: float) -> None:
     """A step on a square matrix cannot be cut short."""
     step = MATRIX_SECONDS * size**3
-    if name != "auto" and size <= METHODS[name].most_dimensions < math.inf and step > seconds:
+    if name != "auto" and size <= METHODS[name].max_dimensions < math.inf and step > seconds:
         raise InputError(
             f"{name} needs roughly {step:.2g} s a step for its matrix of {size:,} parameters: raise ", Option("seconds")
         )

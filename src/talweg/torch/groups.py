@@ -78,7 +78,7 @@ def check_keys(method: Method, given: Group, defaults: Group) -> None:
 
 
 def check_blocks(method: Method, group: Group) -> None:
-    size, most = group["block_size"], method.most_dimensions
+    size, most = group["block_size"], method.max_dimensions
     if not (size is None or (isinstance(size, Integral) and 0 < int(size) <= most)):
         raise InputError(f"block_size must be None or a whole number from 1 to {most:,}, not {size!r}")
     for parameter in group["params"]:

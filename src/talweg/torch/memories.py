@@ -9,10 +9,10 @@ from talweg.maths.methods.rule import Memory, Method
 from talweg.torch.arrays import DeviceArray
 
 
-def kept(memory: Memory, lookout: Any = ...) -> Any:
+def kept(memory: Memory, query_point: Any = ...) -> Any:
     """The point where the next gradient is taken is left out, since the parameters themselves hold it."""
     if hasattr(memory, "_fields"):
-        return {name: kept(each) for name, each in memory._asdict().items() if each is not lookout}
+        return {name: kept(each) for name, each in memory._asdict().items() if each is not query_point}
     if isinstance(memory, tuple):
         return [kept(each) for each in memory]
     if isinstance(memory, DeviceArray):
@@ -26,7 +26,7 @@ def recalled(method: Method, saved: Any, here: DeviceArray | np.ndarray) -> Memo
     """With arrays of the same kind as `here`, the present point."""
     if isinstance(saved, dict):
         fields = {name: recalled(method, each, here) for name, each in saved.items()}
-        return method.remembers(*(fields.get(name, here) for name in method.remembers._fields))
+        return method.memory_type(*(fields.get(name, here) for name in method.memory_type._fields))
     if isinstance(saved, list):
         return tuple(recalled(method, each, here) for each in saved)
     if not isinstance(saved, torch.Tensor):

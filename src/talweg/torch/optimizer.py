@@ -64,7 +64,7 @@ class Optimizer(torch.optim.Optimizer):
             rate = 1.0  # only the search's first guess
         defaults = {"lr": plain(rate), **settings_of(rule)}
         defaults["weight_decay"] = plain(weight_decay) or defaults.get("weight_decay", 0.0)
-        if rule.most_dimensions < math.inf:
+        if rule.max_dimensions < math.inf:
             defaults["block_size"] = plain(block_size)
         elif block_size is not None:
             raise InputError(f"block_size is for full-adagrad and natural-gradient, and {rule.name} keeps no matrix")

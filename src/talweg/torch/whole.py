@@ -68,15 +68,15 @@ def step_whole(method: Method, group: dict[str, Any], states: Any, again: Callab
         if memory:
             memory = memory._replace(rate=rate)
         rate = group["first_lr"] = group["first_lr"] if memory else rate
-    lookout = here
+    query_point = here
     try:
         w, memory = method.advance(objective, w, memory, rate, k)
-        lookout = method.lookout(w, memory)
+        query_point = method.query_point(w, memory)
     finally:  # a closure that fails must not leave the parameters at a trial point
-        objective.place(lookout)
+        objective.place(query_point)
     for state, answer in zip(own, parts(here.beside(w), objective.tensors), strict=True):
         state.pop("memory", None), state.pop("answer", None)
-        state.update({"step": k} if w is lookout else {"step": k, "answer": answer})
-    own[0]["memory"] = kept(memory, lookout)
+        state.update({"step": k} if w is query_point else {"step": k, "answer": answer})
+    own[0]["memory"] = kept(memory, query_point)
     if isinstance(method, LearnedRate):
         group["lr"] = float(memory.rate)

@@ -20,6 +20,10 @@ State = tuple[Value, ...]
 Memory = Any
 #: Rows a step for the stochastic methods that are not compiled: enough to hide the cost of a Python call.
 LARGE_BATCH = 1024
+#: The momentum where theory gives none. It is the customary value, which averages about ten gradients.
+DEFAULT_MOMENTUM = 0.9
+#: A tuning for strong convexity is used only if the run lasts this many of its time constants.
+MIN_TIME_CONSTANTS = 10
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,16 @@ class Geometry:
     noisy: bool = True
     #: Whether the caller stated m. One found in the data is used only where it helps.
     stated: bool = False
+    #: Whether the Hessian is the same everywhere.
     quadratic: bool = False
 
     def useful_convexity(self, power: float) -> float:
         """m, for a tuning that takes κ^power steps to pay off; zero if the run will end before then."""
         m = self.strong_convexity
-        return m if self.stated or (m > 0 and 10 * (self.smoothness / m) ** power <= self.horizon) else 0.0
+        if self.stated:
+            return m
+        pays_off = m > 0 and MIN_TIME_CONSTANTS * (self.smoothness / m) ** power <= self.horizon
+        return m if pays_off else 0.0
 
     @property
     def safe_rate(self) -> float:
@@ -59,22 +67,27 @@ class Geometry:
 
 
 class Method(Component):
-    """An optimisation method. `rate` is a number, a schedule, or None for the one that theory prescribes.
+    """An optimisation method: its settings, how to tune them, and how to take a step.
 
-    With `average`, True or an `Average`, the result is a mean of the iterates.
+    Parameters
+    ----------
+    rate : float or schedule, optional
+        The step size. By default it is the one that theory prescribes.
+    average : bool or Average, default False
+        Whether the result is a mean of the iterates, and with what weights.
     """
 
     name: ClassVar[str] = "custom"
     #: The most that it asks of an objective. "rows" are the separate terms of a linear model's sum.
     needs: ClassVar[Literal["gradient", "hessian", "fisher", "rows"]] = "gradient"
-    #: Whether it takes a gradient that jumps, as at the corner of the hinge loss.
+    #: Whether it takes a gradient that jumps, as at the kink of the hinge loss.
     takes_kinks: ClassVar[bool] = False
     #: Rows a step unless the caller chooses. None is all of them.
     batch: ClassVar[int | None] = None
     #: The most parameters that it takes.
-    most_dimensions: ClassVar[float] = math.inf
+    max_dimensions: ClassVar[float] = math.inf
     #: The class of its memory, if that is a named tuple. A checkpoint keeps only the fields.
-    remembers: ClassVar[Any] = None
+    memory_type: ClassVar[Any] = None
 
     rate: Rate | None = None
     average: Average | bool = field(default=False, kw_only=True)
@@ -96,6 +109,18 @@ class Method(Component):
         return False
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
+        """The rate to use when none is given.
+
+        Parameters
+        ----------
+        geometry : Geometry
+            What is known of the problem, such as its `smoothness` and `dimension`.
+
+        Returns
+        -------
+        float or schedule
+            The rate.
+        """
         raise InputError(f"{type(self).__name__} has no automatic rate: give it one with rate=")
 
     def tuned(self, geometry: Geometry) -> Self:
@@ -107,6 +132,7 @@ class Method(Component):
         return None
 
     def start(self, w: np.ndarray) -> Memory:
+        """The memory before the first step from w."""
         return None
 
     def advance(
@@ -115,20 +141,38 @@ class Method(Component):
         """The point and the memory after step number k = 1, 2, ..."""
         raise NotImplementedError
 
-    def lookout(self, w: np.ndarray, memory: Memory) -> np.ndarray:
+    def query_point(self, w: np.ndarray, memory: Memory) -> np.ndarray:
         """Where the next step will take its gradient."""
         return w
 
     def check_size(self, dimension: int) -> None:
-        if dimension > self.most_dimensions:
+        if dimension > self.max_dimensions:
             raise InputError(
-                f"{self.name} keeps a square matrix and takes at most {self.most_dimensions:,} parameters, "
+                f"{self.name} keeps a square matrix and takes at most {self.max_dimensions:,} parameters, "
                 f"not {dimension:,}; use adagrad or nesterov"
             )
 
 
 class Rule(Method):
-    """A method that treats each coordinate alone, so that one `step` serves kernels and arrays alike."""
+    """A method that treats each coordinate alone, so that one `step` serves kernels and arrays alike.
+
+    A subclass gives `step`, written with operators and the elementary functions of `talweg.optim`. Its annotated
+    attributes are its settings, and must be numbers.
+
+    Parameters
+    ----------
+    rate : float or schedule, optional
+        The step size. It is required unless the subclass gives `automatic_rate`.
+    average : bool or Average, default False
+        Whether the result is a mean of the iterates, and with what weights.
+
+    Attributes
+    ----------
+    name : str
+        What summaries and messages call it.
+    slots : int
+        How many numbers it remembers for each coordinate. Each starts at zero.
+    """
 
     _formulas = ("step", "stride")
     takes_kinks = True
@@ -137,11 +181,47 @@ class Rule(Method):
     slots: ClassVar[int] = 0
 
     def step(self, w: Value, g: Value, state: State, rate: float, k: float) -> tuple[Value, State]:
-        """The coordinate and its state after step number k = 1, 2, ..."""
+        """Move one coordinate, or an array of them elementwise.
+
+        Parameters
+        ----------
+        w : float or ndarray
+            The coordinate.
+        g : float or ndarray
+            Its gradient.
+        state : tuple
+            The `slots` numbers that the last step returned.
+        rate : float
+            The rate of this step.
+        k : float
+            The step number, counted from 1.
+
+        Returns
+        -------
+        w : float or ndarray
+            The coordinate after the step.
+        state : tuple
+            The numbers to remember.
+        """
         raise NotImplementedError
 
     def stride(self, state: State, rate: float, k: float) -> Value:
-        """How far a unit of steady gradient moves the coordinate. It sets the L1 penalty's threshold."""
+        """How far a unit of steady gradient moves the coordinate. It sets the L1 penalty's threshold.
+
+        Parameters
+        ----------
+        state : tuple
+            The numbers that this step returned.
+        rate : float
+            The rate of this step.
+        k : float
+            The step number, counted from 1.
+
+        Returns
+        -------
+        float or ndarray
+            The effective step size, which by default is `rate`.
+        """
         return rate
 
     def simplest(self) -> "Rule":
@@ -168,9 +248,12 @@ class Rule(Method):
         self, objective: Objective, w: np.ndarray, memory: State, rate: float, k: int
     ) -> tuple[np.ndarray, State]:
         w, state = self.step(w, objective.gradient(w), memory, rate, k)
-        return (objective.prox(w, self.stride(state, rate, k)) if objective.composite else w), state
+        if objective.composite:
+            w = objective.prox(w, self.stride(state, rate, k))
+        return w, state
 
 
 def check_fraction(method: Method, *names: str) -> None:
+    """Raise an `InputError` unless each of these settings lies in [0, 1)."""
     for name in names:
         check_range(method, name, 0, 1, "[)")

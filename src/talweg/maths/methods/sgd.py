@@ -10,6 +10,9 @@ from talweg.maths.elementary import Value
 from talweg.maths.methods.rule import Geometry, Rule, State, check_fraction
 from talweg.maths.schedules import Inverse, Power, Rate
 
+#: Averaging is asymptotically optimal when rates fall as 1/kᵖ with 1/2 < p < 1. A low p forgets the start sooner.
+AVERAGED_POWER = 0.6
+
 
 class Plain(Rule):
     """w ← w − ηg. Being linear, it lets sparse rows defer the penalty and still match a dense run."""
@@ -21,11 +24,26 @@ class Plain(Rule):
 class SGD(Rule):
     """v ← βv + g; w ← w − ηv, or with `nesterov` w ← w − η(g + βv).
 
-    η is `rate`, β is `momentum`, and g is the mean gradient of a batch. This is PyTorch's form.
+    g is the mean gradient of a batch. This is PyTorch's form of momentum.
 
+    Parameters
+    ----------
+    rate : float or schedule, optional
+        η. By default it is (1 − β)/L, and under noise or at a kink it falls as 1/√k.
+    momentum : float, default 0.0
+        β, in [0, 1).
+    nesterov : bool, default False
+        Whether the momentum takes Nesterov's form.
+    average : bool or Average, default False
+        Whether the result is a mean of the iterates, and with what weights.
+
+    Examples
+    --------
     >>> SGD(rate=0.5).step(1.0, 2.0, (0.0,), 0.5, 1)[0]
     0.0
 
+    References
+    ----------
     Robbins and Monro (1951), A stochastic approximation method.
     """
 
@@ -46,7 +64,9 @@ class SGD(Rule):
         return rate / (1 - self.momentum)
 
     def simplest(self) -> Rule:
-        return self if self.momentum or type(self).step is not SGD.step else Plain(self.rate, average=self.average)
+        if self.momentum or type(self).step is not SGD.step:
+            return self
+        return Plain(self.rate, average=self.average)
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
         first = (1 - self.momentum) * geometry.safe_rate
@@ -54,18 +74,34 @@ class SGD(Rule):
         return first if steady else Power(first, 0.5, geometry.epoch)
 
     def stable_rate(self, smoothness: float) -> float:
-        return 2 * (1 + self.momentum) / (1 + 2 * self.momentum * self.nesterov) / smoothness
+        limit = 2 * (1 + self.momentum)
+        if self.nesterov:
+            limit /= 1 + 2 * self.momentum
+        return limit / smoothness
 
 
 class AveragedSGD(SGD):
     """w ← w − ηg, and the result is Σkwₖ/Σk.
 
-    η is `rate`. Weights in proportion to the step number k forget the start; `average=True` makes them equal.
+    Parameters
+    ----------
+    rate : float or schedule, optional
+        η. By default it starts at (1 − momentum)/L and falls as 1/k^0.6.
+    momentum : float, default 0.0
+        As in `SGD`.
+    nesterov : bool, default False
+        Whether the momentum takes Nesterov's form.
+    average : bool or Average, default Average(weighted=True)
+        The weights of the mean. Those in proportion to the step number k forget the start, and True makes them equal.
 
+    Examples
+    --------
     >>> from talweg import minimize
     >>> minimize(lambda w: w @ w / 2, [6.0], jac=lambda w: w, optimizer=AveragedSGD(0.5), max_iter=2).x
     array([4.])
 
+    References
+    ----------
     Polyak and Juditsky (1992), Acceleration of stochastic approximation by averaging.
     """
 
@@ -73,22 +109,36 @@ class AveragedSGD(SGD):
     average: Average | bool = field(default=Average(weighted=True), kw_only=True)
 
     def automatic_rate(self, geometry: Geometry) -> Rate:
-        return Power((1 - self.momentum) * geometry.safe_rate, 0.6, geometry.epoch)
+        return Power((1 - self.momentum) * geometry.safe_rate, AVERAGED_POWER, geometry.epoch)
 
 
 class Subgradient(Plain):
     """w ← Π(w − ηg), and the result is the mean of the points.
 
-    g is any subgradient and Π projects onto the constraints. With no `rate`, η = D/(G√k) for a run of k
-    steps, where D is `distance` to the optimum and G is `lipschitz`, a bound on ‖g‖; either is guessed if
-    not given. On an m-strongly convex function ηₖ = 2/(m(k + 1)), and point number k has weight k.
+    g is any subgradient, and Π projects onto the constraints.
 
+    Parameters
+    ----------
+    rate : float or schedule, optional
+        η. By default it is D/(G√k) for a run of k steps. On an m-strongly convex function it is ηₖ = 2/(m(k + 1)), and
+        point number k then has weight k.
+    lipschitz : float, optional
+        G, a bound on ‖g‖. By default it is estimated at the start.
+    distance : float, optional
+        D, the distance from the start to the optimum. By default it is estimated.
+    average : bool or Average, default True
+        Whether the result is a mean of the iterates, and with what weights.
+
+    Examples
+    --------
     >>> import numpy as np
     >>> from talweg import minimize
     >>> method = Subgradient(lipschitz=1, distance=1)
     >>> minimize(lambda w: abs(w[0]), [1.0], jac=np.sign, optimizer=method, max_iter=4).x
     array([0.375])
 
+    References
+    ----------
     Bubeck (2015), Convex optimization: algorithms and complexity, theorems 3.2 and 3.9.
     """
 
@@ -107,8 +157,9 @@ class Subgradient(Plain):
     def automatic_rate(self, geometry: Geometry) -> Rate:
         if geometry.stated and geometry.strong_convexity:
             return Inverse(2 / geometry.strong_convexity, offset=1)
-        reach = (self.distance or geometry.distance) / (self.lipschitz or geometry.gradient)
-        rate = reach / math.sqrt(geometry.horizon)
+        distance = self.distance or geometry.distance
+        lipschitz = self.lipschitz or geometry.gradient
+        rate = distance / lipschitz / math.sqrt(geometry.horizon)
         # Where the slope grows without limit no G exists, and only 1/L is safe.
         return rate if self.lipschitz or math.isinf(geometry.smoothness) else min(rate, geometry.safe_rate)
 

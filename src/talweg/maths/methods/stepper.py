@@ -20,28 +20,37 @@ class Stepper:
                 f"{type(self.search).__name__} searches a straight line, which bounds, a domain or an "
                 "L1 penalty would bend: use Armijo()"
             )
-        self.method, self.objective, self.averaging = method, objective, method.averaging
+        self.method = method
+        self.objective = objective
+        self.averaging = method.averaging
         self.pace = Pace(method.rate)
         self.steps = 0
         self.restart(w)
 
     def restart(self, w: np.ndarray) -> None:
         """Go on from w with nothing remembered. The schedule keeps its place."""
-        self.w, self.mean, self.total, self.counted = w, w, 0.0, 0
-        self.forget()
+        self.w = self.mean = w
+        #: The sum of the weights in the mean, and the number of points that it has been offered.
+        self.total = 0.0
+        self.counted = 0
+        self.reset_memory()
 
-    def forget(self) -> None:
-        self.memory, self.age = self.method.start(self.w), 0
+    def reset_memory(self) -> None:
+        """Drop the method's momentum and other memory, but keep the mean."""
+        self.memory = self.method.start(self.w)
+        self.steps_since_reset = 0
 
     def step(self, shorten: float = 1.0) -> None:
+        """Take one step, at the schedule's rate times `shorten`."""
         self.steps += 1
-        self.age += 1
+        self.steps_since_reset += 1
         if self.averaging:
             self.counted += 1
-            before, self.total = self.total, self.averaging.total(self.counted)
+            before = self.total
+            self.total = self.averaging.total(self.counted)
             self.mean = self.mean + (1 - before / self.total) * (self.w - self.mean) if before else self.w
         rate = shorten * self.pace.at(self.steps)
-        self.w, self.memory = self.method.advance(self.objective, self.w, self.memory, rate, self.age)
+        self.w, self.memory = self.method.advance(self.objective, self.w, self.memory, rate, self.steps_since_reset)
         self.objective.next_batch()
 
     @property
@@ -50,5 +59,6 @@ class Stepper:
         return self.objective.project(self.mean) if self.total else self.w
 
     @property
-    def lookout(self) -> np.ndarray:
-        return self.method.lookout(self.w, self.memory)
+    def query_point(self) -> np.ndarray:
+        """Where the next step will take its gradient."""
+        return self.method.query_point(self.w, self.memory)

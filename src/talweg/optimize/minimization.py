@@ -1,0 +1,186 @@
+"""`minimize`: any method on a caller's own function, with SciPy's conventions."""
+
+import contextlib
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from talweg.inputs import generator
+from talweg.maths.constraints import Constraint
+from talweg.maths.line_search import ROUNDING
+from talweg.maths.methods.named import method_named
+from talweg.maths.methods.rule import Method
+from talweg.optimize import checks
+from talweg.optimize.driver import Driver, automatic_method
+from talweg.optimize.function import Function
+from talweg.optimize.guarantees import proved_gap, refutes_strong_convexity, theorem_bounds
+from talweg.optimize.probe import probe_geometry
+from talweg.optimize.termination import FINAL_DRAWS, MIN_DRAWS, Status, noisy_termination
+
+
+def minimize(
+    fun: Callable[..., Any],
+    x0: Any,
+    args: Any = (),
+    *,
+    jac: Callable[..., Any] | bool | None = None,
+    hess: Callable[..., Any] | None = None,
+    optimizer: str | Method = "auto",
+    bounds: Any = None,
+    domain: Constraint | None = None,
+    smoothness: float | None = None,
+    strong_convexity: float | None = None,
+    noisy: bool = False,
+    keep_path: bool = False,
+    max_iter: int = 10_000,
+    tol: float = 1e-6,
+    callback: Callable[..., Any] | None = None,
+    random_state: int | np.random.Generator | None = 0,
+) -> OptimizeResult:
+    """Minimise a function of an array, with any method that does not need the rows of a data set.
+
+    Parameters
+    ----------
+    fun : callable
+        `fun(x, *args)` returns one real number.
+    x0 : array_like
+        The starting point, of any shape.
+    args : tuple, optional
+        Further arguments for `fun`, `jac` and `hess`.
+    jac : callable or bool, optional
+        The gradient, or True if `fun` returns the value and the gradient. By default it comes from central differences,
+        or from SPSA if `noisy`.
+    hess : callable, optional
+        The Hessian for Newton's method, or the Fisher matrix for the natural gradient.
+    optimizer : str or method, default "auto"
+        A name, or an object from `talweg.optim`. "auto" is averaged SGD if `noisy`, Newton's method given `hess`, and
+        otherwise Nesterov's method with restarts.
+    bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
+        Bounds on each variable, with None for no bound.
+    domain : Constraint, optional
+        A set from `talweg.constraints`, in place of `bounds`.
+    smoothness : float, optional
+        L, the Lipschitz constant of the gradient, from which the methods take their rates.
+    strong_convexity : float, optional
+        m, a lower bound on the curvature. It sets rates and momentum, and proves `gap`.
+    noisy : bool, default False
+        Whether two calls at one point can differ.
+    keep_path : bool, default False
+        Whether to return every iterate.
+    max_iter : int, default 10000
+        The most steps to take.
+    tol : float, default 1e-6
+        The run succeeds when the norm of the projected gradient is within this.
+    callback : callable, optional
+        Called after each step, as in SciPy. It may raise StopIteration to end the run.
+    random_state : int, Generator or None, default 0
+        The seed for SPSA and for estimating L.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        Beside SciPy's fields it has `method`, and `gap`, a bound on fun(x) − min fun that is finite given m and an
+        exact `jac`. With `keep_path` it has the iterates in `path` and their values in `fun_path`. Given L too,
+        `bound_path` holds the bound on those values from the method's theorem, if it has one.
+
+    Examples
+    --------
+    >>> result = minimize(lambda x: (x[0] - 3) ** 2 + (x[1] + 1) ** 2, [0, 0], bounds=[(0, 2), (-5, 5)])
+    >>> result.success, result.x.round(5)
+    (True, array([ 2., -1.]))
+    """
+    start = checks.check_start(x0)
+    checks.check_callables(fun, jac, hess, callback)
+    checks.check_curvatures(smoothness, strong_convexity)
+    checks.check_not_negative("tol", tol)
+    checks.check_max_iter(max_iter)
+    function = Function(
+        fun,
+        args if isinstance(args, tuple) else (args,),
+        jac=jac,
+        hess=hess,
+        domain=checks.check_domain(bounds, domain, start.shape),
+        noisy=noisy,
+        random_state=generator(random_state),
+    )
+    method = method_named(optimizer) or automatic_method(function, start.size)
+    checks.check_method(method, function)
+
+    path: list[np.ndarray] = []
+    values: list[float] = []
+    report = _scipy_callback(callback, function)
+
+    def record(w: np.ndarray) -> None:
+        if keep_path:
+            path.append(w)
+            values.append(function.value(w))
+
+    def observe(w: np.ndarray) -> None:
+        record(w)
+        if report:
+            report(w)
+
+    with np.errstate(all="ignore"):  # trial points may overflow, and the loop looks for that itself
+        x = start = function.project(start)
+        record(start)
+        if function.defined(start):
+            geometry = probe_geometry(function, method, start, smoothness, strong_convexity, max_iter)
+            driver = Driver(function, method, start, geometry, tol)
+            status, message = driver.run(max_iter, observe if keep_path or report else None)
+            x = driver.stepper.point
+            steps = driver.stepper.steps
+        else:
+            status, message = Status.UNDEFINED, "The function or its gradient is NaN or infinite at x0."
+            steps = 0
+        gradient, error = function.sample(x, FINAL_DRAWS if status == Status.MAX_ITER else MIN_DRAWS)
+        if noisy and status == Status.MAX_ITER:
+            status, message = noisy_termination(function.gradient_norm(x, gradient), error, tol, steps)
+        gap = proved_gap(function, x, strong_convexity)
+        moved_with_gap = steps and gap < math.inf
+        if strong_convexity and moved_with_gap and refutes_strong_convexity(function, x, start, strong_convexity):
+            gap = math.inf
+            message += f" No gap is proved: the values at x0 and x rule out strong_convexity = {strong_convexity:g}."
+        result = OptimizeResult(
+            x=x.copy(),
+            fun=function.value(x),
+            jac=gradient,
+            gap=gap,
+            success=status == Status.CONVERGED,
+            status=int(status),
+            message=message,
+            method=method.name,
+            nit=steps,
+        )
+    result.update(nfev=function.calls["fun"], njev=function.calls["jac"], nhev=function.calls["hess"])
+    if noisy:
+        result.jac_error = error
+    if keep_path:
+        result.update(path=np.array(path), fun_path=np.array(values))
+        if smoothness and steps and not noisy and status not in (Status.DIVERGED, Status.UNDEFINED):
+            bound = theorem_bounds(
+                driver.stepper.method,
+                steps=len(values) - 1,
+                L=smoothness,
+                m=strong_convexity or 0.0,
+                travelled=float(np.linalg.norm(x - start)),
+                gap=gap,
+                constrained=function.domain is not None,
+            )
+            # A run that breaks the bound shows that the function is not convex, or that L or m is wrong.
+            if bound is not None and (result.fun_path - result.fun <= bound + ROUNDING * abs(values[0])).all():
+                result.bound_path = bound
+    return result
+
+
+def _scipy_callback(callback: Callable[..., Any] | None, function: Function) -> Callable[[np.ndarray], Any] | None:
+    """SciPy tells its two kinds of callback apart by the name of the parameter."""
+    if callback is None:
+        return None
+    with contextlib.suppress(ValueError):  # some built-in functions have no signature
+        if list(inspect.signature(callback).parameters) == ["intermediate_result"]:
+            return lambda w: callback(intermediate_result=OptimizeResult(x=w.copy(), fun=function.value(w)))
+    return lambda w: callback(w.copy())
