@@ -57,6 +57,7 @@ MOVED = {
     "tables.terms.Numbers": "tabular.features.terms.Numbers",
     "tables.training.Measure": "tabular.model.training.Measure",
     "tables.training.Training": "tabular.model.training.Training",
+    "torch.groups.Timetable": "torch.groups.GroupScheduler",
 }
 
 

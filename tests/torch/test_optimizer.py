@@ -19,7 +19,7 @@ from torch.optim import lr_scheduler
 import talweg
 import talweg.torch
 from talweg import optim, schedules
-from talweg.torch import Optimizer, fused, rules
+from talweg.torch import Optimizer, fused, rule_steps
 
 SHARED = {
     "sgd": (optim.SGD(0.1), partial(torch.optim.SGD, lr=0.1)),
@@ -99,7 +99,7 @@ def route(request, monkeypatch):
     """On the CPU too, take the way of other devices. Small sizes bring out the threads and the batches."""
     monkeypatch.setattr(fused, "MIN_WORK", 5)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    monkeypatch.setattr(rules, "BATCH", 30)
+    monkeypatch.setattr(rule_steps, "MAX_JOINED", 30)
     if request.param == "by arrays":
         monkeypatch.setattr(fused, "TYPES", {})
 
@@ -408,7 +408,7 @@ def test_an_edited_rule_never_runs_its_old_kernel():
 def test_cpu_tensors_take_one_kernel_call_and_two_slots(monkeypatch):
     calls, kernel, task = Counter(), fused.step, Task(dtype=torch.float32)
     monkeypatch.setattr(fused, "step", lambda *arguments: calls.update(["kernel"]) or kernel(*arguments))
-    monkeypatch.setattr(rules, "_step_joined", None)
+    monkeypatch.setattr(rule_steps, "_step_joined", None)
     task.net.to(memory_format=torch.channels_last)
     task.run(optimizer := Optimizer(task.net.parameters(), optim.Adam(0.01)), 2)
     assert calls["kernel"] == 2

@@ -18,11 +18,11 @@ from talweg.optimize.termination import Status, Termination
 
 #: A gradient this many times the first, at a higher value, is divergence.
 DIVERGED_GROWTH = 1e8
-#: The growth at which a rate_is_guessed rate is halved instead.
+#: The growth at which a guessed rate is halved instead.
 BACK_OFF_GROWTH = 100.0
 #: Halvings of a step before it is given up. They take it below the rounding of the first.
 MAX_HALVINGS = 60
-#: Steps without a new low after which a rate_is_guessed rate is halved.
+#: Steps without a new low after which a guessed rate is halved.
 PATIENCE = 50
 #: Points and values beyond this have left every real problem behind, and their squares still fit a float.
 MAX_MAGNITUDE = 1e150

@@ -10,6 +10,7 @@ MARKERS = {"#0072B2": "o", "#D55E00": "s", "#009E73": "^", "#CC79A7": "D", "#E69
 
 
 def axes(ax: Any) -> Any:
+    """The given axes, or those of a new figure, with the shared colours if nothing is drawn on them yet."""
     if ax is None:
         ax = extra("plot", "matplotlib.pyplot").figure(layout="constrained").add_subplot()
     if not ax.has_data():
@@ -20,7 +21,7 @@ def axes(ax: Any) -> Any:
 def plain(text: object) -> str:
     """Matplotlib reads text between dollar signs as a formula, and hides a label that begins with an underscore."""
     escaped = printable(str(text)).replace("$", r"\$")
-    return " " * escaped.startswith("_") + escaped
+    return f" {escaped}" if escaped.startswith("_") else escaped
 
 
 def curve(ax: Any, x: Any, y: Any, label: object, style: dict[str, Any]) -> Any:
@@ -31,12 +32,13 @@ def curve(ax: Any, x: Any, y: Any, label: object, style: dict[str, Any]) -> Any:
     return line
 
 
-def beside(line: Any, x: Any, y: Any, label: str, dashes: str) -> None:
+def companion_curve(line: Any, x: Any, y: Any, label: str, dashes: str) -> None:
     """A thinner line that belongs to this one, in its colour."""
     line.axes.plot(x, y, color=line.get_color(), linestyle=dashes, linewidth=1.2, label=label)
 
 
 def finish(ax: Any, xlabel: str, ylabel: str) -> Any:
+    """Add the labels, a grid and a legend."""
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.grid(True, alpha=0.25)
     ax.legend(loc="best", fontsize="small")

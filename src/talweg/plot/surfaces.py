@@ -11,14 +11,37 @@ from talweg.plot.canvas import axes, curve, finish
 
 #: Points along each side of the grid on which a function is evaluated.
 GRID = 100
+#: Contours that stay apart in a small figure.
 LEVELS = 14
+#: A path breaks at coordinates beyond this, which would overflow Matplotlib's transforms.
+MAX_COORDINATE = 1e100
+#: The first points of a diverging path that the view keeps, which are enough to show the zigzag.
+DIVERGING_POINTS = 4
+#: The space around the paths, as a fraction of their extent, which leaves room for the contours to show.
+MARGIN = 0.15
 
 
 def trajectory(fun: Callable[..., Any], paths: Any, ax: Any = None, *, limits: Any = None, **style: Any) -> Any:
-    """Paths over the contours of `fun`, a function of two variables.
+    """Draw paths over the contours of a function of two variables.
 
-    `paths` is the result of `minimize(..., keep_path=True)` or an array of points, a list of results, or a dict of
-    either by label. `limits` is ((left, right), (bottom, top)). Without it the view leaves out what has diverged.
+    Parameters
+    ----------
+    fun : callable
+        The function that was minimised.
+    paths : object
+        The result of `minimize(..., keep_path=True)` or an array of points, a list of results, or a dict of either by
+        label.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+    limits : array_like, optional
+        ((left, right), (bottom, top)). By default the view leaves out what has diverged.
+    **style
+        Properties of the main line, for Matplotlib.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     if not callable(fun):
         raise InputError("the first argument of trajectory must be the function that was minimised")
@@ -65,23 +88,35 @@ def _points(run: Any) -> np.ndarray:
     if not path.size or not path.ndim or path.size != 2 * len(path):
         raise InputError(f"a path must hold a row of two variables for each point; its shape is {path.shape}")
     numbers("the first point", path[0])
-    return np.where(abs(path) < 1e100, path, np.nan).reshape(-1, 2)
+    return np.where(abs(path) < MAX_COORDINATE, path, np.nan).reshape(-1, 2)
 
 
 def _view(paths: list[np.ndarray], height: Callable[[Any], float]) -> np.ndarray:
     """Every point of a path that ends no higher than it began, and the first few of one that does not."""
     # A run that diverges ends by going back to its lowest point, so it is the one before that tells.
-    kept = np.vstack([path if height(path[-2:][0]) <= height(path[0]) else path[:4] for path in paths])
+    kept = np.vstack([path if height(path[-2:][0]) <= height(path[0]) else path[:DIVERGING_POINTS] for path in paths])
     low, high = np.nanmin(kept, axis=0), np.nanmax(kept, axis=0)
     widths = high - low
-    margin = 0.15 * np.where(widths > 0, widths, widths.max() or max(abs(high).max(), 1))
+    margin = MARGIN * np.where(widths > 0, widths, widths.max() or max(abs(high).max(), 1))
     return np.column_stack([low - margin, high + margin])
 
 
 def landscape(surface: Any, ax: Any = None) -> Any:
-    """A loss surface as filled contours, or in relief on 3-D axes. `surface.loss[i, j]` lies at `x[j]` and `y[i]`.
+    """Draw a loss surface as filled contours, or in relief on 3-D axes.
 
     Where the loss is positive and varies more than tenfold, the levels are on a log scale. NaN and infinity stay blank.
+
+    Parameters
+    ----------
+    surface : object
+        The result of `torch.loss_surface`, or anything whose `loss[i, j]` lies at its `x[j]` and `y[i]`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
     """
     if not all(hasattr(surface, name) for name in ("x", "y", "loss")):
         raise InputError("landscape needs a surface with x, y and loss, such as one from talweg.torch")
@@ -94,7 +129,8 @@ def landscape(surface: Any, ax: Any = None) -> Any:
         )
     if not loss.count():
         raise InputError("the loss is NaN or infinite everywhere on this surface")
-    ax, low, high = axes(ax), loss.min(), loss.max()
+    ax = axes(ax)
+    low, high = loss.min(), loss.max()
     wide = high > 10 * low > 0
     if ax.name == "3d":
         relief = (np.ma.log10(loss) if wide else loss).filled(np.nan)
@@ -103,7 +139,7 @@ def landscape(surface: Any, ax: Any = None) -> Any:
     else:
         scale = {"levels": np.geomspace(low, high, LEVELS + 1), "norm": "log"} if wide else {"levels": LEVELS}
         bands = ax.contourf(x, y, loss, cmap="viridis", **scale)
-        ax.figure.colorbar(bands, ax=ax, label="loss", **{"format": "%.3g"} if wide else {}).minorticks_off()
+        ax.figure.colorbar(bands, ax=ax, label="loss", format="%.3g" if wide else None).minorticks_off()
         if x.min() <= 0 <= x.max() and y.min() <= 0 <= y.max():
             ax.plot(0, 0, marker="*", markersize=11, color="white", markeredgecolor="black")
     ax.locator_params(nbins=4)

@@ -20,6 +20,7 @@ UFUNCS |= {np.equal: torch.eq, np.invert: torch.bitwise_not, np.power: torch.pow
 REAL_VALUED = {getattr(np, name) for name in INEXACT.split()}
 #: These take a plain number as it is. PyTorch would divide one by a tensor through the reciprocal, which overflows.
 TAKES_NUMBERS = {np.add, np.subtract, np.multiply, np.power}
+#: These take a plain number only on the right.
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 
 
@@ -37,15 +38,16 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def viewed(self, rebinds: bool) -> "DeviceArray":
         """The same numbers, for a user's formula or back from one."""
-        if type(self) not in (DeviceArray, DeviceNumbers):
+        if type(self) not in (DeviceArray, RebindingDeviceArray):
             return self
-        return (DeviceNumbers if rebinds else DeviceArray)(self.tensor)
+        return (RebindingDeviceArray if rebinds else DeviceArray)(self.tensor)
 
     def beside(self, values: Any) -> torch.Tensor:
         """Any array or number, as a tensor on this device."""
         if isinstance(values, DeviceArray):
             return values.tensor
-        if isinstance(values := _plain(values), int | float):
+        values = _plain(values)
+        if isinstance(values, int | float):
             dtype = self.real if isinstance(values, float) else None
             return torch.full((), values, dtype=dtype, device=self.tensor.device)
         values = np.ascontiguousarray(values)
@@ -72,7 +74,8 @@ class DeviceArray(NDArrayOperatorsMixin):
         else:
             result = self._in_numpy(getattr(ufunc, method), *inputs, **options)
         for target in out:
-            target[...], result = result, target
+            target[...] = result
+            result = target
         return result
 
     def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
@@ -81,7 +84,8 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self._in_numpy(function, *arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not callable(method := getattr(np.ndarray, name, None)):
+        method = getattr(np.ndarray, name, None)
+        if name.startswith("_") or not callable(method):
             raise AttributeError(f"an array on a device has no attribute {name!r}")
         return lambda *arguments, **options: self._in_numpy(method, self, *arguments, **options)
 
@@ -89,12 +93,11 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self.wrap(function(*on_host(arguments), **{name: on_host(each) for name, each in options.items()}))
 
     def _operands(self, ufunc: Any, inputs: tuple[Any, ...]) -> list[Any]:
-        operands = [
-            each
-            if isinstance(each, int | float) and (ufunc in TAKES_NUMBERS or (k and ufunc in COMPARISONS))
-            else self.beside(each)
-            for k, each in enumerate(map(_plain, inputs))
-        ]
+        """The inputs as PyTorch's function takes them, promoted to floats where NumPy would promote them."""
+        operands = []
+        for position, each in enumerate(map(_plain, inputs)):
+            takes_number = ufunc in TAKES_NUMBERS or (position > 0 and ufunc in COMPARISONS)
+            operands.append(each if takes_number and isinstance(each, int | float) else self.beside(each))
         if ufunc in REAL_VALUED or any(isinstance(each, float) or _is_real(each) for each in operands):
             return [each.to(self.real) if torch.is_tensor(each) and not _is_real(each) else each for each in operands]
         return operands
@@ -145,7 +148,9 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self.wrap(self.tensor.to(self.beside(np.empty(0, dtype)).dtype))
 
     def take(self, index: Any, axis: int | None = None) -> Self:
-        return (self.ravel() if axis is None else self)[(slice(None),) * (axis or 0) + (index,)]
+        if axis is None:
+            return self.ravel()[index]
+        return self[(slice(None),) * axis + (index,)]
 
     def _reduced(self, reduction: Any, axis: int | None = None, keepdims: bool = False) -> Any:
         return self.wrap(reduction(self.tensor, tuple(range(self.ndim)) if axis is None else axis, keepdims))
@@ -172,7 +177,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self._reduced(torch.all, *arguments, **options)
 
 
-class DeviceNumbers(Rebinding, DeviceArray):
+class RebindingDeviceArray(Rebinding, DeviceArray):
     """What a user's loss is given, so that it cannot change the rows' scores."""
 
 
@@ -183,13 +188,13 @@ class Coordinates(DeviceArray):
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
 
-class SingleCoordinates(Coordinates):
+class Float32Coordinates(Coordinates):
     real = torch.float32
 
 
 def as_array(tensor: torch.Tensor) -> Any:
     """A float32 or float64 tensor as an array that keeps its precision."""
-    return (Coordinates if tensor.dtype == torch.float64 else SingleCoordinates)(tensor)
+    return (Coordinates if tensor.dtype == torch.float64 else Float32Coordinates)(tensor)
 
 
 def on_host(value: Any) -> Any:

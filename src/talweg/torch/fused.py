@@ -18,7 +18,8 @@ from talweg.maths.elementary import exp, log, log1p
 from talweg.torch.tracing import traced
 
 TYPES = {torch.float32: np.float32, torch.float64: np.float64}
-PLAIN = (Tensor, torch.nn.Parameter)
+#: Any other subclass may keep its numbers somewhere else than at its address.
+PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 #: A thread is worth waking for this many coordinates.
 MIN_WORK = 500_000
 
@@ -28,9 +29,10 @@ def fits(w: Tensor, other: Tensor) -> bool:
     return (
         w.is_cpu
         and other.is_cpu
-        and other.dtype is w.dtype in TYPES
-        and type(w) in PLAIN
-        and type(other) in PLAIN
+        and w.dtype in TYPES
+        and other.dtype is w.dtype
+        and type(w) in PLAIN_TENSORS
+        and type(other) in PLAIN_TENSORS
         and other.layout is w.layout is torch.strided
         and other.shape == w.shape
         and not other.is_neg()
@@ -49,8 +51,10 @@ def step(move: Callable[..., Any], items: Sequence[Sequence[Tensor]]) -> None:
     addresses = np.array([each.data_ptr() for item in items for each in item], np.intp)
     starts = np.cumsum([0, *(item[0].numel() for item in items)])
     like = (np.empty(0, TYPES[items[0][0].dtype]),) * len(items[0])
-    program, total = traced(move, len(like)), int(starts[-1])
-    run, threads = _compiled(program.body), max(1, min(torch.get_num_threads(), total // MIN_WORK))
+    total = int(starts[-1])
+    program = traced(move, len(like))
+    run = _compiled(program.body)
+    threads = max(1, min(torch.get_num_threads(), total // MIN_WORK))
 
     def share(n: int) -> None:
         constants = tuple(np.array(program.constants, like[0].dtype))

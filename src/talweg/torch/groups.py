@@ -10,17 +10,21 @@ import numpy as np
 from torch import Tensor
 
 from talweg.errors import InputError
+from talweg.legacy import moved_names
 from talweg.maths.methods.rule import Method, Rule
 from talweg.maths.schedules import Pace, Plateau, Schedule
 from talweg.torch.vectors import real
+
+__getattr__ = moved_names(__name__)
 
 Group = dict[str, Any]
 
 #: Settings that a group knows by another name.
 RENAMED = {"rate": "lr", "epsilon": "eps", "beta1": "betas", "beta2": "betas"}
+#: Keys that the optimizer itself writes, so that no setting of a rule may have their names.
 RESERVED = {"params", "lr", "lr_scale", "method", "steps", "block_size"}
 #: Keys that would change the steps of some optimizer. Any other key is the user's own note.
-MEANINGFUL = {
+OPTIMIZER_KEYS = {
     *RENAMED,
     *("eps", "betas", "momentum", "nesterov", "amsgrad", "decay", "damping", "restart", "average", "search"),
     *("dampening", "maximize", "lr_decay", "initial_accumulator_value", "decoupled_weight_decay", "block_size"),
@@ -35,8 +39,10 @@ def plain(value: Any) -> Any:
 
 
 def settings_of(method: Method) -> Group:
+    """The method's settings as keys of a group, but for the rate and those that are objects."""
     names = [field.name for field in fields(method) if field.name not in ("rate", "average", "search")]
-    if isinstance(method, Rule) and (taken := RESERVED.intersection(names)):
+    taken = RESERVED.intersection(names)
+    if taken and isinstance(method, Rule):
         raise InputError(f"{type(method).__name__} has a setting {taken.pop()!r}, a key of the optimizer's: rename it")
     settings = {name: plain(getattr(method, name)) for name in names}
     if "epsilon" in settings:
@@ -63,7 +69,9 @@ def method_of(method: Method, group: Group) -> Method:
 def check_keys(method: Method, given: Group, defaults: Group) -> None:
     """Refuse what would otherwise be ignored in silence."""
     name = type(method).__name__
-    for key in sorted(given.keys() & MEANINGFUL - defaults.keys()):
+    ignored = (given.keys() & OPTIMIZER_KEYS) - defaults.keys()
+    if ignored:
+        key = min(ignored)
         advice = f"write {RENAMED[key]!r}" if RENAMED.get(key) in defaults else f"it takes {', '.join(defaults)}"
         raise InputError(f"a parameter group has the key {key!r}, which {name} would ignore: {advice}")
     if "weight_decay" in given and defaults.get("decay") and "decay" not in given:
@@ -78,22 +86,25 @@ def check_keys(method: Method, given: Group, defaults: Group) -> None:
 
 
 def check_blocks(method: Method, group: Group) -> None:
-    size, most = group["block_size"], method.max_dimensions
-    if not (size is None or (isinstance(size, Integral) and 0 < int(size) <= most)):
-        raise InputError(f"block_size must be None or a whole number from 1 to {most:,}, not {size!r}")
+    """Raise an `InputError` unless every block is small enough for the method's square matrix."""
+    size = group["block_size"]
+    limit = method.max_dimensions
+    if not (size is None or (isinstance(size, Integral) and 0 < int(size) <= limit)):
+        raise InputError(f"block_size must be None or a whole number from 1 to {limit:,}, not {size!r}")
     for parameter in group["params"]:
-        if size is None and parameter.requires_grad and real(parameter).numel() > most:
+        if size is None and parameter.requires_grad and real(parameter).numel() > limit:
             raise InputError(
-                f"{method.name} keeps a square matrix for each block of at most {most:,} numbers, and a parameter has "
+                f"{method.name} keeps a square matrix for each block of at most {limit:,} numbers, and a parameter has "
                 f"the shape {tuple(parameter.shape)}: cut it up with block_size=, such as the length of its rows"
             )
 
 
-class Timetable:
+class GroupScheduler:
     """Keeps each group's `lr` at a multiple of a schedule. Whoever else sets `lr` changes the multiple."""
 
     def __init__(self, schedule: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.pace, nominal = Pace(schedule), schedule
+        self.pace = Pace(schedule)
+        nominal = schedule
         while isinstance(nominal, Schedule):
             if isinstance(nominal, Plateau):
                 raise InputError("an optimizer does not see the loss that Plateau watches: use ReduceLROnPlateau")
@@ -106,6 +117,7 @@ class Timetable:
         group.update(lr_scale=scale, lr=scale * self.pace.at(done + 1))
 
     def advance(self, group: Group, done: int) -> None:
-        if float(group["lr"]) != group["lr_scale"] * (last := self.pace.at(done)) and last:
+        last = self.pace.at(done)
+        if last and float(group["lr"]) != group["lr_scale"] * last:  # someone else has set it
             group["lr_scale"] = float(group["lr"]) / last
         group["lr"] = group["lr_scale"] * self.pace.at(done + 1)

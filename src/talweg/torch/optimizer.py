@@ -15,18 +15,18 @@ from talweg.errors import InputError
 from talweg.maths.methods.learned_rate import LearnedRate
 from talweg.maths.methods.named import method_named
 from talweg.maths.methods.rule import Geometry, Method, Rule
-from talweg.torch.chance import Bookmark
-from talweg.torch.groups import Group, Timetable, check_blocks, check_keys, method_of, plain, settings_of
-from talweg.torch.matrices import draw_scores, step_blocks
-from talweg.torch.rules import step_rule
+from talweg.torch.block_steps import draw_scores, step_blocks
+from talweg.torch.groups import Group, GroupScheduler, check_blocks, check_keys, method_of, plain, settings_of
+from talweg.torch.random_state import GeneratorStates
+from talweg.torch.rule_steps import step_rule
+from talweg.torch.vector_steps import step_vector
 from talweg.torch.vectors import real, working_type
-from talweg.torch.whole import step_whole
 
 #: Nothing is known of a network in advance.
-UNKNOWN = Geometry(math.inf, 0.0, 1.0, 1.0, 1)
+UNKNOWN_GEOMETRY = Geometry(smoothness=math.inf, strong_convexity=0.0, gradient=1.0, distance=1.0, dimension=1)
 
 
-def runnable(rule: Method | str) -> Method:
+def torch_method(rule: Method | str) -> Method:
     """The method, with every setting but its rate filled in."""
     method = method_named(rule)
     if method is None:
@@ -34,15 +34,30 @@ def runnable(rule: Method | str) -> Method:
     if method.needs in ("hessian", "rows"):
         need = "the whole Hessian" if method.needs == "hessian" else "the rows of a linear model"
         raise InputError(f"{method.name} needs {need}, which a PyTorch optimizer is not given: choose another method")
-    return replace(replace(method, rate=1.0).tuned(UNKNOWN), rate=method.rate)
+    tuned = replace(method, rate=1.0).tuned(UNKNOWN_GEOMETRY)  # with a rate, so that none is guessed
+    return replace(tuned, rate=method.rate)
 
 
 class Optimizer(torch.optim.Optimizer):
-    """Steps `params` by `rule`, an object from `talweg.optim` or a `Rule` of your own, on any device.
+    """A PyTorch optimizer that steps by one of Talweg's methods, on any device.
 
-    The rule's settings are the defaults of the parameter groups, with `lr` for its rate. `weight_decay` adds an L2
-    penalty's gradient, as in `torch.optim.SGD`. `block_size` cuts parameters up for the methods that keep a matrix.
+    The method's settings are the defaults of the parameter groups, with `lr` for its rate.
 
+    Parameters
+    ----------
+    params : iterable of Tensor or of dict
+        The parameters, or their groups, as for any PyTorch optimizer.
+    rule : method or str
+        An object from `talweg.optim`, its name, or a `Rule` of your own. It needs a rate, unless each group has an `lr`
+        or a line search sets it.
+    weight_decay : float, default 0.0
+        The factor of an L2 penalty whose gradient is added, as in `torch.optim.SGD`.
+    block_size : int, optional
+        For the methods that keep a square matrix, how many numbers of a parameter share one. By default each parameter
+        is one block.
+
+    Examples
+    --------
     >>> from talweg import optim
     >>> w = torch.ones(2, requires_grad=True)
     >>> optimizer = Optimizer([w], optim.SGD(rate=0.25))
@@ -55,11 +70,11 @@ class Optimizer(torch.optim.Optimizer):
     def __init__(
         self, params: Any, rule: Method | str, *, weight_decay: float = 0.0, block_size: int | None = None
     ) -> None:
-        self.rule = rule = runnable(rule)
-        self._timetable = Timetable(rule.rate) if callable(rule.rate) else None
+        self.rule = rule = torch_method(rule)
+        self._scheduler = GroupScheduler(rule.rate) if callable(rule.rate) else None
         #: What `observe` has drawn since the last step.
         self._scores: dict[Tensor, list[Tensor]] = {}
-        rate = self._timetable.nominal if self._timetable else rule.rate
+        rate = self._scheduler.nominal if self._scheduler else rule.rate
         if rate is None and getattr(rule, "search", None):
             rate = 1.0  # only the search's first guess
         defaults = {"lr": plain(rate), **settings_of(rule)}
@@ -71,7 +86,12 @@ class Optimizer(torch.optim.Optimizer):
         super().__init__(params, defaults)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"rule": self.rule, "_timetable": self._timetable, "_scores": {}}
+        return super().__getstate__() | {"rule": self.rule, "_scheduler": self._scheduler, "_scores": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_timetable" in state:  # its name in the first release
+            state["_scheduler"] = state.pop("_timetable")
+        super().__setstate__(state)
 
     def add_param_group(self, param_group: Group) -> None:
         name = type(self.rule).__name__
@@ -86,21 +106,24 @@ class Optimizer(torch.optim.Optimizer):
         if "block_size" in self.defaults:
             check_blocks(self.rule, group)
         group.update(method=name, steps=self.param_groups[0]["steps"] if self.param_groups else 0)
-        if self._timetable:
-            self._timetable.begin(group, group["steps"])
+        if self._scheduler:
+            self._scheduler.begin(group, group["steps"])
         self.param_groups.append(group)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """The state goes round PyTorch, which would round it to each parameter's type, but not round a user's hooks."""
-        name, held = type(self.rule).__name__, {}
+        """The state bypasses PyTorch's loading, which would cast it to each parameter's type. A user's hooks see it."""
+        name = type(self.rule).__name__
+        held: dict[Tensor, Any] = {}
 
         def hold(_: Any, saved: dict[str, Any]) -> dict[str, Any]:
             groups = saved["param_groups"]
-            if other := {group.get("method", "another optimizer") for group in groups} - {name}:
+            other = {group.get("method", "another optimizer") for group in groups} - {name}
+            if other:
                 raise InputError(f"this state was saved by {other.pop()}, and cannot be loaded into Talweg's {name}")
-            if any(("lr_scale" in group) != bool(self._timetable) for group in groups):
+            if any(("lr_scale" in group) != bool(self._scheduler) for group in groups):
                 raise InputError("a schedule is not saved with the state: make the optimizer as it was made before")
-            numbers, states = (number for group in groups for number in group["params"]), deepcopy(saved["state"])
+            numbers = [number for group in groups for number in group["params"]]
+            states = deepcopy(saved["state"])
             held.update({each: states[n] for n, each in zip(numbers, self._parameters(), strict=False) if n in states})
             return saved | {"state": {}}
 
@@ -113,31 +136,46 @@ class Optimizer(torch.optim.Optimizer):
     def observe(self, prediction: torch.distributions.Distribution, draws: int = 32) -> None:
         """Show `NaturalGradient` the distribution that the model predicts for a batch. Call it before `backward`.
 
-        The Fisher matrix is estimated from so many draws of all the targets, each at the cost of a backward pass.
+        Parameters
+        ----------
+        prediction : torch.distributions.Distribution
+            The model's distribution of the batch's targets, such as `Categorical(logits=outputs)`.
+        draws : int, default 32
+            How many draws of all the targets estimate the Fisher matrix. Each costs a backward pass.
         """
         if self.rule.needs != "fisher":
             raise InputError(f"observe is for natural-gradient, and {self.rule.name} has no use for it")
         if not (isinstance(prediction, torch.distributions.Distribution) and draws >= 1):
             raise InputError("observe takes a distribution, such as Categorical(logits=outputs), and 1 or more draws")
         parameters = [each for each in self._parameters() if each.requires_grad]
+        # The seed differs in each call, and is the same again after a resumed checkpoint.
         seed = hash((self.param_groups[0]["steps"], sum(map(len, self._scores.values())))) % 2**63
         for parameter, scores in zip(parameters, draw_scores(prediction, parameters, draws, seed), strict=True):
             self._scores.setdefault(parameter, []).append(scores)
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Take a step, and return the loss that `closure` gave before it.
+        """Take a step.
 
-        A closure clears the gradients, finds the loss, calls `backward` and returns the loss. `NewtonRate` and the
-        line searches need one, and call it several times with the same random numbers.
+        Parameters
+        ----------
+        closure : callable, optional
+            It clears the gradients, finds the loss, calls `backward` and returns the loss. `NewtonRate` and the line
+            searches need one, and call it several times with the same random numbers.
+
+        Returns
+        -------
+        Tensor or None
+            The loss that `closure` gave before the step.
         """
         # torch.compile has nothing to gain from tracing a compiler.
         return (torch.compiler.disable(self._step) if torch.compiler.is_compiling() else self._step)(closure)
 
     def _step(self, closure: Callable[[], Any] | None) -> Any:
         methods = [method_of(self.rule, group) for group in self.param_groups]
-        again = partial(_evaluate, closure, Bookmark(self._parameters()) if self.rule.compares_values else None)
-        loss = first = again()
+        generators = GeneratorStates(self._parameters()) if self.rule.compares_values else None
+        reevaluate = partial(_evaluate, closure, generators)
+        loss = first = reevaluate()
         if self.rule.compares_values and loss is None:
             raise InputError(f"{self.rule.name} compares values of the loss: call step with a closure that returns it")
         if self.rule.needs == "fisher" and not self._scores:
@@ -148,16 +186,16 @@ class Optimizer(torch.optim.Optimizer):
         for method, group in zip(methods, self.param_groups, strict=True):
             if any(each.grad is not None for each in group["params"]):
                 if method.compares_values and loss is None:  # an earlier group has moved
-                    loss = again()
-                self._step_group(method, group, again, loss)
+                    loss = reevaluate()
+                self._step_group(method, group, reevaluate, loss)
                 loss = None
             group["steps"] += 1
-            if self._timetable:
-                self._timetable.advance(group, group["steps"])
+            if self._scheduler:
+                self._scheduler.advance(group, group["steps"])
         self._scores = {}
         return first
 
-    def _step_group(self, method: Method, group: Group, again: Callable[[], Any], loss: Any) -> None:
+    def _step_group(self, method: Method, group: Group, reevaluate: Callable[[], Any], loss: Any) -> None:
         if method.averaging:
             self._average(method, group)
         if isinstance(method, Rule):
@@ -167,13 +205,14 @@ class Optimizer(torch.optim.Optimizer):
             check_blocks(method, group)
             step_blocks(method, group, self.state, self._scores)
         elif group["lr"] > 0 or not (method.compares_values or isinstance(method, LearnedRate)):
-            step_whole(method, group, self.state, again, loss)
+            step_vector(method, group, self.state, reevaluate, loss)
 
     def _average(self, method: Any, group: Group) -> None:
         for parameter in (each for each in group["params"] if each.grad is not None):
             state = self.state[parameter]
             w = state.get("answer", real(parameter))
-            w, count = w.to(parameter.device, working_type(w)), state.get("averaged", 0)
+            w = w.to(parameter.device, working_type(w))
+            count = state.get("averaged", 0)
             before, total = method.averaging.total(count), method.averaging.total(count + 1)
             state["averaged"] = count + 1
             if total:
@@ -189,8 +228,10 @@ class Optimizer(torch.optim.Optimizer):
         saved = []
         try:
             for parameter, state in self.state.items():
-                if (result := state.get("mean", state.get("answer"))) is not None:
-                    saved.append((tensor := real(parameter.detach()), tensor.clone()))
+                result = state.get("mean", state.get("answer"))
+                if result is not None:
+                    tensor = real(parameter.detach())
+                    saved.append((tensor, tensor.clone()))
                     tensor.copy_(result)
             torch.clear_autocast_cache()
             yield
@@ -203,9 +244,9 @@ class Optimizer(torch.optim.Optimizer):
         return [each for group in self.param_groups for each in group["params"]]
 
 
-def _evaluate(closure: Callable[[], Any] | None, generators: Bookmark | None) -> Any:
+def _evaluate(closure: Callable[[], Any] | None, generators: GeneratorStates | None) -> Any:
     if generators:
-        generators.rewind()
+        generators.restore()
         torch.clear_autocast_cache()  # it holds the weights of the last trial
     with torch.enable_grad():
         return None if closure is None else closure()

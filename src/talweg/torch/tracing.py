@@ -21,6 +21,8 @@ class Program(NamedTuple):
 
 
 class Tape:
+    """The assignments and the constants recorded so far."""
+
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.constants: list[float] = []

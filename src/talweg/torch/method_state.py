@@ -9,12 +9,12 @@ from talweg.maths.methods.rule import Memory, Method
 from talweg.torch.arrays import DeviceArray
 
 
-def kept(memory: Memory, query_point: Any = ...) -> Any:
+def to_saved(memory: Memory, query_point: Any = ...) -> Any:
     """The point where the next gradient is taken is left out, since the parameters themselves hold it."""
     if hasattr(memory, "_fields"):
-        return {name: kept(each) for name, each in memory._asdict().items() if each is not query_point}
+        return {name: to_saved(each) for name, each in memory._asdict().items() if each is not query_point}
     if isinstance(memory, tuple):
-        return [kept(each) for each in memory]
+        return [to_saved(each) for each in memory]
     if isinstance(memory, DeviceArray):
         return memory.tensor
     if isinstance(memory, np.ndarray):
@@ -22,13 +22,13 @@ def kept(memory: Memory, query_point: Any = ...) -> Any:
     return memory.item() if isinstance(memory, np.generic) else memory
 
 
-def recalled(method: Method, saved: Any, here: DeviceArray | np.ndarray) -> Memory:
+def from_saved(method: Method, saved: Any, here: DeviceArray | np.ndarray) -> Memory:
     """With arrays of the same kind as `here`, the present point."""
     if isinstance(saved, dict):
-        fields = {name: recalled(method, each, here) for name, each in saved.items()}
+        fields = {name: from_saved(method, each, here) for name, each in saved.items()}
         return method.memory_type(*(fields.get(name, here) for name in method.memory_type._fields))
     if isinstance(saved, list):
-        return tuple(recalled(method, each, here) for each in saved)
+        return tuple(from_saved(method, each, here) for each in saved)
     if not isinstance(saved, torch.Tensor):
         return saved
     return here.wrap(saved.to(here.tensor)) if isinstance(here, DeviceArray) else saved.numpy(force=True)

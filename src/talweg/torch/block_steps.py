@@ -11,8 +11,8 @@ from torch import Tensor
 from talweg.blocks.threads import serial_blas
 from talweg.maths.methods.rule import Method
 from talweg.maths.objective import Objective
-from talweg.torch.chance import borrowed
-from talweg.torch.memories import kept, recalled
+from talweg.torch.method_state import from_saved, to_saved
+from talweg.torch.random_state import preserved_generators
 from talweg.torch.vectors import gradient_of, real
 
 
@@ -20,7 +20,8 @@ class BlockObjective(Objective):
     """What is known of one block at the present point. `scores` has a row for each draw."""
 
     def __init__(self, g: np.ndarray, scores: np.ndarray) -> None:
-        self.g, self.scores = g, scores
+        self.g = g
+        self.scores = scores
 
     def gradient(self, w: np.ndarray) -> np.ndarray:
         return self.g
@@ -35,8 +36,8 @@ def draw_scores(prediction: Any, parameters: Sequence[Tensor], draws: int, seed:
     Targets drawn from the model give the examples independent scores with mean zero. So their sum over √n has that
     outer product, and takes one backward pass where the separate scores would take n.
     """
-    with borrowed(parameters) as generators:
-        generators.rewind(seed)
+    with preserved_generators(parameters) as generators:
+        generators.restore(seed)
         targets = prediction.sample((draws,))
     rows = []
     for target in targets:
@@ -53,16 +54,20 @@ def step_blocks(method: Method, group: dict[str, Any], states: Any, scores: dict
         unobserved = method.needs == "fisher" and parameter not in scores  # frozen, with an old gradient
         if parameter.grad is None or unobserved or not parameter.numel():
             continue
-        tensor, state = real(parameter), states[parameter]
+        tensor = real(parameter)
+        state = states[parameter]
         drawn = scores.get(parameter, [])
         rows = torch.vstack([tensor.ravel(), gradient_of(parameter).ravel(), *drawn]).cpu().double().numpy()
-        w, g = rows[0], rows[1] + float(group["weight_decay"]) * rows[0]
-        size, k, memories = group["block_size"] or len(w), state.get("step", 0) + 1, []
+        w = rows[0]
+        g = rows[1] + float(group["weight_decay"]) * w
+        size = group["block_size"] or len(w)
+        k = state.get("step", 0) + 1
+        memories = []
         for n, first in enumerate(range(0, len(w), size)):
             block = slice(first, first + size)
-            memory = recalled(method, state["memory"][n], w) if k > 1 else method.start(w[block])
+            memory = from_saved(method, state["memory"][n], w) if k > 1 else method.start(w[block])
             objective = BlockObjective(g[block], rows[2:, block])
             w[block], memory = method.advance(objective, w[block], memory, float(group["lr"]), k)
-            memories.append(kept(memory))
+            memories.append(to_saved(memory))
         tensor.copy_(torch.from_numpy(w).view(tensor.shape).to(tensor.dtype))
         state.update(step=k, memory=memories)

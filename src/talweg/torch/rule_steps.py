@@ -21,29 +21,37 @@ Items = Sequence[Sequence[Tensor]]
 #: Maps the values of an item to those of all but g.
 Move = Callable[..., State]
 #: Tensors are joined until they hold this many numbers, which saves calls on an accelerator and bounds temporaries.
-BATCH = 1 << 22
+MAX_JOINED = 1 << 22
 
 
 def step_rule(rule: Rule, parameters: Sequence[Tensor], states: Any, rate: float, weight_decay: float) -> None:
+    """Step together the parameters that share a backend, a device, a type and a step number."""
     rule = rule.simplest()
-    names, alike = [f"slot{n}" for n in range(rule.slots)], defaultdict(list)
+    names = [f"slot{n}" for n in range(rule.slots)]
+    batches = defaultdict(list)
     for w in parameters:
-        if (g := w.grad) is None:
+        g = w.grad
+        if g is None:
             continue
-        state, way = states[w], fused.step
-        if not fused.fits(w, g):
+        state = states[w]
+        backend: Callable[[Move, Items], None]
+        if fused.fits(w, g):
+            backend = fused.step
+        elif g.is_sparse and not (isinstance(rule, SGD) or g.is_complex()):
             # SGD moves every coordinate under momentum, as PyTorch's does. Other rules move the rows that are there.
-            by_rows = g.is_sparse and not (isinstance(rule, SGD) or g.is_complex())
-            way, w, g = (_step_rows, w, g) if by_rows else (_step_joined, real(w), real(g.to_dense()))
+            backend = _step_rows
+        else:
+            backend = _step_joined
+            w, g = real(w), real(g.to_dense())
         item = [g, w]
         for name in names:
             slot = state.get(name)
-            if not (way is fused.step and slot is not None and fused.fits(w, slot)):
-                slot = state[name] = _slot_for(w, slot, way is fused.step)
+            if not (backend is fused.step and slot is not None and fused.fits(w, slot)):
+                slot = state[name] = _slot_for(w, slot, backend is fused.step)
             item.append(slot)
-        alike[way, w.device, w.dtype, state.get("step", 0) + 1].append((state, item))
-    for (way, _, _, k), members in alike.items():
-        way(partial(_move, rule, rate, float(k), weight_decay), [item for _, item in members])
+        batches[backend, w.device, w.dtype, state.get("step", 0) + 1].append((state, item))
+    for (backend, _, _, k), members in batches.items():
+        backend(partial(_move, rule, rate, float(k), weight_decay), [item for _, item in members])
         for state, _ in members:
             state["step"] = k
 
@@ -79,7 +87,7 @@ def _batches(items: Items) -> Iterator[Items]:
     first = size = 0
     for n, item in enumerate(items, 1):
         size += item[0].numel()
-        if size >= BATCH or n == len(items):
+        if size >= MAX_JOINED or n == len(items):
             yield items[first:n]
             first, size = n, 0
 
@@ -87,7 +95,8 @@ def _batches(items: Items) -> Iterator[Items]:
 def _step_rows(move: Move, items: Items) -> None:
     for g, *tensors in items:
         g = g.coalesce()
-        index, dtype = tuple(g.indices()), working_type(g)
+        index = tuple(g.indices())
+        dtype = working_type(g)
         present = [each.to(dtype) for each in (g.values(), *(tensor[index] for tensor in tensors))]
         for tensor, rows in zip(tensors, _moved(move, present), strict=True):
             tensor[index] = rows.to(tensor.dtype)

@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 
 
-class Bookmark:
-    """Where the generators stand, of the CPU and of the devices that these tensors are on."""
+class GeneratorStates:
+    """A copy of the generators' states, on the CPU and on the devices that these tensors are on."""
 
     def __init__(self, tensors: Iterable[Tensor]) -> None:
         devices = {tensor.device for tensor in tensors if not tensor.is_cpu}
         self.states = {device: torch.get_device_module(device).get_rng_state(device) for device in devices}
         self.states[torch.device("cpu")] = torch.get_rng_state()
 
-    def rewind(self, seed: int | None = None) -> None:
-        """Go back there, or to the start of a seed's numbers."""
+    def restore(self, seed: int | None = None) -> None:
+        """Put the generators back in these states, or in the first state of a seed."""
         for device, state in self.states.items():
             if seed is not None:
                 state = torch.Generator(device).manual_seed(seed).get_state()
@@ -27,10 +27,10 @@ class Bookmark:
 
 
 @contextmanager
-def borrowed(tensors: Iterable[Tensor]) -> Iterator[Bookmark]:
+def preserved_generators(tensors: Iterable[Tensor]) -> Iterator[GeneratorStates]:
     """Leave the generators as they were found."""
-    bookmark = Bookmark(tensors)
+    states = GeneratorStates(tensors)
     try:
-        yield bookmark
+        yield states
     finally:
-        bookmark.rewind()
+        states.restore()
