@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,14 @@ import pytest
 @pytest.fixture(scope="session")
 def penguins():
     return Path(__file__).parents[1] / "examples" / "penguins.csv"
+
+
+@pytest.fixture
+def ctrl_c():
+    """Python's own handler of SIGINT. A shell starts a background job with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -157,6 +157,7 @@ def test_one_against_the_rest_names_the_class(run):
     assert "Class 'Adelie' against the rest" in run(f"{FIT} --loss hinge --max-epochs 1", status=3).err
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_in_the_solver_keeps_the_work_so_far(run, monkeypatch):
     evaluate, calls = passes.evaluate, itertools.count()
 

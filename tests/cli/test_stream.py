@@ -258,6 +258,7 @@ def test_resuming_keeps_the_options(run):
     assert "no column 'bill_depth_mm'" in run("stream narrow.csv --resume model", status=2).err
 
 
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_slow_pipe_is_answered_row_by_row_and_a_signal_loses_nothing(run, table, stop):
     header, *rows = table.to_csv(index=False).splitlines(keepends=True)

@@ -1,8 +1,10 @@
 import pytest
 import torch
 
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
-@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()])
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_cuda)])
 def device(request):
     return request.param
 

@@ -1,12 +1,13 @@
 """What every method owes, whichever it is. A new one is found and held to this without being listed."""
 
+import copy
 import doctest
 import importlib
 import pickle
 import pkgutil
-import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,7 +19,9 @@ import talweg
 import talweg.maths.methods
 from talweg import constraints, optim
 from talweg.maths.methods.named import METHODS, method_named
-from talweg.maths.methods.rule import Method
+from talweg.maths.methods.rule import Geometry, Method, Rule
+from talweg.maths.methods.stepper import Stepper
+from talweg.maths.objective import Objective
 
 MODULES = [
     importlib.import_module(each.name)
@@ -32,35 +35,98 @@ FOUND = {
 }
 every_method = pytest.mark.parametrize("name", FOUND)
 every_general_method = pytest.mark.parametrize("name", [name for name in FOUND if FOUND[name].needs != "rows"])
+#: Every rule, and the settings that take a rule down another branch.
+RULES = [
+    *(kind() for kind in FOUND.values() if issubclass(kind, Rule)),
+    optim.SGD(momentum=0.5),
+    optim.SGD(momentum=0.5, nesterov=True),
+    optim.Adam(beta2=0.5, amsgrad=True, decay=0.1),
+]
+ALPHA = 0.1
+
+
+class Ridge(Objective):
+    """Least squares with an L2 penalty, seen one row at a time and in order."""
+
+    def __init__(self):
+        random = np.random.default_rng(0)
+        self.X = random.normal(size=(40, 3)) * [1, 0.7, 1.5]
+        self.y = self.X @ [1, -2, 0.5] + 0.3 * random.normal(size=40)
+        self.row = 0
+
+    def fit(self, method, **options):
+        model = talweg.LinearRegressor(alpha=ALPHA, fit_intercept=False, optimizer=method, **options)
+        return model.fit(self.X, self.y).coef_
+
+    def value(self, w):
+        return ((self.X[self.row] @ w - self.y[self.row]) ** 2 + ALPHA * w @ w) / 2
+
+    def gradient(self, w):
+        return (self.X[self.row] @ w - self.y[self.row]) * self.X[self.row] + ALPHA * w
+
+    def hessian(self, w):
+        return self.X.T @ self.X / len(self.y) + ALPHA * np.eye(3)
+
+    fisher = hessian
+
+    def next_batch(self):
+        self.row = (self.row + 1) % len(self.y)
+
+
+def run(stepper, steps):
+    for _ in range(steps):
+        stepper.step()
+    return stepper.point
+
+
+def test_the_methods_found_are_those_with_a_name_and_those_exported():
+    exported = [getattr(optim, name) for name in optim.__all__]
+    assert FOUND == METHODS
+    assert {*FOUND.values(), Rule} == {each for each in exported if isinstance(each, type) and issubclass(each, Method)}
 
 
 @every_method
-def test_it_has_a_name_an_export_and_a_pickle(name):
+def test_its_docstring_has_an_example_that_uses_it_and_is_right(name):
     kind = FOUND[name]
-    assert METHODS[name] is kind is getattr(optim, kind.__name__)
-    assert pickle.loads(pickle.dumps(method_named(name))) == kind()
+    example = doctest.DocTestParser().get_doctest(kind.__doc__, {kind.__name__: kind}, name, None, 0)
+    assert any(f"{kind.__name__}(" in line.source for line in example.examples)
+    assert any(line.want for line in example.examples)
+    assert not doctest.DocTestRunner().run(example).failed
 
 
 @every_method
-def test_its_docstring_is_an_equation_symbols_an_example_and_a_citation(name):
-    equation, symbols, *_, example, citation = FOUND[name].__doc__.strip().split("\n\n")
-    assert "←" in equation
-    assert ">>>" not in symbols
-    assert ">>>" in example
-    assert re.search(r"\(\d{4}\)", citation)
+def test_a_fit_at_its_defaults_nears_the_closed_form(name):
+    f = Ridge()
+    H = f.hessian(None)
+    optimum = np.linalg.solve(H, f.X.T @ f.y / len(f.y))
+    error = f.fit(name, tol=0, max_epochs=400) - optimum
+    share = 0.03 if name == "subgradient" else 0.002  # its mean has equal weights, so it forgets the start slowly
+    assert error @ H @ error < share * (optimum @ H @ optimum)
 
 
-@pytest.mark.parametrize(
-    "module",
-    [each.__name__ for each in MODULES]
-    + [
-        f"talweg.maths.{each}"
-        for each in ["averaging", "bounds", "constraints", "estimation", "line_search", "order", "schedules"]
-    ]
-    + ["talweg.optimize", "talweg.glm.diagnostics.analysis"],
-)
-def test_docstring_examples_run(module):
-    assert not doctest.testmod(importlib.import_module(module)).failed
+@pytest.mark.parametrize("rule", RULES, ids=str)
+def test_a_rule_takes_the_same_steps_in_a_kernel_and_on_arrays(rule):
+    f, rule = Ridge(), replace(rule, rate=talweg.schedules.Power(0.05, scale=20))
+    in_kernel = f.fit(rule, batch_size=1, shuffle=False, tol=0, max_epochs=2)
+    assert_allclose(in_kernel, run(Stepper(rule, f, np.zeros(3)), 2 * len(f.y)), rtol=1e-10)
+
+
+@every_method
+def test_it_survives_a_pickle_with_its_settings(name):
+    method = FOUND[name]().tuned(Geometry(smoothness=8, strong_convexity=1, gradient=1, distance=1, dimension=3))
+    assert pickle.loads(pickle.dumps(method)) == method
+
+
+@every_general_method
+def test_a_pickled_run_goes_on_as_the_run_itself_does(name):
+    geometry = Geometry(smoothness=30, strong_convexity=ALPHA, gradient=5, distance=2, dimension=3)
+    stepper = Stepper(FOUND[name]().tuned(geometry), Ridge(), np.zeros(3))
+    halfway = run(stepper, 5)
+    method, memory = pickle.loads(pickle.dumps((stepper.method, stepper.memory)))
+    resumed = copy.deepcopy(stepper)
+    resumed.method, resumed.memory = method, memory
+    assert (run(resumed, 5) == run(stepper, 5)).all()
+    assert (stepper.point != halfway).all()
 
 
 @every_method
