@@ -14,7 +14,13 @@ base = extra("river", "river.base")
 
 
 class Classifier(base.Classifier):  # type: ignore[name-defined]
-    """`talweg.online.Classifier`, which is kept as `model`."""
+    """A River classifier around `talweg.online.Classifier`, which is kept as `model`.
+
+    Parameters
+    ----------
+    loss, optimizer, alpha, l1_ratio, interact, hash_bits, classes
+        As for `talweg.online.Classifier`.
+    """
 
     def __init__(
         self,
@@ -26,22 +32,69 @@ class Classifier(base.Classifier):  # type: ignore[name-defined]
         hash_bits: int | None = None,
         classes: Sequence[Any] | None = None,
     ) -> None:
-        options = {name: value for name, value in locals().items() if name != "self"}
-        self.__dict__.update(options, model=online.Classifier(**options))
+        # River reads the parameters back from attributes of the same names.
+        self.loss = loss
+        self.optimizer = optimizer
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.interact = interact
+        self.hash_bits = hash_bits
+        self.classes = classes
+        self.model = online.Classifier(
+            loss,
+            optimizer=optimizer,
+            alpha=alpha,
+            l1_ratio=l1_ratio,
+            interact=interact,
+            hash_bits=hash_bits,
+            classes=classes,
+        )
 
     @property
     def _multiclass(self) -> bool:
         return True
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Learn from one row.
+
+        Parameters
+        ----------
+        x : dict
+            Its features. Text is a category, and None or NaN is missing.
+        y : hashable
+            Its label.
+        w : float
+            Its weight, zero or more.
+        """
         self.model.learn_one(x, y, w)
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Any, float]:
+        """The probabilities of one row's classes. A hinge loss gives all to the best class.
+
+        Parameters
+        ----------
+        x : dict
+            Its features.
+
+        Returns
+        -------
+        dict
+            By label, for the classes that it has learned of.
+        """
         return self.model.predict_proba_one(x)
 
 
 class Regressor(base.Regressor):  # type: ignore[name-defined]
-    """`talweg.online.Regressor`, which is kept as `model`."""
+    """A River regressor around `talweg.online.Regressor`, which is kept as `model`.
+
+    Parameters
+    ----------
+    loss, optimizer, alpha, l1_ratio, interact, hash_bits, power, quantile, delta, theta
+        As for `talweg.online.Regressor`.
+    """
+
+    #: For pickles from before this option.
+    theta = 1.0
 
     def __init__(
         self,
@@ -54,12 +107,56 @@ class Regressor(base.Regressor):  # type: ignore[name-defined]
         power: float = 1.5,
         quantile: float = 0.5,
         delta: float = 1.0,
+        theta: float = 1.0,
     ) -> None:
-        options = {name: value for name, value in locals().items() if name != "self"}
-        self.__dict__.update(options, model=online.Regressor(**options))
+        self.loss = loss
+        self.optimizer = optimizer
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.interact = interact
+        self.hash_bits = hash_bits
+        self.power = power
+        self.quantile = quantile
+        self.delta = delta
+        self.theta = theta
+        self.model = online.Regressor(
+            loss,
+            optimizer=optimizer,
+            alpha=alpha,
+            l1_ratio=l1_ratio,
+            interact=interact,
+            hash_bits=hash_bits,
+            power=power,
+            quantile=quantile,
+            delta=delta,
+            theta=theta,
+        )
 
     def learn_one(self, x: Mapping[Any, Any], y: float, w: float = 1.0) -> None:
+        """Learn from one row.
+
+        Parameters
+        ----------
+        x : dict
+            Its features. Text is a category, and None or NaN is missing.
+        y : float
+            Its target.
+        w : float
+            Its weight, zero or more.
+        """
         self.model.learn_one(x, y, w)
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
+        """Predict one row's target.
+
+        Parameters
+        ----------
+        x : dict
+            Its features.
+
+        Returns
+        -------
+        float
+            The prediction, in the target's own unit.
+        """
         return self.model.predict_one(x)

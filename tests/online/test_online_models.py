@@ -42,8 +42,8 @@ def state(model):
     return {name: array.tolist() for name, array in model.__getstate__()["arrays"].items()}
 
 
-def log_loss(chances, y):
-    return -np.log(np.where(y, chances[:, 1], chances[:, 0])).mean()
+def log_loss(probabilities, y):
+    return -np.log(np.where(y, probabilities[:, 1], probabilities[:, 0])).mean()
 
 
 def test_docstring_examples():

@@ -12,8 +12,8 @@ def test_progressive_validation_agrees_with_arrays(delay):
     found = evaluate.progressive_val_score(
         datasets.Phishing(), Classifier(classes=(False, True)), metrics.LogLoss(), delay=delay
     )
-    chances = online.Classifier().progressive(rows, y, delay=(delay or 1) - 1)
-    assert found.get() == pytest.approx(-np.log(np.where(y, chances[:, 1], chances[:, 0])).mean())
+    probabilities = online.Classifier().progressive(rows, y, delay=(delay or 1) - 1)
+    assert found.get() == pytest.approx(-np.log(np.where(y, probabilities[:, 1], probabilities[:, 0])).mean())
 
 
 def test_in_a_pipeline_it_beats_rivers_own():

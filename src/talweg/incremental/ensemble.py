@@ -1,7 +1,7 @@
-"""The learners of the mix, side by side in one vector, so that a rule's own lines step them all at once.
+"""The base learners of the default method, side by side in one SIMD vector, so that a rule's formulas step them all.
 
-Inside a kernel a *pack* holds a number for each lane. For the mix it is a vector, and for any other rule a float.
-LLVM will not vectorise a loop this short without tests that cost more than the loop.
+Inside a kernel a *pack* holds a number for each base learner. For the ensemble it is a vector, and for any other rule
+a float. LLVM will not vectorise a loop this short without tests that cost more than the loop.
 """
 
 import operator
@@ -17,149 +17,172 @@ from talweg.compiler.jit import compiled_as
 from talweg.maths.elementary import where
 from talweg.maths.methods.adaptive import AdaGrad
 
-#: Each lane's rate, and the factor by which its sums of squares fade at a step.
-LANES = ((0.05, 1.0), (0.35, 1.0), (1.3, 1.0), (5.0, 1.0), (0.015, 0.99), (0.15, 0.99), (0.8, 0.99), (3.5, 0.99))
-WIDTH = len(LANES)
+#: Each base learner's rate, and the factor by which its sums of squares decay at a step. Four converge and four track
+#: drift. Each four span two decades of rates, so that one of them is near the best for a problem of unit size.
+BASE_LEARNERS = (
+    *((rate, 1.0) for rate in (0.05, 0.35, 1.3, 5.0)),
+    *((rate, 0.99) for rate in (0.015, 0.15, 0.8, 3.5)),
+)
+WIDTH = len(BASE_LEARNERS)
+#: Less half the bits of a float x, this gives the bits of a number within 4% of 1/√x.
+INVERSE_ROOT_BITS = 0x5FE6EB50C7B537A9
+#: NumPy promises only that floats are aligned, and not vectors of them.
+ALIGNMENT = 8
 
 
 class AdaGradEnsemble(AdaGrad):
-    """AdaGrad in every lane. A rate need not be exact, and exact roots would take a third of the time."""
+    """AdaGrad in every base learner. A rate need not be exact, and exact roots would take a third of the time."""
 
     name = "auto"
 
     def stride(self, state: Any, rate: Any, k: float) -> Any:
         """η/√G to within 0.2%: one Newton step from a guess that halves and negates the exponent."""
-        guess = _halved_exponent(state[0])
+        guess = _rough_inverse_root(state[0])
         return (rate * guess) * (1.5 - (0.5 * state[0] * guess) * guess)
 
 
-class Vector(types.Type):
+class SimdVector(types.Type):
+    """Numba's type for an LLVM vector with an element for each base learner."""
+
     def __init__(self, name: str, element: Any) -> None:
         super().__init__(name)
         self.element = element
 
 
-@register_model(Vector)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
+@register_model(SimdVector)
+class _SimdVectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: SimdVector) -> None:
         super().__init__(manager, kind, ir.VectorType(kind.element, WIDTH))
 
 
-NUMBERS, TRUTHS = Vector("lanes", ir.DoubleType()), Vector("lane_truths", ir.IntType(1))
+FLOATS = SimdVector("float_pack", ir.DoubleType())
+BOOLEANS = SimdVector("boolean_pack", ir.IntType(1))
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, Vector):
+def _broadcast(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if isinstance(kind, SimdVector):
         return value
-    one = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float64), cgutils.int32_t(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, WIDTH)(None))
+    number = context.cast(builder, value, kind, types.float64)
+    first = builder.insert_element(_VECTOR(None), number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
 
-def _lane_by_lane(function: Any, result: Vector, emit: Any) -> None:
-    """Let a function take vectors, with any plain number standing for itself in every lane."""
+def _elementwise(function: Any, result: SimdVector, emit: Any) -> None:
+    """Let a function of up to three arguments take vectors, and broadcast any plain number among them."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
-        return emit(builder, *(_spread(context, builder, *pair) for pair in pairs))
+        return emit(builder, *(_broadcast(context, builder, kind, value) for kind, value in pairs))
 
     apply = intrinsic(lambda typing, arguments: (result(arguments), build))
-    bodies = (lambda a: apply((a,)), lambda a, b: apply((a, b)), lambda a, b, c: apply((a, b, c)))
+    bodies = {1: lambda a: apply((a,)), 2: lambda a, b: apply((a, b)), 3: lambda a, b, c: apply((a, b, c))}
 
     @compiled_as(function)
     def choose(*kinds: Any) -> Any:
-        return bodies[len(kinds) - 1] if any(isinstance(kind, Vector) for kind in kinds) else None
+        return bodies[len(kinds)] if any(isinstance(kind, SimdVector) for kind in kinds) else None
+
+
+_elementwise(operator.add, FLOATS, ir.IRBuilder.fadd)
+_elementwise(operator.sub, FLOATS, ir.IRBuilder.fsub)
+_elementwise(operator.mul, FLOATS, ir.IRBuilder.fmul)
+_elementwise(operator.truediv, FLOATS, ir.IRBuilder.fdiv)
+_elementwise(operator.neg, FLOATS, ir.IRBuilder.fneg)
+_elementwise(operator.lt, BOOLEANS, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
+_elementwise(operator.gt, BOOLEANS, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+_elementwise(where, FLOATS, ir.IRBuilder.select)
 
 
 @intrinsic
-def _halved_exponent(typing: Any, x: Any) -> Any:
+def _rough_inverse_root(typing: Any, x: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = ir.VectorType(ir.IntType(64), WIDTH)
         half = builder.lshr(builder.bitcast(values[0], bits), bits([1] * WIDTH))
-        return builder.bitcast(builder.sub(bits([0x5FE6EB50C7B537A9] * WIDTH), half), _VECTOR)
+        return builder.bitcast(builder.sub(bits([INVERSE_ROOT_BITS] * WIDTH), half), _VECTOR)
 
-    return NUMBERS(NUMBERS), build
-
-
-_lane_by_lane(operator.add, NUMBERS, ir.IRBuilder.fadd)
-_lane_by_lane(operator.sub, NUMBERS, ir.IRBuilder.fsub)
-_lane_by_lane(operator.mul, NUMBERS, ir.IRBuilder.fmul)
-_lane_by_lane(operator.truediv, NUMBERS, ir.IRBuilder.fdiv)
-_lane_by_lane(operator.neg, NUMBERS, ir.IRBuilder.fneg)
-_lane_by_lane(operator.lt, TRUTHS, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
-_lane_by_lane(operator.gt, TRUTHS, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-_lane_by_lane(where, NUMBERS, ir.IRBuilder.select)
+    return FLOATS(FLOATS), build
 
 
-def _mixes(rule: Any) -> bool:
+def _is_ensemble(rule: Any) -> bool:
     return rule.instance_class.original is AdaGradEnsemble
 
 
 @intrinsic
-def lane_count(typing: Any, rule: Any) -> Any:
-    return types.intp(rule), lambda *_: cgutils.intp_t(WIDTH if _mixes(rule) else 1)
+def learner_count(typing: Any, rule: Any) -> Any:
+    """The number of base learners, as a constant."""
+    return types.intp(rule), lambda *_: cgutils.intp_t(WIDTH if _is_ensemble(rule) else 1)
 
 
 @intrinsic
 def load(typing: Any, rule: Any, address: Any, index: Any) -> Any:
     """Pack number `index` behind a pointer."""
-    kind, result = (_VECTOR, NUMBERS) if _mixes(rule) else (ir.DoubleType(), types.float64)
+    kind, result = (_VECTOR, FLOATS) if _is_ensemble(rule) else (ir.DoubleType(), types.float64)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.gep(builder.bitcast(values[1], kind.as_pointer()), values[2:]), align=8)
+        _, start, offset = values
+        return builder.load(builder.gep(builder.bitcast(start, kind.as_pointer()), [offset]), align=ALIGNMENT)
 
     return result(rule, address, types.intp), build
 
 
 @intrinsic
 def store(typing: Any, address: Any, index: Any, pack: Any) -> Any:
+    """Write pack number `index` behind a pointer."""
+
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], builder.gep(builder.bitcast(values[0], values[2].type.as_pointer()), values[1:2]), 8)
+        start, offset, value = values
+        builder.store(value, builder.gep(builder.bitcast(start, value.type.as_pointer()), [offset]), align=ALIGNMENT)
 
     return types.void(address, types.intp, pack), build
 
 
 @intrinsic
 def total(typing: Any, pack: Any) -> Any:
-    """The sum over the lanes, in a fixed order."""
+    """The sum over the base learners, pairwise and in a fixed order."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        parts = [builder.extract_element(values[0], cgutils.int32_t(m)) for m in range(WIDTH * (pack == NUMBERS))]
-        while len(parts) > 1:
-            parts = list(map(builder.fadd, parts[: len(parts) // 2], parts[len(parts) // 2 :]))
-        return (parts or values)[0]
+        if pack != FLOATS:
+            return values[0]
+        terms = [builder.extract_element(values[0], cgutils.int32_t(m)) for m in range(WIDTH)]
+        while len(terms) > 1:
+            half = len(terms) // 2
+            terms = list(map(builder.fadd, terms[:half], terms[half:]))
+        return terms[0]
 
     return types.float64(pack), build
 
 
-def recall(rule: Any, memory: Any, index: int, fade: Any) -> Any:
-    """The rule's state for a pack of coefficients."""
+def load_state(rule: Any, rule_state: Any, index: int, forgetting: Any) -> Any:
+    """The rule's state for a pack of coefficients. The ensemble's decays as it is read."""
     raise NotImplementedError("only inside a kernel")
 
 
-def remember(rule: Any, memory: Any, index: int, state: Any) -> None:
+@compiled_as(load_state)
+def _load_state(rule: Any, rule_state: Any, index: Any, forgetting: Any) -> Any:
+    if _is_ensemble(rule):
+        return lambda rule, rule_state, index, forgetting: (load(rule, pointer(rule_state[0], 0), index) * forgetting,)
+    return lambda rule, rule_state, index, forgetting: load_each(rule_state, index)
+
+
+def store_state(rule: Any, rule_state: Any, index: int, state: Any) -> None:
+    """Write the rule's state for a pack of coefficients."""
     raise NotImplementedError("only inside a kernel")
 
 
-@compiled_as(recall)
-def _recall(rule: Any, memory: Any, index: Any, fade: Any) -> Any:
-    if _mixes(rule):
-        return lambda rule, memory, index, fade: (load(rule, pointer(memory[0], 0), index) * fade,)
-    return lambda rule, memory, index, fade: load_each(memory, index)
+@compiled_as(store_state)
+def _store_state(rule: Any, rule_state: Any, index: Any, state: Any) -> Any:
+    if _is_ensemble(rule):
+        return lambda rule, rule_state, index, state: store(pointer(rule_state[0], 0), index, state[0])
+    return lambda rule, rule_state, index, state: store_each(rule_state, index, state)
 
 
-@compiled_as(remember)
-def _remember(rule: Any, memory: Any, index: Any, state: Any) -> Any:
-    if _mixes(rule):
-        return lambda rule, memory, index, state: store(pointer(memory[0], 0), index, state[0])
-    return lambda rule, memory, index, state: store_each(memory, index, state)
-
-
-def foresee(memory: Any, index: int) -> None:
-    """Prefetch the first of a rule's arrays, if it has any."""
+def prefetch_state(rule_state: Any, index: int) -> None:
+    """Prefetch from the first of a rule's arrays, if it has any."""
     raise NotImplementedError("only inside a kernel")
 
 
-@compiled_as(foresee)
-def _foresee(memory: Any, index: Any) -> Any:
-    return (lambda memory, index: prefetch(memory[0], index)) if len(memory) else (lambda memory, index: None)
+@compiled_as(prefetch_state)
+def _prefetch_state(rule_state: Any, index: Any) -> Any:
+    if len(rule_state):
+        return lambda rule_state, index: prefetch(rule_state[0], index)
+    return lambda rule_state, index: None

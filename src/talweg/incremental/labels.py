@@ -12,28 +12,38 @@ from talweg.incremental.state import LOGIT, MAX_CLASSES
 from talweg.maths.losses.softmax import Softmax
 from talweg.wording import quoted
 
+#: So many labels at the start of a batch usually show all of its classes, which spares sorting the rest.
+SAMPLE_SIZE = 64
+
 
 class Labels:
-    """A label has its code once it is read. The learner knows of it only once it has learned from such a row."""
+    """A label has its code once it is read. The learner knows of it only once it has learned from such a row.
+
+    Parameters
+    ----------
+    labels : iterable
+        Those that have codes already, in order.
+    """
 
     def __init__(self, labels: Iterable[Any] = ()) -> None:
         self.codes: dict[Any, int] = {label: code for code, label in enumerate(labels)}
 
     @property
     def sorted(self) -> list[Any]:
+        """The labels in their own order, or by their `repr` if they have none."""
         try:
             return sorted(self.codes)
         except TypeError:
             return sorted(self.codes, key=repr)
 
     def add(self, labels: Iterable[Any]) -> None:
-        """All of them or, after an error, none."""
+        """Give codes to all of them or, after an error, to none."""
         try:
             new = list(dict.fromkeys(plain(label) for label in labels if label not in self.codes))
         except TypeError as error:
             raise InputError(f"a label must be a single value, such as a number or text: {error}") from None
         for label in new:
-            _refuse_missing(label)
+            _check_present(label)
             if isinstance(label, float) and not label.is_integer():
                 raise InputError(f"{label} is no class label: for amounts, use a regressor")
         if len(self.codes) + len(new) > MAX_CLASSES:
@@ -41,7 +51,8 @@ class Labels:
                 f"the label {quoted(new[MAX_CLASSES - len(self.codes)])} makes more than {MAX_CLASSES:,} classes, "
                 "the limit. For amounts, use a loss such as squared"
             )
-        self.codes.update(zip(new, range(len(self.codes), MAX_CLASSES), strict=False))
+        for label in new:
+            self.codes[label] = len(self.codes)
 
     def declare(self, labels: Iterable[Any], learner: OnlineLearner) -> None:
         """Make classes known ahead of their rows."""
@@ -50,25 +61,31 @@ class Labels:
             learner.add_class()
 
     def encode(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        """The labels of rows without weight are passed over."""
+        """The code of each label, adding the new ones. The labels of rows without weight are passed over."""
         if y.dtype == bool and (self.codes.get(False), self.codes.get(True)) == (0, 1):
             return y
-        live, codes = weight > 0, np.zeros(len(y))
-        if y.dtype == object or not live.any():
-            self.add(labels := y[live].tolist())
-            codes[live] = [self.codes[label] for label in labels]
+        weighted = weight > 0
+        codes = np.zeros(len(y))
+        if y.dtype == object or not weighted.any():
+            labels = y[weighted].tolist()
+            self.add(labels)
+            codes[weighted] = [self.codes[label] for label in labels]
         else:
-            y = y[live]
-            found = np.unique(y[:64])
-            if not (found.take(places := found.searchsorted(y), mode="clip") == y).all():  # spares most sorting
-                found = np.unique(y)
-                places = found.searchsorted(y)
-            if not self.codes.keys() >= set(labels := found.tolist()):
-                first = np.empty(len(found), np.intp)
-                first[places[::-1]] = np.arange(len(places))[::-1]
-                self.add(labels[k] for k in first.argsort())
-            codes[live] = np.array([self.codes[label] for label in labels])[places]
+            codes[weighted] = self._encode_sortable(y[weighted])
         return codes
+
+    def _encode_sortable(self, y: np.ndarray) -> np.ndarray:
+        distinct = np.unique(y[:SAMPLE_SIZE])
+        places = distinct.searchsorted(y)
+        if not (distinct.take(places, mode="clip") == y).all():
+            distinct = np.unique(y)
+            places = distinct.searchsorted(y)
+        labels = distinct.tolist()
+        if not self.codes.keys() >= set(labels):
+            first_row = np.empty(len(distinct), np.intp)
+            first_row[places[::-1]] = np.arange(len(places))[::-1]  # written backwards, so the earliest row stays
+            self.add(labels[k] for k in first_row.argsort())
+        return np.array([self.codes[label] for label in labels])[places]
 
     def scores(self, learner: OnlineLearner, piece: Scores) -> np.ndarray:
         """A column for each of `sorted`. A class that was not yet known has −∞."""
@@ -90,11 +107,13 @@ def class_probabilities(learner: OnlineLearner, scores: np.ndarray) -> np.ndarra
 
 
 def binary_probabilities(score: np.ndarray) -> np.ndarray:
-    found = np.empty((2, len(score)))
+    """The columns 1/(1 + eᶻ) and 1/(1 + e⁻ᶻ), from one exponential and with no temporary arrays."""
+    both = np.empty((2, len(score)))
     with np.errstate(over="ignore", divide="ignore"):
-        np.reciprocal(np.exp(score, out=found[0]), out=found[1])
-    found += 1
-    return np.reciprocal(found, out=found).T
+        np.exp(score, out=both[0])
+        np.reciprocal(both[0], out=both[1])
+    both += 1
+    return np.reciprocal(both, out=both).T
 
 
 def is_missing(value: Any) -> bool:
@@ -104,13 +123,14 @@ def is_missing(value: Any) -> bool:
 
 def check_no_missing(labels: Any) -> None:
     """For labels as a user gave them, before NumPy spells a NaN among text as 'nan'."""
-    if (found := as_targets(labels)).dtype == object:
-        for label in found.ravel().tolist():
+    array = as_targets(labels)
+    if array.dtype == object:
+        for label in array.ravel().tolist():
             if type(label) is not str:
-                _refuse_missing(label)
+                _check_present(label)
 
 
-def _refuse_missing(label: Any) -> None:
+def _check_present(label: Any) -> None:
     if is_missing(label) or label != label:
         raise InputError(f"a label cannot be {label!r}: leave out the rows that have none")
 

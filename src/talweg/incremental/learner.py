@@ -1,4 +1,4 @@
-"""A learner's arrays, which grow with its columns and classes, and the calls of its kernel."""
+"""An online learner's arrays, which grow with its features and classes, and the calls of its kernel."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -7,38 +7,37 @@ import numba
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.incremental import steps
+from talweg.incremental import checkpoint, steps
 from talweg.incremental.config import LearnerConfig
-from talweg.incremental.mixing import IN_TURN
-from talweg.incremental.standardising import baseline, units
+from talweg.incremental.pending import IN_ORDER_KEY
+from talweg.incremental.standardising import baseline, feature_scale
 from talweg.incremental.state import (
     COLUMN,
+    FORGETTING,
     HEADER,
     LOGIT,
+    MADE_AT,
     MAX_CLASSES,
+    MIXED,
     PRIOR,
-    PROGRESS,
-    SHARE,
-    STAMP,
-    VOID,
+    RATE,
+    STALE,
+    WEIGHT,
     LearnerState,
     SparseRows,
 )
 from talweg.kernels import callbacks
-from talweg.maths.losses.softmax import Softmax
 from talweg.maths.methods.averaged import Averaged
 from talweg.maths.schedules import Pace
 
-#: Predictions of single rows that can await their labels.
-AWAITED = 4096
-#: Rates are worked out for at least this many steps at a time.
-RATES = 4096
 #: Rows in one call of the kernel, which Ctrl-C cannot stop.
-STRETCH = 16384
-DELAYED = "ends", "slots", "values", "facts"
+ROWS_PER_CALL = 16384
+#: After a full fit, the prior weight of each faster base learner beside the slowest. It takes about seven units of
+#: log loss to overturn.
+WARM_START_PRIOR = 1e-3
 ROW_TYPES = np.int64, np.uint32, np.float64, np.float64
 #: The compiled kernel for each kind of rule.
-_CODE: dict[Any, Any] = {}
+_COMPILED: dict[Any, Any] = {}
 
 
 class Diverged(InputError):
@@ -54,24 +53,51 @@ class Scores(NamedTuple):
 
 
 class OnlineLearner:
-    """Columns are known to it by their slots, from 1, and classes by their codes, from 0 in the order of arrival."""
+    """A linear model that learns row by row.
+
+    It knows features by their slots, from 1, and classes by their codes, from 0 in the order of arrival.
+
+    Parameters
+    ----------
+    config : LearnerConfig
+        The loss, the method and the penalty.
+
+    Attributes
+    ----------
+    slots : int
+        How many slots are in use, with the intercept's.
+    delayed : SparseRows or None
+        Rows that were predicted and are still to be learned from.
+    """
 
     def __init__(self, config: LearnerConfig) -> None:
-        self.config, self.slots = config, 1
+        self.config = config
+        self.slots = 1
+        self.delayed: SparseRows | None = None
         header = np.zeros(1, HEADER)
         for name, value in config.settings().items():
             header[name] = value
-        M = len(config.lanes)
-        W, none = np.zeros((2, 1, M)), np.zeros(0)
-        lanes = np.vstack([np.full((2, M), 1 / M), np.transpose(config.lanes)])
-        memory = tuple(W.copy() for _ in range(config.rule.slots))
-        columns, whole = np.zeros(1, COLUMN), np.zeros(0, np.int64)
+        count = len(config.base_learners)
+        ensemble = np.full((4, count), 1 / count)
+        ensemble[[RATE, FORGETTING]] = np.transpose(config.base_learners)
+        coef = np.zeros((2, 1, count))
         self.state = LearnerState(
-            header, columns, np.zeros(1, np.uint32), W, memory, lanes, np.zeros(2), none, whole, none, whole, none, none
+            header=header,
+            columns=np.zeros(1, COLUMN),
+            centred_slots=np.zeros(1, np.uint32),
+            coef=coef,
+            rule_state=tuple(coef.copy() for _ in range(config.rule.slots)),
+            ensemble=ensemble,
+            class_totals=np.zeros(2),
+            # The rest get their sizes from `_resize_for_outputs` and `reserve`.
+            pending=np.zeros(0),
+            pending_keys=np.zeros(0, np.int64),
+            loss_settings=np.zeros(0),
+            coordinates=np.zeros(0, np.int64),
+            inputs=np.zeros(0),
+            scratch=np.zeros(0),
         )
-        #: Rows that were predicted and whose labels are still to come.
-        self.delayed: SparseRows | None = None
-        self._fit_scores(1)
+        self._resize_for_outputs(1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only what is in use is kept, and it comes back writable even from a memory map."""
@@ -83,203 +109,253 @@ class OnlineLearner:
 
     @property
     def outputs(self) -> int:
-        return self.state.W.shape[1]
+        """Scores per row."""
+        return self.state.coef.shape[1]
 
     def reserve(self, slots: int, entries: int = 0) -> None:
-        """Make room for the slots below this, and for a row of so many entries."""
-        s, self.slots = self.state, max(self.slots, slots)
+        """Make room for the slots below `slots`, and for a row of so many `entries`."""
+        s = self.state
+        self.slots = max(self.slots, slots)
         if self.slots > len(s.columns):
-            room = self.slots + self.slots // 2
-            W, *memory = (_grown(each, 2 * room) for each in (s.W, *s.memory))
-            self._replace(columns=_grown(s.columns, room), commons=_grown(s.commons, room), W=W, memory=tuple(memory))
-        if (most := 2 * (entries + len(self.state.columns)) + 2) > len(s.places):
-            self._replace(places=np.empty(2 * most, np.int64), inputs=np.empty(4 * most))
+            room = self.slots + self.slots // 2  # growth by a factor keeps the copying linear in all
+            self._replace(
+                columns=_grown(s.columns, room),
+                centred_slots=_grown(s.centred_slots, room),
+                coef=_grown(s.coef, 2 * room),
+                rule_state=tuple(_grown(each, 2 * room) for each in s.rule_state),
+            )
+        # A row has two coordinates for each entry, for each centred feature that it lacks, and for slot 0.
+        needed = 2 * (entries + len(self.state.columns) + 1)
+        if needed > len(s.coordinates):
+            room = 2 * needed
+            self._replace(coordinates=np.empty(room, np.int64), inputs=np.empty(2 * room))
 
     def add_class(self) -> None:
-        """A third class turns one score into three. Predictions that await labels are then of no use."""
-        s, known = self.state, int(self["classes"]) + 1
+        """Know one class more. From the third on, each adds a score and makes the pending predictions stale."""
+        s = self.state
+        known = int(self["classes"]) + 1
         s.header["classes"] = known
-        if known > 2:
-            W, memory = s.W, s.memory
-            if known == 3:
-                W, memory = self.both_sides(W, 1), tuple(np.concatenate([0 * each, each], 1) for each in memory)
-                if isinstance(self.config.rule, Averaged):
-                    memory = (self.both_sides(s.memory[0], 1), s.memory[1].repeat(2, 1), *memory[2:])
-            W, *memory = (np.pad(each, ((0, 0), (0, 1), (0, 0))) for each in (W, *memory))
-            self._replace(W=W, memory=tuple(memory), counts=_grown(s.counts, known))
-            self._fit_scores(len(s.tickets))
-            self.state.tickets[:], self.state.issued[self.awaited(), STAMP] = s.tickets, VOID
+        if known <= 2:
+            return
+        coef, rule_state = s.coef, s.rule_state
+        if known == 3:  # two classes shared one score
+            coef = self.both_sides(coef, 1)
+            rule_state = tuple(np.concatenate([0 * each, each], 1) for each in rule_state)
+            if isinstance(self.config.rule, Averaged):  # its first two arrays sum the iterates and their weights
+                rule_state = (self.both_sides(s.rule_state[0], 1), s.rule_state[1].repeat(2, 1), *rule_state[2:])
+        one_more_score = (0, 0), (0, 1), (0, 0)
+        self._replace(
+            coef=np.pad(coef, one_more_score),
+            rule_state=tuple(np.pad(each, one_more_score) for each in rule_state),
+            class_totals=_grown(s.class_totals, known),
+        )
+        self._resize_for_outputs(len(s.pending_keys))
+        self.state.pending_keys[:] = s.pending_keys
+        self.state.pending[self.pending_places(), MADE_AT] = STALE
 
     def both_sides(self, scores: np.ndarray, axis: int) -> np.ndarray:
-        """The score of each of two classes, from the one score that they share."""
+        """The score of each of two classes along `axis`, from the one score that they share."""
         return np.concatenate([-scores, scores], axis) * (0.5 if self["link"] == LOGIT else 1.0)
 
-    def start_slowly(self) -> None:
-        """For a start that is already good: trust the slowest lane until another proves better."""
-        lanes = self.state.lanes
-        lanes[[SHARE, PRIOR]] = (prior := np.where(np.arange(lanes.shape[1]), 1e-3, 1.0)) / prior.sum()
+    def favour_slowest(self) -> None:
+        """For a start that is already good: trust the slowest base learner until another proves better."""
+        ensemble = self.state.ensemble
+        prior = np.full(ensemble.shape[1], WARM_START_PRIOR)
+        prior[0] = 1.0
+        ensemble[[WEIGHT, PRIOR]] = prior / prior.sum()
 
     def run(self, rows: SparseRows, delay: int = 0) -> Iterator[Scores]:
-        """Predict each row, and then learn from the one `delay` rows before it. The rest wait for the next call."""
-        waiting = len(self.delayed.responses) if self.delayed else 0
-        rows = self.delayed.then(rows) if self.delayed else rows
-        count, self.delayed = len(rows.responses), None
-        self.await_up_to(min(delay, count) + 1)
+        """Predict each row, and then learn from the one `delay` rows before it.
+
+        Parameters
+        ----------
+        rows : SparseRows
+            They follow any rows that are still delayed.
+        delay : int
+            By how many rows the labels are late. So many rows wait for the next call.
+
+        Yields
+        ------
+        Scores
+            The predictions, in pieces. Nothing is learned until they are asked for.
+        """
+        waiting = 0
+        if self.delayed:
+            waiting = len(self.delayed.responses)
+            rows = self.delayed.followed_by(rows)
+        self.delayed = None
+        count = len(rows.responses)
+        self.reserve_pending(min(delay, count) + 1)
         if waiting > delay:
-            list(self._turns(rows, 0, waiting - delay, 0, steps.LEARN))
-        yield from self._turns(rows, waiting, count, delay, steps.PREDICT + steps.LEARN + steps.ISSUE * (delay > 0))
-        if min(delay, count):
+            list(self._process(rows, 0, waiting - delay, 0, steps.LEARN))
+        actions = steps.PREDICT | steps.LEARN | (steps.KEEP if delay else 0)
+        yield from self._process(rows, waiting, count, delay, actions)
+        if delay and count:
             self.delayed = SparseRows(*map(np.copy, rows.between(max(count - delay, 0), count)))
 
-    def catch_up(self) -> None:
+    def learn_delayed(self) -> None:
         """Learn from the rows that were waiting."""
         if self.delayed:
             list(self.run(self.delayed.between(0, 0)))
 
     def scores(self, rows: SparseRows) -> np.ndarray:
         """Predictions that leave no trace."""
-        pieces = self._turns(rows, 0, len(rows.responses), 0, steps.PREDICT)
+        pieces = self._process(rows, 0, len(rows.responses), 0, steps.PREDICT)
         return np.concatenate([np.empty((0, self.outputs)), *(each.values for each in pieces)])
 
-    def await_up_to(self, count: int) -> None:
+    def reserve_pending(self, count: int) -> None:
+        """Make room for so many pending predictions."""
         s = self.state
-        if count > len(s.tickets):
-            live, size = self.awaited(), 1 << (count - 1).bit_length()
-            self._replace(issued=_grown(s.issued[live], size), tickets=_grown(s.tickets[live], size))
-            s.header["head"], s.header["tail"] = 0, len(live)
+        if count > len(s.pending_keys):
+            places = self.pending_places()
+            size = 1 << (count - 1).bit_length()
+            self._replace(pending=_grown(s.pending[places], size), pending_keys=_grown(s.pending_keys[places], size))
+            s.header["head"] = 0
+            s.header["tail"] = len(places)
 
-    def awaited(self) -> np.ndarray:
-        """The places in the ring that are in use, oldest first."""
-        return np.arange(int(self["head"]), int(self["tail"])) % len(self.state.tickets)
+    def pending_places(self) -> np.ndarray:
+        """The places in the ring buffer that are in use, oldest first."""
+        return np.arange(int(self["head"]), int(self["tail"])) % len(self.state.pending_keys)
 
-    def bound(self, rows: SparseRows, out: np.ndarray, count: int) -> Callable[..., tuple[int, int]]:
-        """The kernel with its first arguments, good for `count` steps or until `state` is replaced.
+    def bind(self, rows: SparseRows, out: np.ndarray, count: int) -> Callable[..., tuple[int, int]]:
+        """`steps.predict_update` with its arguments up to `out`, good for `count` steps or until `state` is replaced.
 
         Numba's dispatcher takes longer to choose the code than a row takes to learn, so this is the code itself.
         """
-        done, loss, rule = int(self["steps"]), self.config.loss_for(self.outputs), self.config.rule
-        rates, address = Pace(rule.rate or 1.0).after(done, count), callbacks.derivatives(loss)[0]
+        done = int(self["steps"])
+        loss = self.config.loss_for(self.outputs)
+        rule = self.config.rule
+        rates = Pace(rule.rate or 1.0).after(done, count)
+        address, _ = callbacks.derivatives(loss)
         rows = SparseRows(*map(np.ascontiguousarray, rows, ROW_TYPES))
-        first = self.state, rule.twin(), address, isinstance(loss, Softmax), rates, done, rows, out
-        if (key := (type(rule), type(getattr(rule, "inner", None)), rule.slots)) not in _CODE:
-            _CODE[key] = steps.turns.compile(tuple(map(numba.typeof, (*first, 0, 0, 0, 0, 0))))  # type: ignore[attr-defined]
+        bound = self.state, rule.twin(), address, loss.outputs > 1, rates, done, rows, out
+        kind = type(rule), type(getattr(rule, "inner", None)), rule.slots
+        if kind not in _COMPILED:
+            signature = (*map(numba.typeof, bound), *[numba.intp] * 5)  # start, stop, delay, actions and key
+            _COMPILED[kind] = steps.predict_update.compile(signature)  # type: ignore[attr-defined]
         # River sizes a model by following its references up to any function. A `partial` would lead it all over Numba.
-        code = _CODE[key]
-        return lambda *rest: code(*(first + rest))
+        code = _COMPILED[kind]
+        return lambda *rest: code(*(bound + rest))
 
     def diverged(self) -> Diverged:
+        """The error to raise once a score or a coefficient has overflowed."""
         return Diverged(
             f"{self.config.rule.name} diverged after {self['steps']:,.0f} rows. "
-            "Start again with a lower rate, or let rate=None choose one"
+            "Start again with a lower rate, or give no rate to have one chosen"
         )
 
     def coefficients(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """By score: the intercept; by slot, the slope in the column's own unit; and the step from zero to not zero."""
-        s, h, rule = self.state, self.state.header[0], self.config.rule
-        W, memory = s.W[: 2 * self.slots], tuple(each[: 2 * self.slots] for each in s.memory)
-        W = rule.mean_after(W, memory, h["steps"]) if isinstance(rule, Averaged) else W
-        W = (W * s.lanes[SHARE]).sum(axis=2).T
-        intercept = W[:, 0] + [baseline(h, s.counts, k, self.outputs) for k in range(self.outputs)]
-        slope, jump = W[:, 0::2].copy(), W[:, 1::2].copy()
+        """The mixture as one model of the features as they were given.
+
+        Returns
+        -------
+        intercept : ndarray of shape (outputs,)
+        slope : ndarray of shape (outputs, slots)
+            For each unit of a feature.
+        presence : ndarray of shape (outputs, slots)
+            What a feature adds by being other than zero.
+        """
+        s, rule = self.state, self.config.rule
+        h = s.header[0]
+        coef = s.coef[: 2 * self.slots]
+        if isinstance(rule, Averaged):
+            coef = rule.mean_after(coef, tuple(each[: 2 * self.slots] for each in s.rule_state), h["steps"])
+        coef = (coef * s.ensemble[WEIGHT]).sum(axis=2).T
+        intercept = coef[:, 0] + [baseline(h, s.class_totals, k, self.outputs) for k in range(self.outputs)]
+        slope, presence = coef[:, 0::2].copy(), coef[:, 1::2].copy()
         slope[:, 0] = 0.0
         if self.config.adaptive:
-            c = s.columns[: self.slots]
-            often = np.minimum(c["count"] * h["centring"] / max(h["steps"], 1), 1.0)
+            columns = s.columns[: self.slots]
+            count, mean = columns["count"], columns["mean"]
+            density = np.minimum(count * h["centring"] / max(h["steps"], 1), 1.0)
             linear = self.config.linear or self.config.peaks
             with np.errstate(all="ignore"):
-                gap, inverse = units(np.maximum(c["count"], 1), c["mean"], c["squares"], often, linear)
-            slope *= inverse
-            common = s.commons[: int(h["commons"])]
-            intercept -= ((slope * gap + jump) * often)[:, common].sum(axis=1)
-            jump += slope * (gap - c["mean"])
-        return intercept, slope, jump
+                gap, inverse_scale = feature_scale(np.maximum(count, 1), mean, columns["squares"], density, linear)
+            slope *= inverse_scale
+            centred = s.centred_slots[: int(h["n_centred"])]
+            intercept -= ((slope * gap + presence) * density)[:, centred].sum(axis=1)
+            presence += slope * (gap - mean)
+        return intercept, slope, presence
 
-    def _turns(self, rows: SparseRows, first: int, last: int, delay: int, actions: int) -> Iterator[Scores]:
+    def _process(self, rows: SparseRows, first: int, last: int, delay: int, actions: int) -> Iterator[Scores]:
+        """Run the kernel over the rows from `first` up to `last`, and resume it after each new class."""
         self.reserve(0, int(np.diff(rows.ends).max(initial=0)))
         out = np.empty((last, self.outputs))
-        for start in range(first, last, STRETCH):
-            turn, stop = 2 * start, min(start + STRETCH, last)
-            while turn < 2 * stop:
-                run = self.bound(rows, out, stop - start if actions & steps.LEARN else 0)
-                why, reached = run(turn, 2 * stop, delay, actions, IN_TURN)
-                if why == steps.DIVERGED:
+        for start in range(first, last, ROWS_PER_CALL):
+            stop = min(start + ROWS_PER_CALL, last)
+            event = 2 * start
+            while event < 2 * stop:
+                run = self.bind(rows, out, stop - start if actions & steps.LEARN else 0)
+                reason, reached = run(event, 2 * stop, delay, actions, IN_ORDER_KEY)
+                if reason == steps.DIVERGED:
                     raise self.diverged()
-                yield Scores(out[(turn + 1) // 2 : (reached + 1) // 2], int(self["classes"]))
-                turn = reached
-                if why == steps.NEW_CLASS:
+                yield Scores(out[(event + 1) // 2 : (reached + 1) // 2], int(self["classes"]))
+                event = reached
+                if reason == steps.NEW_CLASS:
                     self.add_class()
                     out = np.empty((last, self.outputs))
 
-    def _fit_scores(self, awaited: int) -> None:
-        """Make the arrays whose shape follows the number of scores."""
-        _, K, M = self.state.W.shape
-        line, shape = 1 + K + K * M, callbacks.derivatives(self.config.loss_for(K))[1]
-        issued, tickets = np.zeros((awaited, line)), np.zeros(awaited, np.int64)
-        self._replace(issued=issued, tickets=tickets, shape=shape, work=np.zeros(steps.PARTS * line))
+    def _resize_for_outputs(self, pending: int) -> None:
+        """Make anew the arrays whose shape follows the number of scores."""
+        _, outputs, learners = self.state.coef.shape
+        record = MIXED + outputs + outputs * learners
+        _, loss_settings = callbacks.derivatives(self.config.loss_for(outputs))
+        self._replace(
+            pending=np.zeros((pending, record)),
+            pending_keys=np.zeros(pending, np.int64),
+            loss_settings=loss_settings,
+            scratch=np.zeros(steps.SCRATCH_PARTS * record),
+        )
 
     def _replace(self, **arrays: Any) -> None:
         self.state = self.state._replace(**arrays)
 
 
-def _grown(array: np.ndarray, length: int) -> np.ndarray:
-    """Pages of zeros take no memory until they are written to."""
-    grown = np.zeros((length, *array.shape[1:]), array.dtype)
-    grown[: len(array)] = array
-    return grown
-
-
 def learner_arrays(learner: OnlineLearner) -> dict[str, np.ndarray]:
-    s, slots, awaited = learner.state, learner.slots, learner.awaited()
-    progress = s.header.copy()
-    progress["head"], progress["tail"] = 0, len(awaited)
-    arrays = {
-        "progress": np.array([progress[name][0] for name in PROGRESS]),
-        "columns": s.columns[:slots].view(np.float64).reshape(slots, -1),
-        "commons": s.commons[: int(learner["commons"])],
-        "lanes": s.lanes,
-        "counts": s.counts,
-        "weights": s.W[: 2 * slots],
-        **{f"memory{k}": each[: 2 * slots] for k, each in enumerate(s.memory)},
-        "issued": s.issued[awaited],
-        "tickets": s.tickets[awaited],
-    }
-    return arrays | {f"backlog_{name}": each for name, each in zip(DELAYED, learner.delayed or (), strict=False)}
+    """All of a learner's state, by the names that files and pickles use."""
+    arrays = checkpoint.stored_arrays(learner.state, learner.slots, learner.pending_places())
+    if learner.delayed:
+        arrays.update(zip(checkpoint.DELAYED, learner.delayed, strict=True))
+    return arrays
 
 
 def learner_from(config: LearnerConfig, arrays: dict[str, np.ndarray], labels: int) -> OnlineLearner:
-    """`labels` is how many classes have codes."""
-    learner, progress = OnlineLearner(config), dict(zip(PROGRESS, arrays["progress"].tolist(), strict=True))
-    slots, commons, awaited = len(arrays["columns"]), arrays["commons"], len(arrays["tickets"])
-    counted = progress["commons"], progress["head"], progress["tail"]
-    _require(counted == (len(commons), 0, awaited) and 0 <= progress["steps"] < 2**53, "counts of rows")
-    _require(0 <= progress["classes"] <= labels <= MAX_CLASSES, "classes")
+    """The learner that `learner_arrays` was given.
+
+    Parameters
+    ----------
+    config : LearnerConfig
+        Its configuration.
+    arrays : dict of ndarray
+        Its arrays, which are checked and copied.
+    labels : int
+        How many classes have codes.
+
+    Returns
+    -------
+    OnlineLearner
+        It goes on to the same bits.
+    """
+    checkpoint.require(labels <= MAX_CLASSES, "classes")
+    progress = checkpoint.read_progress(arrays, labels)
+    slots, pending = len(arrays["columns"]), len(arrays["tickets"])
+    learner = OnlineLearner(config)
     for _ in range(int(progress["classes"])):
         learner.add_class()
-    _require(arrays["weights"].shape == (2 * slots, *learner.state.W.shape[1:]), "coefficients")
-    common = arrays["columns"][:, -1]
-    _require(np.array_equal(np.flatnonzero(common), np.sort(commons)), "common columns")
+    checkpoint.require(arrays["weights"].shape == (2 * slots, *learner.state.coef.shape[1:]), "coefficients")
     learner.reserve(slots)
-    learner.await_up_to(awaited)
-    s = learner.state
+    learner.reserve_pending(pending)
     for name, value in progress.items():
-        s.header[name] = value
-    places = learner_arrays(learner) | {"issued": s.issued[:awaited], "tickets": s.tickets[:awaited]}
-    for name, place in places.items():
-        _require((arrays[name].shape, arrays[name].dtype) == (place.shape, place.dtype), name)
+        learner.state.header[name] = value
+    for name, place in checkpoint.stored_arrays(learner.state, learner.slots, slice(pending)).items():
+        checkpoint.require((arrays[name].shape, arrays[name].dtype) == (place.shape, place.dtype), name)
         place[...] = arrays[name]
-    if "backlog_ends" in arrays:
-        learner.delayed = ends, used, values, responses = SparseRows(
-            *(arrays[f"backlog_{name}"].copy() for name in DELAYED)
-        )
-        kinds = [(each.dtype, each.ndim) for each in learner.delayed]
-        _require(kinds == [(np.int64, 1), (np.uint32, 1), (np.float64, 1), (np.float64, 2)], "waiting rows")
-        rising = len(ends) == len(responses) + 1 and ends[0] == 0 and (np.diff(ends) >= 0).all()
-        coded = not config.classify or np.isin(responses[responses[:, 1] != 0, 0], np.arange(labels)).all()
-        inside = ends[-1] == len(used) == len(values) and (used < slots).all() and responses.shape[1] >= 2
-        _require(bool(rising and coded and inside and np.isfinite(responses).all()), "waiting rows")
+    learner.delayed = checkpoint.read_delayed(arrays, labels if config.classify else None)
     return learner
 
 
-def _require(holds: bool, what: str) -> None:
-    if not holds:
-        raise ValueError(f"its {what} do not fit the rest")
+def _grown(array: np.ndarray, length: int) -> np.ndarray:
+    """A longer copy. Pages of zeros take no memory until they are written to."""
+    grown = np.zeros((length, *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    return grown

@@ -21,36 +21,68 @@ from talweg.wording import counted, listed
 
 
 class PartialFit:
-    """Column j has slot j + 1. After a full fit, an adaptive learner learns only what that fit leaves."""
+    """An online learner for the columns of an array, of which column j has slot j + 1.
+
+    Parameters
+    ----------
+    config : LearnerConfig
+        The estimator's settings.
+    width : int
+        The number of columns.
+    start : tuple or None
+        The coefficients, intercepts and classes of an earlier full fit. An adaptive learner fits only what that leaves.
+    """
 
     def __init__(self, config: LearnerConfig, width: int, start: tuple[Any, Any, Any] | None) -> None:
-        """`start` has the coefficients, intercepts and classes of that fit."""
-        self.learner, self.labels, self.width = OnlineLearner(config), Labels(), width
+        self.learner = OnlineLearner(config)
+        self.labels = Labels()
+        self.width = width
         self.learner.reserve(width + 1)
-        #: A row for each score, with the intercept last.
+        #: The full fit, with a row for each score and the intercept last.
         self.base: np.ndarray | None = None
         if start:
-            self.labels.declare(start[2], self.learner)
-            W = np.column_stack([np.atleast_2d(start[0]), np.atleast_1d(start[1])])
+            coef, intercept, classes = start
+            self.labels.declare(classes, self.learner)
+            W = np.column_stack([np.atleast_2d(coef), np.atleast_1d(intercept)])
             if config.adaptive:
                 self.base = W
-                self.learner.start_slowly()
+                self.learner.favour_slowest()
             else:
-                self.learner.state.W[: 2 * width + 2 : 2, :, 0] = np.roll(W, 1, axis=1).T
+                values = slice(0, 2 * (width + 1), 2)  # the first coordinate of each slot, from the intercept's on
+                self.learner.state.coef[values, :, 0] = np.roll(W, 1, axis=1).T
 
-    def learn(self, X: Any, y: np.ndarray, weight: Any, offset: Any, classes: Any, factors: Any) -> Solution:
-        began, learner = time.perf_counter(), self.learner
-        X, weight, labels = checked_matrix(X), checked_weights(weight, len(y)), Labels(self.labels.codes)
+    def learn(self, X: Any, y: np.ndarray, weight: Any, offset: Any, classes: Any, class_weight: Any) -> Solution:
+        """Make one pass over a batch. One that is refused changes nothing.
+
+        Parameters
+        ----------
+        X, y, weight, offset, classes
+            As `partial_fit` was given them.
+        class_weight : mapping or None
+            A factor on the weight of each label's rows.
+
+        Returns
+        -------
+        Solution
+            The model so far, with classes in sorted order.
+        """
+        began = time.perf_counter()
+        learner = self.learner
+        X = checked_matrix(X)
+        weight = checked_weights(weight, len(y))
+        labels = Labels(self.labels.codes)
+        declared = []
         if learner.config.classify:
-            weight = weight * _class_factors(factors, y)
+            weight = weight * _class_factors(class_weight, y)
             if classes is not None:
                 check_no_missing(classes)
                 labels.add(np.unique(classes).tolist())
-            declared, y = list(labels.codes), labels.encode(y, weight)
+            declared = list(labels.codes)
+            y = labels.encode(y, weight)
             if len({isinstance(label, str) for label in labels.codes}) > 1:
                 raise InputError(f"the labels must be all text or all numbers, not {listed(list(labels.codes))}")
         else:
-            declared, y = [], checked_amounts(y, learner.config.loss)
+            y = checked_amounts(y, learner.config.loss)
         offset = check_offset(offset, len(y), len(labels.codes) if len(labels.codes) > 2 else 1)
         if offset is not None or self.base is not None:  # an offset needs its class from the start
             declared = list(labels.codes)
@@ -65,27 +97,37 @@ class PartialFit:
         return self._solution(time.perf_counter() - began)
 
     def _order(self) -> list[int]:
+        """The codes of the sorted labels."""
         return [self.labels.codes[label] for label in self.labels.sorted]
 
     def _by_code(self, offset: np.ndarray) -> np.ndarray:
+        """Offsets for sorted classes, as offsets for their codes."""
         order = self._order()
-        return offset[:, np.argsort(order)] if len(order) > 2 else -offset if order == [1, 0] else offset
+        if len(order) > 2:
+            return offset[:, np.argsort(order)]
+        return -offset if order == [1, 0] else offset
 
     def _grown(self, W: np.ndarray) -> np.ndarray:
         """With a row for each class that has come since."""
-        W = self.learner.both_sides(W, 0) if len(W) == 1 < self.learner.outputs else W
+        if len(W) == 1 and self.learner.outputs > 1:
+            W = self.learner.both_sides(W, 0)
         return np.pad(W, ((0, self.learner.outputs - len(W)), (0, 0)))
 
     def _solution(self, seconds: float) -> Solution:
-        learner, order = self.learner, self._order()
+        learner, config = self.learner, self.learner.config
+        order = self._order()
         intercept, coef, _ = learner.coefficients()
         W = np.column_stack([coef[:, 1:], intercept]) + (0.0 if self.base is None else self._grown(self.base))
         if not np.isfinite(W).all():
             raise learner.diverged()
-        if learner.config.classify and len(order) < 2:
-            W[:, :-1], W[:, -1] = 0.0, -1.0
-        W = W[order] if len(order) > 2 else -W if order == [1, 0] else W
-        config, rows = learner.config, counted(int(learner["steps"]), "row")
+        if config.classify and len(order) < 2:  # any negative score predicts the only class
+            W[:, :-1] = 0.0
+            W[:, -1] = -1.0
+        if len(order) > 2:
+            W = W[order]
+        elif order == [1, 0]:
+            W = -W
+        rows = counted(int(learner["steps"]), "row")
         objective = measures(learner)["loss"]
         if not config.standardize:
             objective += Penalty.elastic_net(config.alpha, config.l1_ratio, np.ones(self.width)).value(W)
@@ -98,10 +140,11 @@ class PartialFit:
         return Solution(W[:, :-1].copy(), W[:, -1].copy(), result)
 
 
-def _class_factors(spec: Any, y: np.ndarray) -> Any:
-    if spec is None:
+def _class_factors(class_weight: Any, y: np.ndarray) -> Any:
+    if class_weight is None:
         return 1.0
-    if not isinstance(spec, Mapping):
-        raise InputError(f"partial_fit needs class_weight as a weight for each label, not {spec!r}")
-    check_weight([*spec.values(), 1.0], len(spec) + 1, "class_weight")
-    return np.array([spec.get(label, 1.0) for label in y.tolist()], float)
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f"partial_fit needs class_weight as a weight for each label, not {class_weight!r}")
+    factors = [*class_weight.values(), 1.0]  # the last is for the labels that it leaves out
+    check_weight(factors, len(factors), "class_weight")
+    return np.array([class_weight.get(label, 1.0) for label in y.tolist()], float)

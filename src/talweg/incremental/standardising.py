@@ -1,8 +1,8 @@
-"""Columns and targets in standard units, from running moments that include the row at hand.
+"""Features and targets in standard units, from running moments that include the row at hand.
 
-Zero and absence are one thing, so dense rows, sparse rows and dicts agree. A column is *common* while many rows have
-it. Only then is it centred, which needs a visit in the rows that lack it. A common column is in a quarter of the
-rows or more, so over a stream those visits are at most three for each entry.
+Zero and absence are one thing, so dense rows, sparse rows and dicts agree. A feature is centred only while many rows
+have it, because centring needs a visit in the rows that lack it. A centred feature is in a quarter of the rows or
+more, so over a stream those visits are at most three for each entry.
 """
 
 import math
@@ -12,177 +12,256 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer, prefetch
 from talweg.compiler.jit import formula, loop
-from talweg.incremental.ensemble import foresee
+from talweg.incremental.ensemble import prefetch_state
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, LearnerState, SparseRows
 from talweg.maths.elementary import Value, clip, maximum, minimum, sqrt, where
 
-#: The share of the rows at which a column becomes common, and the share below which it stops.
-JOIN, LEAVE = 0.5, 0.25
-#: Zero is an ordinary value of a column up to this many standard deviations from its mean. By twice as many it is
+#: The density at which a feature starts to be centred, and that below which it stops. They lie apart so that a
+#: feature near either does not switch to and fro.
+START_CENTRING, STOP_CENTRING = 0.5, 0.25
+#: The values of a column's field `centred`. The last marks a centred feature that the row at hand has.
+UNCENTRED, CENTRED, PRESENT = 0.0, 1.0, 2.0
+#: Zero is an ordinary value of a feature up to this many standard deviations from its mean. By twice as many it is
 #: read as missing, and stands for the mean.
-ORDINARY = 3.0
-#: A standardised value is cut off here, unless the model must be linear. Without a link a far value may well have a
-#: far target, so there the cut moves out as the root of the number of rows.
-REACH = 4.0
-#: So many coefficients stay in the cache without being asked for.
-CACHED = 4096
+ORDINARY_ZERO = 3.0
+#: A standardised value is clipped here, unless the model must be linear. Without a link a far value may well have a
+#: far target, so there the limit moves out as the root of the number of rows.
+MAX_STANDARD_VALUE = 4.0
+#: So many coefficients stay in the cache without being prefetched.
+CACHED_COEFFICIENTS = 4096
+#: Until about this many rows, a value far beyond the others is more likely the true scale than a glitch.
+WARM_UP_ROWS = 100.0
+#: The exponential of a log-link offset or score this large can still be squared and summed.
+MAX_LOG = 200.0
+#: Until a target above zero has come, the rate is taken as if this much of an event had been seen (Jeffreys' prior).
+PRIOR_EVENTS = 0.5
 
 
 @formula
-def updated(count: float, mean: float, squares: float, x: float, weight: float, rows: float) -> tuple[float, float]:
+def welford_update(
+    count: float, mean: float, squares: float, x: float, weight: float, rows: float
+) -> tuple[float, float]:
     """The mean and sum of squares with x as well, where `count` includes its weight.
 
-    After the first `rows`, one value can do little more than double the sum, so a glitch does not spoil the scale.
+    Once `rows` is past the warm-up, one value can do little more than double the sum, so a glitch does not spoil the
+    scale. With `rows` zero there is no such limit.
     """
-    deviation, share = x - mean, weight * (1 / count)
+    deviation = x - mean
+    share = weight * (1 / count)
     growth = weight * deviation * deviation * (1 - share)
-    if growth > squares and squares > 0 and (growth - squares) * rows * rows > 1e4 * squares:
-        most = squares * (1 + 1e4 / (rows * rows))
-        deviation, growth = deviation * math.sqrt(most / growth), most
+    if growth > squares and squares > 0 and (growth - squares) * rows * rows > WARM_UP_ROWS**2 * squares:
+        limit = squares * (1 + WARM_UP_ROWS**2 / (rows * rows))
+        deviation *= math.sqrt(limit / growth)
+        growth = limit
     return mean + deviation * share, squares + growth
 
 
 @formula
-def units(count: Value, mean: Value, squares: Value, often: Value, linear: bool) -> tuple[Value, Value]:
-    """How far the mean is taken to be from the value of an absent entry, and one over the scale."""
+def feature_scale(count: Value, mean: Value, squares: Value, density: Value, linear: bool) -> tuple[Value, Value]:
+    """How far the mean is taken to be from the value of an absent entry, and one over the standard deviation."""
     variance = squares * (1 / count)
     gap = mean
     if not linear:
-        gap = where(squares > 0, mean * clip(4 / 3 - mean * mean * count / (3 * ORDINARY**2 * squares), 0.0, 1.0), 0.0)
-    square = variance + (1 - often) * gap * gap
+        # This falls from one to zero as the mean goes from ORDINARY_ZERO deviations to twice as many.
+        ordinary = clip(4 / 3 - mean * mean * count / (3 * ORDINARY_ZERO**2 * squares), 0.0, 1.0)
+        gap = where(squares > 0, mean * ordinary, 0.0)
+    square = variance + (1 - density) * gap * gap
     return gap, where(square > 0, 1 / sqrt(square), 0.0)
 
 
 @loop
-def _put(s: LearnerState, n: int, place: Any, value: float, inverse: float) -> int:
+def _append(s: LearnerState, n: int, coordinate: Any, value: float, inverse_scale: float) -> int:
+    """Add an input to the `n` that the row has so far, unless it is zero. Returns their new number."""
     if value == 0:
         return n
-    pointer(s.places, n)[0] = place
+    pointer(s.coordinates, n)[0] = coordinate
     entry = pointer(s.inputs, 2 * n)
-    entry[0], entry[1] = value, inverse
+    entry[0] = value
+    entry[1] = inverse_scale
     return n + 1
 
 
 @loop
-def _entry(
-    s: LearnerState, n: int, slot: int, x: float, often: float, centred: float, how: tuple[bool, bool, float]
+def _append_standardised(
+    s: LearnerState,
+    n: int,
+    slot: int,
+    x: float,
+    density: float,
+    centre: float,
+    learning: bool,
+    linear: bool,
+    limit: float,
 ) -> int:
-    """List the inputs of a value that is present."""
-    c, (learning, linear, reach) = s.columns[slot], how
-    count = c.count + 1
-    mean, squares = updated(count, c.mean, c.squares, x, 1.0, 0.0 if linear else count)
+    """Add the inputs of a value that is present. `centre` is the density for a centred feature, and otherwise zero."""
+    column = s.columns[slot]
+    coordinate = 2 * np.int64(slot)
+    count = column.count + 1
+    mean, squares = welford_update(count, column.mean, column.squares, x, 1.0, 0.0 if linear else count)
     if learning:
-        c.count, c.mean, c.squares = count, mean, squares
-    if centred == 1:
+        column.count, column.mean, column.squares = count, mean, squares
+    if centre == 1:  # every row has had it, so it needs no indicator
         inverse = math.sqrt(count / squares) if squares > 0 else 0.0
-        return _put(s, n, 2 * np.int64(slot), clip((x - mean) * inverse, -reach, reach), inverse)
-    gap, inverse = units(count, mean, squares, often, linear)
-    if not centred and often >= JOIN and learning:
-        h, centred = s.header[0], often
-        s.commons[int(h.commons)], h.commons, c.common = slot, h.commons + 1, 2.0
-        _recentre(s, slot, often * gap * inverse, often)
-    n = _put(s, n, 2 * np.int64(slot), clip((x - mean + (1 - centred) * gap) * inverse, -reach, reach), inverse)
-    return _put(s, n, 2 * np.int64(slot) + 1, 0.0 if linear else 1 - centred, 1.0)
+        return _append(s, n, coordinate, clip((x - mean) * inverse, -limit, limit), inverse)
+    gap, inverse = feature_scale(count, mean, squares, density, linear)
+    if not centre and density >= START_CENTRING and learning:
+        h = s.header[0]
+        s.centred_slots[int(h.n_centred)] = slot
+        h.n_centred += 1
+        column.centred = PRESENT
+        centre = density
+        _shift_intercept(s, slot, density * gap * inverse, density)
+    n = _append(s, n, coordinate, clip((x - mean + (1 - centre) * gap) * inverse, -limit, limit), inverse)
+    return _append(s, n, coordinate + 1, 0.0 if linear else 1 - centre, 1.0)
 
 
 @loop
-def _by_peaks(s: LearnerState, n: int, slots: Any, values: Any, entries: range, learning: bool) -> int:
+def _append_max_abs(s: LearnerState, n: int, slots: Any, values: Any, entries: range, learning: bool) -> int:
+    """Add each value, divided by the largest size that its feature has had."""
     for p in entries:
         x, slot = values[p], slots[p]
         if abs(x) > 0 and slot:
-            c = s.columns[slot]
-            peak = maximum(abs(x), c.mean)
+            column = s.columns[slot]
+            largest = maximum(abs(x), column.mean)
             if learning:
-                c.count, c.mean = c.count + 1, peak
-            n = _put(s, n, 2 * np.int64(slot), x / peak, 1.0)
+                column.count += 1
+                column.mean = largest
+            n = _append(s, n, 2 * np.int64(slot), x / largest, 1.0)
     return n
 
 
 @loop
-def gather(s: LearnerState, rows: SparseRows, i: int, learning: bool) -> int:
+def _append_absent(s: LearnerState, n: int, per_row: float, learning: bool, linear: bool, limit: float) -> int:
+    """Add the inputs of the centred features that the row lacks, and stop centring those that have grown rare."""
+    h = s.header[0]
+    kept = 0
+    for q in range(int(h.n_centred)):
+        slot = s.centred_slots[q]
+        column = s.columns[slot]
+        absent = column.centred == CENTRED
+        column.centred = CENTRED
+        if absent:
+            density = minimum(column.count * per_row, 1.0)
+            gap, inverse = feature_scale(column.count, column.mean, column.squares, density, linear)
+            if density < STOP_CENTRING and learning:
+                column.centred = UNCENTRED
+                _shift_intercept(s, slot, -density * gap * inverse, -density)
+                continue
+            n = _append(s, n, 2 * np.int64(slot), clip(-density * gap * inverse, -limit, limit), inverse)
+            n = _append(s, n, 2 * np.int64(slot) + 1, 0.0 if linear else -density, 1.0)
+        s.centred_slots[kept] = slot
+        kept += 1
+    h.n_centred = kept
+    return n
+
+
+@loop
+def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool) -> int:
     """List row i's coordinates and their values, the intercept first, and return how many. Learning keeps moments."""
-    h, slots, values = s.header[0], pointer(rows.slots, 0), pointer(rows.values, 0)
-    n, linear, steps, width = _put(s, 0, 0, h.intercept, 0.0), h.linear > 0, h.steps, 2 * s.W.shape[1] * s.W.shape[2]
-    per_row, adaptive = h.centring / (steps + 1), h.adaptive > 0
-    reach = math.inf if linear else REACH + math.sqrt(steps + 1) if h.link == IDENTITY else REACH
-    for p in range(rows.ends[i], rows.ends[i + 1] if s.W.size > CACHED else 0):
-        prefetch(s.columns, slots[p])
-        prefetch(s.W, slots[p] * width)
-        foresee(s.memory, slots[p] * width)
-    if h.peaks:
-        return _by_peaks(s, n, slots, values, range(rows.ends[i], rows.ends[i + 1]), learning)
+    h = s.header[0]
+    slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
+    n = _append(s, 0, 0, h.intercept, 0.0)
+    linear, adaptive = h.linear > 0, h.adaptive > 0
+    steps = h.steps
+    per_row = h.centring / (steps + 1)  # turns a count into a density, which without centring is taken as zero
+    if linear:
+        limit = math.inf
+    elif h.link == IDENTITY:
+        limit = MAX_STANDARD_VALUE + math.sqrt(steps + 1)
+    else:
+        limit = MAX_STANDARD_VALUE
+    if s.coef.size > CACHED_COEFFICIENTS:
+        per_slot = 2 * s.coef.shape[1] * s.coef.shape[2]
+        for p in range(rows.ends[i], rows.ends[i + 1]):
+            prefetch(s.columns, slots[p])
+            prefetch(s.coef, slots[p] * per_slot)
+            prefetch_state(s.rule_state, slots[p] * per_slot)
+    if h.max_abs:
+        return _append_max_abs(s, n, slots, values, range(rows.ends[i], rows.ends[i + 1]), learning)
     for p in range(rows.ends[i], rows.ends[i + 1]):
         x, slot = values[p], slots[p]
         if not abs(x) > 0 or slot == 0:
             continue
-        c, how = s.columns[slot], (learning, linear, reach)
+        column = s.columns[slot]
+        # Each call is inlined with its own constants, so a dense feature pays for none of the other cases.
         if not adaptive:
-            n = _put(s, n, 2 * np.int64(slot), x, 1.0)
-        elif not c.common:
-            n = _entry(s, n, slot, x, minimum((c.count + 1) * per_row, 1.0), 0.0, how)
-        elif c.count >= steps:
-            n, c.common = _entry(s, n, slot, x, 1.0, 1.0, how), 2.0
+            n = _append(s, n, 2 * np.int64(slot), x, 1.0)
+        elif not column.centred:
+            density = minimum((column.count + 1) * per_row, 1.0)
+            n = _append_standardised(s, n, slot, x, density, 0.0, learning, linear, limit)
+        elif column.count >= steps:
+            n = _append_standardised(s, n, slot, x, 1.0, 1.0, learning, linear, limit)
+            column.centred = PRESENT
         else:
-            n, c.common = _entry(s, n, slot, x, (c.count + 1) * per_row, (c.count + 1) * per_row, how), 2.0
-    kept = 0
-    for q in range(int(h.commons)):
-        slot = s.commons[q]
-        c = s.columns[slot]
-        absent, c.common = c.common == 1, 1.0
-        if absent:
-            often = minimum(c.count * per_row, 1.0)
-            gap, inverse = units(c.count, c.mean, c.squares, often, linear)
-            if often < LEAVE and learning:
-                c.common = 0.0
-                _recentre(s, slot, -often * gap * inverse, -often)
-                continue
-            n = _put(s, n, 2 * np.int64(slot), clip(-often * gap * inverse, -reach, reach), inverse)
-            n = _put(s, n, 2 * np.int64(slot) + 1, 0.0 if linear else -often, 1.0)
-        s.commons[kept], kept = slot, kept + 1
-    h.commons = kept
-    return n
+            density = (column.count + 1) * per_row
+            n = _append_standardised(s, n, slot, x, density, density, learning, linear, limit)
+            column.centred = PRESENT
+    return _append_absent(s, n, per_row, learning, linear, limit)
 
 
 @loop
-def _recentre(s: LearnerState, slot: int, value: float, presence: float) -> None:
+def _shift_intercept(s: LearnerState, slot: int, value: float, presence: float) -> None:
     """Keep the scores as they are when a slot's two inputs fall by these amounts."""
-    width = s.W.shape[1] * s.W.shape[2]
-    b, w = pointer(s.W, 0), pointer(s.W, 2 * np.int64(slot) * width)
+    width = s.coef.shape[1] * s.coef.shape[2]
+    intercept = pointer(s.coef, 0)
+    w = pointer(s.coef, 2 * np.int64(slot) * width)
     for q in range(width):
-        b[q] += value * w[q] + presence * w[width + q]
+        intercept[q] += value * w[q] + presence * w[width + q]
 
 
 @formula
-def baseline(h: Any, counts: np.ndarray, k: int, scores: int) -> float:
-    """The k-th score of the best constant model so far. The lanes learn what it leaves."""
+def baseline(h: Any, class_totals: np.ndarray, k: int, outputs: int) -> float:
+    """The k-th score of the constant model that predicts the mean so far. The base learners fit what it leaves.
+
+    It depends only on the link. Where another constant is better, their intercepts learn the difference.
+    """
     if not (h["adaptive"] and h["intercept"] and h["steps"]):
         return 0.0
     if h["link"] == IDENTITY:
         return h["mean"]
     if h["link"] == LOG:
-        return math.log(h["mean"] if h["mean"] > 0 else 0.5 * h["weight"] / (h["exposure"] * h["steps"]))
+        return math.log(h["mean"] if h["mean"] > 0 else PRIOR_EVENTS * h["weight"] / (h["exposure"] * h["steps"]))
     if h["link"] != LOGIT or h["shifted"]:
         return 0.0
-    prior = h["weight"] / h["steps"]
-    return math.log((counts[1] + prior) / (counts[0] + prior) if scores == 1 else (counts[k] + prior) / h["weight"])
+    prior = h["weight"] / h["steps"]  # one average row more of each class, as in Laplace's rule
+    if outputs == 1:
+        return math.log((class_totals[1] + prior) / (class_totals[0] + prior))
+    return math.log((class_totals[k] + prior) / h["weight"])
+
+
+@formula
+def mean_target(h: Any) -> float:
+    """Under a log link, the mean of the targets themselves, where the header's is per unit of exposure."""
+    return h["mean"] * h["exposure"] / h["weight"]
 
 
 @loop
-def observe(s: LearnerState, y: float, weight: float, offset: float) -> tuple[float, float]:
-    """Take a target into the moments. Returns the units of a score and of a slope, zero while nothing has varied."""
+def observe_target(s: LearnerState, y: float, weight: float, offset: float) -> tuple[float, float]:
+    """Take a target into the moments. Returns the scales of a score and of a slope, zero while nothing has varied.
+
+    Under a log link the slope is (1 − y/μ) times the expected curvature at μ, so its scale is that curvature times the
+    target's coefficient of variation. For a variance in proportion to μᵖ the curvature is μ²⁻ᵖ. For any other loss
+    `slope_power` is zero, and the caller multiplies by the curvature.
+    """
     h = s.header[0]
-    h.steps, h.weight = h.steps + 1, h.weight + weight
+    h.steps += 1
+    h.weight += weight
     if h.link >= LOGIT:
-        s.counts[int(y)] += weight
+        s.class_totals[int(y)] += weight
         return 1.0, 1.0
-    boost = math.exp(clip(offset, -200.0, 200.0)) if h.link == LOG else 1.0
-    y, h.exposure = y / boost if h.link == LOG else y - offset, h.exposure + weight * boost
-    h.mean, h.squares = updated(h.exposure, h.mean, h.squares, y, weight * boost, 0.0 if h.linear else h.steps)
+    if h.link == LOG:
+        exposure = math.exp(clip(offset, -MAX_LOG, MAX_LOG))
+        y /= exposure
+        weight *= exposure
+    else:
+        y -= offset
+    h.exposure += weight
+    h.mean, h.squares = welford_update(h.exposure, h.mean, h.squares, y, weight, 0.0 if h.linear else h.steps)
     if not h.adaptive:
         return 1.0, 1.0
     spread = math.sqrt(h.squares / h.exposure + (1 - h.intercept) * h.mean * h.mean)
     if h.link == IDENTITY:
-        return spread, spread if h.degree or not spread else 1.0
+        return spread, spread if h.slope_power or not spread else 1.0
     if not h.mean > 0:
         return 0.0, 0.0
-    return 1.0, max(1.0, spread / h.mean) * (h.mean * h.exposure / h.weight) ** h.degree
+    return 1.0, max(1.0, spread / h.mean) * mean_target(h) ** h.slope_power

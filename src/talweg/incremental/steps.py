@@ -1,4 +1,7 @@
-"""The one kernel that predicts rows and learns from them, so that every way of feeding it gives the same bits."""
+"""The one kernel that predicts rows and learns from them, so that every way of feeding it gives the same bits.
+
+Throughout, K is the number of scores of a row, and M the number of base learners.
+"""
 
 import math
 from typing import Any
@@ -7,26 +10,56 @@ import numpy as np
 
 from talweg.compiler.intrinsics import advanced, call, float_to_bits, load_each, pointer
 from talweg.compiler.jit import compiled_as, kernel, loop
-from talweg.incremental.ensemble import lane_count, load, recall, remember, store, total
-from talweg.incremental.mixing import IN_TURN, issue, redeem, reweigh
-from talweg.incremental.standardising import baseline, gather, observe
-from talweg.incremental.state import FADE, IDENTITY, LOG, LOGIT, RATE, SHARE, STAMP, LearnerState, SparseRows
+from talweg.incremental.ensemble import learner_count, load, load_state, store, store_state, total
+from talweg.incremental.mixing import update_mixture
+from talweg.incremental.pending import IN_ORDER_KEY, pop_pending, push_pending
+from talweg.incremental.standardising import MAX_LOG, baseline, mean_target, observe_target, standardise_row
+from talweg.incremental.state import (
+    FORGETTING,
+    IDENTITY,
+    LOG,
+    LOGIT,
+    MADE_AT,
+    MIXED,
+    OFFSETS,
+    RATE,
+    ROW_WEIGHT,
+    TARGET,
+    WEIGHT,
+    LearnerState,
+    SparseRows,
+)
 from talweg.inputs import LARGEST
 from talweg.maths.elementary import clip, soft_threshold
 from talweg.maths.methods.averaged import Averaged
 
 #: Why the kernel returned.
 DONE, NEW_CLASS, DIVERGED, TOO_LARGE = range(4)
-#: What to do in a turn. They may be added up.
-PREDICT, ISSUE, LEARN = 1, 2, 4
-#: Under a log link an adaptive score stays this close to the constant model's.
-LOG_REACH = 15.0
-#: `LearnerState.work` has this many parts, each with room for a line of `LearnerState.issued`.
-PARTS = 8
+#: What to do with a row, as flags. KEEP makes its prediction pending.
+PREDICT, KEEP, LEARN = 1, 2, 4
+#: The parts of `LearnerState.scratch`, each with room for a prediction record. ITERATE has the scores of the current
+#: coefficients, which differ from the record's under averaging or delay. The last four are for the loss's callback.
+SCRATCH_PARTS = 8
+RECORD, ITERATE, LOSSES, SLOPES, TARGETS, SCORES, VALUES, CURVATURES = range(SCRATCH_PARTS)
+#: Under a log link an adaptive score stays this close to the constant model's, a factor of three million either way.
+MAX_LOG_DEVIATION = 15.0
+#: Without a link it stays within this many times the root of the sum of all squared deviations, which is further than
+#: any target so far has been.
+MAX_DEVIATION = 1.5
+#: A score has diverged where its square, or under a log link its exponential, is about to overflow.
+MAX_SCORE, MAX_LOG_SCORE = 1e150, 700
+#: A standardised slope is clipped at this many deviations plus √t, which tames early outliers and leaves no bias.
+MAX_SLOPE = 3
+#: A classifier's slope is clipped here. Only a loss like the squared hinge, far on the wrong side, gets there.
+MAX_CLASS_SLOPE = 10.0
+#: Stands for the squared norm of rows that are all zero, so that its inverse root is finite.
+MIN_SQUARE_NORM = 1e-300
+#: Any large odd number would do, to spread a value's bits over a key.
+HASH_MULTIPLIER = 0x5851F42D4C957F2D
 
 
 @kernel
-def turns(
+def predict_update(
     s: LearnerState,
     rule: Any,
     loss: int,
@@ -39,73 +72,99 @@ def turns(
     stop: int,
     delay: int,
     actions: int,
-    ticket: int,
+    key: int,
 ) -> tuple[int, int]:
-    """Turn 2i predicts row i, and turn 2i + 1 learns from row i − delay. Returns why it stopped, and at which turn.
+    """Predict rows and learn from them, in events: event 2i predicts row i, and 2i + 1 learns from row i − delay.
 
-    `loss` is the address of the loss's derivatives, and `rates` start after step number `rates_from`.
+    Parameters
+    ----------
+    s : LearnerState
+        Updated in place.
+    rule : tuple
+        The twin of the update rule.
+    loss : int
+        The address of the loss's derivatives.
+    coupled : bool
+        Whether the loss takes all of a row's scores together, and not one class against the rest.
+    rates : ndarray
+        The rate of each step after step number `rates_from`.
+    rates_from : int
+        See `rates`.
+    rows : SparseRows
+        The rows.
+    out : ndarray
+        Receives each row's predicted scores.
+    start, stop : int
+        The range of events.
+    delay : int
+        By how many rows the labels are late.
+    actions : int
+        The flags PREDICT, KEEP and LEARN.
+    key : int
+        `IN_ORDER_KEY`, or for a single row a hash of its features' names.
+
+    Returns
+    -------
+    reason : int
+        Why it stopped.
+    event : int
+        The first event that was not done.
     """
-    h, line, K = s.header[0], pointer(s.work, 0), s.W.shape[1]
-    at_once = delay == 0 and actions == PREDICT + LEARN  # then one look at the row serves both turns
-    if ticket != IN_TURN:  # a single row, which Python has not looked at
-        large, ticket = _inspect(rows, ticket)
-        if large:
+    h = s.header[0]
+    record = _scratch(s, RECORD)
+    responses = rows.responses
+    fused = delay == 0 and actions == PREDICT | LEARN  # then one look at the row serves both of its events
+    if key != IN_ORDER_KEY:  # a single row, whose values Python has not looked at
+        too_large, key = _check_and_hash(rows, key)
+        if too_large:
             return TOO_LARGE, start
-    for turn in range(start, stop):
-        learning = turn & 1 == 1
-        i = (turn >> 1) - (delay if learning else 0)
+    for event in range(start, stop):
+        learning = event & 1 == 1
+        i = (event >> 1) - (delay if learning else 0)
         if i < 0 or not actions & (LEARN if learning else PREDICT):
             continue
-        y, weight = rows.responses[i, 0], rows.responses[i, 1]
-        new = weight > 0 and h.link >= LOGIT and y >= h.classes
-        if weight <= 0 if learning else at_once and weight > 0 and not new:
-            continue
-        if learning and new:
-            return NEW_CLASS, turn
-        count = gather(s, rows, i, learning)
-        if not _score(s, rule, count, rows.responses, i, line):
-            return DIVERGED, turn
-        if not learning or at_once:
-            for k in range(K):
-                out[i, k] = line[1 + k]
+        y, weight = responses[i, TARGET], responses[i, ROW_WEIGHT]
+        new_class = weight > 0 and h.link >= LOGIT and y >= h.classes
         if learning:
-            judged = redeem(s, ticket, line)
-            _learn(s, rule, loss, coupled, rates[int(h.steps) - rates_from], count, rows.responses, i, judged)
-        elif actions & ISSUE and weight > 0:
-            issue(s, ticket, line)
+            if weight <= 0:
+                continue
+            if new_class:
+                return NEW_CLASS, event
+        elif fused and weight > 0 and not new_class:
+            continue
+        count = standardise_row(s, rows, i, learning)
+        if not _predict(s, rule, count, responses, i, record):
+            return DIVERGED, event
+        if not learning or fused:
+            for k in range(s.coef.shape[1]):
+                out[i, k] = record[MIXED + k]
+        if learning:
+            scorable = pop_pending(s, key, record)
+            _learn(s, rule, loss, coupled, rates[int(h.steps) - rates_from], count, responses, i, scorable)
+        elif actions & KEEP and weight > 0:
+            push_pending(s, key, record)
     return DONE, stop
 
 
 @loop
-def _inspect(rows: SparseRows, ticket: int) -> tuple[bool, int]:
-    """Whether a value is too large, and the ticket with the values hashed into it."""
-    large = False
+def _check_and_hash(rows: SparseRows, key: int) -> tuple[bool, int]:
+    """Whether a value of the one row is too large, and the key with the values hashed into it."""
+    too_large = False
     for p in range(rows.ends[1]):
-        large |= abs(rows.values[p]) > LARGEST
+        too_large |= abs(rows.values[p]) > LARGEST
         bits = float_to_bits(rows.values[p])
-        ticket += (bits ^ bits >> 32) * (0x5851F42D4C957F2D + 2 * p)
-    return large, ticket | 2
+        key += (bits ^ bits >> 32) * (HASH_MULTIPLIER + 2 * p)
+    return too_large, key | 2  # neither zero, which marks a used key, nor IN_ORDER_KEY
 
 
 @loop
-def _part(s: LearnerState, number: int) -> Any:
-    return pointer(s.work, number * s.issued.shape[1])
-
-
-def _answer(rule: Any, w: Any, memory: Any, at: int, steps: float) -> Any:
-    """The coefficient that predicts: the last, or under averaging the mean."""
-    raise NotImplementedError("only inside a kernel")
+def _scratch(s: LearnerState, part: int) -> Any:
+    return pointer(s.scratch, part * s.pending.shape[1])
 
 
 def _averages(rule: Any) -> bool:
+    """Whether the rule predicts with the mean of its iterates, as a constant."""
     raise NotImplementedError("only inside a kernel")
-
-
-@compiled_as(_answer)
-def _answer_for(rule: Any, w: Any, memory: Any, at: Any, steps: Any) -> Any:
-    if rule.instance_class.original is Averaged:
-        return lambda rule, w, memory, at, steps: rule.mean_after(w, load_each(memory, at), steps)
-    return lambda rule, w, memory, at, steps: w
 
 
 @compiled_as(_averages)
@@ -114,63 +173,100 @@ def _averages_for(rule: Any) -> Any:
     return lambda rule: averages
 
 
+def _averaged(rule: Any, w: Any, rule_state: Any, at: int, steps: float) -> Any:
+    """The mean of a coefficient's iterates, or for a rule that keeps none the last."""
+    raise NotImplementedError("only inside a kernel")
+
+
+@compiled_as(_averaged)
+def _averaged_for(rule: Any, w: Any, rule_state: Any, at: Any, steps: Any) -> Any:
+    if rule.instance_class.original is Averaged:
+        return lambda rule, w, rule_state, at, steps: rule.mean_after(w, load_each(rule_state, at), steps)
+    return lambda rule, w, rule_state, at, steps: w
+
+
 @loop
-def _score(s: LearnerState, rule: Any, count: int, responses: np.ndarray, i: int, line: Any) -> bool:
-    """Fill `line` with what is predicted, and part 1 with the scores to step from. Returns whether they are usable."""
-    h, K, W, places, inputs = s.header[0], s.W.shape[1], pointer(s.W, 0), pointer(s.places, 0), pointer(s.inputs, 0)
-    reach, share = _reach(s), load(rule, pointer(s.lanes, 0), SHARE)
-    line[STAMP], usable = h.steps, True
+def _predict(s: LearnerState, rule: Any, count: int, responses: np.ndarray, i: int, record: Any) -> bool:
+    """Fill the prediction record, and the scratch part ITERATE. Returns False if a score has diverged."""
+    h = s.header[0]
+    K = s.coef.shape[1]
+    coef, coordinates, inputs = pointer(s.coef, 0), pointer(s.coordinates, 0), pointer(s.inputs, 0)
+    limit = _max_deviation(s)
+    mixture = load(rule, pointer(s.ensemble, 0), WEIGHT)
+    record[MADE_AT] = h.steps
+    finite = True
     for k in range(K):
-        now = answer = 0.0 * share
+        iterate = predicted = 0.0 * mixture
         for p in range(count):
-            at = places[p] * K + k
-            now = now + load(rule, W, at) * inputs[2 * p]
+            at = coordinates[p] * K + k
+            iterate = iterate + load(rule, coef, at) * inputs[2 * p]
             if _averages(rule):
-                answer = answer + _answer(rule, load(rule, W, at), s.memory, at, h.steps) * inputs[2 * p]
-        now = clip(now, -reach, reach)
-        answer = clip(answer, -reach, reach) if _averages(rule) else now
-        base = baseline(h, s.counts, k, K) + (responses[i, 2 + k] if responses.shape[1] > 2 + k else 0.0)
-        store(_part(s, 1), k, base + now)
-        store(advanced(line, 1 + K), k, base + answer)
-        line[1 + k] = base + total(share * answer)
-        usable &= abs(line[1 + k]) < 1e150 and (h.link != LOG or base + total(share * now) < 700)
-    return usable
+                predicted = predicted + _averaged(rule, load(rule, coef, at), s.rule_state, at, h.steps) * inputs[2 * p]
+        iterate = clip(iterate, -limit, limit)
+        predicted = clip(predicted, -limit, limit) if _averages(rule) else iterate
+        offset = responses[i, OFFSETS + k] if responses.shape[1] > OFFSETS + k else 0.0
+        base = baseline(h, s.class_totals, k, K) + offset
+        store(_scratch(s, ITERATE), k, base + iterate)
+        store(advanced(record, MIXED + K), k, base + predicted)
+        record[MIXED + k] = base + total(mixture * predicted)
+        finite &= abs(record[MIXED + k]) < MAX_SCORE and (
+            h.link != LOG or base + total(mixture * iterate) < MAX_LOG_SCORE
+        )
+    return finite
 
 
 @loop
-def _reach(s: LearnerState) -> float:
-    """How far a lane's score may be from the constant model's."""
+def _max_deviation(s: LearnerState) -> float:
+    """How far a base learner's score may be from the constant model's."""
     h = s.header[0]
     if h.adaptive and h.link == LOG:
-        return LOG_REACH if h.intercept else 200.0
+        return MAX_LOG_DEVIATION if h.intercept else MAX_LOG
     if h.adaptive and h.link == IDENTITY and not h.linear and h.steps:
-        return 1.5 * math.sqrt(h.squares * h.steps / h.exposure)  # further than all the targets so far together
+        return MAX_DEVIATION * math.sqrt(h.squares * h.steps / h.exposure)
     return math.inf
 
 
 @loop
-def _losses(s: LearnerState, loss: int, coupled: bool, y: float, z: Any, M: int, losses: Any, slopes: Any) -> None:
-    """The loss of each of M lanes, and the slopes, for scores that are laid out by score and then by lane."""
-    K, shape = s.W.shape[1], pointer(s.shape, 0)
-    targets, scores, values, spare = _part(s, 4), _part(s, 5), _part(s, 6), _part(s, 7)
+def _evaluate(s: LearnerState, loss: int, coupled: bool, y: float, z: Any, M: int, losses: Any, slopes: Any) -> None:
+    """The loss of each of M learners, and the slopes, for scores `z` that are laid out by score and then by learner."""
+    K = s.coef.shape[1]
+    settings = pointer(s.loss_settings, 0)
+    targets, values, curvatures = _scratch(s, TARGETS), _scratch(s, VALUES), _scratch(s, CURVATURES)
     if coupled:
+        scores = _scratch(s, SCORES)
         for m in range(M):
             targets[0] = y
             for k in range(K):
                 scores[k] = z[k * M + m]
-            call(loss, (shape, 1, targets, scores, advanced(losses, m), values, spare))
+            call(loss, (settings, 1, targets, scores, advanced(losses, m), values, curvatures))
             for k in range(K):
                 slopes[k * M + m] = values[k]
         return
     for k in range(K):
+        target = y if K == 1 else 1.0 if y == k else 0.0  # each class against the rest
         for m in range(M):
-            targets[k * M + m] = y if K == 1 else 1.0 * (y == k)
-    call(loss, (shape, K * M, targets, z, values, slopes, spare))
+            targets[k * M + m] = target
+    call(loss, (settings, K * M, targets, z, values, slopes, curvatures))
     for m in range(M):
         losses[m] = values[m]
     for k in range(1, K):
         for m in range(M):
             losses[m] += values[k * M + m]
+
+
+@loop
+def _expected_curvature(s: LearnerState, loss: int) -> float:
+    """The curvature of a log-link loss where target and prediction are both the mean so far.
+
+    A likelihood's curvature is linear in the target, so this is its expectation, the Fisher information of the score.
+    A loss that has no curvature there is scaled as Poisson's is.
+    """
+    targets, scores, curvatures = _scratch(s, TARGETS), _scratch(s, SCORES), _scratch(s, CURVATURES)
+    mean = mean_target(s.header[0])
+    targets[0] = mean
+    scores[0] = math.log(mean)
+    call(loss, (pointer(s.loss_settings, 0), 1, targets, scores, _scratch(s, VALUES), _scratch(s, SLOPES), curvatures))
+    return curvatures[0] if 0 < curvatures[0] < math.inf else mean
 
 
 @loop
@@ -183,61 +279,78 @@ def _learn(
     count: int,
     responses: np.ndarray,
     i: int,
-    judged: bool,
+    scorable: bool,
 ) -> None:
-    h, K, M, y, weight = s.header[0], s.W.shape[1], lane_count(rule), responses[i, 0], responses[i, 1]
-    line, losses, slopes = _part(s, 0), _part(s, 2), _part(s, 3)
-    for k in range(2, responses.shape[1]):
-        h.shifted = max(h.shifted, responses[i, k] != 0)
-    lag = h.steps - line[STAMP]
-    score_unit, slope_unit = observe(s, y, weight, responses[i, 2] if responses.shape[1] > 2 else 0.0)
-    if h.delta and score_unit:
-        s.shape[0] = h.delta * score_unit
-    relative, now = weight * h.steps / h.weight if h.adaptive else weight, _part(s, 1)
-    beside = K == 1 and not lag  # then the mix's own loss comes in the same call as the lanes'
-    now[K * M] = line[1]
-    shrink = _shrink(s, rule, count)
-    _losses(s, loss, coupled, y, now, M + beside, losses, slopes)
-    if score_unit:
-        _step(s, rule, rate * shrink, count, slopes, relative, shrink, score_unit, slope_unit)
-    if not judged:
+    """Step on row i. If its prediction record is `scorable`, also update the measures and the mixture."""
+    h = s.header[0]
+    K, M = s.coef.shape[1], learner_count(rule)
+    y, weight = responses[i, TARGET], responses[i, ROW_WEIGHT]
+    record, iterate = _scratch(s, RECORD), _scratch(s, ITERATE)
+    losses, slopes = _scratch(s, LOSSES), _scratch(s, SLOPES)
+    for k in range(OFFSETS, responses.shape[1]):
+        if responses[i, k] != 0:
+            h.shifted = 1.0
+    delay = h.steps - record[MADE_AT]
+
+    offset = responses[i, OFFSETS] if responses.shape[1] > OFFSETS else 0.0
+    score_scale, slope_scale = observe_target(s, y, weight, offset)
+    if h.by_curvature and score_scale:
+        slope_scale *= _expected_curvature(s, loss)
+    if h.delta and score_scale:
+        s.loss_settings[int(h.delta_index)] = h.delta * score_scale
+    relative_weight = weight * h.steps / h.weight if h.adaptive else weight
+
+    # The mixture's own loss follows those of the base learners. In the usual case it comes in the same call.
+    together = K == 1 and not delay
+    iterate[K * M] = record[MIXED]
+    inverse_norm = _inverse_norm(s, rule, count)
+    _evaluate(s, loss, coupled, y, iterate, M + 1 if together else M, losses, slopes)
+    if score_scale:
+        _step(s, rule, rate * inverse_norm, count, slopes, relative_weight, inverse_norm, score_scale, slope_scale)
+    if not scorable:
         return
-    if not beside:
-        _losses(s, loss, coupled, y, advanced(line, 1), 1, advanced(losses, M), slopes)
-    if M > 1 and lag:
-        _losses(s, loss, coupled, y, advanced(line, 1 + K), M, losses, slopes)
-    _tally(s, y, weight, advanced(line, 1), losses[M])
-    if M > 1 and score_unit:
-        reweigh(s, rule, losses, losses[M], relative, lag)
+    if not together:
+        _evaluate(s, loss, coupled, y, advanced(record, MIXED), 1, advanced(losses, M), slopes)
+    if M > 1 and delay:
+        _evaluate(s, loss, coupled, y, advanced(record, MIXED + K), M, losses, slopes)
+    _update_measures(s, y, weight, record, losses[M])
+    if M > 1 and score_scale:
+        update_mixture(s, rule, losses, losses[M], relative_weight, delay)
 
 
 @loop
-def _tally(s: LearnerState, y: float, weight: float, scores: Any, loss: float) -> None:
+def _update_measures(s: LearnerState, y: float, weight: float, record: Any, loss: float) -> None:
     """A regression's first row is left out: its prediction is zero, in whatever unit."""
-    h, K = s.header[0], s.W.shape[1]
+    h = s.header[0]
+    K = s.coef.shape[1]
+    scores = advanced(record, MIXED)
     if h.link >= LOGIT:
         best = int(scores[0] > 0) if K == 1 else 0
         for k in range(1, K):
             best = k if scores[k] > scores[best] else best
-        error = 1.0 * (best != y)
-    elif _part(s, 0)[STAMP] == 0:
+        error = 0.0 if best == y else 1.0
+    elif record[MADE_AT] == 0:
         return
     else:
         error = abs((scores[0] if h.link == IDENTITY else math.exp(scores[0])) - y)
-    h.scored, h.loss = h.scored + weight, h.loss + weight * loss
-    h.error, h.square_error = h.error + weight * error, h.square_error + weight * error * error
+    h.scored += weight
+    h.loss += weight * loss
+    h.error += weight * error
+    h.square_error += weight * error * error
 
 
 @loop
-def _shrink(s: LearnerState, rule: Any, count: int) -> float:
-    """One over the typical length of a row. A lone rule has no slower lane to fall back on, so it heeds a long row."""
-    h, inputs, length = s.header[0], pointer(s.inputs, 0), 0.0
+def _inverse_norm(s: LearnerState, rule: Any, count: int) -> float:
+    """One over the typical norm of a row. A lone rule has no slower learner to fall back on, so it heeds a long row."""
+    h = s.header[0]
     if not h.adaptive:
         return 1.0
+    inputs = pointer(s.inputs, 0)
+    square_norm = 0.0
     for p in range(count):
-        length += inputs[2 * p] * inputs[2 * p]
-    h.length += (length - h.length) * (1 / h.steps)
-    return 1 / math.sqrt(max(h.length, length if lane_count(rule) == 1 else 0.0, 1e-300))
+        square_norm += inputs[2 * p] * inputs[2 * p]
+    h.square_norm += (square_norm - h.square_norm) * (1 / h.steps)
+    return 1 / math.sqrt(max(h.square_norm, square_norm if learner_count(rule) == 1 else 0.0, MIN_SQUARE_NORM))
 
 
 @loop
@@ -248,37 +361,52 @@ def _step(
     count: int,
     slopes: Any,
     weight: float,
-    shrink: float,
-    score_unit: float,
-    slope_unit: float,
+    inverse_norm: float,
+    score_scale: float,
+    slope_scale: float,
 ) -> None:
-    """Move the row's coordinates. An adaptive rule sees rows of unit length, and slopes and scores of unit size."""
-    h, K, W, places, inputs = s.header[0], s.W.shape[1], pointer(s.W, 0), pointer(s.places, 0), pointer(s.inputs, 0)
+    """Move the row's coordinates. An adaptive rule sees rows of unit norm, and slopes and scores of unit size."""
+    h = s.header[0]
+    K = s.coef.shape[1]
+    coef, coordinates, inputs = pointer(s.coef, 0), pointer(s.coordinates, 0), pointer(s.inputs, 0)
     steps = h.steps
-    most = math.inf if not h.adaptive else 3 + math.sqrt(steps) if h.link < LOGIT else 10.0
-    rates, fade = rate * load(rule, pointer(s.lanes, 0), RATE), load(rule, pointer(s.lanes, 0), FADE)
-    l1, l2, strides, direct = shrink * h.l1, shrink * h.l2, rates * score_unit, 1 - h.adaptive
-    if h.own_units:
-        l1, l2 = l1 / slope_unit, l2 * score_unit / slope_unit
+    if not h.adaptive:
+        max_slope = math.inf
+    elif h.link < LOGIT:
+        max_slope = MAX_SLOPE + math.sqrt(steps)
+    else:
+        max_slope = MAX_CLASS_SLOPE
+    rates = rate * load(rule, pointer(s.ensemble, 0), RATE)
+    score_rates = rates * score_scale
+    forgetting = load(rule, pointer(s.ensemble, 0), FORGETTING)
+    l1, l2 = inverse_norm * h.l1, inverse_norm * h.l2
+    if h.raw_target:
+        l1 = l1 / slope_scale
+        l2 = l2 * score_scale / slope_scale
+    # At a given rate, this step's L2 penalty is part of the gradient, as published. All the rest is proximal.
+    explicit_steps = 1 - h.adaptive
+    unpenalised = int(h.intercept) if l1 or l2 else count
     for k in range(K):
-        slope = clip(load(rule, slopes, k) * (1 / slope_unit), -most, most) * (weight * shrink)
-        free = count if not (l1 or l2) else int(h.intercept)
-        for p in range(free):
-            at = places[p] * K + k
-            w, memory = rule.step(
-                load(rule, W, at), slope * inputs[2 * p], recall(rule, s.memory, at, fade), strides, steps
-            )
-            store(W, at, w)
-            remember(rule, s.memory, at, memory)
-        # A coordinate pays for all the steps since it last moved. Only at a given rate is this one's L2 a gradient.
-        for p in range(free, count):
-            at, waited = places[p] * K + k, steps - s.columns[places[p] >> 1].moved
-            w, inverse = load(rule, W, at), inputs[2 * p + 1] if h.own_columns else 1.0
-            g = slope * inputs[2 * p] + direct * l2 * w
-            w, memory = rule.step(w, g, recall(rule, s.memory, at, fade), strides, steps)
-            stride = rule.stride(memory, rates, steps) * inverse
-            w = soft_threshold(w, waited * l1 * score_unit * stride)
-            store(W, at, w / (1 + (waited - direct) * l2 * inverse * stride))
-            remember(rule, s.memory, at, memory)
-    for p in range(count if l1 or l2 else 0):
-        s.columns[places[p] >> 1].moved = steps
+        slope = clip(load(rule, slopes, k) * (1 / slope_scale), -max_slope, max_slope) * (weight * inverse_norm)
+        for p in range(unpenalised):
+            at = coordinates[p] * K + k
+            w = load(rule, coef, at)
+            state = load_state(rule, s.rule_state, at, forgetting)
+            w, state = rule.step(w, slope * inputs[2 * p], state, score_rates, steps)
+            store(coef, at, w)
+            store_state(rule, s.rule_state, at, state)
+        # The penalty is lazy: a coordinate pays for all the steps since it last moved.
+        for p in range(unpenalised, count):
+            at = coordinates[p] * K + k
+            elapsed = steps - s.columns[coordinates[p] >> 1].last_step
+            inverse_scale = inputs[2 * p + 1] if h.raw_columns else 1.0
+            w = load(rule, coef, at)
+            gradient = slope * inputs[2 * p] + explicit_steps * l2 * w
+            w, state = rule.step(w, gradient, load_state(rule, s.rule_state, at, forgetting), score_rates, steps)
+            stride = rule.stride(state, rates, steps) * inverse_scale
+            w = soft_threshold(w, elapsed * l1 * score_scale * stride)
+            store(coef, at, w / (1 + (elapsed - explicit_steps) * l2 * inverse_scale * stride))
+            store_state(rule, s.rule_state, at, state)
+    if l1 or l2:
+        for p in range(count):
+            s.columns[coordinates[p] >> 1].last_step = steps

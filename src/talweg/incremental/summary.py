@@ -1,4 +1,4 @@
-"""A learner in words."""
+"""An online learner in words."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,41 +7,66 @@ import numpy as np
 
 from talweg.incremental.labels import Labels
 from talweg.incremental.learner import OnlineLearner
+from talweg.incremental.state import ROW_WEIGHT
 from talweg.wording import counted, listed, printable, shortened
 
-SHOWN = 10
+#: With so many effects, and names this long, a summary fits a terminal of 24 lines by 80.
+MAX_EFFECTS, MAX_NAME_LENGTH = 10, 50
 
 
 def measures(learner: OnlineLearner) -> dict[str, float]:
-    """Weighted means over the predictions that were made before their labels were seen."""
-    loss, error, square = (
-        learner[name] / (learner["scored"] or math.nan) for name in ("loss", "error", "square_error")
-    )
-    errors = {"accuracy": 1 - error} if learner.config.classify else {"rmse": math.sqrt(square), "mae": error}
-    return {"loss": loss, **errors}
+    """Weighted means over the predictions that were made before their labels were seen. NaN until there is one."""
+    weight = learner["scored"] or math.nan
+    loss, error = learner["loss"] / weight, learner["error"] / weight
+    if learner.config.classify:
+        return {"loss": loss, "accuracy": 1 - error}
+    return {"loss": loss, "rmse": math.sqrt(learner["square_error"] / weight), "mae": error}
 
 
 def format_measures(learner: OnlineLearner) -> str:
-    found = (f"{name} {value:.6g}" for name, value in measures(learner).items())
-    return ", ".join(found) if learner["scored"] else "nothing scored yet"
+    """`measures` on one line."""
+    if not learner["scored"]:
+        return "nothing scored yet"
+    return ", ".join(f"{name} {value:.6g}" for name, value in measures(learner).items())
 
 
 def method_name(learner: OnlineLearner) -> str:
+    """The value of `optimizer` that names its method."""
     return learner.config.method.name if learner.config.method else "auto"
 
 
 def summarise(
-    learner: OnlineLearner, labels: Labels, name: Callable[[int], str], facts: Sequence[tuple[str, str]] = ()
+    learner: OnlineLearner, labels: Labels, name: Callable[[int], str], heading: Sequence[tuple[str, str]] = ()
 ) -> str:
-    """`name` gives that of a slot."""
+    """What a learner has learned from, how well it has predicted, and its largest effects.
+
+    Parameters
+    ----------
+    learner : OnlineLearner
+        The learner.
+    labels : Labels
+        Its classes, if it has any.
+    name : callable
+        Gives the name of the feature in a slot.
+    heading : sequence of (str, str)
+        Titles and values to show first.
+
+    Returns
+    -------
+    str
+        Lines that are safe to print.
+    """
     config = learner.config
-    method = f"a mix of {len(config.lanes)} AdaGrad learners"
     if config.method:
         method = f"{config.method.name}, at {'an automatic rate' if config.adaptive else 'the given rate'}"
-    waiting = np.count_nonzero(learner.delayed.responses[:, 1]) if learner.delayed else 0
-    learned = counted(int(learner["steps"]), "row") + (f"; {waiting:,} more await their turn" if waiting else "")
+    else:
+        method = f"a mix of {len(config.base_learners)} AdaGrad learners"
+    learned = counted(int(learner["steps"]), "row")
+    waiting = np.count_nonzero(learner.delayed.responses[:, ROW_WEIGHT]) if learner.delayed else 0
+    if waiting:
+        learned += f"; {waiting:,} more await their turn"
     lines = [
-        *facts,
+        *heading,
         ("Learned from", learned),
         ("Features", f"{learner.slots - 1:,}"),
         ("Loss", config.loss.name + (f", for the classes {listed(labels.sorted)}" if labels.codes else "")),
@@ -50,27 +75,42 @@ def summarise(
         ("Progressive", format_measures(learner)),
     ]
     text = [f"{title:<14}{printable(value)}" for title, value in lines]
-    return "\n".join(text + _effects(learner, labels, name))
+    return "\n".join(text + _effect_lines(learner, labels, name))
 
 
-def _effects(learner: OnlineLearner, labels: Labels, name: Callable[[int], str]) -> list[str]:
-    """The features that move a score most, by the standard deviation of what they add to it."""
-    _, slope, jump = learner.coefficients()
-    c, size = learner.state.columns[: learner.slots], np.abs(slope)
-    if learner.config.adaptive:
-        often, present = c["count"] / max(learner["steps"], 1), jump + slope * c["mean"]
-        spread = c["squares"] / np.maximum(c["count"], 1)
-        size = np.sqrt(often * (slope**2 * spread + np.maximum(1 - often, 0) * present**2))
-        slope = np.where(spread > 0, slope, present / np.where(c["mean"], c["mean"], 1.0))
-    best = size.argmax(axis=0)
-    slots = [j for j in np.argsort(-size.max(axis=0), kind="stable")[:SHOWN].tolist() if size[best[j], j] > 0]
-    names = [shortened(printable(name(j)), 50) for j in slots]
-    arrived, toward = list(labels.codes), ""
-    if len(size) == 1 and len(arrived) > 1:  # the direction must not depend on which class came first
-        higher = Labels(arrived[:2]).sorted[1]
-        slope, toward = slope if higher == arrived[1] else -slope, f", toward {printable(str(higher))}"
-    lines = ["", f"Largest effects now, on the score for each unit{toward}:"] * bool(slots)
-    for j, shown in zip(slots, names, strict=True):
-        which = f"  for {printable(str(arrived[best[j]]))}" if len(size) > 1 else ""
-        lines.append(f"  {shown:<{max(map(len, names))}}  {slope[best[j], j]:>+11.4g}{which}")
+def _effects(learner: OnlineLearner) -> tuple[np.ndarray, np.ndarray]:
+    """By score and slot: the effect of a unit, and the standard deviation of what the feature adds to the score."""
+    _, slope, presence = learner.coefficients()
+    if not learner.config.adaptive:  # no moments were kept
+        return slope, np.abs(slope)
+    columns = learner.state.columns[: learner.slots]
+    mean = columns["mean"]
+    density = columns["count"] / max(learner["steps"], 1)
+    variance = columns["squares"] / np.maximum(columns["count"], 1)
+    at_mean = presence + slope * mean
+    size = np.sqrt(density * (slope**2 * variance + np.maximum(1 - density, 0) * at_mean**2))
+    # A feature with only one value besides zero acts through its presence alone.
+    return np.where(variance > 0, slope, at_mean / np.where(mean, mean, 1.0)), size
+
+
+def _effect_lines(learner: OnlineLearner, labels: Labels, name: Callable[[int], str]) -> list[str]:
+    """The features that move a score most."""
+    effect, size = _effects(learner)
+    largest, score_of = size.max(axis=0), size.argmax(axis=0)
+    slots = [slot for slot in np.argsort(-largest, kind="stable")[:MAX_EFFECTS].tolist() if largest[slot] > 0]
+    if not slots:
+        return []
+    classes = list(labels.codes)
+    toward = ""
+    if learner.outputs == 1 and len(classes) > 1:  # the direction must not depend on which class came first
+        higher = Labels(classes[:2]).sorted[1]
+        if higher != classes[1]:
+            effect = -effect
+        toward = f", toward {printable(str(higher))}"
+    names = [shortened(printable(name(slot)), MAX_NAME_LENGTH) for slot in slots]
+    width = max(map(len, names))
+    lines = ["", f"Largest effects now, on the score for each unit{toward}:"]
+    for slot, shown in zip(slots, names, strict=True):
+        which = f"  for {printable(str(classes[score_of[slot]]))}" if learner.outputs > 1 else ""
+        lines.append(f"  {shown:<{width}}  {effect[score_of[slot], slot]:>+11.4g}{which}")
     return lines

@@ -11,30 +11,43 @@ from talweg.blocks.matrix import Csr, Matrix, as_matrix, check_finite
 from talweg.errors import InputError
 from talweg.incremental.arrays import as_rows, checked_matrix
 from talweg.incremental.learner import OnlineLearner
-from talweg.incremental.state import SparseRows
-from talweg.online.features import PRODUCT, Features
+from talweg.incremental.state import ROW_WEIGHT, SparseRows
+from talweg.online.features import PRODUCT, FeatureIndex
 from talweg.wording import counted, notes
 
 
-class Checked(NamedTuple):
+class CheckedBatch(NamedTuple):
+    """Rows that have passed every check."""
+
     X: Matrix
-    #: By column; an array's columns are named by their positions, and its products come after them.
+    #: By column. None for an array, whose columns are named by their positions.
     names: Sequence[Any] | None
+    #: The names of an array's products, which come after its own columns.
     products: Sequence[Any] = ()
 
-    @property
-    def count(self) -> int:  # type: ignore[override]
-        return self.X.shape[0]
 
+class BatchReader:
+    """Turns batches into a learner's rows.
 
-class Batches:
-    def __init__(self, learner: OnlineLearner, features: Features, width: int | None) -> None:
-        self.learner, self.features = learner, features
-        #: How many columns the arrays so far had, and the slots of those that have been looked up.
-        self.width, self._slots = width, np.zeros(0, np.uint32)
+    Parameters
+    ----------
+    learner : OnlineLearner
+        It is given room for each new feature.
+    features : FeatureIndex
+        The slots of the names.
+    width : int or None
+        How many columns the arrays so far had.
+    """
 
-    def checked(self, X: Any) -> Checked:
-        """Nothing changes until every row has passed."""
+    def __init__(self, learner: OnlineLearner, features: FeatureIndex, width: int | None) -> None:
+        self.learner = learner
+        self.features = features
+        self.width = width
+        #: The slot of each column of an array, or zero until it has been looked up.
+        self._slots = np.zeros(0, np.uint32)
+
+    def checked(self, X: Any) -> CheckedBatch:
+        """An array, a data frame or a list of dicts as a matrix. Nothing changes until every row has passed."""
         if hasattr(X, "columns"):
             return self._frame(X)
         if isinstance(X, Sequence) and (not X or isinstance(X[0], Mapping)):
@@ -47,45 +60,58 @@ class Batches:
                 "For features that come and go, give dicts or a data frame"
             )
         pairs = self.features.pairs
-        if stray := [j for j in chain(*pairs) if not (isinstance(j, int) and 0 <= j < width)]:
-            raise InputError(f"interact names {stray[0]!r}, and the columns of X are numbered 0 to {width - 1}")
-        return Checked(_with_products(X, pairs) if pairs else X, None, [(PRODUCT, *pair) for pair in pairs])
+        unknown = [j for j in chain(*pairs) if not (isinstance(j, int) and 0 <= j < width)]
+        if unknown:
+            raise InputError(f"interact names {unknown[0]!r}, and the columns of X are numbered 0 to {width - 1}")
+        return CheckedBatch(_with_products(X, pairs) if pairs else X, None, [(PRODUCT, *pair) for pair in pairs])
 
-    def rows(self, batch: Checked, responses: np.ndarray) -> Iterator[SparseRows]:
+    def rows(self, batch: CheckedBatch, responses: np.ndarray) -> Iterator[SparseRows]:
+        """The batch in chunks. New features get slots, unless no row has weight."""
         X, names, products = batch
         width = X.shape[1] - len(products)
         if names is None and len(self._slots) != X.shape[1]:
-            self.width, self._slots = width, np.zeros(X.shape[1], np.uint32)
+            self.width = width
+            self._slots = np.zeros(X.shape[1], np.uint32)
         known = self._slots if names is None else np.zeros(len(names), np.uint32)
 
+        def name_of(column: int) -> Any:
+            if names is not None:
+                return names[column]
+            return column if column < width else products[column - width]
+
         def slots(columns: np.ndarray) -> np.ndarray:
-            if (found := known[columns]).all():
+            found = known[columns]
+            if found.all():
                 return found
             new = list(dict.fromkeys(columns[found == 0].tolist()))
-            wanted = (names[j] if names is not None else j if j < width else products[j - width] for j in new)
-            known[new] = self.features.find(wanted, add=bool(responses[:, 1].any()))[0]
+            known[new], _ = self.features.find(map(name_of, new), add=bool(responses[:, ROW_WEIGHT].any()))
             self.learner.reserve(len(self.features.names))
             return known[columns]
 
         return as_rows(X, responses, slots)
 
-    def _frame(self, frame: Any) -> Checked:
-        names, pairs = list(frame.column_names if _is_arrow(frame) else frame.columns), self.features.pairs
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    def _frame(self, frame: Any) -> CheckedBatch:
+        names = list(frame.column_names if _is_arrow(frame) else frame.columns)
+        pairs = self.features.pairs
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        if repeated:
             raise InputError(f"X has more than one column named {repeated[0]!r}")
-        if not self.learner["steps"] and (stray := [name for name in chain(*pairs) if name not in names]):
-            notes.warning("interact names %r, which is no column of X", stray[0])
+        unknown = [name for name in chain(*pairs) if name not in names]
+        if unknown and not self.learner["steps"]:
+            notes.warning("interact names %r, which is no column of X", unknown[0])
         columns = [_column(frame[name]) for name in names]
         if pairs or not names or any(column.dtype == object for column in columns):
             rows = zip(*(column.tolist() for column in columns), strict=True)
             return self._dicts([dict(zip(names, row, strict=True)) for row in rows] or [{}] * len(frame))
         values = np.column_stack(columns).astype(float, copy=False)
-        return Checked(checked_matrix(np.where(np.isnan(values), 0.0, values)), names)
+        return CheckedBatch(checked_matrix(np.where(np.isnan(values), 0.0, values)), names)
 
-    def _dicts(self, rows: Sequence[Any]) -> Checked:
+    def _dicts(self, rows: Sequence[Any]) -> CheckedBatch:
         """As a sparse matrix whose rows keep their own order."""
         names: dict[Any, int] = {}
-        ends, columns, values = [0], list[int](), list[float]()
+        ends = [0]
+        columns: list[int] = []
+        values: list[float] = []
         for i, row in enumerate(rows):
             try:
                 found, numbers = self.features.entries(row)
@@ -95,7 +121,7 @@ class Batches:
             values += numbers
             ends.append(len(values))
         X = Csr(np.array(values), np.array(columns, np.intp), np.array(ends), (len(rows), len(names)))
-        return Checked(X, list(names))
+        return CheckedBatch(X, list(names))
 
 
 def _is_arrow(value: Any) -> bool:
@@ -116,6 +142,7 @@ def _column(column: Any) -> np.ndarray:
 
 
 def _with_products(X: Matrix, pairs: Sequence[tuple[int, int]]) -> Matrix:
+    """X with a column more for the product of each pair."""
     from scipy.sparse import csr_array, hstack
 
     rows = csr_array((X.data, X.indices, X.indptr), X.shape) if isinstance(X, Csr) else csr_array(X)

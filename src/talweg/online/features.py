@@ -16,26 +16,37 @@ from talweg.inputs import LARGEST
 from talweg.wording import notes, quoted
 
 #: A name is a dict's key, or else a tuple that starts with one of these.
-CATEGORY, PRODUCT, PLACE = "=", "×", "#"
+CATEGORY, PRODUCT, BUCKET = "=", "×", "#"
 #: So many categories of one key that are spelled as decimals are taken for numbers that were never parsed.
-MANY_DECIMALS, DECIMAL = 20, re.compile(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*")
+MANY_DECIMALS = 20
+DECIMAL = re.compile(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*")
+#: 2⁶⁴ over the golden ratio, the multiplier of Fibonacci hashing.
+GOLDEN = 0x9E3779B97F4A7C15
 
 
 def digest(name: Hashable) -> int:
     """32 bits that are the same in every process. A checksum alone would put similar names in patterns."""
-    return zlib.crc32(repr(name).encode()) * 0x9E3779B97F4A7C15 >> 24 & 0xFFFFFFFF
+    return zlib.crc32(repr(name).encode()) * GOLDEN >> 24 & 0xFFFFFFFF
 
 
-class Features:
-    """With `hash_bits`, the names that do not fit in 2^bits slots of their own share as many more, by hash."""
+class FeatureIndex:
+    """The slot of each feature's name.
+
+    Parameters
+    ----------
+    interact : str, sequence or None
+        Pairs of features to multiply, each as "a:b" or (a, b).
+    hash_bits : int or None
+        The names that do not fit in 2^bits slots of their own share as many more, by hash.
+    names : iterable
+        Those that have slots already, from slot 1 on.
+    """
 
     def __init__(self, interact: Any, hash_bits: int | None, names: Iterable[Hashable] = ()) -> None:
         if hash_bits is not None and not (isinstance(hash_bits, Integral) and 1 <= int(hash_bits) <= 32):
             raise InputError(f"hash_bits must be None or a whole number from 1 to 32, not {hash_bits!r}")
-        self.bits, self.pairs = (
-            hash_bits,
-            tuple(map(_pair, [interact] if isinstance(interact, str) else interact or ())),
-        )
+        self.bits = hash_bits
+        self.pairs = tuple(map(_pair, [interact] if isinstance(interact, str) else interact or ()))
         #: By slot. The first is the intercept's, and a kernel passes over the entries that have it.
         self.names: list[Hashable] = [None, *names]
         self.slots = {name: slot for slot, name in enumerate(self.names) if slot}
@@ -60,23 +71,41 @@ class Features:
         return [name for name, value in entries if abs(value) > 0], [value for _, value in entries if abs(value) > 0]
 
     def find(self, names: Iterable[Hashable], add: bool) -> tuple[list[int], int]:
-        """Their slots, with 0 for a new name unless it is added, and a number that does not depend on which are new."""
-        slots, total, known, digests = [], 0, self.slots, self._digests
+        """Look up the features of a row.
+
+        Parameters
+        ----------
+        names : iterable
+            Their names.
+        add : bool
+            Whether a new name gets a slot. Otherwise it has slot 0, which the kernel passes over.
+
+        Returns
+        -------
+        slots : list of int
+            In the order of the names.
+        digest : int
+            A hash of the names that does not depend on which are new.
+        """
+        known, digests = self.slots, self._digests
+        slots = []
+        total = 0
         for name in names:
             if slot := known.get(name, 0):
                 total += digests[slot]
             else:
                 name = plain(name)
-                total += (key := digest(name))
+                hashed = digest(name)
+                total += hashed
                 if self.bits and len(self.names) > 2**self.bits:
-                    name = PLACE, key >> (32 - self.bits)
+                    name = BUCKET, hashed >> (32 - self.bits)
                     slot = known.get(name, 0)
                 if add and not slot:
                     slot = known[name] = len(self.names)
                     self.names.append(name)
-                    digests.append(key)
+                    digests.append(hashed)
                     if type(name) is tuple and len(name) == 3 and name[0] == CATEGORY:
-                        self._note_decimal(*name[1:])
+                        self._note_decimal(name[1], name[2])
             slots.append(slot)
         return slots, total
 
@@ -88,6 +117,7 @@ class Features:
                 notes.warning("feature %s holds numbers as text, such as %s, so %s", quoted(key), quoted(text), advice)
 
     def label(self, slot: int) -> str:
+        """The name of the feature in a slot, as a summary shows it."""
         return _spelled(self.names[slot])
 
 
@@ -111,5 +141,8 @@ def _pair(spec: Any) -> tuple[Any, Any]:
 
 def _spelled(name: Any) -> str:
     if isinstance(name, tuple) and len(name) == 3 and name[0] in (CATEGORY, PRODUCT):
-        return (CATEGORY if name[0] == CATEGORY else f" {PRODUCT} ").join(map(_spelled, name[1:]))
-    return f"#{name[1]}" if isinstance(name, tuple) and len(name) == 2 and name[0] == PLACE else str(name)
+        separator = CATEGORY if name[0] == CATEGORY else f" {PRODUCT} "
+        return separator.join(map(_spelled, name[1:]))
+    if isinstance(name, tuple) and len(name) == 2 and name[0] == BUCKET:
+        return f"{BUCKET}{name[1]}"
+    return str(name)

@@ -15,20 +15,31 @@ from talweg.incremental.arrays import as_targets, checked_amounts, checked_weigh
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels, binary_probabilities, class_probabilities
 from talweg.incremental.learner import OnlineLearner, Scores, learner_arrays, learner_from
+from talweg.incremental.state import ROW_WEIGHT, TARGET
 from talweg.incremental.summary import measures, summarise
 from talweg.inputs import LARGEST
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import classification_loss, regression_loss
 from talweg.maths.methods.rule import Method
-from talweg.online.batches import Batches
-from talweg.online.features import Features
-from talweg.online.single import Single
+from talweg.online.batches import BatchReader
+from talweg.online.features import FeatureIndex
+from talweg.online.single import RowBuffer
 from talweg.saving import container, serialiser
 from talweg.wording import counted
 
 KIND = "online"
 Row = Mapping[Any, Any]
 NUMBER = float, int
+#: The exponential of a larger score would overflow.
+MAX_LOG_ODDS = 700.0
+
+
+def _target_floor(loss: Loss) -> float:
+    """A target above this is spared the full check, which takes longer than learning from the row."""
+    if loss.link != "log":
+        return -LARGEST
+    invalid = loss.invalid_targets(np.zeros(1))
+    return 0.0 if invalid and invalid[0].any() else math.nextafter(0.0, -1.0)
 
 
 @dataclass(frozen=True)
@@ -47,11 +58,15 @@ class OnlineDescription:
 class OnlineModel:
     """What the classifier and the regressor share. Calls from several threads take turns."""
 
-    def _start(self, learner: OnlineLearner, features: Features, labels: Labels, width: int | None = None) -> None:
-        self._learner, self._features, self._labels = learner, features, labels
-        self._batches, self._lock = Batches(learner, features, width), threading.Lock()
-        self._single = Single(learner, features)
+    def _start(self, learner: OnlineLearner, features: FeatureIndex, labels: Labels, width: int | None = None) -> None:
+        self._learner = learner
+        self._features = features
+        self._labels = labels
+        self._batches = BatchReader(learner, features, width)
+        self._row = RowBuffer(learner, features)
+        self._lock = threading.Lock()
         self._link = learner.config.loss.link
+        self._target_floor = _target_floor(learner.config.loss)
 
     def __repr__(self) -> str:
         return (
@@ -69,7 +84,13 @@ class OnlineModel:
         return measures(self._learner)
 
     def summary(self) -> str:
-        """What it has learned from, how well it has predicted, and the largest effects."""
+        """What it has learned from, how well it has predicted, and the largest effects.
+
+        Returns
+        -------
+        str
+            Lines to print.
+        """
         return summarise(self._learner, self._labels, self._features.label)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -87,7 +108,7 @@ class OnlineModel:
     def __setstate__(self, state: dict[str, Any]) -> None:
         parts = state["parts"]
         learner = learner_from(parts["recipe"], state["arrays"], len(parts["labels"]))
-        features = Features(parts["interact"], parts["hash_bits"], parts["names"])
+        features = FeatureIndex(parts["interact"], parts["hash_bits"], parts["names"])
         if len(features.names) != learner.slots:
             raise ValueError("its names do not match its features")
         vars(self).update(state.get("public", ()))
@@ -104,13 +125,13 @@ class OnlineModel:
             "width": self._batches.width,
         }, learner_arrays(self._learner)
 
-    def _ready(self, w: Any) -> bool:
+    def _prepare_to_learn(self, w: Any) -> bool:
         """Whether a row of this weight is to be learned from. Any rows that were waiting go first."""
         if not (isinstance(w, Real | np.bool_) and 0 <= float(w) < LARGEST):
             raise InputError(f"the weight w must be a finite number, zero or more, not {w!r}")
         if w and self._learner.delayed:
-            self._learner.catch_up()
-            self._single.left = 0
+            self._learner.learn_delayed()
+            self._row.unbind()
         return bool(w)
 
     def _targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -119,22 +140,39 @@ class OnlineModel:
     def _progressive(self, X: Any, y: Any, sample_weight: Any, delay: int) -> Iterator[Scores]:
         if not isinstance(delay, Integral) or delay < 0:
             raise InputError(f"delay must be a number of rows, zero or more, not {delay!r}")
-        batch, y = self._batches.checked(X), as_targets(y)
-        if y.shape != (batch.count,):
-            raise InputError(f"y has the shape {y.shape}, and must have the shape {(batch.count,)}")
+        batch = self._batches.checked(X)
+        y = as_targets(y)
+        if y.shape != batch.X.shape[:1]:
+            raise InputError(f"y has the shape {y.shape}, and must have the shape {batch.X.shape[:1]}")
         weight = checked_weights(sample_weight, len(y))
-        responses, self._single.left = np.empty((len(y), 2)), 0
-        responses[:, 0], responses[:, 1] = self._targets(y, weight), weight
+        responses = np.empty((len(y), 2))
+        responses[:, TARGET] = self._targets(y, weight)
+        responses[:, ROW_WEIGHT] = weight
+        self._row.unbind()
         for rows in self._batches.rows(batch, responses):
             yield from self._learner.run(rows, int(delay))
 
 
 class Classifier(OnlineModel):
-    """A linear classifier that learns row by row. Features and classes may first appear at any time.
+    """A linear classifier that learns row by row. FeatureIndex and classes may first appear at any time.
 
-    `loss` is "logistic", "hinge" or "squared_hinge". `classes` names any that are known beforehand, and a boolean
-    label implies both.
+    Parameters
+    ----------
+    loss : str or Loss
+        "logistic", "hinge", "squared_hinge", or a loss of two classes coded 0 and 1.
+    optimizer : str or Rule
+        "auto" mixes eight AdaGrad learners. Otherwise the name or the object of a rule that takes one row at a time.
+    alpha, l1_ratio : float
+        The strength of the elastic net, and the share of it that is L1.
+    interact : str or sequence, optional
+        Pairs of features to multiply, each as "a:b" or (a, b).
+    hash_bits : int, optional
+        The first 2^bits features have coefficients of their own, and later ones share as many more by hash.
+    classes : iterable, optional
+        Any labels that are known beforehand. A boolean label implies both.
 
+    Examples
+    --------
     >>> model = Classifier()
     >>> for hour in range(200):
     ...     model.learn_one({"hour": hour % 24, "sky": "clear"}, hour % 24 > 11)
@@ -153,8 +191,9 @@ class Classifier(OnlineModel):
         hash_bits: int | None = None,
         classes: Iterable[Any] | None = None,
     ) -> None:
-        config = LearnerConfig(classification_loss(loss, 2), True, optimizer, alpha, l1_ratio)
-        self._start(OnlineLearner(config), Features(interact, hash_bits), Labels())
+        chosen = classification_loss(loss, 2)
+        config = LearnerConfig(chosen, classify=True, optimizer=optimizer, alpha=alpha, l1_ratio=l1_ratio)
+        self._start(OnlineLearner(config), FeatureIndex(interact, hash_bits), Labels())
         if isinstance(classes, str):
             raise InputError(f"classes must be a list of labels, not the text {classes!r}")
         self._labels.declare(() if classes is None else classes, self._learner)
@@ -165,31 +204,55 @@ class Classifier(OnlineModel):
         return tuple(self._labels.sorted)
 
     def learn_one(self, x: Row, y: Any, w: float = 1.0) -> None:
+        """Learn from one row.
+
+        Parameters
+        ----------
+        x : dict
+            Its features. Text is a category, and None or NaN is missing.
+        y : hashable
+            Its label.
+        w : float
+            Its weight, zero or more.
+        """
         with self._lock:
-            if (w == 1.0 and not self._learner.delayed) or self._ready(w):
+            if (w == 1.0 and not self._learner.delayed) or self._prepare_to_learn(w):
                 try:
                     code = self._labels.codes[y]
                 except (KeyError, TypeError):
                     code = -1
                 if code < 0:
                     self._features.entries(x)  # a row that is refused adds no class
-                    self._imply(isinstance(y, bool | np.bool_))
+                    self._declare_booleans(isinstance(y, bool | np.bool_))
                     self._labels.add([y])
                     code = self._labels.codes[y]
-                self._single.turn(x, code, w, True)
+                self._row.process(x, code, w, True)
 
     def predict_proba_one(self, x: Row) -> dict[Any, float]:
-        """By label, for the classes that it has learned of. A hinge loss gives all to the best class."""
+        """The probabilities of one row's classes. A hinge loss gives all to the best class.
+
+        Parameters
+        ----------
+        x : dict
+            Its features.
+
+        Returns
+        -------
+        dict
+            By label, for the classes that it has learned of.
+        """
         with self._lock:
-            scores, labels = self._single.turn(x, 0.0, 1.0, False), self._labels.codes
+            scores = self._row.process(x, 0.0, 1.0, False)
+            labels = self._labels.codes
             if len(labels) != 2 or self._link != "logit" or self._learner.delayed:
-                return self._shares(scores)
+                return self._probabilities(scores)
             z = scores[0]
             first, second = labels
-        odds = math.exp(z if z < 700.0 else 700.0)
+        odds = math.exp(z if z < MAX_LOG_ODDS else MAX_LOG_ODDS)
         return {first: 1.0 / (1.0 + odds), second: odds / (1.0 + odds)}
 
-    def _shares(self, scores: Sequence[float]) -> dict[Any, float]:
+    def _probabilities(self, scores: Sequence[float]) -> dict[Any, float]:
+        """For any loss and number of classes. Labels that only delayed rows have brought are left out."""
         labels = self._labels.codes
         known = int(self._learner["classes"]) if self._learner.delayed else len(labels)
         values = list(scores) if known > 2 else [-scores[0] / 2, scores[0] / 2][:known]
@@ -201,14 +264,39 @@ class Classifier(OnlineModel):
         return {label: value / total for label, value in zip(labels, values, strict=False)}
 
     def predict_one(self, x: Row) -> Any:
-        """The likeliest label, or None before the first."""
+        """Predict one row's label.
+
+        Parameters
+        ----------
+        x : dict
+            Its features.
+
+        Returns
+        -------
+        label or None
+            The likeliest, or None before the first.
+        """
         found = self.predict_proba_one(x)
         return max(found, key=found.__getitem__, default=None)
 
     def progressive(self, X: Any, y: Any, sample_weight: Any = None, delay: int = 0) -> np.ndarray:
         """Predict each row in turn, then learn from the one `delay` rows before it.
 
-        Returns the probabilities, with a column for each of `classes`. The last `delay` rows wait for the next call.
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows, in order.
+        y : array of shape (rows,)
+            Their labels.
+        sample_weight : array of shape (rows,), optional
+            A row of weight zero is only predicted.
+        delay : int
+            By how many rows the labels are late. The last `delay` rows wait for the next call.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities, with a column for each of `classes`.
         """
         with self._lock:
             pieces = list(self._progressive(X, y, sample_weight, delay))
@@ -221,10 +309,11 @@ class Classifier(OnlineModel):
 
     def _targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         if weight.any():
-            self._imply(isinstance(y[(weight > 0).argmax()], bool | np.bool_))
+            self._declare_booleans(isinstance(y[(weight > 0).argmax()], bool | np.bool_))
         return self._labels.encode(y, weight)
 
-    def _imply(self, boolean: bool) -> None:
+    def _declare_booleans(self, boolean: bool) -> None:
+        """A first label that is boolean implies both classes."""
         if boolean and not self._labels.codes:
             self._labels.declare((False, True), self._learner)
 
@@ -232,9 +321,29 @@ class Classifier(OnlineModel):
 class Regressor(OnlineModel):
     """A linear or generalised linear regression that learns row by row, in any units.
 
-    `loss` is "squared", "poisson", "gamma", "tweedie" (with `power`), "huber" (with `delta`, in standard deviations
-    of the target) or "quantile" (with `quantile`).
+    Parameters
+    ----------
+    loss : str or Loss
+        "squared", "poisson", "gamma", "tweedie", "negative_binomial", "huber", "quantile", or a loss object.
+    optimizer : str or Rule
+        "auto" mixes eight AdaGrad learners. Otherwise the name or the object of a rule that takes one row at a time.
+    alpha, l1_ratio : float
+        The strength of the elastic net, and the share of it that is L1.
+    interact : str or sequence, optional
+        Pairs of features to multiply, each as "a:b" or (a, b).
+    hash_bits : int, optional
+        The first 2^bits features have coefficients of their own, and later ones share as many more by hash.
+    power : float
+        For "tweedie", the power of the mean that the variance is in proportion to.
+    quantile : float
+        For "quantile", the one to predict.
+    delta : float
+        For "huber", where the loss turns linear. It is in standard deviations of the target, unless a rate is given.
+    theta : float
+        For "negative_binomial", the variance is mean + mean²/theta.
 
+    Examples
+    --------
     >>> model = Regressor()
     >>> for k in range(2000):
     ...     model.learn_one({"area": 50 + k % 100}, 3000 * (50 + k % 100))
@@ -254,28 +363,65 @@ class Regressor(OnlineModel):
         power: float = 1.5,
         quantile: float = 0.5,
         delta: float = 1.0,
+        theta: float = 1.0,
     ) -> None:
-        config = LearnerConfig(
-            regression_loss(loss, power=power, quantile=quantile, delta=delta), False, optimizer, alpha, l1_ratio
-        )
-        self._start(OnlineLearner(config), Features(interact, hash_bits), Labels())
+        chosen = regression_loss(loss, power=power, quantile=quantile, delta=delta, theta=theta)
+        config = LearnerConfig(chosen, classify=False, optimizer=optimizer, alpha=alpha, l1_ratio=l1_ratio)
+        self._start(OnlineLearner(config), FeatureIndex(interact, hash_bits), Labels())
 
     def learn_one(self, x: Row, y: float, w: float = 1.0) -> None:
+        """Learn from one row.
+
+        Parameters
+        ----------
+        x : dict
+            Its features. Text is a category, and None or NaN is missing.
+        y : float
+            Its target.
+        w : float
+            Its weight, zero or more.
+        """
         with self._lock:
-            if not (isinstance(y, NUMBER) and (0.0 if self._link == "log" else -LARGEST) < y < LARGEST):
+            if not (isinstance(y, NUMBER) and self._target_floor < y < LARGEST):
                 y = checked_amounts([y], self._learner.config.loss)[0]
-            if (w == 1.0 and not self._learner.delayed) or self._ready(w):
-                self._single.turn(x, y, w, True)
+            if (w == 1.0 and not self._learner.delayed) or self._prepare_to_learn(w):
+                self._row.process(x, y, w, True)
 
     def predict_one(self, x: Row) -> float:
+        """Predict one row's target.
+
+        Parameters
+        ----------
+        x : dict
+            Its features.
+
+        Returns
+        -------
+        float
+            The prediction, in the target's own unit.
+        """
         with self._lock:
-            score = self._single.turn(x, 0.0, 1.0, False)[0]
+            score = self._row.process(x, 0.0, 1.0, False)[0]
         return score if self._link == "identity" else float(self._learner.config.loss.mean(score))
 
     def progressive(self, X: Any, y: Any, sample_weight: Any = None, delay: int = 0) -> np.ndarray:
         """Predict each row in turn, then learn from the one `delay` rows before it.
 
-        Returns the predictions. The last `delay` rows wait for the next call.
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows, in order.
+        y : array of shape (rows,)
+            Their targets.
+        sample_weight : array of shape (rows,), optional
+            A row of weight zero is only predicted.
+        delay : int
+            By how many rows the targets are late. The last `delay` rows wait for the next call.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The predictions.
         """
         with self._lock:
             scores = [piece.values[:, 0] for piece in self._progressive(X, y, sample_weight, delay)]

@@ -8,83 +8,112 @@ from typing import Any
 import numpy as np
 
 from talweg.incremental import steps
-from talweg.incremental.learner import AWAITED, RATES, OnlineLearner
+from talweg.incremental.learner import OnlineLearner
 from talweg.incremental.state import SparseRows
 from talweg.inputs import LARGEST
-from talweg.online.features import Features
+from talweg.online.features import FeatureIndex
 
-ASK = steps.PREDICT + steps.ISSUE
+#: Predictions that can await their labels. Each takes under a hundred bytes for two classes.
+MAX_PENDING = 4096
+#: Binding the kernel works out the rates of this many steps, over which its cost is spread.
+STEPS_PER_BINDING = 4096
+#: Room for the features of most dicts. It grows on demand.
+INITIAL_CAPACITY = 64
+PREDICT_AND_KEEP = steps.PREDICT | steps.KEEP
 
 
-class Single:
-    """A row's worth of buffers, bound to the kernel. While dicts keep the same keys, only the values are copied."""
+class RowBuffer:
+    """Buffers for one row, bound to the kernel. While dicts keep the same keys, only the values are copied.
 
-    def __init__(self, learner: OnlineLearner, features: Features) -> None:
-        self.learner, self.features, self.room = learner, features, 0
-        #: The keys whose slots are in the buffer, and the ticket's part that stands for them.
-        self.keys: list[Any] | None = None
-        self.ticket = 0
-        self._make_room(64)
+    Parameters
+    ----------
+    learner : OnlineLearner
+        The learner to run.
+    features : FeatureIndex
+        The slots of the names.
+    """
 
-    def turn(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> list[float]:
+    def __init__(self, learner: OnlineLearner, features: FeatureIndex) -> None:
+        self.learner = learner
+        self.features = features
+        #: The keys of the dict whose slots are in the buffer, and a hash of them for the pending predictions.
+        self.names: list[Any] | None = None
+        self.key = 0
+        self._allocate(INITIAL_CAPACITY)
+
+    def process(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> list[float]:
         """Learn from a row, or predict it. Returns the scores that were last predicted."""
         try:
-            if [*x] != self.keys:
-                self._lay_out(x, learning)
+            if [*x] != self.names:
+                self._prepare_numeric(x, learning)
             self.pack(self.numbers, 0, y, weight, *x.values())
         except (struct.error, TypeError, AttributeError, OverflowError, ValueError):
-            self._spell_out(x, y, weight, learning)
+            self._fill_general(x, y, weight, learning)
         while True:
-            if self.state is not self.learner.state or not self.left:
+            if self.state is not self.learner.state or not self.steps_left:
                 self._bind()
+            # The kernel's event 0 predicts the row, and its event 1 learns from it.
             if learning:
-                why = self.run(1, 2, 0, steps.LEARN, self.ticket)[0]
-                self.left -= 1
+                reason = self.run(1, 2, 0, steps.LEARN, self.key)[0]
+                self.steps_left -= 1
             else:
-                why = self.run(0, 1, 0, ASK, self.ticket)[0]
-            if why == steps.DONE:
+                reason = self.run(0, 1, 0, PREDICT_AND_KEEP, self.key)[0]
+            if reason == steps.DONE:
                 return self.scores
-            if why == steps.DIVERGED:
+            if reason == steps.DIVERGED:
                 raise self.learner.diverged()
-            if why == steps.NEW_CLASS:
+            if reason == steps.NEW_CLASS:
                 self.learner.add_class()
             else:
-                self.features.entries(x)  # names the value that is too large
+                self.features.entries(x)  # raises, and names the value that is too large
 
-    def _lay_out(self, x: Mapping[Any, Any], learning: bool) -> None:
-        """For any row that `pack` would take, so that its ticket does not depend on the row before."""
+    def unbind(self) -> None:
+        """Call this when the learner takes steps by another way, since the bound rates are then out of date."""
+        self.steps_left = 0
+
+    def _prepare_numeric(self, x: Mapping[Any, Any], learning: bool) -> None:
+        """Set the slots for a dict of plain numbers, and raise TypeError for any other.
+
+        It takes any row that `pack` would take, so that a row's key does not depend on the row before.
+        """
         if self.features.pairs or any(map(LARGEST.__lt__, map(math.fabs, x.values()))):
             raise TypeError
-        self.keys = [*x] if self._place([*x], learning) else None
+        self.names = [*x] if self._set_slots([*x], learning) else None
 
-    def _spell_out(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> None:
+    def _fill_general(self, x: Mapping[Any, Any], y: float, weight: float, learning: bool) -> None:
+        """The slow way, for rows with text, missing values or products, which also words every error."""
         names, values = self.features.entries(x)
-        self.keys = None
-        self._place(names, learning)
+        self.names = None
+        self._set_slots(names, learning)
         self.pack(self.numbers, 0, y, weight, *values)
 
-    def _place(self, names: list[Any], learning: bool) -> bool:
+    def _set_slots(self, names: list[Any], learning: bool) -> bool:
         """Returns whether every name has a slot."""
         slots, digest = self.features.find(names, learning)
-        self.ticket = digest << 2
-        if len(slots) > self.room:
-            self._make_room(2 * len(slots))
+        self.key = digest << 2  # never IN_ORDER_KEY
+        if len(slots) > self.capacity:
+            self._allocate(2 * len(slots))
         if len(self.features.names) > self.learner.slots:
-            self.learner.reserve(len(self.features.names), self.room)
+            self.learner.reserve(len(self.features.names), self.capacity)
         self.rows.ends[1] = len(slots)
         struct.pack_into(f"{len(slots)}I", self.rows.slots.data, 0, *slots)
         self.pack: Callable[..., None] = struct.Struct(f"{2 + len(slots)}d").pack_into
         return 0 not in slots
 
-    def _make_room(self, room: int) -> None:
-        numbers = np.zeros(2 + room)
-        self.rows = SparseRows(np.zeros(2, np.int64), np.zeros(room, np.uint32), numbers[2:], numbers[None, :2])
-        self.numbers, self.room, self.left = numbers.data, room, 0
+    def _allocate(self, capacity: int) -> None:
+        """The target, the weight and the values lie in one array, so that one call of `pack` writes them all."""
+        numbers = np.zeros(2 + capacity)
+        self.rows = SparseRows(np.zeros(2, np.int64), np.zeros(capacity, np.uint32), numbers[2:], numbers[None, :2])
+        self.numbers = numbers.data
+        self.capacity = capacity
+        self.steps_left = 0
         self.state: Any = None
 
     def _bind(self) -> None:
-        self.learner.reserve(0, self.room)
-        self.learner.await_up_to(AWAITED)
+        self.learner.reserve(0, self.capacity)
+        self.learner.reserve_pending(MAX_PENDING)
         out = np.zeros((1, self.learner.outputs))
-        self.state, self.left, self.run = self.learner.state, RATES, self.learner.bound(self.rows, out, RATES)
+        self.run = self.learner.bind(self.rows, out, STEPS_PER_BINDING)
+        self.state = self.learner.state
+        self.steps_left = STEPS_PER_BINDING
         self.scores: Any = out[0].data
