@@ -10,28 +10,44 @@ from scipy.linalg import toeplitz
 from talweg.errors import InputError
 from talweg.filters import prediction
 from talweg.filters.base import SILENCE, Filter, squared
-from talweg.filters.lms import LMS, NLMS, Divisor, FilterDiverged, Stepped
+from talweg.filters.lms import LMS, NLMS, Divisor, FilterDiverged, GradientFilter
 from talweg.filters.rls import RLS
 from talweg.maths.estimation import Wiener
 
+#: The covariance has taps² entries, and its eigenvalues take some seconds at this size.
 MAX_TAPS = 4096
+#: With fewer samples for each tap, the best fixed filter would mostly fit the noise.
+MIN_SAMPLES_PER_TAP = 4
+#: The measured stable rate is sought within this factor of the predicted one, and to 1%.
+SEARCH_RANGE, SEARCH_RATIO = 1e6, 1.01
 #: A run is unstable if its mean squared error is this many times that of a filter that does not adapt.
 UNSTABLE = 100
 
 
 @dataclass(frozen=True)
 class Analysis:
-    #: The filter's class, and the settings that are not its defaults.
+    """What theory predicts of a filter on some signals, beside what a run measured.
+
+    Parameters
+    ----------
+    name : str
+        The filter's class, and the settings that are not its defaults.
+    wiener : Wiener
+        The best fixed filter for these signals. Its `minimum` is J*.
+    predicted_stable_rate, measured_stable_rate : float or None
+        Constant rates below this are stable. RLS has no rate, and None here.
+    predicted_excess, measured_excess : float
+        The mean squared error less J*, over the second half of the samples. Infinite if the filter diverges.
+    predicted_curve, measured_curve : ndarray
+        E|e|² and |e|² at each sample.
+    """
+
     name: str
-    #: The best fixed filter for these signals. Its `minimum` is J*.
     wiener: Wiener = field(repr=False)
-    #: Constant rates below this are stable. RLS has no rate, and None here.
     predicted_stable_rate: float | None
     measured_stable_rate: float | None
-    #: The mean squared error less J*, over the second half of the samples. Infinite if the filter diverges.
     predicted_excess: float
     measured_excess: float
-    #: E|e|² and |e|² at each sample.
     predicted_curve: np.ndarray = field(repr=False)
     measured_curve: np.ndarray = field(repr=False)
 
@@ -44,8 +60,22 @@ class Analysis:
 
 
 def analyze(filter: Filter, signal: Any, desired: Any) -> Analysis:
-    """Run a fresh filter with the settings of this one, which is not changed, and set theory beside what it did.
+    """Run a fresh filter with the settings of this one, and set theory beside what it did.
 
+    Parameters
+    ----------
+    filter : LMS, NLMS or RLS
+        It is not changed.
+    signal, desired : array
+        As for the filter's `run`.
+
+    Returns
+    -------
+    Analysis
+        The stable range and the excess error, predicted and measured.
+
+    Examples
+    --------
     >>> random = np.random.default_rng(0)
     >>> found = analyze(LMS(32, rate=0.08), random.normal(size=(20_000, 32)), random.normal(size=20_000))
     >>> round(found.predicted_stable_rate, 2), round(found.measured_stable_rate, 2), found.measured_excess
@@ -55,34 +85,53 @@ def analyze(filter: Filter, signal: Any, desired: Any) -> Analysis:
         raise InputError(f"analyze needs an LMS, NLMS or RLS filter, not {filter!r}")
     if filter.taps > MAX_TAPS:
         raise InputError(f"analyze forms a square matrix and takes at most {MAX_TAPS:,} taps, not {filter.taps:,}")
-    x, d, _ = filter._paired(signal, desired)
-    if len(d) < 4 * filter.taps:
-        raise InputError(f"analyze needs at least {4 * filter.taps} samples, four for each tap, and has {len(d)}")
+    x, d, _ = filter._checked_signals(signal, desired)
+    needed = MIN_SAMPLES_PER_TAP * filter.taps
+    if len(d) < needed:
+        raise InputError(f"analyze needs at least {needed} samples, four for each tap, and has {len(d)}")
     if squared(x).max() <= SILENCE:
         raise InputError("signal is silent, so there is nothing to analyze")
-    fresh, wiener = replace(filter), _wiener(x, d, filter.taps)
-    start, least = fresh.weights, d - _fixed(x, wiener.weights)
-    wiener = replace(wiener, minimum=float(squared(least).mean()))  # E|d|² − pᴴw* loses a small minimum to rounding
+    fresh = replace(filter)
+    wiener = _wiener(x, d, filter.taps)
+    best_errors = d - _fixed_output(x, wiener.weights)
+    # E|d|² − pᴴw* would lose a small minimum to rounding.
+    wiener = replace(wiener, minimum=float(squared(best_errors).mean()))
     predicted_rate = measured_rate = None
     if isinstance(fresh, RLS):
-        excess = prediction.rls_excess(wiener, start, len(d), fresh.forgetting)
+        excess = prediction.rls_excess(wiener, fresh.weights, len(d), fresh.forgetting)
     else:
-        trace, divisor = wiener.eigenvalues.sum(), fresh._divisor()
-        surplus = 0 if isinstance(fresh, NLMS) else 1 if np.iscomplexobj(x) else 2
-        rates = fresh._rates(0, len(d)) / (divisor.constant + (divisor.of_energy + divisor.of_trace) * trace)
-        excess = prediction.lms_excess(wiener, start, rates, surplus, fresh.leakage)
-        predicted_rate = 2.0 if isinstance(fresh, NLMS) else prediction.stable_rate(wiener.eigenvalues, surplus)
-        held = _Trial(fresh.taps, 0.0, fresh.leakage, start=start)
-        held.divisor = divisor if isinstance(fresh, NLMS) else held.divisor
-        measured_rate = held.stable_rate(x, d, predicted_rate)
-    errors, late = _errors(fresh, x, d), slice(len(d) // 2, None)
-    # Taking the best filter's error away first, and squaring after, leaves out nearly all of the noise.
-    measured = squared(errors - least)[late].mean()
-    figures = predicted_rate, measured_rate, float(excess[late].mean()), float(measured)
-    return Analysis(_name(filter), wiener, *figures, wiener.minimum + excess, squared(errors))
+        excess, predicted_rate = _lms_theory(fresh, wiener, len(d), np.iscomplexobj(x))
+        measured_rate = _measured_stable_rate(fresh, x, d, predicted_rate)
+    errors = _errors(fresh, x, d)
+    late = slice(len(d) // 2, None)
+    return Analysis(
+        name=_name(filter),
+        wiener=wiener,
+        predicted_stable_rate=predicted_rate,
+        measured_stable_rate=measured_rate,
+        predicted_excess=float(excess[late].mean()),
+        # Taking the best filter's error away first, and squaring after, leaves out nearly all of the noise.
+        measured_excess=float(squared(errors - best_errors)[late].mean()),
+        predicted_curve=wiener.minimum + excess,
+        measured_curve=squared(errors),
+    )
 
 
-class _Trial(Stepped):
+def _lms_theory(filter: LMS | NLMS, wiener: Wiener, count: int, is_complex: bool) -> tuple[np.ndarray, float]:
+    """The predicted excess error at each sample, and the predicted stable rate."""
+    divisor = filter._divisor()
+    mean_divisor = divisor.constant + (divisor.of_energy + divisor.of_trace) * wiener.eigenvalues.sum()
+    rates = filter._rates(0, count) / mean_divisor
+    if isinstance(filter, NLMS):
+        square_variance = 0
+        stable_rate = 2.0
+    else:
+        square_variance = 1 if is_complex else 2
+        stable_rate = prediction.stable_rate(wiener.eigenvalues, square_variance)
+    return prediction.lms_excess(wiener, filter.weights, rates, square_variance, filter.leakage), stable_rate
+
+
+class _ConstantRateFilter(GradientFilter):
     """LMS or NLMS at any constant rate, even one that NLMS refuses."""
 
     divisor = Divisor(constant=1.0)
@@ -90,15 +139,22 @@ class _Trial(Stepped):
     def _divisor(self) -> Divisor:
         return self.divisor
 
-    def stable_rate(self, x: np.ndarray, d: np.ndarray, guess: float) -> float:
-        """By bisection, to 1%. Infinite if no rate within a factor of a million of the guess is unstable."""
-        ceiling = UNSTABLE * squared(d - _fixed(x, self.weights)).mean() + SILENCE
-        low, high = guess / 1e6, guess * 1e6
-        while high > 1.01 * low:
-            self.rate = math.sqrt(low) * math.sqrt(high)
-            self.reset()
-            low, high = (self.rate, high) if squared(_errors(self, x, d)).mean() <= ceiling else (low, self.rate)
-        return low if high < guess * 1e6 else math.inf
+
+def _measured_stable_rate(filter: LMS | NLMS, x: np.ndarray, d: np.ndarray, guess: float) -> float:
+    """By bisection. Infinite if no rate in the range of the search is unstable."""
+    trial = _ConstantRateFilter(filter.taps, rate=0.0, leakage=filter.leakage, start=filter.weights)
+    if isinstance(filter, NLMS):
+        trial.divisor = filter._divisor()
+    ceiling = UNSTABLE * squared(d - _fixed_output(x, trial.weights)).mean() + SILENCE
+    low, high = guess / SEARCH_RANGE, guess * SEARCH_RANGE
+    while high > SEARCH_RATIO * low:
+        trial.rate = middle = math.sqrt(low) * math.sqrt(high)
+        trial.reset()
+        if squared(_errors(trial, x, d)).mean() <= ceiling:
+            low = middle
+        else:
+            high = middle
+    return low if high < guess * SEARCH_RANGE else math.inf
 
 
 def _name(filter: Filter) -> str:
@@ -111,10 +167,11 @@ def _errors(filter: Filter, x: np.ndarray, d: np.ndarray) -> np.ndarray:
     try:
         return filter.run(x, d)[1]
     except FilterDiverged as stop:
-        return np.append(filter.run(x[: stop.sample], d[: stop.sample])[1], np.full(len(d) - stop.sample, np.inf))
+        _, errors = filter.run(x[: stop.sample], d[: stop.sample])
+        return np.append(errors, np.full(len(d) - stop.sample, np.inf))
 
 
-def _fixed(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _fixed_output(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return x @ weights if x.ndim == 2 else np.convolve(x, weights)[: len(x)]
 
 
@@ -123,7 +180,8 @@ def _wiener(x: np.ndarray, d: np.ndarray, taps: int) -> Wiener:
         return Wiener.from_samples(x, d)
     # The rows of a delay line are never formed. Had it run on until it was empty, their Gram matrix would be
     # Toeplitz, so take the rows of that tail away from that matrix.
-    lags, cross = (np.correlate(np.pad(each, (0, taps - 1)), x) for each in (x, d))
+    lags = np.correlate(np.pad(x, (0, taps - 1)), x)
+    cross = np.correlate(np.pad(d, (0, taps - 1)), x)
     tail = toeplitz(np.zeros(taps), np.append(0, x[:-taps:-1]))
     gram = toeplitz(lags) - tail.conj().T @ tail
     return Wiener.from_moments(gram / len(x), cross / len(x), squared(d).mean())

@@ -15,7 +15,11 @@ __getattr__ = moved_names(__name__)
 #: A power below this is silence: its inverse, times an error, could overflow.
 SILENCE = 1e-200
 #: Automatic settings hold back an output that is fitted to noise, if its square is this many times any target's.
-SHRIEK = 16
+MAX_OUTPUT_POWER = 16
+#: One call of a kernel takes at most so many samples, so that its copies stay in the cache,
+CHUNK_SAMPLES = 2**13
+#: and about so many multiplications, so that Ctrl-C gets in.
+CHUNK_WORK = 2**24
 
 
 @formula
@@ -33,34 +37,40 @@ class Window(NamedTuple):
 
 
 class FilterState(NamedTuple):
+    """All that a filter carries from block to block. Pickles hold the fields in this order."""
+
     weights: np.ndarray
     start: np.ndarray
     #: The last taps − 1 samples, newest first.
     past: np.ndarray
     #: The real numbers that a kind of filter keeps, and the matrix if it keeps one.
-    tally: np.ndarray
+    statistics: np.ndarray
     matrix: np.ndarray
 
 
 @dataclass(eq=False)
 class Filter:
-    _most_taps: ClassVar[int] = 2**24
+    """The base of the adaptive filters."""
+
+    #: Each array of the state stays within 128 MB of real numbers.
+    _max_taps: ClassVar[int] = 2**24
 
     taps: int
     #: The first weights. None is all zero.
     start: Any = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
-        check_count(f"taps of {type(self).__name__}", self.taps, 1, self._most_taps)
+        check_count(f"taps of {type(self).__name__}", self.taps, 1, self._max_taps)
         self._check()
         self.reset()
 
     def reset(self) -> None:
         """Forget every sample, and go back to the first weights."""
-        weights = np.zeros(self.taps) if self.start is None else numbers("start", self.start, True).copy()
+        weights = np.zeros(self.taps) if self.start is None else numbers("start", self.start, allow_complex=True).copy()
         if weights.shape != (self.taps,):
             raise InputError(f"start must hold a weight for each of {self.taps} taps; its shape is {weights.shape}")
-        self._state = FilterState(weights, weights, np.zeros(self.taps - 1), *self._memory(weights))
+        statistics, matrix = self._initial_state(weights)
+        self._state = FilterState(weights, weights, np.zeros(self.taps - 1), statistics, matrix)
         #: How many samples it has seen.
         self.samples = 0
 
@@ -70,37 +80,52 @@ class Filter:
         return self._state.weights.copy()
 
     def run(self, signal: Any, desired: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Filter and adapt, sample by sample. Returns the output and the error, desired − output.
+        """Filter and adapt, sample by sample.
 
-        `signal` is a sequence of samples, which go through a delay line, or a row of `taps` inputs for each sample
-        of `desired`. The next call goes on where this one ends, and one that fails changes nothing.
+        The next call goes on where this one ends, and one that fails changes nothing.
+
+        Parameters
+        ----------
+        signal : array of shape (samples,) or (samples, taps)
+            Samples, which go through a delay line, or a row of inputs for each sample.
+        desired : array of shape (samples,)
+            What the output should be.
+
+        Returns
+        -------
+        output : ndarray
+            Shaped like `desired`, and made before the filter saw it.
+        error : ndarray
+            desired − output.
         """
         self._check()
-        x, d, shape = self._paired(signal, desired)
-        weights, start, past, tally, matrix = self._state
-        kind = np.result_type(x, d, weights)
-        state = FilterState(
-            weights.astype(kind), start.astype(kind), past.astype(kind), tally.copy(), matrix.astype(kind)
+        x, d, shape = self._checked_signals(signal, desired)
+        weights, start, past, statistics, matrix = self._state
+        dtype = np.result_type(x, d, weights)
+        state = FilterState(  # a copy, which is kept only if all goes well
+            weights.astype(dtype), start.astype(dtype), past.astype(dtype), statistics.copy(), matrix.astype(dtype)
         )
-        output = np.empty(len(d), kind)
-        size = max(min(2**13, 2**24 // (weights.size + matrix.size)), 1)  # copies stay in cache, and Ctrl-C gets in
+        output = np.empty(len(d), dtype)
+        size = max(min(CHUNK_SAMPLES, CHUNK_WORK // (weights.size + matrix.size)), 1)
         for at in range(0, len(d), size):
-            part = slice(at, at + size)
+            chunk = slice(at, at + size)
             if x.ndim == 2:
-                window = Window(x[part].astype(kind).ravel(), 0, len(weights))
+                window = Window(x[chunk].astype(dtype).ravel(), first=0, stride=len(weights))
             else:
-                line = np.concatenate([x[part][::-1], state.past])
-                window = Window(line, len(x[part]) - 1, -1)
+                line = np.concatenate([x[chunk][::-1], state.past])
+                window = Window(line, first=len(x[chunk]) - 1, stride=-1)
                 state.past[:] = line[: len(past)]
-            self._adapt(state, window, d[part].astype(kind), output[part], at)
+            self._adapt(state, window, d[chunk].astype(dtype), output[chunk], at)
         if not (np.isfinite(output).all() and np.isfinite(state.weights).all()):
             raise InputError("the filter overflowed, and is as it was: bring signal and desired nearer to one scale")
-        self._state, self.samples = state, self.samples + len(d)
+        self._state = state
+        self.samples += len(d)
         return output.reshape(shape)[()], (d - output).reshape(shape)[()]
 
-    def _paired(self, signal: Any, desired: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    def _checked_signals(self, signal: Any, desired: Any) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
         """Both with samples along the first axis, and the shape that `desired` came in."""
-        x, d = numbers("signal", signal, True), numbers("desired", desired, True)
+        x = numbers("signal", signal, allow_complex=True)
+        d = numbers("desired", desired, allow_complex=True)
         if d.ndim > 1 or x.shape not in (d.shape, (*d.shape, len(self._state.weights))):
             raise InputError(
                 f"desired must be one channel, and signal must hold one sample or one row of {self.taps} inputs for "
@@ -112,8 +137,8 @@ class Filter:
         """Refuse bad settings, which may have been changed since the last block."""
         raise NotImplementedError
 
-    def _memory(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first `FilterState.tally` and `FilterState.matrix`."""
+    def _initial_state(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first `FilterState.statistics` and `FilterState.matrix`."""
         raise NotImplementedError
 
     def _adapt(self, state: FilterState, window: Window, desired: np.ndarray, output: np.ndarray, at: int) -> None:

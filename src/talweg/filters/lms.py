@@ -8,7 +8,7 @@ import numpy as np
 
 from talweg.compiler.jit import kernel
 from talweg.errors import InputError
-from talweg.filters.base import SHRIEK, SILENCE, Filter, FilterState, Window, squared
+from talweg.filters.base import MAX_OUTPUT_POWER, SILENCE, Filter, FilterState, Window, squared
 from talweg.inputs import check_entries, check_range
 from talweg.legacy import moved_names
 from talweg.maths.schedules import Pace, Plateau, Rate
@@ -16,13 +16,19 @@ from talweg.maths.schedules import Pace, Plateau, Rate
 __getattr__ = moved_names(__name__)
 
 #: μ tr Σ at the automatic step, which settles about a ninth above the least possible error.
-AUTOMATIC = 0.2
-#: tr Σ is the mean of ‖x‖² over about this many samples that are not silent, and ten more for each tap.
-MEMORY = 10_000
+AUTOMATIC_RATE = 0.2
+#: tr Σ is the mean of ‖x‖² over about this many samples that are not silent, and so many more for each tap. That
+#: outlasts the filter's own time constant, so the step does not follow every change of loudness.
+TRACE_MEMORY, TRACE_MEMORY_PER_TAP = 10_000, 10
 #: No sample counts for more than this many times that mean, so that one spike cannot stall the filter.
-SPIKE = 30
+MAX_SPIKE = 30
 #: An error whose square is this many times that of anything asked for has diverged.
-RUNAWAY = 1e12
+DIVERGED_POWER = 1e12
+#: NLMS's automatic ε as a part of tr Σ. It changes a usual step by only that much, and still bounds one in a pause.
+AUTOMATIC_EPSILON = 0.01
+#: The places in `FilterState.statistics`: tr Σ and the number of samples behind it, the largest power that an output
+#: has had reason to reach, ‖start‖², and Σ(|d|²/2 − |e|²), which is positive once the filter halves the error.
+TRACE, TRACE_SAMPLES, PEAK_POWER, START_GAIN, BENEFIT = range(5)
 
 
 class Divisor(NamedTuple):
@@ -35,54 +41,72 @@ class Divisor(NamedTuple):
 
 
 @kernel
-def adapt(state: Any, window: Any, desired: Any, output: Any, rates: Any, divisor: Any, keep: float) -> int:
-    """Returns the number of the sample at which the filter diverged, or −1."""
-    (w, start, _, tally, _), (line, first, stride) = state, window
-    (constant, of_energy, of_trace, guard), taps = divisor, len(w)
-    trace, heard, loudest, gain, merit = tally[0], tally[1], tally[2], tally[3], tally[4]
+def adapt(state: Any, window: Any, desired: Any, output: Any, rates: Any, divisor: Any, retention: float) -> int:
+    """Returns the number of the sample at which the filter diverged, or −1. `retention` is 1 − leakage."""
+    w, start, _, statistics, _ = state
+    line, first, stride = window
+    constant, of_energy, of_trace, guard = divisor
+    taps = len(w)
+    trace, trace_samples = statistics[TRACE], statistics[TRACE_SAMPLES]
+    peak_power, start_gain, benefit = statistics[PEAK_POWER], statistics[START_GAIN], statistics[BENEFIT]
+    zero = 0 * desired[0]  # real or complex, as the signals are
     # Each sample's update shares a pass over w with the next one's output. The first update and last output are idle.
-    x, push, kept = line[first:], 0 * desired[0], 1.0
+    x = line[first:]
+    scaled_error = zero
+    decay = 1.0
     for t in range(len(desired) + 1):
-        previous, x = x, line[first + min(t, len(desired) - 1) * stride :]
-        y, energy = 0 * desired[0], 0.0
+        previous = x
+        x = line[first + min(t, len(desired) - 1) * stride :]
+        y = zero
+        energy = 0.0
         for j in range(taps):
-            moved = kept * w[j] + push * previous[j].conjugate()
+            moved = decay * w[j] + scaled_error * previous[j].conjugate()
             y += moved * x[j]
             energy += squared(x[j])
             w[j] = moved
         if t == len(desired):
             break
-        loudest = max(loudest, gain * energy)
-        # A step scaled to a faint opening fits noise with huge weights, which would shriek when the signal arrives.
-        if of_trace and merit <= 0 and squared(y) > SHRIEK * loudest:
-            y = 0 * y
+        peak_power = max(peak_power, start_gain * energy)
+        # A step scaled to a faint opening fits noise with huge weights, which would burst when the signal arrives.
+        if of_trace and benefit <= 0 and squared(y) > MAX_OUTPUT_POWER * peak_power:
+            y = zero
             for j in range(taps):
                 w[j] = start[j]
                 y += w[j] * x[j]
-        output[t], error, step = y, desired[t] - y, 0.0
+        output[t] = y
+        error = desired[t] - y
+        step = 0.0
         if energy > SILENCE:
-            heard = min(heard + 1, MEMORY + 10 * taps)
-            trace += ((min(energy, SPIKE * trace) if trace else energy) - trace) / heard
+            trace_samples = min(trace_samples + 1, TRACE_MEMORY + TRACE_MEMORY_PER_TAP * taps)
+            clipped = min(energy, MAX_SPIKE * trace) if trace else energy
+            trace += (clipped - trace) / trace_samples
             step = rates[t] / max(constant + of_energy * energy + of_trace * trace, guard * energy)
-            merit += squared(desired[t]) / 2 - squared(error)
-        loudest = max(loudest, squared(desired[t]))
+            benefit += squared(desired[t]) / 2 - squared(error)
+        peak_power = max(peak_power, squared(desired[t]))
         # A step multiplies this sample's error by 1 − μ‖x‖², so only one with μ‖x‖² > 2 can diverge.
-        if step * energy > 2 and not squared(error * (1 - step * energy)) <= RUNAWAY * loudest:
-            tally[0] = energy if energy > SPIKE * trace else trace
+        if step * energy > 2 and not squared(error * (1 - step * energy)) <= DIVERGED_POWER * peak_power:
+            statistics[TRACE] = energy if energy > MAX_SPIKE * trace else trace  # for the advice in the message
             return t
-        push, kept = step * error, keep
-    tally[0], tally[1], tally[2], tally[4] = trace, heard, loudest, merit
+        scaled_error = step * error
+        decay = retention
+    statistics[TRACE] = trace
+    statistics[TRACE_SAMPLES] = trace_samples
+    statistics[PEAK_POWER] = peak_power
+    statistics[BENEFIT] = benefit
     return -1
 
 
 class FilterDiverged(InputError):
     """The step is too long for the signal."""
 
+    #: Where in the block it happened.
     sample = 0
 
 
 @dataclass(eq=False)
-class Stepped(Filter):
+class GradientFilter(Filter):
+    """A filter that takes a gradient step on each sample's squared error."""
+
     rate: Rate | None = None
     leakage: float = 0.0
 
@@ -93,13 +117,15 @@ class Stepped(Filter):
         if not (self.rate is None or callable(self.rate)):
             check_range(self, "rate", 0, ends="[)")
 
-    def _memory(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.array([0, 0, 0, squared(weights).sum(), 0]), np.empty((0, 0))
+    def _initial_state(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        statistics = np.zeros(BENEFIT + 1)
+        statistics[START_GAIN] = squared(weights).sum()
+        return statistics, np.empty((0, 0))
 
     def _rates(self, done: int, count: int) -> np.ndarray:
         if callable(self.rate):
             return Pace(self.rate).after(done, count)
-        return np.full(count, AUTOMATIC if self.rate is None else self.rate, float)
+        return np.full(count, AUTOMATIC_RATE if self.rate is None else self.rate, float)
 
     def _divisor(self) -> Divisor:
         raise NotImplementedError
@@ -108,9 +134,10 @@ class Stepped(Filter):
         rates = self._rates(self.samples + at, len(desired))
         t = adapt(state, window, desired, output, rates, self._divisor(), 1 - float(self.leakage))
         if t >= 0:
+            stable = 2 / 3 / state.statistics[TRACE]  # the mean square is stable below this for any Gaussian input
             error = FilterDiverged(
                 f"the filter diverged at sample {at + t} of this block, and is as it was before the block. Its rate "
-                f"was {rates[t]:.3g}: at this signal's power keep it below about {2 / 3 / state.tally[0]:.3g}, "
+                f"was {rates[t]:.3g}: at this signal's power keep it below about {stable:.3g}, "
                 "or let rate=None choose it"
             )
             error.sample = at + t
@@ -118,34 +145,62 @@ class Stepped(Filter):
 
 
 @dataclass(eq=False)
-class LMS(Stepped):
-    """e = d − xᵀw; w ← (1 − leakage)w + μex̄.
+class LMS(GradientFilter):
+    """Least mean squares: e = d − xᵀw; w ← (1 − leakage)w + μex̄.
 
-    μ is `rate`: a number, a schedule over the samples, or None for 0.2/tr Σ. There tr Σ is a running mean of
-    ‖x‖², and μ never exceeds 1/‖x‖², so that a sudden loud passage cannot upset the filter.
+    Parameters
+    ----------
+    taps : int
+        The number of weights.
+    rate : float or schedule, optional
+        μ, or a schedule of it over the samples. By default it is 0.2/tr Σ, where tr Σ is a running mean of ‖x‖², and
+        never exceeds 1/‖x‖², so that a sudden loud passage cannot upset the filter.
+    leakage : float
+        The part of each weight that is lost in a sample.
+    start : array of shape (taps,), optional
+        The first weights. By default they are zero.
 
+    Examples
+    --------
     >>> f = LMS(taps=2, rate=0.5)
     >>> f.run([1, 1], [2, 2]), f.weights
     ((array([0., 1.]), array([2., 1.])), array([1.5, 0.5]))
 
+    References
+    ----------
     Widrow and Hoff (1960), Adaptive switching circuits.
     """
 
     def _divisor(self) -> Divisor:
-        return Divisor(of_trace=1.0, guard=AUTOMATIC) if self.rate is None else Divisor(constant=1.0)
+        return Divisor(of_trace=1.0, guard=AUTOMATIC_RATE) if self.rate is None else Divisor(constant=1.0)
 
 
 @dataclass(eq=False)
-class NLMS(Stepped):
-    """e = d − xᵀw; w ← (1 − leakage)w + μex̄/(ε + ‖x‖²).
+class NLMS(GradientFilter):
+    """Normalised least mean squares: e = d − xᵀw; w ← (1 − leakage)w + μex̄/(ε + ‖x‖²).
 
-    μ is `rate`, a number or a schedule below 2, and 0.2 if None. ε is `epsilon`. If None it is a hundredth of the
-    running mean of ‖x‖², which has no units of its own and keeps noise in a pause from throwing the weights off.
+    Parameters
+    ----------
+    taps : int
+        The number of weights.
+    rate : float or schedule, optional
+        μ, below 2. By default it is 0.2.
+    leakage : float
+        The part of each weight that is lost in a sample.
+    epsilon : float, optional
+        ε. By default it is a hundredth of the running mean of ‖x‖², which has no units of its own and keeps noise in a
+        pause from throwing the weights off.
+    start : array of shape (taps,), optional
+        The first weights. By default they are zero.
 
+    Examples
+    --------
     >>> f = NLMS(taps=1, rate=1, epsilon=0)
     >>> f.run([1000, 1000], [3000, 3000])[1], f.weights
     (array([3000.,    0.]), array([3.]))
 
+    References
+    ----------
     Nagumo and Noda (1967), A learning method for system identification.
     """
 
@@ -165,4 +220,6 @@ class NLMS(Stepped):
         return rates
 
     def _divisor(self) -> Divisor:
-        return Divisor(0.0, 1.0, 0.01) if self.epsilon is None else Divisor(float(self.epsilon), 1.0)
+        if self.epsilon is None:
+            return Divisor(of_energy=1.0, of_trace=AUTOMATIC_EPSILON)
+        return Divisor(constant=float(self.epsilon), of_energy=1.0)
