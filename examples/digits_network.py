@@ -1,6 +1,7 @@
 """Train one small network on scikit-learn's digits with each rule, from the same start and on the same batches."""
 
 import argparse
+from functools import partial
 
 import matplotlib.pyplot as plt
 import torch
@@ -32,7 +33,7 @@ RULES = {
 torch.manual_seed(0)
 pixels, labels = load_digits(return_X_y=True)
 X, y = torch.tensor(pixels / 16, dtype=torch.float32), torch.tensor(labels)
-held, kept = torch.randperm(len(y)).tensor_split([len(y) // 5])
+test_rows, train_rows = torch.randperm(len(y)).tensor_split([len(y) // 5])
 
 
 def train(rule):
@@ -42,7 +43,7 @@ def train(rule):
     keeps_matrices = isinstance(rule, optim.FullAdaGrad | optim.NaturalGradient)
     optimizer = Optimizer(net.parameters(), rule, block_size=64 if keeps_matrices else None)  # one for each neuron
 
-    def closure():
+    def closure(batch):
         optimizer.zero_grad()
         outputs = net(X[batch])
         if isinstance(rule, optim.NaturalGradient):
@@ -53,11 +54,12 @@ def train(rule):
 
     losses = []
     for epoch in range(epochs + 1):
-        for batch in kept[torch.randperm(len(kept))].tensor_split(12) if epoch else ():  # noqa: B007
-            optimizer.step(closure)
+        if epoch > 0:  # epoch 0 measures the untrained network
+            for batch in train_rows[torch.randperm(len(train_rows))].tensor_split(12):
+                optimizer.step(partial(closure, batch))
         with optimizer.answer(), torch.no_grad():
-            losses.append(nn.functional.cross_entropy(net(X[kept]), y[kept]).item())
-            accuracy = (net(X[held]).argmax(1) == y[held]).float().mean().item()
+            losses.append(nn.functional.cross_entropy(net(X[train_rows]), y[train_rows]).item())
+            accuracy = (net(X[test_rows]).argmax(1) == y[test_rows]).float().mean().item()
     return losses, accuracy
 
 
@@ -67,10 +69,12 @@ figure = plt.figure(figsize=(9.6, 3.8), layout="constrained")
 titles = "A fixed rate", "Changing momentum or rate", "Preconditioned"
 figure.suptitle("A network on digits, with each rule's held-out accuracy")
 panels = figure.subplots(1, 3, sharey=True)
+colors = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
 for n, (name, (losses, accuracy)) in enumerate(runs.items()):
-    ax, look = panels[n // 4], {"color": ("#0072B2", "#E69F00", "#009E73", "#CC79A7")[n % 4], "marker": "os^D"[n % 4]}
-    ax.semilogy(losses, label=f"{name}: {accuracy:.1%}", markersize=3, **look)
-    ax.set(title=titles[n // 4], xlabel="epochs")
+    panel, line = divmod(n, len(colors))
+    ax = panels[panel]
+    ax.semilogy(losses, label=f"{name}: {accuracy:.1%}", color=colors[line], marker="os^D"[line], markersize=3)
+    ax.set(title=titles[panel], xlabel="epochs")
     ax.locator_params("x", integer=True)
     ax.legend(fontsize="small")
 panels[0].set_ylabel("training loss")

@@ -18,20 +18,25 @@ parser.add_argument("loudspeaker", nargs="?", help="a WAV file of what was playe
 parser.add_argument("microphone", nargs="?", help="a WAV file of what was heard")
 parser.add_argument("-o", "--output", help="where to write the microphone's signal without the echo")
 parser.add_argument("--echo", type=float, default=32, help="how long the echo lasts, in ms (default 32)")
-args, random = parser.parse_args(), np.random.default_rng(0)
+args = parser.parse_args()
+random = np.random.default_rng(0)
 
 
 def read(path):
+    """The sampling rate, and the mean of the channels between −1 and 1."""
     rate, samples = wavfile.read(path)
-    full = 1 if samples.dtype.kind == "f" else 2.0 ** (8 * samples.itemsize - 1)
-    return rate, samples.reshape(len(samples), -1).mean(axis=1) / full - (samples.dtype.kind == "u")
+    full_scale = 1 if samples.dtype.kind == "f" else 2.0 ** (8 * samples.itemsize - 1)
+    silence = 1 if samples.dtype.kind == "u" else 0  # 8-bit files are unsigned
+    return rate, samples.reshape(len(samples), -1).mean(axis=1) / full_scale - silence
 
 
 if args.loudspeaker:
     rate, played = read(args.loudspeaker)
 else:
-    rate, seconds = 8000, np.arange(96_000) / 8000
-    played = lfilter([0.1], [1, -0.9, 0.3], random.normal(size=96_000)) * (0.6 + 0.4 * np.sin(19 * seconds))
+    rate = 8000
+    seconds = np.arange(12 * rate) / rate
+    loudness = 0.6 + 0.4 * np.sin(19 * seconds)  # about three syllables a second
+    played = lfilter([0.1], [1, -0.9, 0.3], random.normal(size=len(seconds))) * loudness
 taps = max(round(rate * args.echo / 1000), 1)
 if args.microphone:
     other_rate, heard = read(args.microphone)
@@ -44,7 +49,8 @@ else:
     heard = np.where(np.arange(len(played)) < len(played) / 2, before, after)
     heard += 0.01 * heard.std() * random.normal(size=len(heard))
 
-canceller, block = NLMS(taps, rate=0.5), rate // 50  # blocks of 20 ms, as a sound card would hand them over
+canceller = NLMS(taps, rate=0.5)
+block = rate // 50  # 20 ms, as a sound card would hand over
 cuts = range(0, len(heard), block)
 cleaned = np.concatenate([canceller.run(played[at : at + block], heard[at : at + block])[1] for at in cuts])
 if args.output:

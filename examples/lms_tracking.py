@@ -6,7 +6,8 @@ from scipy.signal import lfilter
 
 from talweg import filters, plot, schedules
 
-random, HALF = np.random.default_rng(0), 10_000
+HALF = 10_000  # samples before the system changes, and after
+random = np.random.default_rng(0)
 signal, noise = random.normal(size=(2, 2 * HALF))
 before, after = (lfilter(system, 1, signal) for system in random.normal(size=(2, 16)) / 4)
 desired = np.append(before[:HALF], after[HALF:]) + 0.1 * noise

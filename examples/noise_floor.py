@@ -20,7 +20,8 @@ methods = {
     "1 row, falling rate, averaged": (optim.AveragedSGD(), 1),
 }
 warnings.simplefilter("ignore", talweg.ConvergenceWarning)  # stopping short is the point
-ax, fits = None, []
+ax = None
+fits = []
 for label, (method, batch) in methods.items():
     fits.append(talweg.LinearRegressor(optimizer=method, batch_size=batch, max_epochs=60, tol=1e-9).fit(X, y))
     ax = plot.convergence(fits[-1], ax, against="epochs", optimum=optimum, gap=False, label=label)

@@ -26,9 +26,9 @@ fits = []
 for label, method in methods.items():
     fits.append(talweg.LinearRegressor(alpha=0, optimizer=method, max_epochs=10).fit(X, y))
     plot.convergence(fits[-1], left, against="epochs", optimum=best.result_.objective, gap=False, label=label)
-    miss = np.sqrt(((fits[-1].coef_ - best.coef_) ** 2).reshape(10, -1).mean(axis=1))
+    error = np.sqrt(((fits[-1].coef_ - best.coef_) ** 2).reshape(10, -1).mean(axis=1))  # in groups of 20 features
     line = left.lines[-1]
-    right.loglog(frequency[10::20], miss, color=line.get_color(), marker=line.get_marker(), markersize=4, label=label)
+    right.loglog(frequency[10::20], error, color=line.get_color(), marker=line.get_marker(), markersize=4, label=label)
 right.set(xlabel="share of the rows that have the feature", ylabel="error of its coefficient after 10 epochs")
 right.legend(fontsize="small")
 figure.suptitle("AdaGrad on rare features")

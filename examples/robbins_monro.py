@@ -6,7 +6,9 @@ import numpy as np
 import talweg
 from talweg import schedules
 
-random, STEPS, TRIALS = np.random.default_rng(0), 2000, 200
+STEPS = 2000
+TRIALS = 200
+random = np.random.default_rng(0)
 methods = {
     "0.1, constant": {"rate": 0.1},
     "0.2/k": {"rate": schedules.Inverse(0.2)},
@@ -21,7 +23,9 @@ def measure(x):
 
 
 plt.style.use("seaborn-v0_8-colorblind")
-ax, k, errors = plt.figure(layout="constrained").add_subplot(), np.arange(1, STEPS + 1), {}
+ax = plt.figure(layout="constrained").add_subplot()
+k = np.arange(1, STEPS + 1)
+errors = {}
 for (name, settings), marker in zip(methods.items(), "os^D", strict=True):
     path = talweg.find_root(measure, np.zeros(TRIALS), max_iter=STEPS, keep_path=True, **settings).path
     errors[name] = np.mean((path[1:] - 2) ** 2, axis=1)

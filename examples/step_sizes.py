@@ -11,7 +11,8 @@ curvature = np.array([m, L])
 known = {"jac": lambda w: curvature * w, "keep_path": True, "max_iter": 40}
 rates = {"0.2/L": 0.2 / L, "1/L": 1 / L, "2/(L + m)": 2 / (L + m), "2.1/L": 2.1 / L}
 
-ax, runs = None, {}
+ax = None
+runs = {}
 for name, rate in rates.items():
     stated = {"smoothness": L, "strong_convexity": m} if name == "2/(L + m)" else {}  # for a theorem and a gap
     method = optim.GradientDescent(rate)

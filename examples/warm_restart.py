@@ -19,7 +19,8 @@ settings = {"jac": True, "tol": 0, "max_iter": 60, "keep_path": True}
 runs = {name: talweg.minimize(f, [5.0], optimizer=optim.SGD(rate), **settings) for name, rate in rates.items()}
 
 figure, axes = plt.subplot_mosaic([["f", "rate"], ["f", "x"]], figsize=(9, 4), layout="constrained")
-x, k = np.linspace(-1.5, 5, 400), np.arange(1, 61)
+x = np.linspace(-1.5, 5, 400)
+k = np.arange(1, settings["max_iter"] + 1)
 axes["f"].plot(x, f(x)[0], color="gray")
 for (name, run), color, line, marker in zip(runs.items(), ("#0072B2", "#D55E00"), ("-", "--"), "os", strict=True):
     axes["f"].plot(run.x, run.fun, marker, color=color, markersize=9, label=f"the end, with {name}")
