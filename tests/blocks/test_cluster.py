@@ -73,8 +73,10 @@ def test_a_dask_data_frame_with_an_empty_partition(client, frame, agree):
 
 def test_an_error_has_its_row_in_the_whole_file(client, files, tmp_path):
     (tmp_path / "d.csv").write_text((files / "d.csv").read_text() + "oops,1,1,1,p,1,1,1,True\n")
-    with pytest.raises(InputError, match="row 30,001, column 'a': 'oops'"):
+    with pytest.raises(InputError, match="row 30,001, column 'a': 'oops'") as caught:
         talweg.fit(tmp_path / "d.csv", cluster=client, **UP)
+    error = caught.value
+    assert (error.source, error.line, error.column, error.option) == (str(tmp_path / "d.csv"), 30_001, "a", "na")
 
 
 def test_a_file_is_not_cut_inside_a_quoted_cell(client, tmp_path):

@@ -42,6 +42,7 @@ def fields(error):
         ("d.csv", ROWS + '"3,5",1\n', {}, 3, "x", "decimal"),
         ("d.csv", ROWS + "-,1\n", {}, 3, "x", "na"),
         ("d.csv", ROWS + "-3,1\n", {"log": "x"}, 3, "x", "log"),
+        ("d.csv", "x,y\n2024-01-31,1\n31/01/2024,2\n", {}, 2, "x", "date_format"),
         ("d.jsonl", '{"x": 1, "y": 2}\n\n{"x"\n', {}, 3, None, None),
         ("d.jsonl", '{"x": [1], "y": 2}\n', {}, None, "x", "ignore"),
         ("d.parquet", ROWS, {}, None, None, None),
@@ -90,7 +91,7 @@ def test_a_stream_counts_lines_across_chunks(write, monkeypatch, size, end, suff
     monkeypatch.setattr(streaming, "CHUNK_BYTES", size)
     lines = [top, *[good] * 600, "", *[good] * 600, bad, good]
     path = str(write(end.join(lines).encode("latin-1"), f"plant, line 7.{suffix}"))
-    reader = streaming.Reader(stream_origins([path]), ReadOptions(), ["y"], tags=False)
+    reader = streaming.StreamReader(stream_origins([path]), ReadOptions(), ["y"], tags=False)
     items = []
     with pytest.raises(InputError) as caught:
         items.extend(reader)

@@ -123,7 +123,7 @@ class Pipe(Origin):
 
 
 @dataclass(frozen=True)
-class InMemory(Origin):
+class TextBuffer(Origin):
     """Some lines of a stream, for the readers of whole files. `path` is an Arrow buffer."""
 
     source_suffix: str = ""

@@ -19,7 +19,7 @@ from talweg.io.delimited import DelimitedTable
 from talweg.io.errors import ENCODING_ADVICE, BadLine
 from talweg.io.json_lines import JsonTable
 from talweg.io.options import ReadOptions
-from talweg.io.origin import InMemory, Origin, Pipe
+from talweg.io.origin import Origin, Pipe, TextBuffer
 from talweg.io.sources import SUFFIXES, UNREAD_SUFFIXES, open_file, partitions
 from talweg.io.sparse.scanning import count_line_ends
 from talweg.io.sparse_text import SparseTable
@@ -44,7 +44,7 @@ class ChunkRows(NamedTuple):
     error: InputError | None = None
 
 
-class Start(NamedTuple):
+class SourceStart(NamedTuple):
     """A source begins."""
 
     table: Table
@@ -53,12 +53,12 @@ class Start(NamedTuple):
 
 
 #: What the reading thread hands over. None is the end.
-Item = Start | Future[ChunkRows] | ChunkRows | Exception | None
+Item = SourceStart | Future[ChunkRows] | ChunkRows | Exception | None
 ChunkParser = Callable[[bytes], ChunkRows]
 
 
-class Reader:
-    """Iterate for each source's `Start` and then its batches. The rows before a bad line come before its error.
+class StreamReader:
+    """Iterate for each source's `SourceStart` and then its batches. Rows above a bad line come before its error.
 
     Parameters
     ----------
@@ -83,7 +83,7 @@ class Reader:
         self._queue: queue.Queue[Item] = queue.Queue(READ_AHEAD)
         self._thread = threading.Thread(target=self._read, daemon=True)
 
-    def __iter__(self) -> Iterator[Start | Batch]:
+    def __iter__(self) -> Iterator[SourceStart | Batch]:
         np.empty(MMAP_THRESHOLD_BYTES, np.uint8)
         self._thread.start()
         rows_above = lines_above = 0
@@ -93,7 +93,7 @@ class Reader:
                 return
             if isinstance(item, Exception):
                 raise item
-            if isinstance(item, Start):
+            if isinstance(item, SourceStart):
                 rows_above = 0
                 lines_above = item.lines_above
                 yield item
@@ -150,7 +150,7 @@ class Reader:
             self._queue.put(None)
 
     def _read_table(self, table: Table) -> None:
-        self._queue.put(Start(table, lines_above=0, is_pipe=False))
+        self._queue.put(SourceStart(table, lines_above=0, is_pipe=False))
         for batch in _all_batches(table):
             if self.stopping:
                 return
@@ -181,7 +181,7 @@ class Reader:
         else:
             chunks = chain.from_iterable(map(_split_at_first_list, chunks))
             parse = partial(_parse_tabular, JsonTable, origin, options)
-        self._queue.put(Start(table, lines_above, is_pipe=isinstance(origin, Pipe)))
+        self._queue.put(SourceStart(table, lines_above, is_pipe=isinstance(origin, Pipe)))
         for chunk in chunks:
             self._queue.put(in_background(_parse_until_error, parse, chunk))
 
@@ -191,7 +191,7 @@ class Reader:
         if not any(line.strip() and not line.startswith(b"#") for line in lines[options.skip :]):
             return None
         try:
-            return open_file(InMemory.of(origin, b"".join(lines)), options, self.expected, {})
+            return open_file(TextBuffer.of(origin, b"".join(lines)), options, self.expected, {})
         except NoRows:
             return None
         except BadLine as error:  # the rows above a bad line of JSON are still to be learned from
@@ -233,7 +233,7 @@ def _parse_tabular(
         line = len(text[: error.start + 1].splitlines())
         raise BadLine.at(origin.name, line, "this is not utf-8 text. ", *ENCODING_ADVICE) from None
     try:
-        batches = list(_all_batches(open_chunk(InMemory.of(origin, text), options)))
+        batches = list(_all_batches(open_chunk(TextBuffer.of(origin, text), options)))
     except NoRows:
         batches = []
     line_feeds, carriage_returns = count_line_ends(np.frombuffer(text, np.uint8))

@@ -20,7 +20,7 @@ from talweg.incremental.summary import method_name
 from talweg.io.cells import category_key
 from talweg.io.options import ReadOptions
 from talweg.io.origin import stream_origins
-from talweg.io.streaming import Reader
+from talweg.io.streaming import StreamReader
 from talweg.options import split_group
 from talweg.saving import container
 from talweg.tabular.stream.model import KIND, StreamModel, read_model
@@ -56,9 +56,9 @@ def run(
         reading = replace(reading, na=na, format=reading.format or saved.plan.sparse)
     origins = stream_origins(data)
     session = Session(saved, options, origins)
-    reader = Reader(origins, reading, expected, predictions is not None)
+    reader = StreamReader(origins, reading, expected, predictions is not None)
     if saved:
-        with contextlib.closing(Reader(origins, reading, expected, False)) as lookahead:
+        with contextlib.closing(StreamReader(origins, reading, expected, False)) as lookahead:
             session.find_position(lookahead)
 
     with (
@@ -121,7 +121,7 @@ def _has_seen_a_target(model: StreamModel) -> bool:
 
 
 @contextlib.contextmanager
-def _stopping_on_signals(reader: Reader) -> Iterator[list[int]]:
+def _stopping_on_signals(reader: StreamReader) -> Iterator[list[int]]:
     """Ctrl-C and SIGTERM end the reading, so that no row is half learned. A second one acts at once.
 
     It yields a list, to which the number of the signal is added.

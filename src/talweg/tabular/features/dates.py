@@ -13,7 +13,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.io.cells import MISSING, Cells
 from talweg.io.table import Batch
-from talweg.tabular.features.profiles import Moments
+from talweg.tabular.features.profiles import RunningMoments
 from talweg.tabular.features.terms import Encoded, Scaled, one_hot
 from talweg.wording import counted, quoted
 
@@ -66,7 +66,7 @@ class Dates(Scaled):
         return f"{self.name} {LEVELS[self.levels[feature - 1]] if feature else 'year'}"
 
     def encode(self, batch: Batch) -> tuple[Encoded, int]:
-        years, levels = calendar(batch[self.name], self.format)
+        years, levels = calendar_parts(batch[self.name], self.format)
         features = np.full(len(LEVELS) + 1, -1)  # the extra place is where the level −1 lands
         features[list(self.levels)] = np.arange(1, self.width)
         year, missing = self.standardised(years)
@@ -77,7 +77,7 @@ class Dates(Scaled):
         return f"column {quoted(self.name)}: {counted(unseen, 'missing date')} got the mean year and no other part"
 
 
-def moment(text: str, layout: str | None) -> datetime | None:
+def parse_date(text: str, layout: str | None) -> datetime | None:
     """Read a date, with any time of day.
 
     Parameters
@@ -105,7 +105,7 @@ def moment(text: str, layout: str | None) -> datetime | None:
     return None
 
 
-def in_digits(cells: Cells, layout: str) -> bool:
+def are_digit_dates(cells: Cells, layout: str) -> bool:
     """Whether these are dates such as 20240131, which would pass for numbers.
 
     Parameters
@@ -120,10 +120,10 @@ def in_digits(cells: Cells, layout: str) -> bool:
     bool
     """
     texts = set(cells.categories()[1]) - MISSING
-    return bool(texts) and all(text.isdecimal() and moment(text, layout) for text in texts)
+    return bool(texts) and all(text.isdecimal() and parse_date(text, layout) for text in texts)
 
 
-def calendar(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.ndarray]:
+def calendar_parts(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Split dates into their parts. A time stays in its own zone.
 
     Parameters
@@ -145,7 +145,7 @@ def calendar(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.ndarray]:
     for position, text in enumerate(texts):
         if text in MISSING:
             parts.append((np.nan, -1, -1, MISSING_LEVEL))
-        elif when := moment(text, layout):
+        elif when := parse_date(text, layout):
             month = FIRST_MONTH + when.month - 1
             parts.append((when.year, month, FIRST_WEEKDAY + when.weekday(), FIRST_HOUR + when.hour))
         else:
@@ -155,7 +155,7 @@ def calendar(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.ndarray]:
     return found[:, 0], found[:, 1:].T.astype(np.intp)
 
 
-class Calendar:
+class DateProfile:
     """The profile of a column that is taken for dates until a cell says otherwise.
 
     Parameters
@@ -170,23 +170,23 @@ class Calendar:
         self.name = name
         self.layout = layout
         #: The error for the first cell that is not a date.
-        self.fault: InputError | None = None
-        self.years = Moments()
+        self.error: InputError | None = None
+        self.years = RunningMoments()
         #: Which of `LEVELS` occur. The extra place is where the level −1 lands.
         self.seen = np.zeros(len(LEVELS) + 1, bool)
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
-        if self.fault is None:
+        if self.error is None:
             try:
-                years, levels = calendar(batch[self.name], self.layout)
-            except InputError as fault:
-                self.fault = copy(fault)  # without its traceback, which holds the batch
+                years, levels = calendar_parts(batch[self.name], self.layout)
+            except InputError as error:
+                self.error = copy(error)  # without its traceback, which holds the batch
                 return
             self.years.add(years, weight)
             self.seen[levels] = True
 
     def merge(self, other: Self) -> None:
-        self.fault = self.fault or other.fault
+        self.error = self.error or other.error
         self.years.merge(other.years)
         self.seen |= other.seen
 

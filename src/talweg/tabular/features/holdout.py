@@ -28,7 +28,7 @@ class Split:
     seed: int
 
     @classmethod
-    def asked(cls, fraction: Any, seed: int) -> "Split | None":
+    def from_fraction(cls, fraction: Any, seed: int) -> "Split | None":
         """The split for a fraction as the user gave it, or None for None."""
         if fraction is None:
             return None
@@ -38,7 +38,7 @@ class Split:
             )
         return cls(float(fraction), int(seed))
 
-    def holds(self, rows: np.ndarray) -> np.ndarray:
+    def is_held_out(self, rows: np.ndarray) -> np.ndarray:
         """Choose one row at random from each run of 1/fraction, so that sorted rows are covered evenly.
 
         Parameters

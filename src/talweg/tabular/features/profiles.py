@@ -17,7 +17,7 @@ from talweg.maths.moments import merged_moments
 from talweg.wording import quoted
 
 #: A number as people format it: 1,5 or $1,200 or USD 12 or <0.1 or 12 kg/m2. Not B12, 18-25 or 3rd.
-DRESSED_NUMBER = re.compile(
+FORMATTED_NUMBER = re.compile(
     r"""[+-]?(?i:inf|infinity)
     | (?:[A-Z]{3}\s | [A-Za-z]{1,2}(?=\$) | [A-Za-z]{1,3}\.?\s(?=[\d.,]+[.,]\d\d$))? \W{0,6}
       \d[\d.,'’_\s]{0,40} (?:[eEdD][+-]?\d+)?
@@ -58,7 +58,7 @@ class Accumulator(Protocol):
 Gather = Callable[[Sequence[Accumulator]], None]
 
 
-class Moments:
+class RunningMoments:
     """The weighted mean and standard deviation of a column, at scales whose squares would underflow too.
 
     Parameters
@@ -86,9 +86,9 @@ class Moments:
         mean = float(values[0] + np.sum((values - values[0]) * share))  # exact for a constant
         residuals = values - mean
         unit = float(np.abs(residuals).max()) or 1.0
-        self.merge(Moments(total, mean, unit * math.sqrt(np.sum((residuals / unit) ** 2 * share))))
+        self.merge(RunningMoments(total, mean, unit * math.sqrt(np.sum((residuals / unit) ** 2 * share))))
 
-    def merge(self, other: "Moments") -> None:
+    def merge(self, other: "RunningMoments") -> None:
         if not other.weight:
             return
         if not self.weight:
@@ -129,10 +129,10 @@ class ColumnProfile:
         self.name = name
         self.declared = declared
         #: The error for the first cell that is not a number.
-        self.fault: NotANumber | None = None
+        self.error: InputError | None = None
         #: Cells that were read as numbers, and as missing, in batches without such a cell.
         self.present = self.missing = 0
-        self.moments = Moments()
+        self.moments = RunningMoments()
         #: Some distinct numbers: all of them, if there are fewer than `DISTINCT_VALUES`.
         self.some_values: set[float] = set()
         self.low, self.high = math.inf, -math.inf
@@ -141,7 +141,7 @@ class ColumnProfile:
 
     @property
     def numeric(self) -> bool:
-        return not self.declared and self.fault is None
+        return not self.declared and self.error is None
 
     def add(self, cells: Cells, weight: np.ndarray) -> np.ndarray | None:
         """Take in some cells. Returns them as numbers, for as long as the column is numeric."""
@@ -150,8 +150,8 @@ class ColumnProfile:
             return None
         try:
             numbers = values = cells.numbers()
-        except NotANumber as fault:
-            self.fault = copy(fault)  # without its traceback, which holds the batch
+        except NotANumber as error:
+            self.error = copy(error)  # without its traceback, which holds the batch
             return None
         self.moments.add(values, weight)
         missing = np.isnan(values)
@@ -170,7 +170,7 @@ class ColumnProfile:
 
     def merge(self, other: Self) -> None:
         self.declared |= other.declared
-        self.fault = self.fault or other.fault
+        self.error = self.error or other.error
         self.missing += other.missing
         self.whole &= other.whole
         self.some_values |= other.some_values
@@ -182,15 +182,15 @@ class ColumnProfile:
         self.present += count
         self.low, self.high = min(self.low, low), max(self.high, high)
 
-    def refusal(self) -> InputError:
+    def mostly_numbers_error(self) -> InputError:
         """The error for a column that is mostly numbers, but has a cell that is none."""
-        assert self.fault
+        assert self.error
         return InputError(
-            *self.fault.message,
+            *self.error.message,
             ". The column is mostly numbers: to read it as categories all the same, give ",
             Option("categorical", self.name),
-            source=self.fault.source,
-            line=self.fault.line,
+            source=self.error.source,
+            line=self.error.line,
             column=self.name,
         )
 
@@ -221,13 +221,13 @@ class Levels:
     ----------
     name : str
         The column.
-    most : int
+    max_levels : int
         Counting stops once there are more categories than this.
     """
 
-    def __init__(self, name: str, most: int) -> None:
+    def __init__(self, name: str, max_levels: int) -> None:
         self.name = name
-        self.most = most
+        self.max_levels = max_levels
         #: The weight of each category, under the first spelling met.
         self.weights: dict[str, float] = {}
         #: The number of cells of each.
@@ -235,17 +235,17 @@ class Levels:
         self._spelling: dict[str, str] = {}
 
     @property
-    def many(self) -> bool:
+    def too_many(self) -> bool:
         """Whether counting has stopped."""
-        return len(self.weights) > self.most
+        return len(self.weights) > self.max_levels
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
-        if not self.many:
+        if not self.too_many:
             codes, texts = batch[self.name].categories()
             self._count(texts, np.bincount(codes).tolist(), np.bincount(codes, weight).tolist())
 
     def merge(self, other: Self) -> None:
-        if not self.many:
+        if not self.too_many:
             self._count(list(other.weights), list(other.cells.values()), list(other.weights.values()))
 
     def _count(self, texts: list[str], counts: list[int], weights: list[float]) -> None:
@@ -264,10 +264,10 @@ class Levels:
             return True
         return len(passing) >= MIN_TELLING_LEVELS and 2 * len(passing) > len(present)
 
-    def refuse_spoiled_numbers(self, profile: ColumnProfile) -> None:
+    def check_not_mostly_numbers(self, profile: ColumnProfile) -> None:
         """Raise if the column is mostly numbers, however they are formatted, and was not declared to be categories."""
         if not profile.declared and self.mostly(_is_formatted_number):
-            raise profile.refusal()
+            raise profile.mostly_numbers_error()
 
     def remarks(self) -> list[str]:
         """What a user may not have meant by a column of categories."""
@@ -295,7 +295,7 @@ class Levels:
 
 
 def _is_formatted_number(text: str) -> bool:
-    return bool(DRESSED_NUMBER.fullmatch(text)) and not DATE.match(text)
+    return bool(FORMATTED_NUMBER.fullmatch(text)) and not DATE.match(text)
 
 
 def _consider(option: str) -> str:

@@ -12,11 +12,11 @@ from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import is_builtin, make_loss
 from talweg.tabular.features.bins import Bins, quantiles
-from talweg.tabular.features.dates import Calendar, moment
+from talweg.tabular.features.dates import DateProfile, parse_date
 from talweg.tabular.features.encoding import Column, Encoding
 from talweg.tabular.features.hashed import Hashing, Vocabulary
 from talweg.tabular.features.interactions import Products
-from talweg.tabular.features.profiles import DATE, ColumnProfile, Gather, Levels, Moments
+from talweg.tabular.features.profiles import DATE, ColumnProfile, Gather, Levels, RunningMoments
 from talweg.tabular.features.spec import LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS
 from talweg.tabular.features.target import Target, typed_labels
 from talweg.tabular.features.terms import Categories, Numbers, Transform, transformed
@@ -55,7 +55,7 @@ class EncodingBuilder:
             self.profile.last_row.check_not_total()
         else:
             self.gather([levels])
-            levels.refuse_spoiled_numbers(column)
+            levels.check_not_mostly_numbers(column)
         loss, why = _default_loss(column) if loss is None else (loss, "as asked")
         place = f"{self.source}, column {quoted(name)}"
         if not loss.classifies:
@@ -79,7 +79,7 @@ class EncodingBuilder:
         labels = list(levels.weights)
         if len(labels) == 1:
             raise InputError(f"{place}: every row is {quoted(labels[0])}, and it takes two classes to fit")
-        if levels.many:
+        if levels.too_many:
             raise InputError(
                 f"{place}: at least {len(labels):,} classes, and the limit is {MAX_CLASSES:,}. Check ",
                 Option("target"),
@@ -117,7 +117,7 @@ class EncodingBuilder:
         columns = [self.profile.columns[name] for name in spec.columns if name not in hashed]
         not_numeric = [column for column in columns if not column.numeric]
         levels = {each.name: Levels(each.name, spec.max_categories) for each in not_numeric}
-        dates = {each.name: Calendar(each.name, spec.date_format) for each in not_numeric if not each.declared}
+        dates = {each.name: DateProfile(each.name, spec.date_format) for each in not_numeric if not each.declared}
         self.gather([*levels.values(), *dates.values()])
         terms: list[Column] = []
         too_many_levels = []
@@ -127,7 +127,7 @@ class EncodingBuilder:
                 terms += self._numeric_terms(column, penalised)
             elif self._holds_dates(column, levels[name], dates.get(name)):
                 terms.append(dates[name].term(self.profile.weight, penalised))
-            elif levels[name].many and name not in spec.references:
+            elif levels[name].too_many and name not in spec.references:
                 too_many_levels.append(Vocabulary(Hashing(name, "categories", spec.hash_bits)))
             else:
                 terms.append(_categories(levels[name], spec.references.get(name), penalised))
@@ -159,24 +159,25 @@ class EncodingBuilder:
             moments = logarithms.moments
         yield Numbers(name, moments.mean, moments.scale(self.profile.weight), column.missing, transform)
 
-    def _holds_dates(self, column: ColumnProfile, levels: Levels, dates: Calendar | None) -> bool:
+    def _holds_dates(self, column: ColumnProfile, levels: Levels, dates: DateProfile | None) -> bool:
         """Whether a column that is not numbers is dates. One that only nearly is either raises `InputError`."""
         name, layout = column.name, self.spec.date_format
         if name in self.spec.logs or name in self.spec.bins:
             option = Option("log" if name in self.spec.logs else "bins")
             raise InputError(option, " needs numbers. ", *_why_not_numbers(column, f"Column {quoted(name)}"))
-        if dates and not dates.fault:
+        if dates and not dates.error:
             return True
-        if dates and levels.mostly(lambda level: DATE.match(level) or moment(level, layout)):
-            raise InputError(
-                f"{dates.fault}. The column is mostly dates: give their layout, such as ",
+        if dates and levels.mostly(lambda level: DATE.match(level) or parse_date(level, layout)):
+            assert dates.error
+            raise dates.error.suffixed(
+                ". The column is mostly dates: give their layout, such as ",
                 Option("date_format", "%d/%m/%Y"),
                 ", or a mark of a missing one with ",
                 Option("na"),
                 ", or else give ",
                 Option("categorical", name),
             )
-        levels.refuse_spoiled_numbers(column)
+        levels.check_not_mostly_numbers(column)
         self.remarks += levels.remarks()
         return False
 
@@ -187,7 +188,7 @@ class TransformedMoments:
     def __init__(self, name: str, transform: Transform) -> None:
         self.name = name
         self.transform: Transform = transform
-        self.moments = Moments()
+        self.moments = RunningMoments()
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
         self.moments.add(transformed(batch[self.name], self.transform), weight)
@@ -207,17 +208,17 @@ def _default_loss(target: ColumnProfile) -> tuple[Loss, str]:
 
 
 def _why_not_numbers(column: ColumnProfile, place: str) -> Message:
-    return column.fault.message if column.fault else (f"{place} holds categories",)
+    return column.error.message if column.error else (f"{place} holds categories",)
 
 
 def _categories(counts: Levels, wanted_reference: str | None, penalised: bool) -> Categories:
     """The indicators of a column's levels. With no penalty, the default reference is the heaviest level."""
     name, levels = counts.name, sorted(counts.weights)
     weight_of = counts.weights.__getitem__
-    if counts.many:
+    if counts.too_many:
         raise InputError(
             Option("reference"),
-            f": column {quoted(name)} has over {counts.most:,} categories. Raise ",
+            f": column {quoted(name)} has over {counts.max_levels:,} categories. Raise ",
             Option("max_categories"),
         )
     reference = None if penalised else max(levels, key=weight_of)

@@ -93,7 +93,7 @@ def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: 
         random_state=solver.seed,
     )
     loss = requested_loss(model, columns)
-    split = Split.asked(options.validation.holdout, solver.seed)
+    split = Split.from_fraction(options.validation.holdout, solver.seed)
     memory = memory_in_bytes(solver.memory)
     on_cluster = solver.cluster is not None or is_dask(data)
     if on_cluster:

@@ -12,7 +12,7 @@ from talweg.errors import InputError
 from talweg.io.arrays import TEXT, from_numpy
 from talweg.io.cells import NotANumber
 from talweg.io.table import Batch
-from talweg.tabular.features.dates import in_digits
+from talweg.tabular.features.dates import are_digit_dates
 from talweg.tabular.features.hashed import Vocabulary
 from talweg.tabular.features.profiles import ColumnProfile
 from talweg.tabular.features.spec import FeatureSpec
@@ -89,7 +89,7 @@ class TableProfile:
             return batch, None
         with contextlib.suppress(NotANumber):  # a row of totals is the sum of both kinds
             self._note_last_row(batch[roles.target].numbers(), batch)
-        is_held_out = split.holds(batch.rows)
+        is_held_out = split.is_held_out(batch.rows)
         self.held_out += int(is_held_out.sum())
         held_out = self._without_names(batch.where(is_held_out)) if is_held_out.any() else None
         return batch.where(~is_held_out), held_out
@@ -132,8 +132,8 @@ class TableProfile:
     def _add_column(self, batch: Batch, name: str, weight: np.ndarray) -> pa.Array:
         """Profile one column, and return it in its most compact form."""
         cells, column, layout = batch[name], self.columns[name], self.spec.date_format
-        if layout and column.numeric and not column.present and in_digits(cells, layout):
-            column.fault = NotANumber(f"{cells.place(0)} holds dates")
+        if layout and column.numeric and not column.present and are_digit_dates(cells, layout):
+            column.error = cells.error(0, "the column holds dates", kind=NotANumber)
         numbers = column.add(cells, weight)
         if cells.array.type not in (TEXT, pa.string()):
             return cells.array
@@ -168,5 +168,5 @@ class TableProfile:
         for name in names:
             column = self.columns[name]
             if not column.declared and 2 * column.present >= self.rows - column.missing:
-                raise column.refusal()
+                raise column.mostly_numbers_error()
         return frozenset(names)

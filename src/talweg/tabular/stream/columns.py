@@ -10,7 +10,7 @@ from talweg.io.cells import MISSING, Cells, NotANumber
 from talweg.io.sparse.entries import Entries, crossed
 from talweg.io.sparse.keys import paired
 from talweg.io.table import Batch
-from talweg.tabular.features.dates import LEVELS, calendar, moment
+from talweg.tabular.features.dates import LEVELS, calendar_parts, parse_date
 from talweg.tabular.features.hashed import Hashing, text_keys, unordered
 from talweg.tabular.features.profiles import DATE, PLACEHOLDER
 from talweg.tabular.features.spec import KEY_BITS
@@ -98,7 +98,7 @@ def _infer_column(plan: Plan, cell: Cells) -> Column:
         return Column(name, "words")
     if name in plan.categorical or cell.typed_as_categories:
         return Column(name, "categories", cells=CHECKED_CELLS)
-    if moment(text, plan.date_format):
+    if parse_date(text, plan.date_format):
         return Column(name, "dates")
     try:
         cell.numbers()
@@ -179,7 +179,7 @@ def _number_entries(cells: Cells, take_log: bool, missing_counts: np.ndarray) ->
 
 def _date_entries(cells: Cells, date_format: str | None, missing_counts: np.ndarray) -> list[Entries]:
     """Indicators of the calendar, and the year as a number."""
-    years, levels = calendar(cells, date_format)  # a few levels for each row, with −1 for none
+    years, levels = calendar_parts(cells, date_format)  # a few levels for each row, with −1 for none
     levels[-1, np.isnan(years) & ~missing_counts] = -1  # the last of them marks a missing date
     names = [f"{cells.name} {level}" for level in LEVELS]
     codes = levels.T.ravel()

@@ -11,7 +11,7 @@ from talweg.incremental.learner import Scores
 from talweg.incremental.summary import format_measures
 from talweg.io.arrays import TEXT
 from talweg.io.origin import Origin, Pipe
-from talweg.io.streaming import Start
+from talweg.io.streaming import SourceStart
 from talweg.io.table import Batch
 from talweg.maths.losses.registry import make_loss
 from talweg.tabular.features.spec import LOSS_FOR_CLASSES, MAX_LISTED_COLUMNS
@@ -53,12 +53,12 @@ class Session:
         self._renamed: dict[str, str] = {}
         self._is_pipe = False
 
-    def run(self, items: Iterator[Start | Batch], sink: PredictionSink | None, every: int) -> Iterator[None]:
+    def run(self, items: Iterator[SourceStart | Batch], sink: PredictionSink | None, every: int) -> Iterator[None]:
         """Predict each row, and then learn from it.
 
         Parameters
         ----------
-        items : iterator of Start or Batch
+        items : iterator of SourceStart or Batch
             The start of each source, followed by its batches.
         sink : callable or None
             Takes the predictions.
@@ -71,7 +71,7 @@ class Session:
             At each pause, when the model's state is whole and can be saved.
         """
         for item in items:
-            if isinstance(item, Start):
+            if isinstance(item, SourceStart):
                 self._begin_source(item)
                 continue
             unread = self._skip_already_read(item)
@@ -86,7 +86,7 @@ class Session:
                 yield from self._learn(model, portion, sink, every)
             progress.info("%s: %s", counted(model.rows_read, "row"), format_measures(model.learner))
 
-    def find_position(self, items: Iterable[Start | Batch]) -> None:
+    def find_position(self, items: Iterable[SourceStart | Batch]) -> None:
         """Look through the files for the rows that the model last read, so that `run` skips them."""
         assert self.model
         if self.tracker.path:
@@ -128,7 +128,7 @@ class Session:
                 yield
             batch = batch.between(count, len(batch))
 
-    def _begin_source(self, start: Start) -> None:
+    def _begin_source(self, start: SourceStart) -> None:
         """Match a source's columns to the plan's."""
         table = start.table
         self.plan = plan = self.plan or make_plan(table, start.is_pipe, self.options.columns)
