@@ -15,11 +15,12 @@ from pathlib import Path
 import numpy as np
 
 import talweg
-from talweg.blocks.rows import MemoryRows
+from talweg.blocks.memory import MemoryRows
 from talweg.blocks.threads import serial_blas
+from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Problem
 from talweg.maths.losses.registry import classification_loss
-from talweg.maths.penalty import Penalty
+from talweg.maths.penalties.options import make_penalty
 
 rng = np.random.default_rng(0)
 
@@ -31,11 +32,11 @@ def fastest(call: Callable[[], object], repeats: int = 7) -> float:
 def pass_seconds(X: np.ndarray, classes: int, threads: int) -> tuple[float, float]:
     """One gradient, and one plain read of the same blocks by BLAS."""
     rows = MemoryRows(X, rng.integers(classes, size=len(X)), None, None, threads)
-    problem = Problem(rows, classification_loss("logistic", classes), Penalty.elastic_net(1, 0, X[0] ** 0), True)
-    W = rng.normal(0, 0.1, problem.shape)
+    problem = Problem(rows, classification_loss("logistic", classes), make_penalty(1, 0, X[0] ** 0), True)
+    oracle, W = Oracle(problem), rng.normal(0, 0.1, problem.shape)
     with serial_blas():
         read = fastest(lambda: rows.each(lambda block: block.X.ravel() @ block.X.ravel()))
-        return fastest(lambda: problem.evaluate(W)), read
+        return fastest(lambda: oracle.evaluate(W)), read
 
 
 def fit_cost(X: np.ndarray) -> tuple[float, float]:

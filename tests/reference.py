@@ -2,18 +2,20 @@
 mathematics."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cvxpy as cp
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from scipy.special import logsumexp, xlogy
 
 import talweg
 
 CLASSIFIERS = {"logistic": 2, "softmax": 4, "hinge": 2, "squared_hinge": 2}
-LOSSES = [*CLASSIFIERS, "squared", "poisson", "gamma", "tweedie", "huber", "quantile"]
-POWER, QUANTILE, DELTA = 1.3, 0.8, 0.7
+LOSSES = [*CLASSIFIERS, "squared", "poisson", "gamma", "tweedie", "huber", "quantile", "negative_binomial"]
+POWER, QUANTILE, DELTA, THETA = 1.3, 0.8, 0.7, 2.5
+PARAMETERS = {"power": POWER, "quantile": QUANTILE, "delta": DELTA, "theta": THETA}
 
 
 def row_losses(loss, y, z):
@@ -29,6 +31,9 @@ def row_losses(loss, y, z):
         "gamma": lambda: z - np.log(y) + y * np.exp(-z) - 1,
         "tweedie": lambda: (
             y ** (2 - p) / ((1 - p) * (2 - p)) - y * np.exp((1 - p) * z) / (1 - p) + np.exp((2 - p) * z) / (2 - p)
+        ),
+        "negative_binomial": lambda: (
+            xlogy(y, y) - y * z + (y + THETA) * (np.logaddexp(z, np.log(THETA)) - np.log(y + THETA))
         ),
         "huber": lambda: np.where(abs(z - y) <= DELTA, (z - y) ** 2 / 2, DELTA * (abs(z - y) - DELTA / 2)),
         "quantile": lambda: np.where(y > z, QUANTILE * (y - z), (1 - QUANTILE) * (z - y)),
@@ -48,6 +53,7 @@ def conic_losses(loss, y, z):
         "poisson": lambda: cp.exp(z) - times(y, z),
         "gamma": lambda: z + times(y, cp.exp(-z)),
         "tweedie": lambda: times(y, cp.exp((1 - p) * z)) / (p - 1) + cp.exp((2 - p) * z) / (2 - p),
+        "negative_binomial": lambda: times(y + THETA, cp.logistic(z - np.log(THETA))) - times(y, z),
         "huber": lambda: cp.huber(z - y, DELTA) / 2,
         "quantile": lambda: cp.maximum(QUANTILE * (y - z), (1 - QUANTILE) * (z - y)),
     }[loss]()
@@ -64,14 +70,19 @@ class Case:
     standardize: bool = False
     weight: np.ndarray | None = None
     offset: np.ndarray | None = None
+    penalty_factor: np.ndarray | None = None
+    bounds: tuple | None = None
+    groups: np.ndarray | None = None
 
     def fit(self, layout=np.asarray, **options):
         common = {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "fit_intercept": self.intercept} | options
         if self.loss in CLASSIFIERS:
             model = talweg.LinearClassifier(self.loss.replace("softmax", "logistic"), **common)
         else:
-            model = talweg.LinearRegressor(self.loss, power=POWER, quantile=QUANTILE, delta=DELTA, **common)
-        model.set_params(standardize=self.standardize)
+            model = talweg.LinearRegressor(self.loss, **PARAMETERS, **common)
+        model.set_params(
+            standardize=self.standardize, penalty_factor=self.penalty_factor, bounds=self.bounds, groups=self.groups
+        )
         return model.fit(layout(self.X), self.y, sample_weight=self.weight, offset=self.offset)
 
     def fit_quietly(self, layout=np.asarray, **options):
@@ -90,34 +101,64 @@ class Case:
     def shift(self):
         return 0.0 if self.offset is None else self.offset.reshape(len(self.y), -1)
 
+    def members(self):
+        """A row for each group, in the order of the labels, with ones at its columns."""
+        if self.groups is None:
+            return sp.eye_array(self.X.shape[1], format="csr")
+        return csr(1.0 * (np.unique(self.groups)[:, None] == self.groups))
+
+    def factors(self):
+        return np.ones(self.members().shape[0]) if self.penalty_factor is None else np.asarray(self.penalty_factor)
+
+    def ends(self):
+        return [np.broadcast_to(end, self.X.shape[1]) for end in self.bounds or (-np.inf, np.inf)]
+
     def objective(self, coef, intercept):
         w, live = np.atleast_2d(coef), self.shares > 0
         z = self.X @ w.T + intercept + self.shift()
         w = w * self.spread() if self.standardize else w
-        penalty = self.l1_ratio * np.abs(w).sum() + (1 - self.l1_ratio) / 2 * (w**2).sum()
+        squares, sizes = self.members() @ w.T**2, self.members().sum(axis=1)[:, None]
+        penalty = (
+            self.factors() @ (self.l1_ratio * np.sqrt(sizes * squares) + (1 - self.l1_ratio) / 2 * squares)
+        ).sum()
         return self.shares[live] @ row_losses(self.loss, self.y[live], z[live]) + self.alpha * penalty
 
     def reached(self, model):
+        low, high = self.ends()
+        assert ((low <= model.coef_) & (model.coef_ <= high)).all()
         return self.objective(model.coef_, model.intercept_)
 
     def optimum(self):
         """The objective where an interior-point solver ends: never below the true minimum, and very near it."""
         outputs, live = self.y.max() + 1 if self.loss == "softmax" else 1, self.shares > 0
         centre = self.shares @ self.X * (self.intercept and (self.X != 0).mean() > 0.05)
-        scale = np.sqrt(self.shares @ (self.X - centre) ** 2 + self.alpha * (not self.standardize)) + 1e-8
+        members, factors = self.members(), self.factors()
+        strength = self.alpha * (factors @ members)
+        scale = np.sqrt(self.shares @ (self.X - centre) ** 2 + strength * (not self.standardize)) + 1e-8
         u, b = cp.Variable((len(scale), outputs)), cp.Variable((1, outputs))
         z = csr((self.X - centre) / scale) @ u + np.full((len(self.y), 1), float(self.intercept)) @ b + self.shift()
         w = cp.multiply(((self.spread() if self.standardize else 1) / scale)[:, None], u)
         total = self.shares[live] @ conic_losses(self.loss, self.y[live], z[live])
-        if self.alpha * self.l1_ratio:
-            total += self.alpha * self.l1_ratio * cp.sum(cp.abs(w))
-        if self.alpha * (1 - self.l1_ratio):
-            total += self.alpha * (1 - self.l1_ratio) / 2 * cp.sum_squares(w)
+        if self.l1_ratio and self.groups is None and strength.any():
+            total += self.l1_ratio * cp.sum(strength @ cp.abs(w))
+        elif self.l1_ratio and self.alpha:
+            for factor, member in zip(factors, members.toarray(), strict=True):
+                if factor:
+                    norms = cp.norm(w[np.flatnonzero(member)], axis=0)
+                    total += self.alpha * self.l1_ratio * factor * np.sqrt(member.sum()) * cp.sum(norms)
+        if self.l1_ratio < 1 and strength.any():
+            total += (1 - self.l1_ratio) / 2 * cp.sum_squares(cp.multiply(np.sqrt(strength)[:, None], w))
+        (low, high), limits = self.ends(), []
+        for sign, end in (1, low), (-1, high):
+            if (finite := np.flatnonzero(np.isfinite(end))).size:
+                limits.append(sign * (u[finite] - (end * scale)[finite, None]) >= 0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tight = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-13)
-            cp.Problem(cp.Minimize(total)).solve("CLARABEL", accept_unknown=True, max_step_fraction=0.9, **tight)
-        coef = u.value.T / scale
+            cp.Problem(cp.Minimize(total), limits).solve(
+                "CLARABEL", accept_unknown=True, max_step_fraction=0.9, **tight
+            )
+        coef = np.clip(u.value.T / scale, low, high)
         return self.objective(coef, b.value[0] * self.intercept - coef @ centre)
 
 
@@ -134,7 +175,9 @@ def draw_targets(rng, loss, X, strength=1.0):
     z = z[:, 0]
     counts, sizes = rng.poisson(np.exp(z / 2)).astype(float), rng.gamma(2, np.exp(z / 2))
     counts[0] = 1
-    return {"poisson": counts, "gamma": sizes, "tweedie": counts * sizes}.get(loss, z + rng.standard_t(3, len(z)))
+    return {"poisson": counts, "negative_binomial": counts**2, "gamma": sizes, "tweedie": counts * sizes}.get(
+        loss, z + rng.standard_t(3, len(z))
+    )
 
 
 def draw_case(seed, loss, shape=None, **fixed):
@@ -163,6 +206,37 @@ def draw_case(seed, loss, shape=None, **fixed):
         "offset": offset if rng.random() < 0.3 else None,
     }
     return Case(X, y, loss, **drawn | fixed)
+
+
+def draw_options(seed, case):
+    """The case with some mix of free, bounded, grouped and penalised columns."""
+    rng, (n, d) = np.random.default_rng([seed, 99]), case.X.shape
+    kinds = [{"factor"}, {"bounds"}, {"groups"}, {"factor", "bounds"}, {"groups", "bounds"}, {"factor", "groups"}]
+    kind = [*kinds, {"factor", "bounds", "groups"}][seed % 7]
+    options, sizes = {}, np.ones(d)
+    if "groups" in kind:
+        options["groups"] = 10 * rng.integers(max(2, d // 3), size=d)
+        sizes = np.unique(options["groups"], return_counts=True)[1]
+    if "factor" in kind:
+        factors, order = rng.choice([0.2, 1.0, 5.0], len(sizes)), rng.permutation(len(sizes))
+        factors[order[sizes[order].cumsum() <= max(n // 30, 1)]] = 0  # more could separate the classes
+        options["penalty_factor"] = factors
+    if "bounds" in kind:
+        inf = np.inf
+        ends = [(-inf, inf), (0, inf), (-inf, 0), (-0.1, 0.2), (0.05, inf), (-0.3, -0.1), (0.1, 0.1), (-1e6, 1e6)]
+        size = case.spread() if case.intercept else np.sqrt(np.mean(case.X**2, axis=0) + 1e-12)
+        options["bounds"] = tuple(np.array(ends)[rng.integers(len(ends), size=d)].T / size)
+    return replace(case, **options)
+
+
+def assert_true(case, models):
+    """Each reports its real objective, and a gap no smaller than its distance from the best that anything found."""
+    best = min(case.optimum(), *map(case.reached, models))
+    for model in models:
+        reached, result = case.reached(model), model.result_
+        assert result.objective == pytest.approx(reached, rel=1e-9, abs=1e-13)
+        assert reached - best <= result.gap + 1e-12 * reached + 1e-15, result
+    return best
 
 
 def csr(X):

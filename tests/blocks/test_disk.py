@@ -63,26 +63,33 @@ def test_the_solver_holds_neither_the_rows_nor_their_state(files, monkeypatch):
     assert peaks[0] < 2e6 < 30_000 * 3 * 4 * 8
 
 
-def test_state_keeps_every_kind_of_change():
+def test_a_workspace_keeps_every_kind_of_change():
     pieces = [RowChunk(np.ones((5000, 2)), np.zeros(5000), np.ones(5000), None)] * 3
     rows = DiskRows(pieces, 1, 1e6, on_disk=True, threads=2)
 
     def start(block):
-        block.state["a"] += block.first
-        block.state["pair"] = block.every[::2], np.ones((4, 2))[::2]
+        block.workspace.scores += block.first
+        block.workspace.sample = block.every[::2], np.ones((4, 2))[::2]
 
     def change(block):
-        state = block.state
-        state["pair"][1][:] = 7
-        state["a"], state["b"] = state["b"], state["a"][:10]
-        state["c"] = state.pop("b")
+        workspace = block.workspace
+        workspace.sample[1][:] = 7
+        workspace.scores, workspace.leverage = workspace.slopes, workspace.scores[:10]
 
-    for name in "ab":
+    def move(block):
+        block.workspace.importance = block.workspace.leverage
+        block.workspace.discard("leverage")
+        assert not hasattr(block.workspace, "leverage")
+
+    def found(block):
+        fields = {name: getattr(block.workspace, name, None) for name in ("scores", "sample", "leverage", "importance")}
+        return {name: np.sum(value[-1]) for name, value in fields.items() if value is not None}
+
+    for name in "scores", "slopes":
         rows.allocate(name, 1)
-    for step in start, change:
+    for step in start, change, move:
         rows.each(step)
-    found = rows.each(lambda block: {name: np.sum(value[-1]) for name, value in block.state.items()})
-    assert found == [{"a": 0, "pair": 28, "c": first} for first in (0, 5000, 10_000)]
+    assert rows.each(found) == [{"scores": 0, "sample": 28, "importance": first} for first in (0, 5000, 10_000)]
     assert rows.total(lambda block: block.weight.sum()) == pytest.approx(1)
     rows.close()
 

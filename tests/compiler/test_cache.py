@@ -10,9 +10,9 @@ PROGRAM = """
 import logging
 logging.basicConfig(level=logging.INFO)
 import numpy as np
-import talweg.glm.fit
+import talweg.glm.predict
 logging.info("imported")
-print(talweg.glm.fit.linear_scores(np.ones((1, 2)), np.array([[2.0, 3.0]]), np.ones(1)).item())
+print(talweg.glm.predict.linear_scores(np.ones((1, 2)), np.array([[2.0, 3.0]]), np.ones(1)).item())
 """
 
 

@@ -32,8 +32,9 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def test_docstring_examples():
-    outcome = doctest.testmod(estimators.linear)
+@pytest.mark.parametrize("module", [estimators.classifier, estimators.regressor])
+def test_docstring_examples(module):
+    outcome = doctest.testmod(module)
     assert (outcome.failed, outcome.attempted > 0) == (0, True)
 
 
@@ -153,7 +154,7 @@ def test_ctrl_c_keeps_the_work_so_far(data, monkeypatch):
         if now.epoch == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(estimators.linear, "_print_progress", interrupt)
+    monkeypatch.setattr(estimators.base, "_print_progress", interrupt)
     model = LinearClassifier(verbose=True)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*data)

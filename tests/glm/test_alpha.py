@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
 
 import talweg
-from talweg.blocks.rows import MemoryRows
+from talweg.blocks.memory import MemoryRows
 from talweg.glm.selection.folds import FOLDS, assign_folds
 from talweg.maths.losses.deviance import Poisson
 from talweg.maths.losses.logistic import Logistic
@@ -17,7 +17,7 @@ from talweg.maths.losses.squared import Squared
 def folds_of(y, loss, classes, weight=None, threads=1):
     rows = MemoryRows(np.zeros((len(y), 1)), y, weight, None, threads)
     assign_folds(rows, loss, classes, 0)
-    return np.concatenate([block.state["fold"] for block in rows.blocks])
+    return np.concatenate([block.workspace.fold for block in rows.blocks])
 
 
 def test_folds_share_out_every_class_whatever_the_order_and_the_threads():

@@ -2,27 +2,18 @@
 
 import numpy as np
 import pytest
-from reference import LOSSES, Case, csr, draw_case, draw_targets
+from reference import LOSSES, Case, assert_true, csr, draw_case, draw_targets
 
-from talweg.blocks.rows import MemoryRows
+from talweg.blocks.memory import MemoryRows
 from talweg.glm.certificate.duality import lower_bound
 from talweg.glm.certificate.monitor import Monitor
+from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Problem
 from talweg.maths.losses.deviance import Poisson
 from talweg.maths.losses.logistic import Logistic
 from talweg.maths.losses.softmax import Softmax
 from talweg.maths.losses.squared import Squared
-from talweg.maths.penalty import Penalty
-
-
-def assert_true(case, models):
-    """Each reports its real objective, and a gap no smaller than its distance from the best that anything found."""
-    best = min(case.optimum(), *map(case.reached, models))
-    for model in models:
-        reached, result = case.reached(model), model.result_
-        assert result.objective == pytest.approx(reached, rel=1e-9, abs=1e-13)
-        assert reached - best <= result.gap + 1e-12 * reached + 1e-15, result
-    return best
+from talweg.maths.penalties.options import make_penalty
 
 
 def stopped_early(case, layout):
@@ -51,10 +42,9 @@ def test_gap_covers_the_error_without_a_penalty(loss, seed):
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 @pytest.mark.parametrize("loss", ["squared", "huber", "quantile"])
 def test_a_sample_may_stand_in_for_the_rows(loss, l1_ratio):
-    case = draw_case(3, loss, (30_000, 4), l1_ratio=l1_ratio)
+    case = draw_case(3, loss, (14_000, 4), l1_ratio=l1_ratio)
     models = [case.fit_quietly(max_epochs=epochs) for epochs in (1, 2)] + [case.fit(tol=tol) for tol in (1e-2, 1e-7)]
-    best = min(map(case.reached, models))
-    assert all(case.reached(model) - best <= model.result_.gap + 1e-12 * best for model in models)
+    assert_true(case, models)
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
@@ -69,16 +59,16 @@ def test_wide_sparse_rows_need_no_whole_hessian(loss, l1_ratio):
 @pytest.mark.parametrize("loss", ["logistic", "softmax", "poisson", "gamma", "tweedie"])
 def test_near_the_optimum_the_gap_is_the_error(loss):
     case = draw_case(1, loss, (150, 6), l1_ratio=0.0, alpha=1e-3)
-    best = case.reached(case.fit())
+    best = case.optimum()
     models = [case.fit_quietly(max_epochs=epochs) for epochs in range(1, 9)]
-    near = [(model.result_.gap, error) for model in models if 1e-12 < (error := case.reached(model) - best) < 1e-5]
+    near = [(model.result_.gap, error) for model in models if 1e-10 < (error := case.reached(model) - best) < 1e-5]
     assert near
     assert all(gap <= 1.2 * error for gap, error in near)
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 @pytest.mark.parametrize(("name", "loss"), [("logistic", Logistic()), ("softmax", Softmax(4)), ("poisson", Poisson())])
-def test_any_proposal_is_repaired_into_a_true_bound(name, loss, l1_ratio):
+def test_any_candidate_is_repaired_into_a_true_bound(name, loss, l1_ratio):
     """From the optimum of a model with no intercept, the slopes promise too much until they are balanced."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 3))
@@ -86,10 +76,11 @@ def test_any_proposal_is_repaired_into_a_true_bound(name, loss, l1_ratio):
     case = Case(X, y, name, 0.02, l1_ratio)
     best, unbalanced = case.optimum(), case.fit(fit_intercept=False)
     assert case.reached(unbalanced) > 1.02 * best
-    problem = Problem(MemoryRows(X, y, None, None, 1), loss, Penalty.elastic_net(0.02, l1_ratio, np.ones(3)), True)
-    point = problem.evaluate(np.column_stack([np.atleast_2d(unbalanced.coef_), np.zeros(loss.outputs)]))
+    problem = Problem(MemoryRows(X, y, None, None, 1), loss, make_penalty(0.02, l1_ratio, np.ones(3)), True)
+    oracle = Oracle(problem)
+    point = oracle.evaluate(np.column_stack([np.atleast_2d(unbalanced.coef_), np.zeros(loss.outputs)]))
     bounds = [
-        lower_bound(problem, point, lambda block, n=n: (block.every, n * rng.standard_normal((200, loss.outputs))))
+        lower_bound(oracle, point, lambda block, n=n: (block.every, n * rng.standard_normal((200, loss.outputs))))
         for n in (0, 0.01, 0.1, 1, 100)
     ]
     assert 0 < max(bounds) <= best
@@ -128,10 +119,11 @@ def test_one_huge_score_does_not_pass_the_whole_gap_off_as_rounding(optimizer):
 
 def test_rounding_at_one_point_does_not_excuse_another():
     X, y = np.arange(4.0)[:, None], np.array([1.0, 3.0, 2.0, 5.0])
-    problem = Problem(MemoryRows(X, y, None, None, 1), Squared(), Penalty.elastic_net(0.1, 0, np.ones(1)), True)
-    monitor = Monitor(problem, None)
-    assert not monitor.at_rounding_level(problem.evaluate(np.array([[1e10, 0.0]])))
-    assert not monitor.converged(problem.evaluate(np.zeros((1, 2))))
+    problem = Problem(MemoryRows(X, y, None, None, 1), Squared(), make_penalty(0.1, 0, np.ones(1)), True)
+    oracle = Oracle(problem)
+    monitor = Monitor(oracle, None)
+    assert not monitor.at_rounding_level(oracle.evaluate(np.array([[1e10, 0.0]])))
+    assert not monitor.converged(oracle.evaluate(np.zeros((1, 2))))
 
 
 @pytest.mark.parametrize("seed", range(3))

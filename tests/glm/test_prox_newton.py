@@ -10,11 +10,12 @@ from sklearn import linear_model, svm
 
 import talweg
 from talweg import LinearClassifier, LinearRegressor, optim
-from talweg.blocks.rows import MemoryRows
+from talweg.blocks.memory import MemoryRows
+from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Problem
-from talweg.glm.solvers.line_search import search
+from talweg.glm.solvers.line_search import line_search
 from talweg.maths.losses.piecewise_linear import Quantile
-from talweg.maths.penalty import Penalty
+from talweg.maths.penalties.options import make_penalty
 
 
 @pytest.fixture
@@ -114,12 +115,13 @@ def test_one_class_may_hold_all_but_a_trace_of_the_weight(rng, rows):
     assert LinearClassifier(class_weight={True: 1e20}).fit(X, y).result_.converged
 
 
-def test_the_search_finds_a_corner_far_short_of_the_step():
-    """Past the corner the line rises a thousand times more gently than it fell."""
+def test_the_search_finds_a_kink_far_short_of_the_step():
+    """Past the kink the line rises a thousand times more gently than it fell."""
     rows = MemoryRows(np.ones((1, 1)), np.ones(1), None, None, 1)
-    problem = Problem(rows, Quantile(quantile=0.999), Penalty.elastic_net(0, 0, np.ones(1)), False)
-    start = problem.evaluate(np.zeros((1, 2)), problem.loss.smoothed(0.01))
-    point, length = search(problem, start, np.array([[1e9, 0.0]]), 0.0, 0.5)
+    problem = Problem(rows, Quantile(quantile=0.999), make_penalty(0, 0, np.ones(1)), False)
+    oracle = Oracle(problem)
+    start = oracle.evaluate(np.zeros((1, 2)), problem.loss.smoothed(0.01))
+    point, length = line_search(oracle, start, np.array([[1e9, 0.0]]), 0.0, 0.5)
     assert length > 0
     assert point.value < start.value
 
@@ -190,7 +192,7 @@ def test_many_classes_share_one_preconditioner(rng):
 
 
 @pytest.mark.parametrize("alpha", [3e-3, 1e-6])
-def test_corners_on_wide_sparse_rows_go_to_dual_ascent(rng, alpha):
+def test_kinks_on_wide_sparse_rows_go_to_dual_ascent(rng, alpha):
     X = sp.random_array((2000, 6000), density=0.004, rng=rng, format="csr")
     y = X @ rng.standard_normal(6000) + rng.standard_normal(2000) > 0.5
     model = LinearClassifier("hinge", alpha=alpha).fit(X, y)

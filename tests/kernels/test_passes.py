@@ -5,9 +5,9 @@ import pytest
 from reference import csr
 
 from talweg.blocks.matrix import as_matrix, take_rows
+from talweg.blocks.memory import MemoryRows
 from talweg.blocks.random import draw, key_of
-from talweg.blocks.rows import MemoryRows
-from talweg.glm.column_stats import survey
+from talweg.glm.column_stats import column_stats
 from talweg.glm.quadratic.cholesky import PartialCholesky
 from talweg.kernels import passes
 from talweg.kernels.gram import GramRequest, gram
@@ -69,7 +69,7 @@ def test_moments_keep_their_digits_beside_a_large_mean(X, layout):
     X, weight = np.tile(X, (100, 1)), np.random.default_rng(2).integers(0, 3, 30_100) * 1.0
     X[:, 0] += 1e9
     X[:, 1] = 0.1
-    found = survey(MemoryRows(layout(X), weight, weight, None, 2))
+    found = column_stats(MemoryRows(layout(X), weight, weight, None, 2))
     near = X - X[0]
     mean = np.average(near, axis=0, weights=weight)
     np.testing.assert_allclose(found.mean, X[0] + mean, atol=1e-12)
@@ -80,7 +80,7 @@ def test_moments_keep_their_digits_beside_a_large_mean(X, layout):
 
 
 def test_a_sweep_visits_every_row_once_in_a_fair_order(X, layout, monkeypatch):
-    monkeypatch.setattr("talweg.blocks.rows.RUN_WORK", 1)
+    monkeypatch.setattr("talweg.blocks.memory.RUN_WORK", 1)
     rows = MemoryRows(layout(X), X[:, 0], None, None, 2)
     orders = np.array([np.concatenate([order for _, order in rows.sweep((0, seed), 4)]) for seed in range(200)])
     assert (np.sort(orders) == np.arange(301)).all()

@@ -1,12 +1,20 @@
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pytest
-from reference import DELTA, LOSSES, POWER, QUANTILE, draw_targets, row_losses
+from reference import LOSSES, PARAMETERS, draw_targets, row_losses
+from scipy import stats
 from scipy.optimize import minimize_scalar
 
-from talweg.blocks.rows import MemoryRows
+from talweg import InputError
+from talweg.blocks.memory import MemoryRows
+from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Problem
+from talweg.maths.losses import registry
+from talweg.maths.losses.deviance import Poisson
+from talweg.maths.losses.negative_binomial import NegativeBinomial
 from talweg.maths.losses.registry import classification_loss, regression_loss
-from talweg.maths.penalty import Penalty
+from talweg.maths.penalties.options import make_penalty
 
 SCALAR = [name for name in LOSSES if name != "softmax"]
 
@@ -17,15 +25,15 @@ def drawn(name):
     if name in ("logistic", "softmax", "hinge", "squared_hinge"):
         loss = classification_loss(name.replace("softmax", "logistic"), y.max() + 1)
     else:
-        loss = regression_loss(name, power=POWER, quantile=QUANTILE, delta=DELTA)
+        loss = regression_loss(name, **PARAMETERS)
     return loss, y, 2 * rng.standard_normal((40, loss.outputs))
 
 
 def compiled(loss, y, z):
     """The mean value, the slopes and the curvatures that the kernels find at these scores."""
     rows = MemoryRows(np.zeros((len(y), 1)), y, None, z, 1)
-    value = Problem(rows, loss, Penalty.elastic_net(0, 0, np.ones(1)), True).evaluate(np.zeros((z.shape[1], 2))).value
-    return value, rows.whole.state["slopes"], rows.whole.state["curvature"]
+    value = Oracle(Problem(rows, loss, make_penalty(0, 0, np.ones(1)), True)).evaluate(np.zeros((z.shape[1], 2))).value
+    return value, rows.whole.workspace.slopes, rows.whole.workspace.curvature
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -64,9 +72,84 @@ def test_the_conjugate_is_the_supremum(name):
         assert conjugate == pytest.approx(-found.fun, abs=1e-7)
 
 
-@pytest.mark.parametrize("name", ["logistic", "softmax", "hinge", "squared_hinge", "huber", "quantile"])
+@pytest.mark.parametrize(
+    "name", ["logistic", "softmax", "hinge", "squared_hinge", "huber", "quantile", "negative_binomial"]
+)
 def test_extreme_scores_stay_finite(name):
     loss, y, z = drawn(name)
     value, slopes, _ = compiled(loss, y, z * 1e4)
     assert value == pytest.approx(row_losses(name, y, z * 1e4).mean(), rel=1e-12)
     assert np.isfinite(slopes).all()
+
+
+def test_the_tests_walk_the_whole_registry():
+    assert set(SCALAR) == set(registry.LOSSES)
+
+
+@pytest.mark.parametrize("name", registry.LOSSES)
+def test_a_registered_loss_states_true_facts(name):
+    loss, y, z = drawn(name)
+    y, entry = y[:, None], registry.LOSSES[name]
+    assert (loss.name, list(loss.parameters)) == (name, [entry.option] if entry.option else [])
+    assert registry.make_loss(name, **loss.parameters) == loss
+    assert not entry.option or f"{getattr(type(loss), entry.option):g})" in entry.help
+    assert (loss.value(y, z) >= loss.floor).all()
+    assert (loss.curvature(y, z) <= loss.most_curvature).all()
+    assert loss.quadratic == (loss.smooth and np.ptp(loss.curvature(y, z)) == 0)
+    if loss.family:
+        assert loss.family.canonical == np.allclose(loss.curvature(y, z), loss.curvature(y[::-1], z))
+        np.testing.assert_allclose(
+            loss.mean(z) - y, loss.slope(y, z) * variance(loss, z) / mean_slope(loss, z), atol=1e-9
+        )
+    if loss.link == "log":
+        ratios = loss.value(10 * y, z + np.log(10)) / loss.value(y, z)
+        assert (
+            np.ptp(ratios) > 0.1
+            if loss.variance_power is None
+            else np.allclose(ratios, 10 ** (2 - loss.variance_power))
+        )
+
+
+def variance(loss, z):
+    mean = loss.mean(z)
+    if loss.name == "negative_binomial":
+        return mean + mean**2 / loss.theta
+    return {"identity": 1.0, "logit": mean * (1 - mean), "log": mean ** (loss.variance_power or 0)}[loss.link]
+
+
+def mean_slope(loss, z):
+    mean = loss.mean(z)
+    return {"identity": 1.0, "logit": mean * (1 - mean), "log": mean}[loss.link]
+
+
+@pytest.mark.parametrize("theta", [0.01, 1.0, 50.0])
+def test_the_negative_binomial_loss_is_its_log_likelihood_ratio(theta):
+    y, mean = np.array([0.0, 1, 3, 40, 900]), np.array([0.3, 7, 3, 0.01, 1000])
+    saturated, fitted = (stats.nbinom.logpmf(y, theta, theta / (theta + each)) for each in (y, mean))
+    np.testing.assert_allclose(
+        NegativeBinomial(theta).value(y, np.log(mean)), saturated - fitted, rtol=1e-9, atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("theta", [1e-6, 1.0, 1e12])
+@pytest.mark.parametrize("y", [1.0, 1e9])
+@pytest.mark.parametrize("distance", [-700.0, -3.0, -1e-4, 1e-3, 2.0, 600.0])
+def test_the_negative_binomial_loss_keeps_its_digits(theta, y, distance):
+    z = np.log(y) + distance
+    with localcontext(prec=80):
+        count, shape, mean = Decimal(y), Decimal(theta), Decimal(z).exp()
+        exact = count * (count / mean).ln() - (count + shape) * ((count + shape) / (mean + shape)).ln()
+    assert NegativeBinomial(theta).value(np.array(y), np.array(z)) == pytest.approx(float(exact), rel=1e-9)
+
+
+def test_the_negative_binomial_loss_tends_to_poisson():
+    _, y, z = drawn("poisson")
+    for formula in "value", "slope", "curvature", "conjugate":
+        found, expected = (getattr(loss, formula)(y, abs(z[:, 0])) for loss in (NegativeBinomial(1e13), Poisson()))
+        np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("theta", [0, -1.0, np.inf, np.nan, "2"])
+def test_theta_must_be_positive(theta):
+    with pytest.raises(InputError, match="theta must be a positive"):
+        NegativeBinomial(theta)

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 import talweg
 from talweg import InputError
-from talweg.blocks.rows import MemoryRows
+from talweg.blocks.memory import MemoryRows
 from talweg.cli import main
 from talweg.glm.selection.folds import FOLDS, assign_folds
 from talweg.maths.losses.squared import Squared
@@ -75,7 +75,7 @@ def test_cross_validation_is_that_of_independent_refits(report):
     y = 1000 * (WIDE["x0"] + NOISE[:200]) + 5000
     page, columns = report(WIDE | {"y": y}, alpha=0.1), np.column_stack(list(WIDE.values()))
     assign_folds(rows := MemoryRows(columns, y, None, None, 1), Squared(), False, 0)
-    folds, scaled, errors = rows.blocks[0].state["fold"], columns / columns.std(axis=0), []
+    folds, scaled, errors = rows.blocks[0].workspace.fold, columns / columns.std(axis=0), []
     for held in (folds == fold for fold in range(FOLDS)):
         errors += list(Ridge(0.1 * (~held).sum()).fit(scaled[~held], y[~held]).predict(scaled[held]) - y[held])
     shown = [float(page.after("Root mean squared error", i).replace(",", "")) for i in (1, 2)]

@@ -11,7 +11,7 @@ from reference import LOSSES, Case, draw_case, draw_targets
 from scipy.special import expit
 
 import talweg
-from talweg.blocks.rows import MemoryRows
+from talweg.blocks.memory import MemoryRows
 from talweg.kernels import passes
 from talweg.kernels.gram import GramRequest, gram
 from talweg.kernels.moments import column_moments, row_squares
@@ -66,8 +66,8 @@ def test_each_pass_equals_its_kernel(tensor, name, monkeypatch):
     W, index, centre = rng.standard_normal((K, 13)) / 50, np.arange(3, 150, 2), np.append(X.mean(axis=0), 0)
 
     def everything(block):
-        found = [*passes.evaluate(block, W, loss, 0.3), *(block.state[each] for each in ("slopes", "curvature"))]
-        omega = block.state["curvature"][index]
+        found = [*passes.evaluate(block, W, loss, 0.3), block.workspace.slopes, block.workspace.curvature]
+        omega = block.workspace.curvature[index]
         found += [*passes.along(block, 0.7, loss), passes.curvature_product(block.X, index, omega, W)]
         found += [passes.scores(block.X, index, W), passes.weighted_sum(block.X, index, omega)]
         for pivots, wide in [(np.arange(13), True), (np.array([2, 5, 12]), True), (np.array([2, 5, 12]), False)]:

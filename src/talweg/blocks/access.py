@@ -28,7 +28,7 @@ def prefetch_row(X: Any, i: int) -> None:
 
 
 def prefetch_start(X: Any, i: int) -> None:
-    """Ask for the first line of a dense row. Sparse rows were measured to gain nothing from this."""
+    """Prefetch the first line of a dense row. Sparse rows were measured to gain nothing from this."""
     raise NotImplementedError("only inside a kernel")
 
 

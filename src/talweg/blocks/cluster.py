@@ -20,9 +20,9 @@ from talweg.errors import InputError
 from talweg.extras import extra
 
 #: Seconds to wait for a scheduler.
-PATIENCE = 10
+CONNECT_TIMEOUT = 10
 #: How often in a row parts may go missing while they are being made again.
-ATTEMPTS = 5
+MAX_ATTEMPTS = 5
 #: A cluster of our own listens on the loopback address alone. Among threads, Dask's default protocol takes no host.
 PRIVATE = {
     "protocol": "tcp://",
@@ -32,7 +32,7 @@ PRIVATE = {
 }
 
 #: A function that makes a part, and its arguments, which may be Dask's delayed objects.
-Recipe = tuple[Any, ...]
+PartTask = tuple[Any, ...]
 
 
 def is_dask(data: Any) -> bool:
@@ -58,7 +58,9 @@ def connected(cluster: Any) -> Iterator[Any]:
                 with contextlib.suppress(NotImplementedError):  # not every kind of address has a port
                     if isinstance(cluster, str):  # a client takes long to give up on a malformed one
                         distributed.comm.get_address_host_port(cluster)
-                cluster = stack.enter_context(distributed.Client(cluster, timeout=PATIENCE, set_as_default=False))
+                cluster = stack.enter_context(
+                    distributed.Client(cluster, timeout=CONNECT_TIMEOUT, set_as_default=False)
+                )
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(
                     f"cannot reach a Dask scheduler at {cluster!r} ({error}). Give tcp://HOST:PORT, or local"
@@ -73,22 +75,22 @@ def _end_on_interrupt() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-class Holding:
+class PartActor:
     """One part, on its worker."""
 
-    everything: ClassVar["weakref.WeakValueDictionary[tuple[str, int], Holding]"] = weakref.WeakValueDictionary()
+    instances: ClassVar["weakref.WeakValueDictionary[tuple[str, int], PartActor]"] = weakref.WeakValueDictionary()
 
     def __init__(self, key: tuple[str, int], make: Callable[..., Any], *arguments: Any) -> None:
         self.part = make(*arguments)
         #: The number of the last call that it finished.
         self.call: int | None = None
         self.lock = threading.Lock()
-        self.everything[key] = self
+        self.instances[key] = self
 
-    def answer(self, call: int, afresh: bool, function: Callable[..., Any], arguments: Any) -> list[Any]:
+    def answer(self, call: int, restart: bool, function: Callable[..., Any], arguments: Any) -> list[Any]:
         """The result or the error, in a list that is empty if this part is out of step."""
         with self.lock:
-            if not afresh and self.call != call - 1:
+            if not restart and self.call != call - 1:
                 return []
             self.call = None
             try:
@@ -100,7 +102,7 @@ class Holding:
 
 
 async def _answers(fit: str, count: int, *request: Any, dask_worker: Any) -> dict[int, Any]:
-    held = {i: holding for i in range(count) if (holding := Holding.everything.get((fit, i)))}
+    held = {i: actor for i in range(count) if (actor := PartActor.instances.get((fit, i)))}
 
     def work() -> dict[int, Any]:
         with serial_blas():
@@ -113,8 +115,8 @@ async def _answers(fit: str, count: int, *request: Any, dask_worker: Any) -> dic
 
 
 class Cluster:
-    def __init__(self, client: Any, recipes: Sequence[Recipe]) -> None:
-        self.client, self.recipes = client, recipes
+    def __init__(self, client: Any, tasks: Sequence[PartTask]) -> None:
+        self.client, self.tasks = client, tasks
         self.name = secrets.token_hex(8)
         self.calls = 0
         self.futures: dict[int, Any] = {}
@@ -127,11 +129,13 @@ class Cluster:
 
     def ask(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """As `call`, for a function that needs nothing from earlier calls. Lost parts are made again."""
-        for _ in range(ATTEMPTS):
+        for _ in range(MAX_ATTEMPTS):
             with contextlib.suppress(RowsLost):
                 self._restore()
                 return self.call(function, *arguments)
-        raise RowsLost(f"the cluster lost workers {ATTEMPTS} times in a row. If they ran out of memory, lower --memory")
+        raise RowsLost(
+            f"the cluster lost workers {MAX_ATTEMPTS} times in a row. If they ran out of memory, lower the memory limit"
+        )
 
     def prepare(self, function: Callable[..., Any], *arguments: Any) -> None:
         """Have every part undergo this, and any that is made again. Doing it twice must do no harm."""
@@ -148,17 +152,17 @@ class Cluster:
         from distributed import KilledWorker
 
         held = self._broadcast(True, _nothing, ())
-        for i, recipe in enumerate(self.recipes):
+        for i, task in enumerate(self.tasks):
             if i not in held:
-                inputs = [self.client.compute(each) if is_dask(each) else each for each in recipe]
-                self.futures[i] = self.client.submit(Holding, (self.name, i), *inputs, actor=True, pure=False)
+                inputs = [self.client.compute(each) if is_dask(each) else each for each in task]
+                self.futures[i] = self.client.submit(PartActor, (self.name, i), *inputs, actor=True, pure=False)
         for error in filter(None, (future.exception() for i, future in self.futures.items() if i not in held)):
             raise RowsLost(str(error)) if isinstance(error, KilledWorker) else error
         self._complete(self._broadcast(True, _replay, (self.history,)))
 
-    def _broadcast(self, afresh: bool, function: Callable[..., Any], arguments: Any) -> dict[int, Any]:
+    def _broadcast(self, restart: bool, function: Callable[..., Any], arguments: Any) -> dict[int, Any]:
         self.calls += 1
-        request = self.name, len(self.recipes), self.calls, afresh, function, arguments
+        request = self.name, len(self.tasks), self.calls, restart, function, arguments
         answers: dict[int, Any] = {}
         for reply in self.client.run(_answers, *request, on_error="return").values():
             if isinstance(reply, dict):
@@ -172,8 +176,8 @@ class Cluster:
         for result in results:
             if isinstance(result, Exception):
                 raise result
-        if len(results) < len(self.recipes):
-            raise RowsLost(f"the cluster lost {len(self.recipes) - len(results)} of {len(self.recipes)} parts")
+        if len(results) < len(self.tasks):
+            raise RowsLost(f"the cluster lost {len(self.tasks) - len(results)} of {len(self.tasks)} parts")
         return results
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from talweg.blocks.cluster import Cluster
 from talweg.blocks.disk import DiskRows
 from talweg.blocks.rows import Block, summed
+from talweg.blocks.workspace import Allocated
 from talweg.errors import InputError
 from talweg.maths.methods.named import method_named
 
@@ -34,9 +35,9 @@ class Part:
 
 
 class ClusterRows:
-    """Making one restores any lost part, and forgets all state. Its methods raise `RowsLost`."""
+    """Making one restores any lost part, and empties the workspaces. Its methods raise `RowsLost`."""
 
-    sweeps = False
+    sweeps = prefetches = False
 
     def __init__(self, cluster: Cluster, against: int | None, name: str = WHOLE) -> None:
         self.cluster, self.against, self.name = cluster, against, name
@@ -60,7 +61,7 @@ class ClusterRows:
         self.cluster.call(_sample, self.name, count / self.count, seed)
         return ClusterRows(self.cluster, self.against, SAMPLE)
 
-    def allocate(self, name: str, width: int) -> None:
+    def allocate(self, name: Allocated, width: int) -> None:
         self._call("allocate", name, width)
 
     def check_finite(self) -> None:

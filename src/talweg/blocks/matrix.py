@@ -50,7 +50,7 @@ def as_matrix(X: Any) -> Matrix:
     return matrix
 
 
-def is_tidy(X: Matrix) -> bool:
+def is_canonical(X: Matrix) -> bool:
     """Whether every row's indices rise. Indices outside the matrix are refused."""
     if not isinstance(X, Csr):
         return True
@@ -60,7 +60,7 @@ def is_tidy(X: Matrix) -> bool:
     return not unsorted
 
 
-def tidied(X: Any) -> Matrix:
+def canonical_copy(X: Any) -> Matrix:
     """A copy of a sparse matrix, with indices sorted and repeated entries summed."""
     from scipy.sparse import csr_array
 
@@ -94,8 +94,9 @@ def take_rows(X: Matrix, index: np.ndarray) -> Matrix:
 def check_finite(X: Matrix) -> None:
     """Name the first entry that is NaN, infinite or too large to square and sum. Call it on suspicion only."""
     values = X.data[X.indptr[0] : X.indptr[-1]] if isinstance(X, Csr) else X.reshape(-1)
-    for start in range(0, len(values), 1 << 20):
-        bad = np.flatnonzero(~(np.abs(values[start : start + (1 << 20)], dtype=float) < LARGEST))
+    run = 1 << 20  # keeps the temporary arrays small
+    for start in range(0, len(values), run):
+        bad = np.flatnonzero(~(np.abs(values[start : start + run], dtype=float) < LARGEST))
         if not len(bad):
             continue
         place = start + int(bad[0])

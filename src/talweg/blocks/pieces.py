@@ -17,7 +17,8 @@ class RowChunk(NamedTuple):
     offset: np.ndarray | None
 
     def cost(self, scores: int) -> int:
-        """Bytes of memory while a solver works on these rows, with its state and its temporary arrays."""
+        """Bytes of memory while a solver works on these rows, with its workspace and its temporary arrays."""
+        # A row has six numbers of its own, and each score up to twelve in the workspace and in temporary arrays.
         return stored(self.X) * (12 if isinstance(self.X, Csr) else 8) + len(self.y) * 8 * (6 + 12 * scores)
 
     def taken(self, index: np.ndarray) -> "RowChunk":

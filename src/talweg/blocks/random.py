@@ -47,7 +47,7 @@ def shuffle_part(order: np.ndarray, start: int, length: int, key: np.uint64) -> 
 def draw(
     importance: np.ndarray, scale: float, least: float, key: np.uint64, first: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows kept, each with chance min(1, least + scale × importance), and those chances.
+    """The rows kept, each with probability min(1, least + scale × importance), and those probabilities.
 
     A row of no importance is never kept. `first` numbers the rows, so the draw does not depend on the blocks.
     """

@@ -1,4 +1,4 @@
-"""Objects put aside: in memory while there is room, and after that in a temporary file.
+"""A store of objects, which it keeps in memory while there is room, and after that in a temporary file.
 
 The file has no name, so the system removes it however the process ends. An object comes back with its arrays
 mapped from the file: only the pages that are touched take memory, and only until the object is let go.
@@ -13,11 +13,12 @@ from collections import defaultdict
 from itertools import accumulate
 from typing import IO, Any, NamedTuple
 
+#: A cache line, so that an array in the file is as well aligned as one in memory.
 ALIGNMENT = 64
 
 
 class InMemory(NamedTuple):
-    thing: Any
+    item: Any
 
 
 class OnDisk(NamedTuple):
@@ -52,44 +53,44 @@ class SpillStore:
     def on_disk(self) -> bool:
         return self._file is not None
 
-    def put(self, thing: Any, size: int = 1) -> Handle:
-        """What is written to a contiguous array of the thing, once `get` has returned it, stays written."""
+    def put(self, item: Any, size: int = 1) -> Handle:
+        """What is written to a contiguous array of the item, once `get` has returned it, stays written."""
         if size <= self.room:
             self.room -= size
-            return InMemory(thing)
+            return InMemory(item)
         arrays: list[pickle.PickleBuffer] = []
-        parts = [memoryview(pickle.dumps(thing, 5, buffer_callback=arrays.append)), *(a.raw() for a in arrays)]
-        ticket = OnDisk(0, tuple(map(len, parts)))
+        parts = [memoryview(pickle.dumps(item, 5, buffer_callback=arrays.append)), *(a.raw() for a in arrays)]
+        handle = OnDisk(0, tuple(map(len, parts)))
         with self._lock:
-            if not self._free[ticket.capacity]:
-                self._free[ticket.capacity].append(self._end)
-                self._end += ticket.capacity
-            ticket = ticket._replace(place=self._free[ticket.capacity].pop())
+            if not self._free[handle.capacity]:
+                self._free[handle.capacity].append(self._end)
+                self._end += handle.capacity
+            handle = handle._replace(place=self._free[handle.capacity].pop())
             try:
                 file = self._file = self._file or tempfile.TemporaryFile(prefix="talweg-")  # noqa: SIM115
-                file.seek(ticket.place)
+                file.seek(handle.place)
                 for part in parts:
                     file.writelines([part, bytes(-len(part) % ALIGNMENT)])
                 file.flush()
             except OSError as error:
                 advice = f"{error.strerror}, while writing the temporary cache. Set TMPDIR to a folder with more room"
                 raise OSError(error.errno, advice, tempfile.gettempdir()) from None
-        return ticket
+        return handle
 
-    def get(self, ticket: Handle) -> Any:
-        if isinstance(ticket, InMemory):
-            return ticket.thing
+    def get(self, handle: Handle) -> Any:
+        if isinstance(handle, InMemory):
+            return handle.item
         assert self._file is not None
-        starts = ticket.starts
-        view = memoryview(mmap.mmap(self._file.fileno(), starts[-1], offset=ticket.place))
-        head, *arrays = (view[start : start + size] for start, size in zip(starts, ticket.sizes, strict=False))
+        starts = handle.starts
+        view = memoryview(mmap.mmap(self._file.fileno(), starts[-1], offset=handle.place))
+        head, *arrays = (view[start : start + size] for start, size in zip(starts, handle.sizes, strict=False))
         return pickle.loads(head, buffers=arrays)
 
-    def drop(self, ticket: Handle) -> None:
-        """Let the next thing take its place in the file. No array of it may be in use."""
-        if isinstance(ticket, OnDisk):
+    def drop(self, handle: Handle) -> None:
+        """Let the next item take its place in the file. No array of it may be in use."""
+        if isinstance(handle, OnDisk):
             with self._lock:
-                self._free[ticket.capacity].append(ticket.place)
+                self._free[handle.capacity].append(handle.place)
 
     def close(self) -> None:
         if self._file is not None:

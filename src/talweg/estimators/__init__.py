@@ -1,5 +1,6 @@
 """The scikit-learn estimators, on arrays, Dask arrays and PyTorch tensors."""
 
-from talweg.estimators.linear import LinearClassifier, LinearRegressor
+from talweg.estimators.classifier import LinearClassifier
+from talweg.estimators.regressor import LinearRegressor
 
 __all__ = ["LinearClassifier", "LinearRegressor"]

@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from talweg.blocks.cluster import Cluster, connected, is_dask
 from talweg.blocks.cluster_rows import WHOLE, ClusterRows, Part, check_full_batch
 from talweg.blocks.disk import DiskRows
-from talweg.blocks.matrix import as_matrix, check_finite, is_tidy, tidied
+from talweg.blocks.matrix import as_matrix, canonical_copy, check_finite, is_canonical
 from talweg.blocks.pieces import RowChunk
 from talweg.errors import InputError
 from talweg.extras import extra
 from talweg.glm.checks import check_offset, check_targets, check_weight
-from talweg.glm.fit import Solution, class_factors, fit_rows
+from talweg.glm.class_weights import class_factors
+from talweg.glm.fit import Solution, fit_rows
 from talweg.glm.settings import Settings
 from talweg.maths.losses.base import Loss
 
@@ -32,7 +33,7 @@ class Chunk(Part):
         with self._placed():
             options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
             X = as_matrix(check_array(X, ensure_min_samples=0, **options))
-            self.X, self.y, self.offset = X if is_tidy(X) else tidied(X), column_or_1d(y), offset
+            self.X, self.y, self.offset = X if is_canonical(X) else canonical_copy(X), column_or_1d(y), offset
             check_consistent_length(np.empty(X.shape[0], bool), self.y)
             check_finite(self.X)
             idle = weight is not None and np.shape(weight) == self.y.shape and not np.any(weight)

@@ -28,8 +28,9 @@ def check_offset(offset: Any, count: int, scores: int) -> np.ndarray | None:
 
 def check_targets(y: np.ndarray, weight: np.ndarray | None, loss: Loss, intercept: bool) -> None:
     y = _numbers(y, "y", (len(y),))
-    if refusal := loss.invalid_targets(y):
-        check_entries("y", y, refusal[0], f"{refusal[1]} under the {loss.name} loss")
+    if invalid := loss.invalid_targets(y):
+        wrong, need = invalid
+        check_entries("y", y, wrong, f"{need} under the {loss.name} loss")
     if loss.link == "log" and intercept and not (y if weight is None else y * weight).any():
         raise InputError(f"every target is zero, so the {loss.name} loss has no finite intercept")
 

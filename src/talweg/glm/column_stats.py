@@ -1,4 +1,4 @@
-"""What the columns look like."""
+"""Each column's weighted mean, variance and density."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.blocks.rows import Block, Rows
+from talweg.inputs import LARGEST
 from talweg.kernels.moments import column_moments
+from talweg.maths.moments import merged_moments
 
 
 class ColumnStats(NamedTuple):
@@ -16,8 +18,8 @@ class ColumnStats(NamedTuple):
     density: np.ndarray
 
     @property
-    def size(self) -> np.ndarray:
-        """Each column's root mean square, and the intercept's."""
+    def root_mean_square(self) -> np.ndarray:
+        """Of each column, and of the intercept's."""
         return np.sqrt(np.append(self.variance + self.mean**2, 1.0))
 
     @property
@@ -27,7 +29,7 @@ class ColumnStats(NamedTuple):
 
 
 @dataclass
-class Moments:
+class BlockMoments:
     """What `column_moments` finds, in a form that adds up over blocks."""
 
     mass: float
@@ -36,28 +38,25 @@ class Moments:
     variance: np.ndarray
     nonzero: np.ndarray
 
-    def __add__(self, other: "Moments") -> "Moments":
-        light, heavy = sorted((self, other), key=lambda each: each.mass)
-        mass = heavy.mass + light.mass
-        share, shift = light.mass / (mass or 1.0), light.mean - heavy.mean
+    def __add__(self, other: "BlockMoments") -> "BlockMoments":
         with np.errstate(all="ignore"):
-            variance = (1 - share) * (heavy.variance + share * shift**2) + share * light.variance
-        return Moments(
-            mass, self.count + other.count, heavy.mean + share * shift, variance, self.nonzero + other.nonzero
+            mean, variance = merged_moments(self.mass, self.mean, self.variance, other.mass, other.mean, other.variance)
+        return BlockMoments(
+            self.mass + other.mass, self.count + other.count, mean, variance, self.nonzero + other.nonzero
         )
 
 
-def survey(rows: Rows, share: float = 1.0) -> ColumnStats:
-    """Weighted moments from a share of the rows. A column is called constant only on the word of them all."""
+def column_stats(rows: Rows, share: float = 1.0) -> ColumnStats:
+    """From a share of the rows. All of them are read before any column is called constant."""
     moments = rows.total(_moments, share)
     if not moments.mass:
-        return survey(rows)
+        return column_stats(rows)
     with np.errstate(all="ignore"):
-        if not (moments.variance + moments.mean**2 < 1e200).all():
+        if not (moments.variance + moments.mean**2 < LARGEST**2).all():
             rows.check_finite()
-    found = ColumnStats(moments.mean, moments.variance, moments.nonzero / moments.count)
-    return survey(rows) if share < 1 and found.constant.any() else found
+    stats = ColumnStats(moments.mean, moments.variance, moments.nonzero / moments.count)
+    return column_stats(rows) if share < 1 and stats.constant.any() else stats
 
 
-def _moments(block: Block, share: float) -> Moments:
-    return Moments(*column_moments(block, share))
+def _moments(block: Block, share: float) -> BlockMoments:
+    return BlockMoments(*column_moments(block, share))

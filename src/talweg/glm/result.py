@@ -8,7 +8,17 @@ Status = Literal["converged", "max_epochs", "stalled", "diverged", "separable", 
 
 
 class Progress(NamedTuple):
-    """The state of a fit after one epoch."""
+    """The state of a fit after one epoch.
+
+    Attributes
+    ----------
+    epoch : int
+        Counted from 0, which is the start.
+    passes, seconds : float
+        The work so far, in reads of the whole data and in time.
+    objective, gap : float
+        As in `Result`, at that epoch.
+    """
 
     epoch: int
     passes: float
@@ -37,6 +47,8 @@ class AlphaSearch:
 
 @dataclass(frozen=True)
 class Result:
+    """How a fit ended, and how close it got."""
+
     #: F at the coefficients returned.
     objective: float
     #: A proved upper bound on `objective` minus the lowest possible F; infinite where there is no proof.

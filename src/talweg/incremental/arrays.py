@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.matrix import Csr, Matrix, as_matrix, check_finite, is_tidy, stored, tidied
+from talweg.blocks.matrix import Csr, Matrix, as_matrix, canonical_copy, check_finite, is_canonical, stored
 from talweg.errors import InputError
 from talweg.glm.checks import check_targets, check_weight
 from talweg.incremental.state import SparseRows
@@ -25,7 +25,7 @@ def checked_matrix(X: Any) -> Matrix:
         matrix = as_matrix(X)
     except (TypeError, ValueError) as error:
         raise InputError(f"X must be a two-dimensional array of numbers: {error}") from None
-    matrix = matrix if is_tidy(matrix) else tidied(matrix)
+    matrix = matrix if is_canonical(matrix) else canonical_copy(matrix)
     values = matrix.data if isinstance(matrix, Csr) else matrix
     if not max(-float(values.min(initial=0)), float(values.max(initial=0))) < LARGEST:
         check_finite(matrix)  # names the entry at fault

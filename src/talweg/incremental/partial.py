@@ -9,14 +9,15 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.glm.checks import check_offset, check_weight
-from talweg.glm.fit import Solution, linear_scores
+from talweg.glm.fit import Solution
+from talweg.glm.predict import linear_scores
 from talweg.glm.result import Progress, Result
 from talweg.incremental.arrays import as_rows, checked_amounts, checked_matrix, checked_weights
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels, check_no_missing
 from talweg.incremental.learner import OnlineLearner
 from talweg.incremental.summary import measures, method_name
-from talweg.maths.penalty import Penalty
+from talweg.maths.penalties.options import make_penalty
 from talweg.wording import counted, listed
 
 
@@ -130,7 +131,7 @@ class PartialFit:
         rows = counted(int(learner["steps"]), "row")
         objective = measures(learner)["loss"]
         if not config.standardize:
-            objective += Penalty.elastic_net(config.alpha, config.l1_ratio, np.ones(self.width)).value(W)
+            objective += make_penalty(config.alpha, config.l1_ratio, np.ones(self.width)).value(W)
         message = f"partial_fit has learned from {rows}, once each, which proves nothing. For a certificate, call fit."
         method = method_name(learner) if config.method else "a mix of AdaGrad learners"
         trace = (Progress(1, 1.0, seconds, objective, math.inf),)

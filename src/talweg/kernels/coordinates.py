@@ -1,38 +1,50 @@
-"""Loops that minimise a quadratic plus an L1 term, with the matrix in hand."""
+"""Loops that minimise a quadratic plus an L1 term within bounds, with the matrix in hand."""
 
 import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel
-from talweg.maths.elementary import soft_threshold, sqrt
+from talweg.maths.elementary import clip, soft_threshold, sqrt
+
+#: Coordinate descent stops once a sweep gains less than this share of the gain so far.
+MIN_GAIN = 1e-6
 
 
 @kernel
 def coordinate_sweeps(
-    matrix: np.ndarray, l1: np.ndarray, movable: np.ndarray, x: np.ndarray, slope: np.ndarray, sweeps: int
+    matrix: np.ndarray,
+    l1: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    movable: np.ndarray,
+    x: np.ndarray,
+    slope: np.ndarray,
+    sweeps: int,
 ) -> None:
     """Minimise over each variable in turn, keeping `slope` up to date."""
-    size, gradient, fallen = len(x), pointer(slope, 0), 0.0
+    size, gradient, total = len(x), pointer(slope, 0), 0.0
     for _ in range(sweeps):
-        fall = 0.0
+        decrease = 0.0
         for j in movable:
             line = pointer(matrix, j * size)
-            new = soft_threshold(x[j] - gradient[j] / line[j], l1[j] / line[j])
+            new = clip(soft_threshold(x[j] - gradient[j] / line[j], l1[j] / line[j]), low[j], high[j])
             change, x[j] = new - x[j], new
             if change != 0:
-                fall += line[j] * change * change / 2
+                decrease += line[j] * change * change / 2
                 for i in range(size):
                     gradient[i] += change * line[i]
-        fallen += fall
-        if fall <= 1e-6 * fallen:
+        total += decrease
+        if decrease <= MIN_GAIN * total:
             break
 
 
 @kernel
-def face_minimum(upper: np.ndarray, pull: np.ndarray, signs: np.ndarray, x: np.ndarray, move: np.ndarray) -> None:
-    """Minimise Δ·UᵀU·Δ/2 − pull·Δ from x, holding at zero each variable that would lose its sign.
+def face_minimum(
+    upper: np.ndarray, pull: np.ndarray, low: np.ndarray, high: np.ndarray, x: np.ndarray, move: np.ndarray
+) -> None:
+    """Minimise Δ·UᵀU·Δ/2 − pull·Δ from x, holding each variable that reaches `low` or `high`.
 
-    Each one held is taken out of the factor U by rotations. Everything is overwritten.
+    Each one held is taken out of the factor U by Givens rotations. Everything is overwritten.
     """
     size, step = len(x), pointer(move, 0)
     for _ in range(size + 1):
@@ -50,11 +62,12 @@ def face_minimum(upper: np.ndarray, pull: np.ndarray, signs: np.ndarray, x: np.n
             step[j] = (step[j] - known) / line[j]
         share, stop = 1.0, -1
         for j in range(size):
-            if (x[j] + share * step[j]) * signs[j] < 0:
-                share, stop = -x[j] / step[j], j
+            edge = high[j] if step[j] > 0 else low[j]
+            if abs(share * step[j]) > abs(edge - x[j]):
+                share, stop = (edge - x[j]) / step[j], j
         for j in range(size):
-            x[j] += share * step[j]
-            x[j] = 0.0 if j == stop or x[j] * signs[j] < 0 else x[j]
+            edge = high[j] if step[j] > 0 else low[j]
+            x[j] = edge if j == stop else clip(x[j] + share * step[j], low[j], high[j])
             pull[j] *= 1 - share
         if stop < 0:
             return

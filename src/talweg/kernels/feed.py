@@ -11,7 +11,7 @@ from talweg.compiler.intrinsics import call, pointer, prefetch
 from talweg.compiler.jit import kernel, loop
 from talweg.kernels.callbacks import Callback
 
-#: Rows are asked for this many steps before they are needed.
+#: Rows are prefetched this many steps before they are needed, which is about one trip to memory.
 AHEAD = 6
 
 
@@ -32,14 +32,14 @@ class Feed(NamedTuple):
     scratch: np.ndarray
 
 
-def feed(block: Block, order: np.ndarray, loss: Callback, scores: int, boost: float) -> Feed:
-    """`boost` multiplies the weights. Zero says that they are all the same, and count as one."""
+def feed(block: Block, order: np.ndarray, loss: Callback, scores: int, weight_factor: float) -> Feed:
+    """`weight_factor` multiplies the weights. Zero says that they are all the same, and count as one."""
     X, lines, y = block.X, order, np.empty(len(order))
     _pick(block.y, order, 1, y)
     if isinstance(X, Csr):
         X, lines = Csr(X.data, X.indices, np.empty((len(order), 2), np.int64), X.shape), block.every[: len(order)]
         _pick(block.X.indptr, order, 2, X.indptr)  # type: ignore[union-attr]
-    weight = boost * block.weight.take(order) if boost else np.empty(0)
+    weight = weight_factor * block.weight.take(order) if weight_factor else np.empty(0)
     offset = block.offset.take(order if len(block.offset) else order[:0], axis=0)
     scratch = np.empty(3 * scores + 1)
     return Feed(X, lines, order, y, weight, offset, *loss, scratch)
@@ -57,7 +57,7 @@ def _pick(source: np.ndarray, order: np.ndarray, width: int, out: np.ndarray) ->
 
 @loop
 def next_row(X: Any, rows: Feed, r: int) -> int:
-    """Step r's row in X. It also sends for a dense row to come, which shuffling hides from the processor."""
+    """Step r's row in X. It also prefetches a dense row to come, which shuffling hides from the processor."""
     lines, last = pointer(rows.lines, 0), len(rows.lines) - 1
     if row(X, lines[r])[1] is None:
         if r & 7 == 0:  # page-table walks that start together overlap
@@ -68,8 +68,8 @@ def next_row(X: Any, rows: Feed, r: int) -> int:
 
 
 @loop
-def send_ahead(X: Any, rows: Feed, r: int) -> None:
-    """Send for a sparse row to come. That would hold up a product's own scattered reads, so do it after them."""
+def prefetch_sparse_row(X: Any, rows: Feed, r: int) -> None:
+    """Prefetch a sparse row to come. That would hold up a product's own scattered reads, so do it after them."""
     lines = pointer(rows.lines, 0)
     if row(X, lines[r])[1] is not None:
         prefetch_row(X, lines[min(r + AHEAD, len(rows.lines) - 1)])
@@ -89,7 +89,7 @@ def row_slopes(X: Any, rows: Feed, r: int, i: int, W: np.ndarray, scale: float) 
     for k in range(K):
         w = pointer(W, k * p)
         z[k] = scale * dot(X, i, w) + w[p - 1] + (pointer(rows.offset, r * K)[k] if len(rows.offset) else 0.0)
-    send_ahead(X, rows, r)
+    prefetch_sparse_row(X, rows, r)
     call(rows.loss, (pointer(rows.settings, 0), pointer(rows.y, r), z, slope))
     if len(rows.weight):
         s = pointer(rows.weight, r)[0]

@@ -46,6 +46,7 @@ def _by_blas(
     diagonal: np.ndarray,
 ) -> None:
     p = X.shape[1] + 1
+    # BLAS wants as many rows as pivots, within reason, and otherwise 32,768 numbers fill the second cache.
     run = max(min(len(request.pivots), 512), 32768 // p, 16)
     buffer, root = np.empty((min(run, len(index)), p)), np.sqrt(omega)
     for first in range(0, len(index), run):
@@ -109,32 +110,32 @@ def _pairs(
 ) -> None:
     """Add each pair of pivots to `inner`, which with its transpose is their block, and other pairs to `outer`."""
     k, room, c = len(inner), places.shape[1], pointer(centre, 0)
-    heavy, light = pointer(places, 0), pointer(places, room)
-    heavy_x, light_x = pointer(numbers, 0), pointer(numbers, room)
+    pivot, other = pointer(places, 0), pointer(places, room)
+    pivot_x, other_x = pointer(numbers, 0), pointer(numbers, room)
     slots, squares = pointer(slot, 0), pointer(diagonal, 0)
     for r in range(len(index)):
         prefetch_row(X, index[min(r + 4, len(index) - 1)])
-        found = _nonzeros(X, index[r], c, shifted, light, light_x)
-        heavies = lights = 0
+        found = _nonzeros(X, index[r], c, shifted, other, other_x)
+        pivot_count = other_count = 0
         for p in range(found):
-            j, x = light[p], light_x[p]
+            j, x = other[p], other_x[p]
             if slots[j] >= 0:
-                heavy[heavies], heavy_x[heavies] = slots[j], x
-                heavies += 1
+                pivot[pivot_count], pivot_x[pivot_count] = slots[j], x
+                pivot_count += 1
             elif wide:
-                light[lights], light_x[lights] = j, x
+                other[other_count], other_x[other_count] = j, x
                 squares[j] += omega[r] * x * x
-                lights += 1
+                other_count += 1
         for p in range(4):  # the intercept, then zeros to fill the last group
-            heavy[heavies + p], heavy_x[heavies + p] = k - 1, np.float64(p == 0)
-        for b in range(0, heavies + 1, 4):  # four pivots at a time stay in registers
-            group = heavy[b], heavy[b + 1], heavy[b + 2], heavy[b + 3]
+            pivot[pivot_count + p], pivot_x[pivot_count + p] = k - 1, np.float64(p == 0)
+        for b in range(0, pivot_count + 1, 4):  # four pivots at a time stay in registers
+            group = pivot[b], pivot[b + 1], pivot[b + 2], pivot[b + 3]
             s = omega[r]
-            sizes = s * heavy_x[b], s * heavy_x[b + 1], s * heavy_x[b + 2], s * heavy_x[b + 3]
-            for a in range(b, heavies + 1):  # a pair within the group comes up twice
-                _add_four(pointer(inner, heavy[a] * k), group, sizes, heavy_x[a] * select(a < b + 4, 0.5, 1.0))
-            for a in range(lights):
-                _add_four(pointer(outer, light[a] * k), group, sizes, light_x[a])
+            sizes = s * pivot_x[b], s * pivot_x[b + 1], s * pivot_x[b + 2], s * pivot_x[b + 3]
+            for a in range(b, pivot_count + 1):  # a pair within the group comes up twice
+                _add_four(pointer(inner, pivot[a] * k), group, sizes, pivot_x[a] * select(a < b + 4, 0.5, 1.0))
+            for a in range(other_count):
+                _add_four(pointer(outer, other[a] * k), group, sizes, other_x[a])
 
 
 @loop

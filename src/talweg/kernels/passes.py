@@ -25,7 +25,9 @@ def _run_length(X: Matrix) -> int:
     """On wide sparse rows the coefficients and the gradient evict each other, so there they take long turns."""
     rows, columns = X.shape
     if isinstance(X, Csr) and columns > 4 * RUN:
+        # A turn reads eight numbers for each coefficient, up to as many rows as keep their own numbers in the cache.
         return min(8 * columns * rows // (stored(X) + 1), 16384) + 1
+    # Dense products take four rows at a time, and past 128 rows the call of the loss is no longer felt.
     return 4 * min(32, max(1, RUN * rows // (4 * stored(X) + 1)))
 
 
@@ -48,9 +50,9 @@ def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
 @singledispatch
 def evaluate(block: Block, W: np.ndarray, loss: Loss, damping: float) -> tuple[float, np.ndarray]:
     """The weighted loss and its gradient. Each row's scores, slopes and curvature stay beside it."""
-    X, state, run = block.X, block.state, _run_length(block.X)
+    X, workspace, run = block.X, block.workspace, _run_length(block.X)
     G = arranged(X, np.zeros_like(W))
-    kept = state["scores"], state["slopes"], state["curvature"]
+    kept = workspace.scores, workspace.slopes, workspace.curvature
     scratch = np.empty(run * len(W))
     rows = block.every, block.y, block.weight, block.offset
     return _evaluate(X, *rows, arranged(X, W), *derivatives(loss, damping), *kept, G, run, scratch), G
@@ -65,17 +67,18 @@ def curvature_product(X: Matrix, index: np.ndarray, omega: np.ndarray, V: np.nda
 
 
 @singledispatch
-def bend(omega: np.ndarray, change: np.ndarray) -> np.ndarray:
+def slope_change(omega: np.ndarray, change: np.ndarray) -> np.ndarray:
     """How rows' slopes change, to first order, when their scores do. It overwrites `change`."""
-    _bend_all(omega, change)
+    _slope_change_all(omega, change)
     return change
 
 
 @singledispatch
 def along(block: Block, t: float, loss: Loss) -> tuple[float, float]:
     """The weighted loss and its derivative in t, at the scores start + t(scores − start). X is not read."""
-    start, end = block.state["start"], block.state["scores"]
-    return _along(block.y, block.weight, start, end, t, *derivatives(loss), np.empty((4, 256 * end.shape[1])))
+    start, end = block.workspace.line_start, block.workspace.scores
+    scratch = np.empty((4, 256 * end.shape[1]))  # 256 rows at a time stay in the first cache
+    return _along(block.y, block.weight, start, end, t, *derivatives(loss), scratch)
 
 
 @singledispatch
@@ -151,7 +154,7 @@ def _weigh(count: int, s: Any, value: Any) -> float:
 
 
 @loop
-def _bend(count: int, K: int, omega: Any, change: Any) -> None:
+def _slope_change(count: int, K: int, omega: Any, change: Any) -> None:
     """For one score this is ω × change. For softmax ω holds weight × probabilities."""
     if K == 1:
         for r in range(count):
@@ -168,8 +171,8 @@ def _bend(count: int, K: int, omega: Any, change: Any) -> None:
 
 
 @kernel
-def _bend_all(omega: np.ndarray, change: np.ndarray) -> None:
-    _bend(change.shape[0], change.shape[1], pointer(omega, 0), pointer(change, 0))
+def _slope_change_all(omega: np.ndarray, change: np.ndarray) -> None:
+    _slope_change(change.shape[0], change.shape[1], pointer(omega, 0), pointer(change, 0))
 
 
 @kernel
@@ -180,7 +183,7 @@ def _curvature_product(
     for first in range(0, len(index), run):
         count, rows = min(run, len(index) - first), pointer(index, first)
         score_rows(X, rows, count, V, work)
-        _bend(count, K, pointer(omega, first * K), work)
+        _slope_change(count, K, pointer(omega, first * K), work)
         add_rows(X, rows, count, work, G, len(index) - first)
 
 

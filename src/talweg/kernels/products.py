@@ -25,7 +25,7 @@ def score_rows(X: Any, rows: Any, count: int, W: Any, z: Any) -> None:
 
 
 def add_rows(X: Any, rows: Any, count: int, theta: Any, G: Any, left: int) -> None:
-    """G ← G + θᵀX[rows]. These rows are in the cache, so meanwhile it sends for the next of the `left` rows."""
+    """G ← G + θᵀX[rows]. These rows are in the cache, so meanwhile it prefetches the next of the `left` rows."""
     raise NotImplementedError("only inside a kernel")
 
 

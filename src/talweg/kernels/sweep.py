@@ -9,17 +9,23 @@ from talweg.blocks.access import add_row, column, row
 from talweg.blocks.matrix import Csr
 from talweg.compiler.intrinsics import load_each, pointer, store_each
 from talweg.compiler.jit import kernel, loop
+from talweg.kernels.bounds import bounded, bounds_array
 from talweg.kernels.feed import Feed, next_row, outputs, row_slopes
 from talweg.maths.elementary import soft_threshold
 from talweg.maths.methods.rule import Rule
 from talweg.maths.methods.sgd import Plain
-from talweg.maths.penalty import Penalty
+from talweg.maths.penalties.base import Penalty
+
+#: Plain SGD folds its common scale into the coefficients below this, before float32 ones could overflow.
+MIN_SCALE = 1e-6
 
 
 class Sweeper:
     """A rule's coefficients and memory, carried from one run of rows to the next.
 
-    A step is w ← soft(rule(w, g + l2·w), stride × l1). On sparse rows it costs only their non-zeros: plain SGD
+    A step is w ← soft(rule(w, g + l2·w), stride × l1), held within any bounds.
+
+    On sparse rows it costs only their non-zeros: plain SGD
     defers the penalty exactly, and any other rule moves only the batch's own coordinates, charging each the
     penalty of all the steps since it last moved, but never so much that it would carry the coordinate past zero.
     """
@@ -31,15 +37,18 @@ class Sweeper:
         #: The step at which each column last moved.
         self.moved = np.zeros(W.shape[1])
         self.steps = 0
-        self.even = all(np.ptp(each[:-1]) == 0 for each in penalty)
+        self.bounds = bounds_array(penalty)
+        #: Whether every column has the same penalty, so that plain SGD can apply it to all at once.
+        self.uniform = self.bounds is None and np.ptp(penalty.l1[:-1]) == np.ptp(penalty.l2[:-1]) == 0
         # A stride that adapts also tames a large charge. One that is fixed needs a limit on rate × charge.
         first, later = (self.rule.stride((np.float64(size),) * self.rule.slots, 1.0, 1.0) for size in (1, 4))
-        self.most_charge = 1 / float(first) if first == later else math.inf
+        self.max_l2_step = 1 / float(first) if first == later else math.inf
 
     def run(self, rows: Feed, rates: np.ndarray) -> None:
         """Take a step for each batch of these rows, each at its own rate."""
-        X, W, (l1, l2) = rows.X, self.W, self.penalty
-        if isinstance(self.rule, Plain) and self.even and self.batch == 1 and rates.max() * l2[0] < 0.5:
+        X, W, l1, l2 = rows.X, self.W, self.penalty.l1, self.penalty.l2
+        # The common scale of `_scaled_steps` must stay positive.
+        if isinstance(self.rule, Plain) and self.uniform and self.batch == 1 and rates.max() * l2[0] < 0.5:
             kept = W.astype((X.data if isinstance(X, Csr) else X).dtype, copy=False)  # float32 rows: twice the lanes
             paid = np.zeros(W.shape[1]) if l1[0] else None
             _scaled_steps(X, rows, rates, l1[0], l2[0], self.intercept, kept[0] if len(W) == 1 else kept, paid)
@@ -47,8 +56,8 @@ class Sweeper:
         else:
             lazy = isinstance(X, Csr) and not isinstance(self.rule, Plain)
             scratch = np.zeros(W.shape), np.empty(W.shape[1] + 1, np.intp)
-            settings = self.rule.twin(), self.steps, self.batch, self.intercept, lazy, self.most_charge
-            _rule_steps(X, rows, rates, l1, l2, *settings, W, self.state, self.moved, *scratch)
+            settings = self.rule.twin(), self.steps, self.batch, self.intercept, lazy, self.max_l2_step
+            _rule_steps(X, rows, rates, l1, l2, self.bounds, *settings, W, self.state, self.moved, *scratch)
         self.steps += len(rates)
 
 
@@ -60,7 +69,7 @@ def _scaled_steps(
     K, p, done = outputs(W), W.shape[-1], 0
     while done < len(rates):
         scale, owed = 1.0, 0.0
-        while done < len(rates) and scale > 1e-6:
+        while done < len(rates) and scale > MIN_SCALE:
             i, rate = next_row(X, rows, done), pointer(rates, done)[0]
             if paid is not None:
                 _, columns, count = row(X, i)
@@ -93,11 +102,11 @@ def _pay(W: np.ndarray, paid: np.ndarray, j: int, owed: float) -> None:
 
 
 @loop
-def _move(rule: Any, W: np.ndarray, state: Any, at: int, g: float, l1: float, l2: float, rate: float, k: float) -> None:
-    w = pointer(W, at)
-    new, memory = rule.step(w[0], g + l2 * w[0], load_each(state, at), rate, k)
-    w[0] = soft_threshold(new, l1 * rule.stride(memory, rate, k))
+def _step(rule: Any, w: float, state: Any, at: int, g: float, l1: float, l2: float, rate: float, k: float) -> float:
+    """The coefficient after a step. The rule's state for it, at the flat index `at`, is updated."""
+    new, memory = rule.step(w, g + l2 * w, load_each(state, at), rate, k)
     store_each(state, at, memory)
+    return soft_threshold(new, l1 * rule.stride(memory, rate, k))
 
 
 @kernel
@@ -107,12 +116,13 @@ def _rule_steps(
     rates: np.ndarray,
     l1: np.ndarray,
     l2: np.ndarray,
+    bounds: Any,
     rule: Any,
     done: int,
     batch: int,
     intercept: bool,
     lazy: bool,
-    most_charge: float,
+    max_l2_step: float,
     W: np.ndarray,
     state: Any,
     moved: np.ndarray,
@@ -124,7 +134,7 @@ def _rule_steps(
     for step in range(len(rates)):
         first, stop = step * batch, min((step + 1) * batch, len(rows.order))
         number, rate, length = float(done + step + 1), rates[step], 0
-        most = most_charge / rate
+        most = max_l2_step / rate
         for r in range(first, stop):
             i = next_row(X, rows, r)
             slope = row_slopes(X, rows, r, i, W, 1.0)
@@ -138,15 +148,16 @@ def _rule_steps(
                 length += last[j] >= 0
                 last[j] = min(last[j], -1 - last[j])
         for k in range(K):
-            g = pointer(G, k * p)
+            w, g = pointer(W, k * p), pointer(G, k * p)
             for q in range(length):
                 j = listed[q]
                 waited = number + 1 + last[j]
                 charge = max(a2[j], min(waited * a2[j], most))
-                _move(rule, W, state, k * p + j, g[j], waited * a1[j], charge, rate, number)
+                moved_to = _step(rule, w[j], state, k * p + j, g[j], waited * a1[j], charge, rate, number)
+                w[j] = bounded(moved_to, bounds, j)
                 g[j] = 0.0
             for j in range(p - 1 if lazy else 0, p - 1 + intercept):
-                _move(rule, W, state, k * p + j, g[j], a1[j], a2[j], rate, number)
+                w[j] = bounded(_step(rule, w[j], state, k * p + j, g[j], a1[j], a2[j], rate, number), bounds, j)
                 g[j] = 0.0
         for q in range(length):
             last[listed[q]] = number

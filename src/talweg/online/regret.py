@@ -8,7 +8,8 @@ import numpy as np
 
 from talweg.blocks.matrix import Csr, Matrix
 from talweg.errors import InputError
-from talweg.glm.fit import Solution, fit_linear, linear_scores
+from talweg.glm.fit import Solution, fit_linear
+from talweg.glm.predict import linear_scores
 from talweg.glm.result import Result
 from talweg.glm.settings import Settings
 from talweg.incremental.arrays import checked_amounts, checked_matrix

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from talweg.glm.column_stats import survey
+from talweg.glm.column_stats import column_stats
 from talweg.glm.fit import retry_on_worker_loss
 from talweg.reports.validation import as_fitted, cross_validated
 from talweg.tabular.features.bins import Bins
@@ -60,7 +60,7 @@ class Evidence:
         W = np.column_stack([model.coef, model.intercept - target.centre]) / target.scale
         self.model, self.loss = model, target.loss_in_own_units
         self.fitted = retry_on_worker_loss(lambda: as_fitted(prepared, settings, W))
-        self.columns = retry_on_worker_loss(lambda: survey(prepared.rows(None)))
+        self.columns = retry_on_worker_loss(lambda: column_stats(prepared.rows(None)))
         self.class_weights, result = prepared.encoder.factors, model.result
         self.optimal = result.converged and (
             (settings.tol or 0) <= MAX_RELATIVE_GAP or result.gap <= MAX_RELATIVE_GAP * result.objective

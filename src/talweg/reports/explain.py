@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from talweg.glm.column_stats import ColumnStats, survey
+from talweg.glm.column_stats import ColumnStats, column_stats
 from talweg.glm.diagnostics.conditioning import Conditioning, conditioning
-from talweg.glm.fit import problem_of, retry_on_worker_loss
+from talweg.glm.fit import retry_on_worker_loss
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import problem_of
 from talweg.maths.losses.squared import Squared
 from talweg.reports.charts import MAX_DOTS, STYLES, Axis, Chart, Series
 from talweg.reports.document import Document, Facts, Grid, Part
@@ -81,7 +83,7 @@ def explanation(prepared: PreparedTable) -> Document:
 def _measured(subject: Subject) -> tuple[list[Conditioning], ColumnStats, Any]:
     """A loss with a kink has no curvature, so there the columns' own, under squared loss, is measured."""
     problem = problem_of(subject.rows(), subject.loss if subject.loss.smooth else Squared(), subject.settings)
-    columns, p = survey(problem.rows), problem.shape[1]
+    columns, p = column_stats(problem.rows), problem.shape[1]
     raw = standard = sparse.eye_array(p, format="csr")
     if subject.prepared.table.sparse:
         scale = np.append(np.where(columns.variance > 0, columns.variance, 1.0) ** -0.5, 1.0)
@@ -90,7 +92,8 @@ def _measured(subject: Subject) -> tuple[list[Conditioning], ColumnStats, Any]:
     else:
         values, *places = subject.prepared.encoding.raw_map()
         raw = sparse.csr_array((values, tuple(places)), (p, p))
-    return conditioning(problem, problem.evaluate(subject.W), [raw, standard], subject.goal), columns, raw
+    oracle = Oracle(problem)
+    return conditioning(oracle, oracle.evaluate(subject.W), [raw, standard], subject.goal), columns, raw
 
 
 def _verdict(subject: Subject, found: list[Conditioning], name: Callable[[int], str]) -> str:

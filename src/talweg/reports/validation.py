@@ -6,34 +6,41 @@ import numpy as np
 
 from talweg.blocks.rows import Block
 from talweg.glm.certificate.monitor import Monitor
-from talweg.glm.fit import problem_of, tasks
-from talweg.glm.selection.folds import TrainingFold, assign_folds
+from talweg.glm.fit import tasks
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import problem_of
+from talweg.glm.selection.folds import FOLDS, assign_folds, training_folds
 from talweg.glm.settings import Settings
 from talweg.glm.solvers.choice import solve
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.fit.scored import Scored, share_to_score, thinned
 from talweg.wording import progress
 
+#: With a kink, a refit stops at this gap, which is far below the noise in a held-out loss.
+KINKED_TOL = 1e-3
+
 
 def cross_validated(prepared: PreparedTable, settings: Settings, W: np.ndarray) -> Scored:
     """Folds scored by refits on the other rows. The features and alpha are those of the fit on all rows."""
-    sources, loss, found = tasks(prepared.rows, prepared.loss, prepared.target.labels), prepared.loss, []
-    settings = replace(settings, optimizer="auto", max_epochs=None, tol=None if loss.smooth else 1e-3)
-    share, folds = share_to_score(prepared.profile.rows // 5, prepared.target), 0
+    loss, labels = prepared.loss, prepared.target.labels
+    sources = tasks(prepared.rows, loss, labels)
+    settings = replace(settings, optimizer="auto", max_epochs=None, tol=None if loss.smooth else KINKED_TOL)
+    share = share_to_score(prepared.profile.rows // FOLDS, prepared.target)
+    # Classes fitted against the rest must hold out the same rows, so their folds take no account of class.
+    by_class = bool(labels) and len(sources) == 1
+    found, folds = [], 0
     for source, start in zip(sources, np.split(W, len(sources)), strict=True):
-        # Classes fitted against the rest must hold out the same rows, so those are dealt with no regard to class.
-        dealt = assign_folds(
-            rows := source(), loss, bool(prepared.target.labels) and len(sources) == 1, settings.random_state
-        )
-        parts, folds = [], folds or dealt.folds
-        for fold in range(folds):
-            progress.info("cross-validating: fold %d of %d", fold + 1, folds)
-            monitor = Monitor(problem_of(TrainingFold(rows, fold), loss, settings), settings.tol)
+        rows, parts = source(), []
+        plan = assign_folds(rows, loss, by_class, settings.random_state)
+        folds = folds or plan.folds
+        for training in training_folds(rows, folds):
+            progress.info("cross-validating: fold %d of %d", training.fold + 1, folds)
+            monitor = Monitor(Oracle(problem_of(training, loss, settings)), settings.tol)
             # With no penalty, a start would keep what it had learned of a category that only this fold has.
             if solve(monitor, settings, start if settings.alpha and loss.smooth else None).status == "interrupted":
                 raise KeyboardInterrupt
             assert monitor.point
-            monitor.problem.visit(monitor.point)
+            monitor.oracle.restore(monitor.point)
             parts += rows.each(_scores, share, True)
         found.append(Scored.joined(parts))
     return _in_own_units(prepared, found)
@@ -43,16 +50,17 @@ def as_fitted(prepared: PreparedTable, settings: Settings, W: np.ndarray) -> Sco
     """The model's scores on its own rows, or on a share of them if they are many."""
     sources, found = tasks(prepared.rows, prepared.loss, prepared.target.labels), []
     for source, each in zip(sources, np.split(W, len(sources)), strict=True):
-        problem_of(rows := source(), prepared.loss, settings).evaluate(each)
+        rows = source()
+        Oracle(problem_of(rows, prepared.loss, settings)).evaluate(each)
         found.append(Scored.joined(rows.each(_scores, share_to_score(4 * rows.count, prepared.target), False)))
     return _in_own_units(prepared, found)
 
 
 def _scores(block: Block, share: float, held: bool) -> Scored:
-    index = block.state["held"] if held else np.flatnonzero(block.weight)
+    index = block.workspace.held_out if held else np.flatnonzero(block.weight)
     index = index[thinned(len(index), share)]
     offset = block.offset[index, 0] if len(block.offset) else np.zeros(len(index))
-    return Scored(block.y[index], block.weight[index], np.ones(len(index)), offset, block.state["scores"][index])
+    return Scored(block.y[index], block.weight[index], np.ones(len(index)), offset, block.workspace.scores[index])
 
 
 def _in_own_units(prepared: PreparedTable, found: list[Scored]) -> Scored:

@@ -1,4 +1,4 @@
-"""What the kernels in data/ do, for rows on a device.
+"""What the compiled kernels do, for rows on a device.
 
 X is read as stored, a run of rows at a time, and every product and sum is in float64. Neither TF32 nor autocast
 touches that type, so no setting of PyTorch can weaken a certificate.
@@ -24,9 +24,9 @@ ON_DEVICE: Any = DeviceArray
 
 
 class TensorBlock(Block):
-    """X, the numbers that come with each row, and the state are all `DeviceArray`s."""
+    """X, the numbers that come with each row, and the workspace's fields are all `DeviceArray`s."""
 
-    stretch = 1 << 22
+    batch_rows = 1 << 22
 
 
 def runs(X: Any, index: Any = None, width: int = 0) -> Iterator[tuple[slice, torch.Tensor]]:
@@ -89,7 +89,7 @@ def _weighted_sum(X: Any, index: Any, theta: Any) -> Any:
 @passes.evaluate.register
 def _evaluate(block: TensorBlock, W: Any, loss: Loss, damping: float) -> tuple[float, Any]:
     X: Any = block.X
-    W, state = X.beside(W), block.state
+    W, workspace = X.beside(W), block.workspace
     total, G, weight = _zeros(X), torch.zeros_like(W), X.beside(block.weight)[:, None]
     for part, rows in runs(X, width=4 * len(W)):
         y, z = block.y[part, None], X.wrap(_scored(rows, W))
@@ -98,7 +98,7 @@ def _evaluate(block: TensorBlock, W: Any, loss: Loss, damping: float) -> tuple[f
         value, slope, curvature = loss.value(y, z), loss.slope(y, z), loss.curvature(y, z)
         if damping > 0 and len(W) == 1:
             curvature = damped(value - loss.floor, slope, curvature, damping)
-        state["scores"][part], state["slopes"][part], state["curvature"][part] = z, slope, curvature
+        workspace.scores[part], workspace.slopes[part], workspace.curvature[part] = z, slope, curvature
         total += _weighted(weight[part], X.beside(value)).sum()
         _add_rows(G, _weighted(weight[part], X.beside(slope)), rows)
     return float(total), X.wrap(G)
@@ -106,15 +106,16 @@ def _evaluate(block: TensorBlock, W: Any, loss: Loss, damping: float) -> tuple[f
 
 @passes.along.register
 def _along(block: TensorBlock, t: float, loss: Loss) -> tuple[float, float]:
-    start, end, y = block.state["start"], block.state["scores"], block.y[:, None]
+    start, y = block.workspace.line_start, block.y[:, None]
+    end: Any = block.workspace.scores
     z, weight = (1 - t) * start + t * end, end.beside(block.weight)[:, None]
     parts = loss.value(y, z), loss.slope(y, z) * (end - start)
     value, derivative = torch.stack([_weighted(weight, each.tensor).sum() for each in parts]).tolist()
     return value, derivative
 
 
-@passes.bend.register(ON_DEVICE)
-def _bend(omega: Any, change: Any) -> Any:
+@passes.slope_change.register(ON_DEVICE)
+def _slope_change(omega: Any, change: Any) -> Any:
     if omega.shape[1] > 1:
         mass, moment = omega.sum(axis=1, keepdims=True), (omega * change).sum(axis=1, keepdims=True)
         change = change - np.where(mass > 0, moment / mass, 0.0)
@@ -126,7 +127,7 @@ def _curvature_product(X: Any, index: Any, omega: Any, V: Any) -> Any:
     V, omega = X.beside(V), X.wrap(omega)
     G = torch.zeros_like(V)
     for part, rows in runs(X, index, 4 * len(V)):
-        _add_rows(G, _bend(omega[part], X.wrap(_scored(rows, V))).tensor, rows)
+        _add_rows(G, _slope_change(omega[part], X.wrap(_scored(rows, V))).tensor, rows)
     return X.wrap(G)
 
 
@@ -179,7 +180,7 @@ def _row_squares(X: Any, centre: Any, scale: Any) -> Any:
 def _draw(importance: Any, scale: float, least: float, key: np.uint64, first: int) -> tuple[Any, Any]:
     size = importance.tensor
     generator = torch.Generator(size.device).manual_seed(int(key) >> 1)
-    chance = (float(least) + float(scale) * size).clamp(max=1.0)
+    probability = (float(least) + float(scale) * size).clamp(max=1.0)
     uniform = torch.rand(len(size), generator=generator, dtype=size.dtype, device=size.device)
-    index = ((uniform < chance) & (size > 0)).nonzero()[:, 0]
-    return importance.wrap((index, chance[index]))
+    index = ((uniform < probability) & (size > 0)).nonzero()[:, 0]
+    return importance.wrap((index, probability[index]))

@@ -1,4 +1,4 @@
-"""A dense tensor as row blocks. Rows and their state stay on its device, and only sums and coefficients travel."""
+"""A dense tensor as row blocks. Rows and their workspace stay on its device, and only sums and coefficients travel."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,10 +8,12 @@ import numpy as np
 import torch
 
 from talweg.blocks.matrix import extreme_value
+from talweg.blocks.memory import rows_of
 from talweg.blocks.random import spread
-from talweg.blocks.rows import Block, Rows, rows_of
+from talweg.blocks.rows import Block, Rows
+from talweg.blocks.workspace import Allocated
 from talweg.errors import InputError
-from talweg.glm.fit import linear_scores
+from talweg.glm.predict import linear_scores
 from talweg.inputs import LARGEST
 from talweg.kernels import passes
 from talweg.torch.arrays import DeviceArray, on_host
@@ -22,7 +24,8 @@ COMPILED: tuple[torch.dtype, ...] = (torch.float32, torch.float64)
 
 
 class TensorRows:
-    sparse, sweeps, memory = False, False, math.inf
+    sparse = sweeps = prefetches = False
+    memory = math.inf
 
     def __init__(self, X: torch.Tensor, y: Any, weight: Any, offset: Any) -> None:
         """The numbers that come with each row may be on the host or on the device."""
@@ -52,8 +55,9 @@ class TensorRows:
         weight, offset = block.weight[index], block.offset[index] if len(block.offset) else None
         return TensorRows(self.X[index].tensor, block.y[index], weight if weight.any() else None, offset)
 
-    def allocate(self, name: str, width: int) -> None:
-        self.block.state[name] = DeviceArray(self.X.tensor.new_zeros((self.count, width), dtype=torch.float64))
+    def allocate(self, name: Allocated, width: int) -> None:
+        zeros = self.X.tensor.new_zeros((self.count, width), dtype=torch.float64)
+        setattr(self.block.workspace, name, DeviceArray(zeros))
 
     def check_finite(self) -> None:
         check_finite(self.X)

@@ -7,36 +7,57 @@ import numpy as np
 
 from talweg.blocks.rows import Block
 from talweg.glm.certificate import dual_candidates
+from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.certificate.duality import lower_bound
-from talweg.glm.certificate.unpenalised import unpenalised_bound
-from talweg.glm.problem import Point, Problem
-from talweg.glm.quadratic.curvature import SampledHessian
+from talweg.glm.certificate.projection import projected_bound
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import Point
 from talweg.glm.quadratic.model import NewtonStep
+from talweg.glm.quadratic.sampled_hessian import SampledHessian
 from talweg.glm.result import Observer, Progress, Result, Status
 from talweg.maths.elementary import EPSILON
+from talweg.maths.losses.base import Loss
+
+#: The least relative gap that is asked for, since the bound's own allowance for rounding is nearly that.
+MIN_TOL = 32 * EPSILON
+#: The relative error of a score, which is a sum of many rounded products.
+SCORE_ROUNDING = 128 * EPSILON
+#: The share of the rows that is first offered to balance the intercept. Reading them is the whole cost of the bound.
+BALANCING_SHARE = 1 / 16
+
+
+def default_tol(loss: Loss) -> float:
+    """Near a kink each further digit costs as much as all those before it."""
+    return 1e-6 if loss.smooth else 1e-4
 
 
 class Monitor:
-    def __init__(self, problem: Problem, tol: float | None, observer: Observer | None = None) -> None:
-        self.problem, self.observer = problem, observer
-        self.tol = (1e-6 if problem.loss.smooth else 1e-4) if tol is None else tol
+    def __init__(self, oracle: Oracle, tol: float | None, observer: Observer | None = None) -> None:
+        self.oracle, self.observer = oracle, observer
+        problem = oracle.problem
+        self.tol = default_tol(problem.loss) if tol is None else tol
         self.began = time.perf_counter()
         self.epoch = 0
         self.trace: list[Progress] = []
         #: The point that the fit would return if it ended now.
         self.point: Point | None = None
         #: No F is lower than this.
-        self.bound = problem.loss.floor if problem.penalised else -math.inf
+        self.bound = -math.inf if problem.penalty.absent else problem.loss.floor
         #: A gap this small is rounding, at the coefficients where it was measured and nowhere else.
         self.noise = 0.0
         self.noise_at: np.ndarray | None = None
-        #: Why nothing could be proved, if that is so.
+        #: Why the last attempt at a bound gave none, if that is so.
         self.obstacle = ""
+
+    def continue_from(self, earlier: "Monitor") -> None:
+        """Count an earlier attempt's time, epochs and passes. Its bound is not trusted."""
+        self.began, self.epoch, self.trace = earlier.began, earlier.epoch, earlier.trace
+        self.oracle.passes += earlier.oracle.passes
 
     def goal(self, point: Point) -> float:
         """The gap at which the point counts as converged."""
         noise = self.noise if point.W is self.noise_at else 0.0
-        return max(self.tol * abs(point.objective), 32 * EPSILON * abs(point.objective), noise)
+        return max(max(self.tol, MIN_TOL) * abs(point.objective), noise)
 
     def gap(self, point: Point) -> float:
         return max(float(point.objective - self.bound), 0.0)
@@ -50,91 +71,108 @@ class Monitor:
         if self.trace and self.trace[-1].epoch == self.epoch:
             self.trace.pop()
         seconds = time.perf_counter() - self.began
-        self.trace.append(Progress(self.epoch, self.problem.passes, seconds, point.objective, self.gap(point)))
+        self.trace.append(Progress(self.epoch, self.oracle.passes, seconds, point.objective, self.gap(point)))
         if self.observer:
             self.observer(self.trace[-1])
 
-    def judge(self, point: Point, proposal: dual_candidates.DualCandidate) -> bool:
-        """Put a proposal to the certificate, and say whether the point has now converged."""
-        problem = self.problem
-        if problem.penalised:
-            bound = lower_bound(problem, point, proposal)
-        else:
-            bound, self.obstacle = unpenalised_bound(problem, point)
-        self.bound = max(self.bound, bound)
+    def update_bound(self, point: Point, candidate: DualCandidate, target: np.ndarray | None = None) -> bool:
+        """Raise the bound by a dual candidate if it can, and say whether the point has now converged.
+
+        `target` is where the solver expects the optimum, if not at the point.
+        """
+        oracle, penalty = self.oracle, self.oracle.problem.penalty
+        if not (penalty.unpenalised & np.isinf(penalty.high - penalty.low)).any():
+            self.bound = max(self.bound, lower_bound(oracle, point, candidate))
+        if penalty.unpenalised.any() and not self.converged(point):
+            # With no penalty at all, the projection is the exact Newton step, on which no candidate can improve.
+            start = candidate if penalty.penalises else None
+            bound, self.obstacle = projected_bound(oracle, point, start, point.W if target is None else target)
+            self.bound = max(self.bound, bound)
         return self.converged(point)
 
-    def judge_slopes(self, point: Point) -> bool:
-        """Judge by θ = loss′(z). It costs next to nothing, and is tight only on well-scaled columns."""
-        problem, before = self.problem, self.bound
-        if problem.penalty.has_l2:
-            centred = point.gradient - point.gradient[:, -1:] * np.append(problem.survey.mean * problem.intercept, 0.0)
-            if problem.penalty.misfit(point.W, centred) > 2 * self.gap(point):
-                return self.converged(point)  # it could not improve on the bound in hand
-        converged = self.judge(point, dual_candidates.slopes(1 / 16))
-        if self.bound == before and self.problem.penalised and self.problem.intercept and not converged:
-            return self.judge(point, dual_candidates.slopes(1.0))  # the few rows could not balance the intercept
+    def update_from_slopes(self, point: Point) -> bool:
+        """By θ = loss′(z). It costs next to nothing, and is tight only on well-scaled columns."""
+        problem, bound_before = self.oracle.problem, self.bound
+        penalty = problem.penalty
+        if penalty.strongly_convex:
+            estimate = penalty.fenchel_young_gap(point.W, self.oracle.centred(point.gradient))
+            if estimate > 2 * self.gap(point):  # it could not improve on the bound in hand
+                return self.converged(point)
+        converged = self.update_bound(point, dual_candidates.slopes(BALANCING_SHARE))
+        unbalanced = self.bound == bound_before and problem.intercept and not penalty.unpenalised.any()
+        if unbalanced and not converged:
+            return self.update_bound(point, dual_candidates.slopes(1.0))
         return converged
 
-    def judge_step(self, point: Point, curvature: SampledHessian, step: NewtonStep) -> bool:
-        """Judge by the slopes expected after a Newton step, which near the optimum gives the true error."""
-        self.problem.passes += curvature.share
-        return self.judge(point, dual_candidates.linearised(curvature, step.change))
+    def update_from_step(self, point: Point, hessian: SampledHessian, step: NewtonStep) -> bool:
+        """By the slopes expected after a Newton step, which near the optimum gives the true error."""
+        self.oracle.passes += hessian.share
+        target = self.oracle.problem.penalty.moved(point.W, step.change)
+        return self.update_bound(point, dual_candidates.linearised(hessian, step.change), target)
 
     def at_rounding_level(self, point: Point) -> bool:
         """Whether the gap is within what the rounding of the scores does to F. For use when steps fail."""
-        problem, loss = self.problem, self.problem.loss
-        self.noise, self.noise_at = problem.rows.total(_rounding, float(loss.link != "identity")), point.W
-        if not math.isfinite(self.noise):
-            self.noise = 0.0
+        rows, loss = self.oracle.problem.rows, self.oracle.problem.loss
+        # Under a link, a score near zero is still a difference of numbers near one.
+        noise = rows.total(_rounding, 0.0 if loss.link == "identity" else 1.0)
+        self.noise = noise if math.isfinite(noise) else 0.0
+        self.noise_at = point.W
         if loss.link != "logit" and point.objective - loss.floor <= self.noise:
             self.bound = max(self.bound, loss.floor)  # an exact fit needs no other proof
         return self.converged(point)
 
-    def separated(self) -> bool:
-        """Whether, with no penalty, the latest point puts every row in its own class."""
-        problem = self.problem
-        return problem.loss.link == "logit" and not problem.penalised and not problem.rows.total(_doubtful)
-
-    def result(self, status: Status, method: str, reason: str, detail: str = "") -> Result:
+    def result(self, status: Status, method: str, reason: str, advice: str = "") -> Result:
         point = self.point
         assert point is not None
         if status in ("max_epochs", "stalled") and self.converged(point):
             status = "converged"
-        elif status == "stalled" and math.isinf(self.bound):
+        elif status == "stalled" and (math.isinf(self.bound) or self._has_only_the_floor):
             status = "unproved"
-        message, seconds = self._message(point, status, detail), time.perf_counter() - self.began
-        facts = method, reason, self.problem.passes, seconds, tuple(self.trace)
-        return Result(point.objective, self.gap(point), status, message, *facts)
+        return Result(
+            objective=point.objective,
+            gap=self.gap(point),
+            status=status,
+            message=self._message(point, status, advice),
+            method=method,
+            reason=reason,
+            passes=self.oracle.passes,
+            seconds=time.perf_counter() - self.began,
+            trace=tuple(self.trace),
+        )
 
-    def _message(self, point: Point, status: Status, detail: str) -> str:
-        gap = self.gap(point)
-        proved = f"the objective {point.objective:.8g} is proved to be within {gap:.1e} of the optimum"
-        if math.isinf(gap) and self.problem.penalised:
+    @property
+    def _has_only_the_floor(self) -> bool:
+        return bool(self.obstacle) and self.bound == self.oracle.problem.loss.floor
+
+    def _message(self, point: Point, status: Status, advice: str) -> str:
+        gap, penalty = self.gap(point), self.oracle.problem.penalty
+        remedy = "Give every column a penalty_factor above 0" if penalty.penalises else "Set alpha above 0"
+        proved = proof_in_words(point.objective, gap)
+        if self._has_only_the_floor and status != "converged":
+            proved = f"nothing useful is proved, as {self.obstacle}. {remedy}"
+        elif math.isinf(gap) and not penalty.unpenalised.any():
             proved = "nothing is proved, as the loss has no finite conjugate here"
         elif math.isinf(gap):
-            proved = f"nothing is proved, as {self.obstacle or 'there is no penalty'}. Set alpha above 0"
+            proved = f"nothing is proved, as {self.obstacle or 'there is no penalty'}. {remedy}"
         wanted = f"tol={self.tol:g} asks for {self.tol * abs(point.objective):.1e}"
         return {
             "converged": f"Converged: {proved}.",
-            "max_epochs": f"Stopped at max_epochs={self.epoch}: {proved}. To get closer, raise max_epochs{detail}.",
+            "max_epochs": f"Stopped at max_epochs={self.epoch}: {proved}. To get closer, raise max_epochs{advice}.",
             "stalled": f"No further step helps: {proved}, and {wanted}. Raise tol or alpha.",
             "unproved": f"No further step helps, but {proved}.",
-            "separable": "The classes are separable, so no finite optimum exists. Set alpha above 0.",
-            "diverged": f"Diverged in epoch {self.epoch}, so an earlier model is kept. {detail}",
+            "separable": f"The classes are separable, so no finite optimum exists. {remedy}.",
+            "diverged": f"Diverged in epoch {self.epoch}, so an earlier model is kept. {advice}",
             "interrupted": f"Interrupted in epoch {self.epoch}: {proved}.",
         }[status]
 
 
-def _rounding(block: Block, least: float) -> float:
+def proof_in_words(objective: float, gap: float) -> str:
+    return f"the objective {objective:.8g} is proved to be within {gap:.1e} of the optimum"
+
+
+def _rounding(block: Block, least_score: float) -> float:
     """Each score has an error of its own size: a huge one, far down a flat tail, says nothing of the others."""
-    live, state = block.weight > 0, block.state
-    error = 128 * EPSILON * np.maximum(np.abs(state["scores"][live]), least)
-    each = np.abs(state["slopes"][live]) * error + state["curvature"][live] * error**2
+    live, workspace = block.weight > 0, block.workspace
+    error = SCORE_ROUNDING * np.maximum(np.abs(workspace.scores[live]), least_score)
+    each = np.abs(workspace.slopes[live]) * error + workspace.curvature[live] * error**2
     return float((block.weight[live] @ each).sum())
-
-
-def _doubtful(block: Block) -> int:
-    """Rows whose own class has no more than an even chance. With offsets, separation proves nothing."""
-    doubtful = (np.abs(block.state["slopes"]) >= 0.5).any(axis=1) & (block.weight > 0)
-    return int(np.count_nonzero(doubtful)) + len(block.offset)

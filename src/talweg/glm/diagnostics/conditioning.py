@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from talweg.blocks.rows import Block
-from talweg.glm.certificate.unpenalised import RESOLVED
 from talweg.glm.diagnostics.analysis import ConvergenceAnalysis
+from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point, Problem
 from talweg.glm.quadratic import hessians
-from talweg.glm.selection.alpha import slope_moments
 from talweg.kernels.moments import row_squares
+from talweg.maths.linear_algebra import largest_eigenpairs, scaled_eigh
 from talweg.maths.losses.base import Loss
 
 #: With more coefficients than this, no matrix is formed, and only the largest few eigenvalues are found.
 WIDE, FEW = 1000, 8
+#: On a unit diagonal, an eigenvalue below this share of the largest is rounding.
+FLAT = 1e-14
 
 
 class Conditioning(NamedTuple):
@@ -34,38 +35,70 @@ class Conditioning(NamedTuple):
     passes: dict[str, float]
 
 
-def conditioning(problem: Problem, optimum: Point, units: Sequence[Any], goal: float) -> list[Conditioning]:
+def conditioning(oracle: Oracle, optimum: Point, units: Sequence[Any], goal: float) -> list[Conditioning]:
     """For each sparse matrix that turns a row, with its closing 1, into other units. Descent starts at zero."""
-    (K, p), loss, l2 = problem.shape, problem.loss, problem.penalty.l2
-    error = max(problem.glance(np.zeros((K, p))).objective - optimum.objective, 0.0)
-    problem.visit(optimum)
-    bend, spread = problem.rows.total(slope_moments)
-    if not (partial := K * p > WIDE):
-        bound = problem.rows.total(hessians.hessian, loss, hessians.greatest)[0, :, 0] + np.diag(l2)
-        hessian = problem.rows.total(hessians.hessian, loss, hessians.observed).reshape(K * p, K * p)
-        hessian = hessian + np.diag(np.tile(l2, K))
-        root = _root(hessian if hessian.any() else np.kron(np.eye(K), bound))  # every row may be on a flat tail
+    problem = oracle.problem
+    rows, loss, l2 = problem.rows, problem.loss, problem.penalty.l2
+    K, p = problem.shape
+    first_error = max(oracle.value_only(np.zeros((K, p))).objective - optimum.objective, 0.0)
+    oracle.restore(optimum)
+    curvature, squared_slope = rows.total(hessians.slope_moments)
+    partial = K * p > WIDE
+    if not partial:
+        bound = rows.total(hessians.hessian, loss, hessians.greatest)[0, 0] + np.diag(l2)
+        hessian = hessians.flattened(rows.total(hessians.hessian, loss, hessians.observed)) + np.diag(np.tile(l2, K))
+        scaled = scaled_eigh(hessian if hessian.any() else np.kron(np.eye(K), bound))  # every row may be on a flat tail
+        root = scaled.root(scaled.resolved(FLAT))
     found = []
     for M in units:
-        if partial:
-            values, stiffest = _largest(problem, M)
-            top, least, flattest = values[0], float((M**2 @ l2)[:-1].min()), None
-        else:
-            # The root's singular values keep the digits that a raw matrix's small eigenvalues would lose.
-            modes, sizes, mixes = np.linalg.svd(moved := np.vstack([M @ part for part in np.split(root, K)]), False)
-            values, errors = sizes**2, (mixes @ (root.T @ optimum.W.ravel())) ** 2 / 2
-            # Directions so flat that together they hold less error than the goal need never be travelled.
-            last = max(int(np.sum(errors[::-1].cumsum()[::-1] > goal / 2)) - 1, 0)
-            # A flat direction is one in which columns cancel, so there each counts by its size.
-            ends = (modes[:, 0] ** 2, modes[:, last] ** 2 * (moved**2).sum(axis=1))
-            stiffest, flattest = (each.reshape(K, p).sum(axis=0) / each.sum() for each in ends)
-            top, least = max(np.linalg.eigvalsh(M @ (M @ bound).T)[-1], values[0]), values[last]
-        constants = ConvergenceAnalysis(float(top), float(least), loss.most_curvature < math.inf, None)
-        worst = max(problem.rows.each(_worst_row, M.diagonal()[:-1], M[:, [-1]].toarray()[:-1, 0], loss))
-        noise = min(len(values) if not partial else K * p, problem.rows.count) * spread / (bend or 1.0)
-        predicted = _predicted(constants, worst, noise / problem.rows.count, max(error / goal, 2.0), goal)
-        found.append(Conditioning(constants, values, partial, stiffest, flattest, predicted))
+        modes = _largest_modes(problem, M) if partial else _all_modes(root, bound, M, optimum.W, goal)
+        constants = ConvergenceAnalysis(modes.smoothness, modes.strong_convexity, loss.most_curvature < math.inf, None)
+        worst = max(rows.each(_worst_row, M.diagonal()[:-1], M[:, [-1]].toarray()[:-1, 0], loss))
+        rank = min(K * p if partial else len(modes.eigenvalues), rows.count)
+        noise = rank * squared_slope / (curvature or 1.0) / rows.count
+        predicted = _predicted(constants, worst, noise, max(first_error / goal, 2.0), goal)
+        found.append(Conditioning(constants, modes.eigenvalues, partial, modes.stiffest, modes.flattest, predicted))
     return found
+
+
+class Modes(NamedTuple):
+    smoothness: float
+    strong_convexity: float
+    eigenvalues: np.ndarray
+    stiffest: np.ndarray
+    flattest: np.ndarray | None
+
+
+def _all_modes(root: np.ndarray, bound: np.ndarray, M: Any, optimum: np.ndarray, goal: float) -> Modes:
+    """From a root of the Hessian, whose singular values keep the digits that its small eigenvalues would lose."""
+    moved = np.vstack([M @ part for part in np.split(root, len(optimum))])
+    vectors, singular, mixes = np.linalg.svd(moved, full_matrices=False)
+    values = singular**2
+    errors = (mixes @ (root.T @ optimum.ravel())) ** 2 / 2
+    # Directions so flat that together they hold less error than the goal need never be travelled.
+    last = max(int(np.sum(errors[::-1].cumsum()[::-1] > goal / 2)) - 1, 0)
+
+    def by_column(squares: np.ndarray) -> np.ndarray:
+        return squares.reshape(optimum.shape).sum(axis=0) / squares.sum()
+
+    # A flat direction is one in which columns cancel, so there each counts by its size.
+    flattest = by_column(vectors[:, last] ** 2 * (moved**2).sum(axis=1))
+    smoothness = max(np.linalg.eigvalsh(M @ (M @ bound).T)[-1], values[0])
+    return Modes(float(smoothness), float(values[last]), values, by_column(vectors[:, 0] ** 2), flattest)
+
+
+def _largest_modes(problem: Problem, M: Any) -> Modes:
+    def times(v: np.ndarray) -> np.ndarray:
+        v = M.T @ v
+        product = problem.rows.total(hessians.hessian_times, problem.loss, hessians.greatest, v[None])
+        return M @ (product[0] + problem.penalty.l2 * v)
+
+    p = problem.shape[1]
+    found = largest_eigenpairs(times, p, min(FEW, p - 1), tol=1e-3)  # a report shows three digits
+    assert found is not None
+    values, vectors = found
+    guaranteed = float((M**2 @ problem.penalty.l2)[:-1].min())
+    return Modes(float(values.max()), guaranteed, np.sort(values)[::-1], vectors[:, values.argmax()] ** 2, None)
 
 
 def _predicted(
@@ -77,26 +110,6 @@ def _predicted(
     saga = max(4.0, 3 * worst / m if m else math.inf) * math.log(shrink)
     # Averaged SGD on rows drawn at random is left with noise/2 after one pass, and that falls as 1/passes.
     return constants.iterations(shrink**-0.5) | {"saga": saga, "averaged-sgd": max(saga, noise / 2 / goal)}
-
-
-def _root(matrix: np.ndarray) -> np.ndarray:
-    """R with RRᵀ = the matrix, less the directions that have no curvature."""
-    size = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
-    values, vectors = np.linalg.eigh(matrix / size / size[:, None])
-    resolved = values > RESOLVED * values[-1] / 100
-    return size[:, None] * vectors[:, resolved] * np.sqrt(values[resolved])
-
-
-def _largest(problem: Problem, M: Any) -> tuple[np.ndarray, np.ndarray]:
-    def times(v: np.ndarray) -> np.ndarray:
-        v = M.T @ v
-        product = problem.rows.total(hessians.hessian_times, problem.loss, hessians.greatest, v[None])
-        return M @ (product[0] + problem.penalty.l2 * v)
-
-    p = problem.shape[1]
-    start = np.random.default_rng(0).standard_normal(p)
-    values, vectors = eigsh(LinearOperator((p, p), times, dtype=float), min(FEW, p - 1), v0=start, tol=1e-3)
-    return np.sort(values)[::-1], vectors[:, values.argmax()] ** 2
 
 
 def _worst_row(block: Block, scale: np.ndarray, shift: np.ndarray, loss: Loss) -> float:

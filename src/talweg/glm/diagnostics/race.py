@@ -10,14 +10,17 @@ import numpy as np
 
 from talweg.blocks.rows import Block, Rows
 from talweg.glm.certificate.monitor import Monitor
-from talweg.glm.fit import problem_of
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import problem_of
 from talweg.glm.result import Progress
 from talweg.glm.settings import Settings
 from talweg.glm.solvers.choice import solve
 from talweg.maths.losses.base import Loss
 
 #: A first run on so many rows compiles a method's kernels, so that the clock does not count that.
-REHEARSAL_ROWS = 64
+WARM_UP_ROWS = 64
+#: The clock is read after this many updates of a coefficient at most, which take a fraction of a second.
+RUN_WORK = 2**28
 
 
 class TimedRun(NamedTuple):
@@ -27,7 +30,8 @@ class TimedRun(NamedTuple):
 
 
 class Ended(Exception):
-    pass
+    def __init__(self, ending: str) -> None:
+        self.ending = ending
 
 
 def race(rows: Callable[[], Rows], loss: Loss, settings: Settings, finish: float, seconds: float) -> TimedRun:
@@ -38,21 +42,21 @@ def race(rows: Callable[[], Rows], loss: Loss, settings: Settings, finish: float
             raise Ended("reached")
 
     if settings.optimizer != "auto":
-        rehearsal = problem_of(rows().sample(REHEARSAL_ROWS, 0), loss, settings)
-        solve(Monitor(rehearsal, 0.0), replace(settings, max_epochs=1), None)
-    problem = problem_of(cast(Rows, timed := Timed(rows())), loss, settings)
-    monitor = Monitor(problem, 0.0, observe)
+        warm_up = problem_of(rows().sample(WARM_UP_ROWS, 0), loss, settings)
+        solve(Monitor(Oracle(warm_up), 0.0), replace(settings, max_epochs=1), None)
+    timed = TimedRows(rows())
+    monitor = Monitor(Oracle(problem_of(cast(Rows, timed), loss, settings)), 0.0, observe)
     timed.deadline = monitor.began + seconds
     try:
         ending: str = solve(monitor, settings, None).status
     except Ended as end:
-        ending = str(end)
+        ending = end.ending
     if ending == "interrupted":
         raise KeyboardInterrupt
     return TimedRun(monitor.trace, ending)
 
 
-class Timed:
+class TimedRows:
     """`Rows` that end a run once its time is up, even in the middle of an epoch."""
 
     def __init__(self, rows: Rows) -> None:
@@ -64,7 +68,7 @@ class Timed:
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
         """In short runs, since some rules touch every coefficient for each row."""
-        length = batch * max(1, 2**28 // self.rows.columns // batch)
+        length = batch * max(1, RUN_WORK // self.rows.columns // batch)
         for block, order in self.rows.sweep(seed, batch):
             for start in range(0, len(order), length):
                 self._check()

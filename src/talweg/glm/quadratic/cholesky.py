@@ -17,33 +17,37 @@ class PartialCholesky:
     def __init__(
         self, cross: np.ndarray, diagonal: np.ndarray, pivots: np.ndarray, ridge: np.ndarray, free: np.ndarray
     ) -> None:
-        self.size, size = len(diagonal), diagonal + ridge
+        self.size = len(diagonal)
+        size = diagonal + ridge
         free = free & (size > 0)
         chosen = np.flatnonzero(free[pivots])
-        self.heavy = pivots[chosen]
+        self.pivots = pivots[chosen]
         free[pivots] = False
-        self.light = np.flatnonzero(free)
-        self.unit = size[self.heavy] ** -0.5  # on a unit diagonal, a column's scale costs no digits
+        self.others = np.flatnonzero(free)
+        self.scale = size[self.pivots] ** -0.5  # on a unit diagonal, a column's scale costs no digits
         if len(chosen) < len(pivots):
             cross = cross.take(chosen, axis=1)
-        self.lower = _cholesky(cross.take(self.heavy, axis=0) * self.unit * self.unit[:, None])
-        self.coupling = cross.take(self.light, axis=0) * self.unit
+        self.lower = _cholesky(cross.take(self.pivots, axis=0) * self.scale * self.scale[:, None])
+        self.coupling = cross.take(self.others, axis=0) * self.scale
         if self.coupling.size:
             self.coupling = blas.dtrsm(1.0, self.lower, self.coupling.T, lower=1, overwrite_b=1).T
-        unexplained = diagonal[self.light] - np.einsum("ij,ij->i", self.coupling, self.coupling)
-        self.rest = 1 / (np.maximum(unexplained, 1e-12 * diagonal[self.light]) + ridge[self.light])
+        unexplained = diagonal[self.others] - np.einsum("ij,ij->i", self.coupling, self.coupling)
+        # The subtraction may cancel, and what it leaves below twelve digits is rounding.
+        self.inverse_diagonal = 1 / (np.maximum(unexplained, 1e-12 * diagonal[self.others]) + ridge[self.others])
 
     def solve(self, G: np.ndarray) -> np.ndarray:
         """P⁻¹ times each row of G."""
         out = np.zeros(G.shape)
-        if not len(self.heavy):
-            out[:, self.light] = G.take(self.light, axis=1) * self.rest
+        if not len(self.pivots):  # BLAS refuses an empty matrix
+            out[:, self.others] = G.take(self.others, axis=1) * self.inverse_diagonal
             return out
-        half = blas.dtrsm(1.0, self.lower, (G.take(self.heavy, axis=1) * self.unit).T, lower=1).T
-        if len(self.light):
-            out[:, self.light] = light = (G.take(self.light, axis=1) - half @ self.coupling.T) * self.rest
-            half = half - light @ self.coupling
-        out[:, self.heavy] = blas.dtrsm(1.0, self.lower, half.T, lower=1, trans_a=1).T * self.unit
+        half = blas.dtrsm(1.0, self.lower, (G.take(self.pivots, axis=1) * self.scale).T, lower=1).T
+        if len(self.others):
+            out[:, self.others] = others = (
+                G.take(self.others, axis=1) - half @ self.coupling.T
+            ) * self.inverse_diagonal
+            half = half - others @ self.coupling
+        out[:, self.pivots] = blas.dtrsm(1.0, self.lower, half.T, lower=1, trans_a=1).T * self.scale
         return out
 
     def holding_last(self) -> Callable[[np.ndarray], np.ndarray]:

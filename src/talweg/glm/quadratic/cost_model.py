@@ -1,132 +1,189 @@
-"""How much curvature a fit can afford. Costs are modelled from the problem's shape, never read off a clock."""
+"""How much of the Hessian a fit can afford. Costs are modelled from the problem's shape, never read off a clock.
+
+A poor choice here costs time and nothing else, since the certificate does not depend on it. The constants are rounded
+from timings of the kernels and of whole fits.
+"""
 
 import numpy as np
 
-from talweg.glm.problem import Point, Problem
-from talweg.glm.quadratic.curvature import HessianPlan
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import Point
+from talweg.glm.quadratic.sampled_hessian import HessianPlan
+from talweg.glm.quadratic.working_set import working_set
 from talweg.kernels.gram import GramRequest
 
 # Rough nanoseconds on one core. Only their ratios matter.
 DENSE_ENTRY, SPARSE_ENTRY = 1.3, 4.0  # reading a stored number in a pass
 ROW, CALL = 20.0, 100_000.0  # one row's loss; one round of calls from Python
 PAIR, BLAS_PRODUCT, ENTRY = 1.2, 0.13, 15.0  # a scattered multiply-add; one in BLAS; copying a Hessian's entry about
-#: Bytes of Hessian at which scattered additions to it take twice as long.
-CACHE = 8e6
-#: The most numbers that the formed part of a Hessian may hold.
+#: A further class adds this share to the cost of an entry, which is loaded once for all of them.
+EXTRA_CLASS = 0.25
+#: Bytes of Hessian at which scattered additions to it take twice as long, and the most that this slowing grows to.
+CACHE, MAX_SLOWDOWN = 8e6, 8.0
+
+#: The most numbers that the formed part of a Hessian may hold, which is 128 MB.
 MAX_ENTRIES = 1 << 24
-#: A sample has at least this many rows per column, and this share of all rows.
-ROWS_PER_COLUMN, MIN_SHARE = 30, 1 / 16
+#: Under a limit on memory, an entry is reckoned at this many bytes, as forming and factoring hold about a dozen copies.
+BYTES_PER_ENTRY = 100
+#: A matrix of this many entries is allowed under any limit.
+MIN_ENTRIES = 1 << 20
+
+#: A sample has at least this many rows per variable, and this share of all rows. Its error is then about a fifth.
+ROWS_PER_VARIABLE, MIN_SHARE = 30, 1 / 16
+#: A sample may cost this share of a pass, plus this share of the work so far.
+SAMPLE_PASSES, SAMPLE_SHARE_OF_WORK = 0.7, 1 / 16
+#: Any Hessian may cost this many passes, and this much time, which nobody would notice.
+USUAL_PASSES, UNNOTICED = 3, 30 * CALL
+#: Where the penalty is not smooth, the alternative to a matrix is several passes a step, so it is worth so many more.
+NONSMOOTH_PASSES = 5
+#: Most fits end within this many passes. After that, a Hessian may cost this multiple of the passes that the last one
+#: needed beyond the two that any step takes.
+EASY_PASSES, GROWTH, STEP_PASSES = 8, 1.5, 2
+#: After this many passes' work, one more to find the unusual rows is cheap. So it is if an even sample would see some
+#: column that matters fewer than this many times.
+LONG_FIT_PASSES, MIN_SIGHTINGS = 15, 5
+
+#: A column is centred before the sums only if its mean is this many standard deviations. The others lose at most a
+#: digit by being centred afterwards, and keep their zeros.
+FAR_MEAN = 3
+#: A partial factorisation starts from this many pivots, which the kernel for pairs takes in one go.
+MIN_PIVOTS = 4
+#: If this many columns hold half the non-zeros, as common words do, more pivots repay two further passes.
+COMMON_COLUMNS = 200
 
 
 class CostModel:
-    """Spends on each curvature about as much as the passes that the last one needed.
+    """Spends on each Hessian about as much as the passes that the last one needed.
 
     An easy problem then ends before much is spent, and a hard one reaches exact Newton steps having wasted at
     most a constant factor.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        rows, survey, K = problem.rows, problem.survey, problem.shape[0]
-        entry = SPARSE_ENTRY if rows.sparse else DENSE_ENTRY
-        self.pass_cost = rows.stored * entry * (1 + 0.25 * (K - 1)) + rows.count * K * ROW + 3 * CALL
-        #: The cost of all plans so far, what the next may cost beyond the usual, and the passes at the last.
-        self.forming, self.extra, self.planned = 0.0, 0.0, problem.passes
-        # Forming and factoring hold about a dozen copies. A limit on memory is no reason to go without a small one.
-        self.most_entries = int(min(MAX_ENTRIES, max(rows.memory / 100, 1 << 20)))
-        # Other columns lose at most a digit by being centred after the sums, and keep their zeros.
-        off_centre = problem.intercept & (survey.mean**2 > 9 * survey.variance)
-        self.centre = np.append(np.where(off_centre, survey.mean, 0.0), 0.0)
-        self.density = np.append(np.where(off_centre, 1.0, survey.density), 1.0)
-        l2 = problem.penalty.l2[:-1] if problem.penalty.has_l2 else 1.0
-        size = survey.variance if problem.intercept else survey.variance + survey.mean**2
-        self.stiffness = size / l2 * (1 + 1e-3 * survey.density)
-        self.filled = self.density.sum()
-        curvature = size * min(problem.loss.most_curvature, 1.0)
-        matters = curvature / np.maximum(curvature + problem.penalty.l2[:-1], 1e-300)
-        #: How many rows an even sample needs for each column's curvature to be about right.
-        self.rarity = (matters**2 / np.maximum(survey.density, 1e-300)).max()
+    def __init__(self, oracle: Oracle) -> None:
+        self.oracle = oracle
+        problem, stats = oracle.problem, oracle.stats
+        rows, K = problem.rows, problem.shape[0]
+        entry = (SPARSE_ENTRY if rows.sparse else DENSE_ENTRY) * (1 + EXTRA_CLASS * (K - 1))
+        self.pass_cost = rows.stored * entry + rows.count * K * ROW + 3 * CALL
+        self.max_entries = int(min(MAX_ENTRIES, max(rows.memory / BYTES_PER_ENTRY, MIN_ENTRIES)))
+        #: The cost of all Hessians so far.
+        self.forming_cost = 0.0
+        #: What the next may cost beyond the usual.
+        self.extra = 0.0
+        self.passes_at_last_plan = oracle.passes
+        far = problem.intercept & (stats.mean**2 > FAR_MEAN**2 * stats.variance)
+        self.centre = np.append(np.where(far, stats.mean, 0.0), 0.0)
+        self.density = np.append(np.where(far, 1.0, stats.density), 1.0)
+        self.nonzeros_per_row = self.density.sum()
+        self.stiffness = _stiffness(oracle)
+        curvature = oracle.mean_squares * min(problem.loss.most_curvature, 1.0)
+        relevance = curvature / np.maximum(curvature + problem.penalty.l2[:-1], 1e-300)
+        #: How many rows an even sample needs to see each column whose curvature matters beside its penalty.
+        self.rarity = (relevance**2 / np.maximum(stats.density, 1e-300)).max()
 
     @property
     def spent(self) -> float:
-        return self.problem.passes * self.pass_cost + self.forming
+        return self.oracle.passes * self.pass_cost + self.forming_cost
 
-    def restart(self, spent: float) -> None:
-        """Count only so much of the work so far, as a neighbouring problem begins."""
-        self.forming, self.extra, self.planned = self.forming + spent - self.spent, 0.0, self.problem.passes
+    def restart(self, oracle: Oracle, spent: float) -> None:
+        """Go on to a neighbouring problem, counting only so much of the work so far."""
+        self.oracle = oracle
+        self.forming_cost += spent - self.spent
+        self.extra = 0.0
+        self.passes_at_last_plan = oracle.passes
 
     def plan(self, point: Point) -> HessianPlan:
-        """The fullest curvature that the budget will buy."""
-        problem = self.problem
-        K, p = problem.shape
-        if problem.passes > 8:
-            self.extra = max(self.extra, 1.5 * (problem.passes - self.planned - 2) * self.pass_cost)
-        self.planned, columns, extra = problem.passes, np.arange(p - 1), self.extra
-        allowance = 3 * self.pass_cost + 30 * CALL + extra
-        plan = self._priced(columns, True, K > 1)
-        if plan.cost > allowance and problem.penalty.has_l1:
-            # The alternative to a matrix is many passes a step, so one is worth more. A working set is grown
-            # by stages only while the rows could fail to determine so many coefficients at once.
-            columns, allowance = working_set(problem, point, problem.rows.count // 4), allowance + 5 * self.pass_cost
-            plan = self._priced(columns, False, K > 1)
+        """The fullest Hessian that the fit can afford now."""
+        oracle = self.oracle
+        K, p = oracle.problem.shape
+        smooth = oracle.problem.penalty.smooth
+        if oracle.passes > EASY_PASSES:
+            needed = oracle.passes - self.passes_at_last_plan - STEP_PASSES
+            self.extra = max(self.extra, GROWTH * needed * self.pass_cost)
+        self.passes_at_last_plan = oracle.passes
+        columns, allowance = np.arange(p - 1), USUAL_PASSES * self.pass_cost + UNNOTICED + self.extra
+        plan = self._priced(columns, wide=True, coupled=K > 1)
+        if plan.cost > allowance and not smooth:
+            columns = working_set(oracle, point)
+            allowance += NONSMOOTH_PASSES * self.pass_cost
+            plan = self._priced(columns, wide=False, coupled=K > 1)
         if plan.cost > allowance:
-            plan = self._partial(columns, extra / (4 if problem.penalty.has_l1 else 1))
-        self.forming += plan.cost
+            # An active-set solver factorises again for each face, about four times a step.
+            plan = self._partial(columns, self.extra if smooth else self.extra / 4)
+        self.forming_cost += plan.cost
         return plan
 
-    def exact(self) -> HessianPlan:
-        """The whole Hessian of all the rows. Its cost is infinite if it is too large to hold."""
-        K, p = self.problem.shape
-        return self._priced(np.arange(p - 1), True, K > 1, self.problem.rows.count)
+    def exact(self, columns: np.ndarray | None = None) -> HessianPlan:
+        """The Hessian of all the rows, among these columns or all. Its cost is infinite if it is too large to hold."""
+        problem = self.oracle.problem
+        K, p = problem.shape
+        chosen = np.arange(p - 1) if columns is None else columns
+        return self._priced(chosen, wide=columns is None, coupled=K > 1, rows=problem.rows.count)
 
     def _partial(self, columns: np.ndarray, extra: float) -> HessianPlan:
         """Pivot on the stiffest columns: a few, and more as the extra allows or if they hold most of the data."""
-        most = int(min(len(columns), self.most_entries // self.problem.shape[1]))
-        if most < len(columns):
-            columns = columns[np.argpartition(-self.stiffness[columns], most)[:most]]
-        ranked, rank = columns[np.argsort(-self.stiffness[columns], kind="stable")], 4
-        plan = self._priced(np.sort(ranked[:rank]), True, False)
-        lopsided = self.density[ranked[:200]].sum() > self.filled / 2
-        allowance = plan.cost + extra + 30 * CALL + lopsided * 2 * self.pass_cost
-        while (
-            rank < most
-            and (larger := self._priced(np.sort(ranked[: (rank := rank * 3 // 2)]), True, False)).cost <= allowance
-        ):
+        limit = int(min(len(columns), self.max_entries // self.oracle.problem.shape[1]))
+        if limit < len(columns):
+            columns = columns[np.argpartition(-self.stiffness[columns], limit)[:limit]]
+        ranked = columns[np.argsort(-self.stiffness[columns], kind="stable")]
+        rank = MIN_PIVOTS
+        plan = self._priced(np.sort(ranked[:rank]), wide=True, coupled=False)
+        allowance = plan.cost + extra + UNNOTICED
+        if self.density[ranked[:COMMON_COLUMNS]].sum() > self.nonzeros_per_row / 2:
+            allowance += 2 * self.pass_cost
+        while rank < limit:
+            rank = rank * 3 // 2
+            larger = self._priced(np.sort(ranked[:rank]), wide=True, coupled=False)
+            if larger.cost > allowance:
+                break
             plan = larger
         return plan
 
     def _priced(self, columns: np.ndarray, wide: bool, coupled: bool, rows: int | None = None) -> HessianPlan:
-        problem = self.problem
-        n, (K, p) = problem.rows.count, problem.shape
+        """The plan that pivots on these columns and the intercept, on a sample of the size that they need."""
+        problem = self.oracle.problem
+        K, p = problem.shape
         pivots = np.append(columns, p - 1)
-        k, covered, classes = len(pivots), p if wide else len(pivots), K if coupled else 1
-        heavy = self.density[pivots].sum()
-        light = self.filled - heavy if wide else 0.0
-        pair = PAIR * (1 + min(k * covered * 8 / CACHE, 8.0))
-        by_pairs = problem.rows.stored / n + ROW * (1 + self.filled / 2) + pair * (heavy + 3) * (heavy / 2 + light)
-        by_blas = 3 * p + BLAS_PRODUCT * (k * k / 2 + 2 * k * (covered - k)) + (k + covered if k < p else 0)
+        k = len(pivots)
+        covered = p if wide else k
+        classes = K if coupled else 1
         grams = K * (K - 1) / 2 if coupled else 1
+        in_pivots = self.density[pivots].sum()
+        in_others = self.nonzeros_per_row - in_pivots if wide else 0.0
+
+        # One row by pairs: read it, list its non-zeros, and add their products, with the pivots padded to fours.
+        pair = PAIR * (1 + min(k * covered * 8 / CACHE, MAX_SLOWDOWN))
+        listing = problem.rows.stored / problem.rows.count + ROW * (1 + self.nonzeros_per_row / 2)
+        by_pairs = listing + pair * (in_pivots + 3) * (in_pivots / 2 + in_others)
+        # One row by BLAS: fill a dense copy, pick out the pivots if they are not all, and multiply.
+        copying = 3 * p + (k + covered if k < p else 0)
+        by_blas = copying + BLAS_PRODUCT * (k * k / 2 + 2 * k * (covered - k))
         per_row = min(by_pairs, by_blas) * grams
+
         if rows is None:
-            needed = ROWS_PER_COLUMN * max(k * classes, 4 * (covered - k) / max(light, 4.0))
-            rows = int(max((0.7 * self.pass_cost + 5 * CALL + self.spent / 16) / per_row, needed, MIN_SHARE * n))
-            rows = n if rows > n / 2 else rows
+            # A column outside the pivots needs only its diagonal, so a few sightings of it are enough.
+            rows = self._sample_size(per_row, max(k * classes, 4 * (covered - k) / max(in_others, 4.0)))
         entries = k * covered * classes**2
-        factors = K if problem.penalty.has_l1 and not coupled else 1
-        factoring = factors * entries * (ENTRY + BLAS_PRODUCT * k * classes * (1 - k / covered / 1.2))
-        cost = rows * per_row + grams * CALL + factoring if entries <= max(self.most_entries, 5 * p) else np.inf
-        # Finding the unusual rows takes a pass. It pays where a column that matters is rare, or the fit is long.
-        by_reach = self.rarity > rows / 5 or self.spent > 15 * self.pass_cost
-        return HessianPlan(rows, GramRequest(pivots, self.centre, wide, by_pairs < by_blas), coupled, by_reach, cost)
+        factors = 1 if problem.penalty.smooth or coupled else K
+        # A whole Cholesky factorisation takes a sixth of the products of the triangular solves for a partial one.
+        factoring = factors * entries * (ENTRY + BLAS_PRODUCT * k * classes * (1 - 5 / 6 * k / covered))
+        fits = entries <= max(self.max_entries, (MIN_PIVOTS + 1) * p)
+        cost = rows * per_row + grams * CALL + factoring if fits else np.inf
+        by_leverage = self.rarity > rows / MIN_SIGHTINGS or self.spent > LONG_FIT_PASSES * self.pass_cost
+        return HessianPlan(rows, GramRequest(pivots, self.centre, wide, by_pairs < by_blas), coupled, by_leverage, cost)
+
+    def _sample_size(self, per_row: float, variables: float) -> int:
+        count = self.oracle.problem.rows.count
+        affordable = SAMPLE_PASSES * self.pass_cost + 5 * CALL + SAMPLE_SHARE_OF_WORK * self.spent
+        rows = int(max(affordable / per_row, ROWS_PER_VARIABLE * variables, MIN_SHARE * count))
+        return count if rows > count / 2 else rows  # past half of the rows, drawing them costs more than it saves
 
 
-def working_set(problem: Problem, point: Point, safe: int) -> np.ndarray:
-    """Under L1: the columns in use and those that want in; past `safe` in all, only as many as are in use."""
-    used = np.abs(point.W[:, :-1]).max(axis=0) > 0
-    gradient = point.gradient[:, :-1] - point.gradient[:, -1:] * (problem.survey.mean * problem.intercept)
-    excess = np.where(used | ~problem.free[:-1], 0.0, np.abs(gradient).max(axis=0) / problem.penalty.l1[:-1])
-    wanting, room = np.flatnonzero(excess > 0.9), max(int(used.sum()), 100)
-    if len(wanting) > max(room, safe - used.sum()):
-        wanting = wanting[np.argpartition(-excess[wanting], room)[:room]]
-    used[wanting] = True
-    return np.flatnonzero(used)
+def _stiffness(oracle: Oracle) -> np.ndarray:
+    """How far each column's curvature exceeds its penalty's. Only the order matters, and density breaks ties."""
+    penalty = oracle.problem.penalty
+    l2 = penalty.l2[:-1]
+    if not penalty.strongly_convex:  # a column with no penalty at all goes before the others
+        usual = l2[l2 > 0].min() if l2.any() else 1.0
+        l2 = np.where(l2 > 0, l2, usual * np.where(penalty.unpenalised[:-1], 1e-12, 1.0))
+    return oracle.mean_squares / l2 * (1 + 1e-3 * oracle.stats.density)

@@ -1,11 +1,14 @@
-"""A block's part of a whole Hessian, and the curvatures that one may be made from."""
+"""A block's part of a Hessian, and the curvatures that one may be made from.
+
+A Hessian is kept as blocks, indexed by two scores and then by two columns.
+"""
 
 from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
 
-from talweg.blocks.matrix import Csr
+from talweg.blocks.matrix import Csr, Matrix
 from talweg.blocks.rows import Block
 from talweg.kernels import passes
 from talweg.kernels.gram import GramRequest, gram
@@ -16,42 +19,69 @@ Curvatures = Callable[[Block, Loss], np.ndarray]
 
 
 def observed(block: Block, loss: Loss) -> np.ndarray:
-    return block.state["curvature"]
+    return block.workspace.curvature
 
 
 def expected(block: Block, loss: Loss) -> np.ndarray:
     """A likelihood's curvature is linear in the target, so its expectation is its value at the mean."""
-    z = block.state["scores"]
+    if loss.family and loss.family.canonical:
+        return observed(block, loss)
+    z = block.workspace.scores
     return loss.curvature(loss.mean(z), z)
 
 
 def greatest(block: Block, loss: Loss) -> np.ndarray:
     """The bound that holds everywhere, if the loss has one."""
-    most = loss.most_curvature
-    return observed(block, loss) if np.isinf(most) else np.full((len(block), 1), most)
+    bound = loss.most_curvature
+    return observed(block, loss) if np.isinf(bound) else np.full((len(block), 1), bound)
 
 
-def hessian(block: Block, loss: Loss, curvatures: Curvatures) -> np.ndarray:
-    """Indexed by score, column, score and column."""
-    h, p, live = curvatures(block, loss), block.X.shape[1] + 1, block.every[block.weight > 0]
-    K, request = h.shape[1], GramRequest(np.arange(p), np.zeros(p), False, isinstance(block.X, Csr))
+def hessian(block: Block, loss: Loss, curvatures: Curvatures, request: GramRequest | None = None) -> np.ndarray:
+    """On all the rows that have weight. By default it covers every column, uncentred."""
+    p, live = block.X.shape[1] + 1, block.every[block.weight > 0]
+    request = request or GramRequest(np.arange(p), np.zeros(p), wide=False, pairwise=isinstance(block.X, Csr))
+    return hessian_blocks(block.X, live, (block.weight[:, None] * curvatures(block, loss))[live], request)
 
-    def weighted(factor: np.ndarray) -> np.ndarray:
-        return gram(block.X, live, (block.weight * factor)[live], request)[0]
 
-    if K == 1:
-        return weighted(h[:, 0])[None, :, None, :]
-    return by_pairs_of_classes(np.zeros((K, p, K, p)), lambda a, b: -weighted(h[:, a] * h[:, b]))
+def hessian_blocks(X: Matrix, index: np.ndarray, omega: np.ndarray, request: GramRequest) -> np.ndarray:
+    """From these rows' weight × curvature, which for softmax is weight × probabilities."""
+    if omega.shape[1] == 1:
+        return gram(X, index, omega[:, 0], request)[0][None, None]
+    probability = omega / omega.sum(axis=1, keepdims=True)
+
+    def between(a: int, b: int) -> np.ndarray:
+        return -gram(X, index, omega[:, b] * probability[:, a], request)[0]
+
+    return by_pairs_of_classes(omega.shape[1], len(request.pivots), between)
 
 
 def hessian_times(block: Block, loss: Loss, curvatures: Curvatures, V: np.ndarray) -> np.ndarray:
     return passes.curvature_product(block.X, block.every, block.weight[:, None] * curvatures(block, loss), V)
 
 
-def by_pairs_of_classes(matrix: np.ndarray, between: Callable[[int, int], np.ndarray]) -> np.ndarray:
-    """Fill a matrix of zeros from its blocks for the classes a < b. As in diag(p) − ppᵀ, each row sums to zero."""
-    for a, b in combinations(range(len(matrix)), 2):
-        matrix[a, :, b] = matrix[b, :, a] = pair = between(a, b)
-        matrix[a, :, a] -= pair
-        matrix[b, :, b] -= pair
-    return matrix
+def by_pairs_of_classes(classes: int, size: int, between: Callable[[int, int], np.ndarray]) -> np.ndarray:
+    """All the blocks, from those for the classes a < b. As in diag(p) − ppᵀ, each row of blocks sums to zero."""
+    blocks = np.zeros((classes, classes, size, size))
+    for a, b in combinations(range(classes), 2):
+        blocks[a, b] = blocks[b, a] = pair = between(a, b)
+        blocks[a, a] -= pair
+        blocks[b, b] -= pair
+    return blocks
+
+
+def flattened(blocks: np.ndarray) -> np.ndarray:
+    """The square matrix, with one score's columns after another's."""
+    scores, _, size, _ = blocks.shape
+    return blocks.transpose(0, 2, 1, 3).reshape(scores * size, scores * size)
+
+
+def own_curvature(curvature: np.ndarray) -> np.ndarray:
+    """The second derivative in each score alone."""
+    return curvature if curvature.shape[1] == 1 else curvature * (1 - curvature)
+
+
+def slope_moments(block: Block) -> tuple[float, ...]:
+    """The mean curvature and the mean squared slope of a score."""
+    live, workspace = block.weight > 0, block.workspace
+    terms = own_curvature(workspace.curvature), workspace.slopes**2
+    return tuple(float(block.weight @ np.where(live, each.mean(axis=1), 0.0)) for each in terms)

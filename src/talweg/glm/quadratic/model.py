@@ -1,142 +1,110 @@
-"""The Newton step: the minimum of F's quadratic model, with the L1 term left as it is."""
+"""The proximal Newton step: the minimum of a quadratic model of the loss, plus the penalty as it is."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from talweg.glm.problem import Point
-from talweg.glm.quadratic.curvature import Inverse, SampledHessian
-from talweg.glm.quadratic.lasso import face_of, move_within_face, solve_lasso
+from talweg.glm.quadratic.active_set import solve_by_faces
+from talweg.glm.quadratic.conjugate_gradients import conjugate_gradients
+from talweg.glm.quadratic.explicit import solve_explicit
+from talweg.glm.quadratic.projected_newton import ProjectedNewton, Quadratic
+from talweg.glm.quadratic.sampled_hessian import SampledHessian
+from talweg.maths.lbfgs import Operator
+from talweg.maths.penalties.base import Face
 
-#: Judges a solution so far, from it, the gradient there, how far the function has fallen and how far it may yet.
-Enough = Callable[[np.ndarray, np.ndarray, float, float], bool]
-#: Solving stops when the fall still to come is this share of the fall so far.
+#: Solving stops when the decrease still to come is this share of the decrease so far.
 FORCING = 0.03
+#: Products with the Hessian for one step, and for one that only has to give the best bound that it can.
+MAX_PRODUCTS, MAX_PROOF_PRODUCTS = 200, 20
+#: The gap is about the predicted decrease plus the penalty's part. Solving stops when the second fits into this share
+#: of the goal less most of the first, which leaves a margin for the model's error.
+GOAL_SHARE, DECREASE_SHARE = 0.8, 0.75
+#: Less than this share of the decrease is rounding, as the square of a float's precision is 5e-32.
+ROUNDING = 1e-28
 
 
 class NewtonStep(NamedTuple):
     change: np.ndarray
     #: How far the model says that F will fall.
-    promise: float
+    predicted_decrease: float
 
 
 class QuadraticModel:
-    """The quadratic model at a point, in the curvature's centred variables.
+    """At a point, in the Hessian's centred variables.
 
-    A step that promises less than `goal` is about to serve the certificate, and is solved as far as that needs.
+    A step that predicts less than `goal` is about to serve the certificate, and is solved as far as that needs.
     """
 
-    def __init__(self, curvature: SampledHessian, point: Point, goal: float, forcing: float = FORCING) -> None:
-        self.curvature, self.problem, self.W = curvature, curvature.problem, point.W
-        self.goal, self.forcing, self.value = goal, forcing, abs(point.value)
-        self.gradient = curvature.inward(self.problem.smooth_gradient(point))
+    def __init__(self, hessian: SampledHessian, point: Point, goal: float, forcing: float = FORCING) -> None:
+        self.hessian, self.oracle, self.point = hessian, hessian.oracle, point
+        self.penalty = self.oracle.problem.penalty
+        self.goal, self.forcing = goal, forcing
+        self.gradient = hessian.centred(self.oracle.smooth_gradient(point))
 
     @classmethod
-    def for_proof(cls, curvature: SampledHessian, point: Point, goal: float) -> NewtonStep:
-        """A step to judge a point by, however far that is from the goal, for a bounded number of products."""
-        return cls(curvature, point, goal, 1e-12).step(most=20)
+    def proof_step(cls, hessian: SampledHessian, point: Point, goal: float) -> NewtonStep:
+        """A step to bound a point's gap by, however far that is from the goal."""
+        return cls(hessian, point, goal, forcing=1e-12).minimum(max_products=MAX_PROOF_PRODUCTS)
 
-    def step(self, checked: bool = True, most: int = 200) -> NewtonStep:
-        """The minimum, with at most `most` products of the Hessian.
-
-        Unless `checked`, a whole factorisation or a guess at the signs is trusted without reading the rows again.
-        """
-        curvature = self.curvature
-        if self.problem.penalty.has_l1:
-            change, slope = self._among_columns() if curvature.explicit else self._by_faces(checked, most)
-        elif curvature.explicit and not checked:
-            change, slope = -curvature.inverse()(self.gradient), np.zeros(self.W.shape)
+    def minimum(self, checked: bool = True, max_products: int = MAX_PRODUCTS) -> NewtonStep:
+        """Unless `checked`, a whole factorisation or a guess at the face is trusted without reading the rows again."""
+        hessian, penalty, W = self.hessian, self.penalty, self.point.W
+        if penalty.smooth:
+            change, slope = self._solve_smooth(checked, max_products)
+        elif hessian.explicit:
+            matrix = hessian.matrix() + np.diag(np.tile(hessian.ridge[hessian.columns], len(W)))
+            x, slope = solve_explicit(matrix, hessian.columns, penalty, W, self.gradient, self.oracle.movable)
+            change = x - W
+        elif penalty.separable:
+            trust_above = math.inf if checked else self.goal
+            value = abs(self.point.value)
+            change, slope = solve_by_faces(hessian, W, self.gradient, value, self._enough, max_products, trust_above)
         else:
-            times, inverse = curvature.ridged_times, curvature.inverse()
+            change, slope = self._solve_by_products(max_products)
+        decrease = -float(np.vdot(self.gradient + slope, change)) / 2 - penalty.norm_increase(W, W + change)
+        return NewtonStep(hessian.uncentred(change), max(decrease, 0.0))
 
-            def enough(change: np.ndarray, slope: np.ndarray, fall: float, left: float) -> bool:
-                return self._enough(self.W + change, slope, fall, left)
+    def _solve_smooth(self, checked: bool, max_products: int) -> tuple[np.ndarray, np.ndarray]:
+        hessian, W = self.hessian, self.point.W
+        if hessian.explicit and not checked:
+            return -hessian.inverse()(self.gradient), np.zeros(W.shape)
 
-            change, slope, _ = conjugate_gradients(times, inverse, self.gradient, enough, most, curvature.consistent)
-        return NewtonStep(curvature.outward(change), max(self._promise(change, slope), 0.0))
+        def enough(change: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
+            return self._enough(W + change, slope, decrease, left)
 
-    def _promise(self, change: np.ndarray, slope: np.ndarray) -> float:
-        penalty = self.problem.penalty
-        kinks = ((np.abs(self.W) - np.abs(self.W + change)) @ penalty.l1).sum() if penalty.has_l1 else 0.0
-        return float(kinks - np.vdot(self.gradient + slope, change) / 2)
-
-    def _enough(self, W: np.ndarray, slope: np.ndarray, fall: float, left: float) -> bool:
-        problem = self.problem
-        if fall > self.goal or not problem.penalised:
-            return left <= self.forcing * fall
-        v = (slope - problem.penalty.l2 * W) * problem.free
-        # Balancing the intercept shifts each column's sum by about its spread times the imbalance.
-        v[:, :-1] += np.copysign(v[:, -1:] * np.sqrt(problem.survey.variance), v[:, :-1])
-        shortfall = problem.penalty.misfit(W, v * problem.penalty.reach(v))
-        return 0 < left <= 1e-28 * fall or shortfall <= 0.8 * self.goal - 0.75 * fall
-
-    def _among_columns(self) -> tuple[np.ndarray, np.ndarray]:
-        problem, columns, W, K = self.problem, self.curvature.columns, self.W, len(self.W)
-        matrix = self.curvature.matrix() + np.diag(np.tile(self.curvature.ridge[columns], K))
-        l1, free = np.tile(problem.penalty.l1[columns], K), np.tile(problem.free[columns], K)
-        solution, at = solve_lasso(matrix, self.gradient[:, columns].ravel(), W[:, columns].ravel(), l1, free)
-        change, slope = np.zeros(W.shape), self.gradient.copy()
-        change[:, columns], slope[:, columns] = solution.reshape(K, -1) - W[:, columns], at.reshape(K, -1)
+        change, slope, _ = conjugate_gradients(
+            hessian.ridged_times, hessian.inverse(), self.gradient, enough, max_products, hessian.consistent
+        )
         return change, slope
 
-    def _by_faces(self, checked: bool, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Guess the signs, solve by conjugate gradients as if they were right, and drop those that were not."""
-        l1, W = self.problem.penalty.l1, self.W
-        x, slope, admit, fallen = W, self.gradient, True, 0.0
-        # A face may have more variables than the rows determine. Damping that fades with the slope bounds its step.
-        signs, free = face_of(W, slope, l1, self.problem.free, admit)
-        size = np.maximum(self.curvature.diagonal + self.curvature.ridge, 1e-300)
-        distance = (free * (slope + l1 * signs) ** 2 / size).sum() / max(self.value, 1e-300)
-        damping = 0.05 * min(distance, 1.0) ** 0.5 * size
+    def _solve_by_products(self, max_products: int) -> tuple[np.ndarray, np.ndarray]:
+        hessian, W = self.hessian, self.point.W
 
-        def times(V: np.ndarray) -> np.ndarray:
-            return self.curvature.ridged_times(V) + damping * V
+        def preconditioner(face: Face, free: np.ndarray, damping: np.ndarray) -> Operator:
+            return hessian.inverse_among(free, face.hessian_diagonal() + damping)
 
-        def enough(move: np.ndarray, rest: np.ndarray, fall: float, left: float) -> bool:
-            return self._enough(signs * np.abs(x + move), np.where(free, rest - pull, 0.0), fallen + fall, left)
-
-        for _ in range(12):
-            signs, free = face_of(x, slope, l1, self.problem.free, admit)
-            pull = l1 * signs
-            move, rest, used = conjugate_gradients(
-                times, self.curvature.inverse(free), slope + pull, enough, min(most, 60)
-            )
-            if not checked and x is W:
-                stopped = np.where((x + move) * signs < 0, -x, move)
-                if np.vdot(slope + pull, stopped) < min(np.vdot(slope + pull, move) / 2, -2 * self.goal):
-                    return stopped, rest - pull
-            x, slope, fall, whole = move_within_face(times, x, slope, move, rest - pull - slope, signs, l1)
-            most, fallen = most - used, fallen + fall
-            if most <= 0 or fall <= 0 or ((whole or not admit) and self._enough(x, slope, fallen, fall * (not whole))):
-                break
-            admit = whole
+        diagonal = np.broadcast_to(hessian.diagonal + hessian.ridge, W.shape)
+        quadratic = Quadratic(hessian.ridged_times, diagonal, preconditioner, proximal_steps=2)
+        solver = ProjectedNewton(quadratic, self.penalty, W, self.gradient, self.oracle.movable)
+        x, slope = solver.solve(self._enough, max_products)
         return x - W, slope
 
-
-def conjugate_gradients(
-    times: Inverse, inverse: Inverse, gradient: np.ndarray, enough: Enough, most: int, whole_first: bool = False
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Minimise gradient·x + x·times(x)/2. Returns x, the gradient there, and how many products it took.
-
-    `whole_first` starts with a step of length one. That clears the gradient for good in the rows where `inverse`
-    is exact, and those are the stiff ones, whose errors cost the certificate most.
-    """
-    x, slope, count = np.zeros(gradient.shape), gradient, 0
-    direction = -inverse(slope)
-    size = -np.vdot(slope, direction)
-    while count < most:
-        product, count = times(direction), count + 1
-        bend = np.vdot(direction, product)
-        if not (size > 0 and 0 < bend < math.inf):
-            break
-        whole = whole_first and count == 1 and bend < 1.8 * size
-        length = 1.0 if whole else size / bend
-        x, slope = x + length * direction, slope + length * product
-        scaled, before = inverse(slope), size
-        size = np.vdot(slope, scaled)
-        if enough(x, slope, -np.vdot(gradient + slope, x) / 2, size / 2):
-            break
-        direction = (0.0 if whole else size / before) * direction - scaled
-    return x, slope, count
+    def _enough(self, W: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
+        """Whether the subproblem's iterate W, where the smooth part has this slope, will do."""
+        penalty, oracle = self.penalty, self.oracle
+        if decrease > self.goal or not penalty.penalises:
+            return left <= self.forcing * decrease
+        v = (slope - penalty.l2 * W) * oracle.movable
+        # The certificate will clear v on the intercept and on the unpenalised columns. That shifts each other
+        # column's v by up to its standard deviation times this imbalance.
+        imbalance = np.abs(v[:, -1:])
+        if penalty.unpenalised.any():
+            cleared = penalty.unpenalised & (penalty.room(W, -v) > 0)
+            squares = np.where(cleared, v**2, 0.0)[:, :-1] / np.maximum(oracle.mean_squares, 1e-300)
+            imbalance = imbalance + np.sqrt(squares.sum(axis=1, keepdims=True))
+        v[:, :-1] += np.copysign(imbalance * np.sqrt(oracle.stats.variance), v[:, :-1])
+        v[:, penalty.unpenalised] = 0.0
+        penalty_gap = penalty.fenchel_young_gap(W, v * penalty.dual_scale(W, v))
+        return 0 < left <= ROUNDING * decrease or penalty_gap <= GOAL_SHARE * self.goal - DECREASE_SHARE * decrease

@@ -1,55 +1,74 @@
 """Which solver runs, and why."""
 
+import math
+
 import numpy as np
 
+from talweg.errors import InputError, Option
 from talweg.glm.certificate.monitor import Monitor
-from talweg.glm.problem import Problem
-from talweg.glm.quadratic.cost_model import CostModel
+from talweg.glm.oracle import Oracle
 from talweg.glm.result import Result, Status
 from talweg.glm.settings import Settings
-from talweg.glm.solvers.dual_ascent import ascend, stiffness
-from talweg.glm.solvers.named import run_named
-from talweg.glm.solvers.prox_newton import descend
+from talweg.glm.solvers.dual_ascent import ascend, is_wide_with_kink, row_condition
+from talweg.glm.solvers.named import NamedRun
+from talweg.glm.solvers.prox_newton import ProxNewton
 from talweg.glm.solvers.start import first_point
+from talweg.glm.solvers.stopping import CertifiedStop
 from talweg.maths.methods.named import method_named
 
+#: Far more than the automatic solver needs, so that the limit only ends a fit that has gone wrong.
 DEFAULT_EPOCHS = 1000
+#: Above this `row_condition`, dual ascent takes too many sweeps for each digit.
+MAX_ROW_CONDITION = 100
+
+DUAL_ASCENT = "dual coordinate ascent", "the loss has a kink, and the columns are many and well scaled"
+# The first is a released value of `result.method`, which programs may compare with.
+PROX_NEWTON = (
+    "preconditioned descent",
+    "its proximal Newton steps measure the curvature as they go, so it needs no scaling and no rate",
+)
 
 
 def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Result:
     """Run the fit that the monitor watches. Its coefficients are then `monitor.point.W`."""
-    problem, method = monitor.problem, method_named(settings.optimizer)
-    name = reason = detail = ""
-    status: Status | None
+    oracle, method = monitor.oracle, method_named(settings.optimizer)
+    _check_bounds(oracle)
+    if start is not None:
+        start = oracle.problem.penalty.project(start)
+    max_epochs, advice = settings.max_epochs or DEFAULT_EPOCHS, ""
+    status: Status | None = None
     try:
         if method:
             name, reason = method.name, "it was asked for by name"
-            status, detail = run_named(monitor, method, np.zeros(problem.shape) if start is None else start, settings)
-        else:
-            most, status = settings.max_epochs or DEFAULT_EPOCHS, None
-            if start is None and _suits_dual(problem):
-                name, reason = "dual coordinate ascent", "the loss has a corner, and the columns are many and mild"
-                status = ascend(monitor, most)
-            if status is None:
-                name = "preconditioned descent"
-                reason = "it measures the curvature as it goes, so it needs no scaling and no rate"
-                status = descend(monitor, first_point(problem, monitor.point.W if monitor.point else start), most)
+            status, advice = NamedRun(monitor, method, start, settings).run()
+        elif start is None and _suits_dual_ascent(oracle):
+            name, reason = DUAL_ASCENT
+            status = ascend(monitor, max_epochs)
+        if status is None:
+            name, reason = PROX_NEWTON
+            point = first_point(oracle, monitor.point.W if monitor.point else start)
+            status = ProxNewton(oracle, point).run(CertifiedStop(monitor), max_epochs - monitor.epoch)
     except KeyboardInterrupt:
         if monitor.point is None:
             raise
         status = "interrupted"
-    return monitor.result(status, name, reason, detail)
+    return monitor.result(status, name, reason, advice)
 
 
-def _suits_dual(problem: Problem) -> bool:
-    """Near a corner only the whole Hessian helps descent. Dual ascent needs none, but wants small rows,
-    or so many columns that the rows hardly interfere.
-    """
-    return is_wide_with_corner(problem) and (stiffness(problem) < 100 or problem.rows.columns > problem.rows.count)
+def _suits_dual_ascent(oracle: Oracle) -> bool:
+    """It wants small rows, or so many columns that the rows hardly interfere."""
+    rows = oracle.problem.rows
+    return is_wide_with_kink(oracle) and (row_condition(oracle) < MAX_ROW_CONDITION or rows.columns > rows.count)
 
 
-def is_wide_with_corner(problem: Problem) -> bool:
-    if problem.loss.smooth or not (problem.penalty.has_l2 and problem.rows.sweeps):
-        return False
-    budget = CostModel(problem)
-    return budget.exact().cost > 20 * budget.pass_cost
+def _check_bounds(oracle: Oracle) -> None:
+    """Bounds that exclude zero may force scores at which the loss cannot be computed."""
+    problem = oracle.problem
+    if not (problem.penalty.bounds and problem.penalty.project(np.zeros(problem.shape)).any()):
+        return
+    if math.isinf(oracle.evaluate(oracle.null_model()).objective):
+        raise InputError(
+            f"the {problem.loss.name} loss overflows at the smallest coefficients that ",
+            Option("bounds"),
+            " allow: check that they are in the units of the columns",
+        )

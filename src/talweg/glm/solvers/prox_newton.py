@@ -1,199 +1,242 @@
-"""The automatic solver: full gradients, preconditioned by the curvature of a sample that grows as needed."""
+"""The automatic solver: proximal Newton steps on a sampled Hessian, with full gradients.
+
+Under a smooth penalty, a Hessian serves several steps as the preconditioner of L-BFGS. A loss with a kink is smoothed,
+with decreasing width.
+
+Lee, Sun and Saunders (2014), Proximal Newton-type methods for minimizing composite functions; Roosta-Khorasani and
+Mahoney (2019), Sub-sampled Newton methods.
+"""
 
 import math
+from dataclasses import dataclass
+from itertools import count
+from typing import Protocol
 
 import numpy as np
 
-from talweg.glm.certificate.monitor import Monitor
-from talweg.glm.problem import Point, Problem
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import Point
 from talweg.glm.quadratic.cost_model import CostModel
-from talweg.glm.quadratic.curvature import SampledHessian
 from talweg.glm.quadratic.model import NewtonStep, QuadraticModel
+from talweg.glm.quadratic.sampled_hessian import SampledHessian
 from talweg.glm.result import Status
-from talweg.glm.solvers.line_search import search
+from talweg.glm.solvers.line_search import line_search
 from talweg.maths.elementary import EPSILON
 from talweg.maths.lbfgs import LBFGSMemory
-from talweg.maths.penalty import Penalty
+from talweg.maths.penalties.base import Penalty
 
-#: Problems that store no more numbers than this are solved to rounding level, since that costs nothing.
-SMALL = 20_000
-#: Quasi-Newton steps give way to Newton steps by conjugate gradients after this many.
-PATIENCE = 60
+#: L-BFGS keeps this many pairs: fewer under a limit on memory, of which they may take a fiftieth.
+MIN_PAIRS, MAX_PAIRS = 3, 20
+#: L-BFGS gives way to Newton steps by conjugate gradients after this many steps.
+MAX_LBFGS_STEPS = 60
+#: If the gradient alone would prove a gap within this multiple of the goal, a few more L-BFGS steps cost less than
+#: solving the Newton equations for the certificate.
+NEAR_PROOF = 100
+#: The share of the first slope that a whole step may leave: less for a Newton step than for one of L-BFGS.
+NEWTON_SLACK, LBFGS_SLACK = 0.5, 0.9
+#: A Newton step that is cut below the first of these lengths shows a misleading model, and one above the second a
+#: good one.
+POOR_LENGTH, GOOD_LENGTH = 0.2, 0.9
+#: Damping starts at the first of these, moves by the factor, and is dropped below the last.
+FIRST_DAMPING, DAMPING_FACTOR, MIN_DAMPING = 0.01, 10, 1e-9
+#: A loss whose curvature jumps is smoothed from this width, a third of the margin. Each later width is this share.
+FIRST_WIDTH, NARROWING = 0.3, 1 / 4
+#: Convergence is slow while each predicted decrease is above this share of the one before.
+SLOW = 0.02
+#: Once F has fallen by this share, the rows' curvature has changed enough to be worth half the cost of measuring it.
+#: Otherwise a Hessian serves for its own cost and this many passes more.
+MOVED, PATIENCE_PASSES = 0.01, 6
+#: The fit has stalled after this many steps in a row without progress, and a relative fall below this is none.
+MAX_FAILURES, MIN_PROGRESS = 3, 1e-14
+
+
+class StoppingRule(Protocol):
+    """What one use of the solver asks of it."""
+
+    #: Whether every step must be checked against the rows, because the last unchecked one did not serve.
+    checked: bool
+
+    def observe(self, point: Point) -> Status | None:
+        """See each iterate, before any work is done on it, and perhaps end the run."""
+
+    def goal(self, point: Point) -> float:
+        """A step that predicts less than this is solved closely enough for the certificate."""
+
+    def is_met(self, solver: "ProxNewton", step: NewtonStep, last: bool) -> bool:
+        """Whether to stop at the solver's point, given the step from it. If `last`, it stops in any case."""
+
+    def smoothing_tolerance(self, point: Point) -> float:
+        """How far the smoothed objective may be from the true one."""
+
+
+@dataclass
+class HessianInUse:
+    hessian: SampledHessian
+    #: The work done, and the objective reached, when it was formed.
+    work: float
+    value: float
+    #: Whether it is left from another penalty. No proof is wanted there, so a whole one may serve several steps.
+    inherited: bool = False
 
 
 class ProxNewton:
-    """The state of one descent: `propose` a step from `point`, then `take` it."""
-
-    curvature: SampledHessian
-
-    def __init__(self, problem: Problem, point: Point) -> None:
-        self.problem, self.budget, self.point = problem, CostModel(problem), point
-        self.secants = LBFGSMemory(int(min(20, max(3, problem.rows.memory / (100 * point.W.nbytes)))))
-        #: How far corners of the loss are rounded, and how far its curvature leans to a parabola's.
+    def __init__(self, oracle: Oracle, point: Point) -> None:
+        self.oracle, self.point = oracle, point
+        self.costs = CostModel(oracle)
+        pairs = oracle.problem.rows.memory / 50 / (2 * point.W.nbytes)
+        self.lbfgs = LBFGSMemory(int(min(MAX_PAIRS, max(MIN_PAIRS, pairs))))
+        self.in_use: HessianInUse | None = None
+        #: The width of the loss's smoothing, and how far its curvature leans to a parabola's.
         self.width = self.damping = 0.0
-        #: The last step: its promise, whether that was not far below the one before, and the share taken.
-        self.steps, self.promise, self.slow, self.length = 0, math.inf, True, 1.0
-        self.promises: list[float] = []
-        #: The work done, and the value reached, when the curvature was formed.
-        self.formed, self.formed_at = -math.inf, math.inf
-        #: Whether a whole matrix may serve several steps under L1, as it can when no proof is wanted.
-        self.thrifty = False
-        if not problem.loss.smooth:
-            self.smooth_to(point.objective - problem.penalty.value(point.W))
-
-    def smooth_to(self, width: float) -> None:
-        self.width = width
-        self.point = self.problem.evaluate(self.point.W, self.problem.loss.smoothed(width))
-
-    def repenalise(self, penalty: Penalty) -> None:
-        """Go on from the same point, and with the same curvature, under another penalty. No row is read."""
-        problem, point = self.problem, self.point
-        rise, problem.penalty = penalty.value(point.W) - problem.penalty.value(point.W), penalty
-        self.point = problem.latest = point._replace(objective=point.objective + rise, value=point.value + rise)
-        self.secants.pairs.clear()
-        self.steps, self.promise, self.formed_at, self.thrifty = 0, math.inf, self.formed_at + rise, True
-        if self.formed < 0:
-            return
-        self.budget.restart(self.budget.spent - self.formed)
-        self.formed = 0.0
-        self.curvature.set_ridge()
-        if self.by_secants:
-            self._invert()
+        #: What each step that was taken under this penalty predicted, and the length of the last.
+        self.decreases: list[float] = []
+        self.length = 1.0
+        if not oracle.problem.loss.smooth:
+            self._smooth_to(point.objective - oracle.problem.penalty.value(point.W))
 
     @property
-    def by_secants(self) -> bool:
-        problem = self.problem
-        return not (self.width or self.damping or problem.penalty.has_l1) and self.steps < PATIENCE
+    def hessian(self) -> SampledHessian:
+        assert self.in_use
+        return self.in_use.hessian
 
-    def propose(self, goal: float, checked: bool = False) -> NewtonStep:
-        """The next step. One that promises less than `goal` is fit to serve the certificate."""
-        if self._outworn(goal):
-            self._reform()
-        elif not (self.by_secants or self.curvature.explicit):
-            self.curvature.renew()
-        if not self.by_secants:
-            step = QuadraticModel(self.curvature, self.point, goal).step(checked or self.length < 1)
-        elif (step := self._secant_step()).promise <= goal < (cheap := self.slopes_gap()):
-            if self.curvature.explicit or checked or cheap > 100 * goal:
-                step = QuadraticModel(self.curvature, self.point, goal).step(checked)
-            else:  # a few more steps cost less than solving for the certificate
-                step = NewtonStep(step.change, cheap)
-        self.promises.append(step.promise)
-        self.slow, self.promise = step.promise > 0.02 * self.promise, step.promise
-        return step
+    def run(self, rule: StoppingRule, max_steps: int) -> Status:
+        """Step until the rule is met, nothing helps, or so many steps have been taken."""
+        failures, lowest = 0, math.inf
+        for taken in count():
+            if status := rule.observe(self.point):
+                return status
+            stalled = failures >= MAX_FAILURES
+            last = stalled or taken >= max_steps
+            step = self._next_step(rule.goal(self.point), rule.checked)
+            if rule.is_met(self, step, last):
+                return "converged"
+            if last:
+                break
+            width = self.width
+            # Progress is a lower value or, once rounding hides that, a step that predicts much less.
+            shrinking = not self.decreases or step.predicted_decrease < self.decreases[-1] / 4
+            self._take(step)
+            value, error = self.point.value, self.point.smoothing_error
+            progress = value < lowest - MIN_PROGRESS * abs(value) or (self.length > 0 and shrinking)
+            failures = 0 if progress else failures + 1
+            too_wide = step.predicted_decrease <= error and error > rule.smoothing_tolerance(self.point)
+            if self.width == width and too_wide:
+                self._smooth_to(NARROWING * width)
+            lowest = min(lowest, value) if self.width == width else math.inf
+        return "stalled" if stalled else "max_epochs"
 
-    def slopes_gap(self) -> float:
+    def set_penalty(self, penalty: Penalty) -> None:
+        """Go on from the same point, and with the same Hessian, under another penalty. No row is read."""
+        oracle, before = self.oracle.with_penalty(penalty), self.point
+        assert before is self.oracle.latest and oracle.latest
+        self.oracle, self.point = oracle, oracle.latest
+        self.lbfgs.clear()
+        self.decreases = []
+        self.costs.restart(oracle, self.costs.spent - (self.in_use.work if self.in_use else 0.0))
+        if self.in_use:
+            self.hessian.attach(oracle)
+            value = self.in_use.value + self.point.value - before.value
+            self.in_use = HessianInUse(self.hessian, 0.0, value, inherited=True)
+
+    def gradient_gap(self) -> float:
         """About the gap that the certificate would find with no Newton step, from the gradient alone."""
-        problem, point = self.problem, self.point
-        if not (problem.penalty.has_l2 and self.by_secants):
+        problem, point = self.oracle.problem, self.point
+        if not (problem.penalty.strongly_convex and self._uses_lbfgs):
             return math.inf
-        imbalance = (point.gradient[:, -1] ** 2).sum() * (problem.survey.variance / problem.penalty.l2[:-1]).sum()
-        misfit = problem.penalty.misfit(point.W, self.curvature.inward(point.gradient))
-        return 1.05 * misfit + imbalance * problem.intercept
+        gap = 1.05 * problem.penalty.fenchel_young_gap(point.W, self.hessian.centred(point.gradient))  # a margin
+        if problem.intercept:  # balancing it shifts each column's sum by up to its spread times the imbalance
+            gap += (point.gradient[:, -1] ** 2).sum() * (self.oracle.stats.variance / problem.penalty.l2[:-1]).sum()
+        return gap
 
-    def take(self, step: NewtonStep) -> float:
-        """Move along the step, and return the share of it that was taken."""
-        problem, before = self.problem, self.point
-        trusted = self.curvature.explicit or not self.by_secants
-        if len(step.change) > 1:  # softmax ignores a shift of all the intercepts, so rounding must not choose one
-            step.change[:, -1] -= step.change[:, -1].mean()
-        self.point, length = search(problem, before, step.change, self.damping, 0.5 if trusted else 0.9)
-        self.secants.add(self.point.W - before.W, problem.smooth_gradient(self.point) - problem.smooth_gradient(before))
-        self.steps, self.length = self.steps + 1, length
-        misled = length < 0.2 and trusted and not self.width
-        if misled and problem.loss.smoothed(1.0) != problem.loss:
-            if step.promise > EPSILON * abs(before.value):  # or else it was rounding, not a corner, that cut it short
-                self.smooth_to(0.3)
-        elif misled and problem.shape[0] == 1:
-            self.damping = min(1.0, max(10 * self.damping, 0.01))
-            self.point = problem.evaluate(self.point.W, self.point.loss, self.damping)
-        elif length >= 0.9:
-            self.damping = self.damping / 10 if self.damping > 1e-9 else 0.0
-        return length
+    @property
+    def _uses_lbfgs(self) -> bool:
+        smooth = self.oracle.problem.penalty.smooth and not (self.width or self.damping)
+        return smooth and len(self.decreases) < MAX_LBFGS_STEPS
 
-    def _outworn(self, goal: float) -> bool:
-        """Whether progress is slow, and the curvature has been used for long enough to repay a new one.
+    def _next_step(self, goal: float, checked: bool) -> NewtonStep:
+        if self._needs_new_hessian(goal):
+            self._form_hessian()
+        elif not (self._uses_lbfgs or self.hessian.explicit):
+            self.hessian.use_all_rows()
+        if not self._uses_lbfgs:
+            return QuadraticModel(self.hessian, self.point, goal).minimum(checked or self.length < 1)
+        step = self._lbfgs_step()
+        if step.predicted_decrease > goal:
+            return step
+        gap = self.gradient_gap()
+        if gap <= goal:
+            return step
+        if self.hessian.explicit or checked or gap > NEAR_PROOF * goal:
+            return QuadraticModel(self.hessian, self.point, goal).minimum(checked)
+        return NewtonStep(step.change, gap)
 
-        That is sooner if F has since fallen so far that the rows' curvature must have changed. It is never
-        when the steps still to come, at the pace of the last few, would cost less.
+    def _lbfgs_step(self) -> NewtonStep:
+        hessian, inverse = self.hessian, self.hessian.inverse()
+        gradient = self.oracle.smooth_gradient(self.point)
+        change = -self.lbfgs.solve(
+            lambda G: hessian.uncentred(inverse(hessian.centred(G))), gradient, rescale=not hessian.explicit
+        )
+        return NewtonStep(change, -float(np.vdot(gradient, change)) / 2)
+
+    def _take(self, step: NewtonStep) -> None:
+        """Move along the step, and adapt the smoothing or the damping if the model proved misleading."""
+        oracle, before, change = self.oracle, self.point, step.change
+        loss, penalty = oracle.problem.loss, oracle.problem.penalty
+        newton = self.hessian.explicit or not self._uses_lbfgs
+        if (
+            len(change) > 1
+        ):  # softmax ignores a shift of all classes, so where that is free, rounding must not choose one
+            shiftable = penalty.unpenalised & np.isinf(penalty.low) & np.isinf(penalty.high)
+            shiftable[-1] = True
+            change[:, shiftable] -= change[:, shiftable].mean(axis=0)
+        self.point, self.length = line_search(
+            oracle, before, change, self.damping, NEWTON_SLACK if newton else LBFGS_SLACK
+        )
+        self.decreases.append(step.predicted_decrease)
+        if penalty.smooth:
+            self.lbfgs.add(self.point.W - before.W, oracle.smooth_gradient(self.point) - oracle.smooth_gradient(before))
+        misled = newton and self.length < POOR_LENGTH and not self.width
+        if misled and loss.smoothed(FIRST_WIDTH) != loss:
+            if step.predicted_decrease > EPSILON * abs(before.value):  # or else it was rounding that cut it short
+                self._smooth_to(FIRST_WIDTH)
+        elif misled and loss.outputs == 1:
+            self.damping = min(1.0, max(DAMPING_FACTOR * self.damping, FIRST_DAMPING))
+            self.point = oracle.evaluate(self.point.W, self.point.loss, self.damping)
+        elif self.length >= GOOD_LENGTH:
+            self.damping = self.damping / DAMPING_FACTOR if self.damping > MIN_DAMPING else 0.0
+
+    def _smooth_to(self, width: float) -> None:
+        self.width = width
+        self.point = self.oracle.evaluate(self.point.W, self.oracle.problem.loss.smoothed(width))
+
+    def _needs_new_hessian(self, goal: float) -> bool:
+        """Whether convergence is slow, and the Hessian has been used for long enough to repay a new one.
+
+        It never does when the steps still to come, at the rate of the last few, would cost less.
         """
-        if self.formed < 0 or self.width or self.damping:
+        in_use, costs = self.in_use, self.costs
+        if in_use is None or self.width or self.damping:
             return True
-        if self.curvature.explicit and not (self.by_secants or (self.thrifty and self.curvature.plan.request.wide)):
+        hessian = in_use.hessian
+        if hessian.explicit and not self._uses_lbfgs and not (in_use.inherited and hessian.plan.request.wide):
             return True
-        cost, used = self.curvature.plan.cost, self.budget.spent - self.formed
-        if self.by_secants and self._steps_left(goal) * self.budget.pass_cost < cost:
+        cost = hessian.plan.cost
+        if self._uses_lbfgs and self._steps_left(goal) * costs.pass_cost < cost:
             return False
-        moved = self.formed_at - self.point.value > 0.01 * abs(self.point.value) and self.curvature.explicit
-        return self.slow and used >= (cost / 2 if moved else cost + 6 * self.budget.pass_cost)
+        slow = len(self.decreases) > 1 and self.decreases[-1] > SLOW * self.decreases[-2]
+        moved = hessian.explicit and in_use.value - self.point.value > MOVED * abs(self.point.value)
+        return slow and costs.spent - in_use.work >= (cost / 2 if moved else cost + PATIENCE_PASSES * costs.pass_cost)
 
     def _steps_left(self, goal: float) -> float:
-        recent = self.promises[-4:]
+        """At the linear rate of the last three steps."""
+        recent = self.decreases[-4:]
         if len(recent) < 4 or not (goal > 0 and 0 < recent[-1] < recent[0]):
             return math.inf
         return 3 * math.log(recent[-1] / goal) / math.log(recent[0] / recent[-1])
 
-    def _reform(self) -> None:
-        self.curvature = SampledHessian(self.problem, self.budget.plan(self.point))
-        self.formed, self.formed_at = self.budget.spent, self.point.value
-        if self.by_secants:
-            self._invert()
-
-    def _invert(self) -> None:
-        curvature, inverse = self.curvature, self.curvature.inverse()
-        self.inverse = lambda G: curvature.outward(inverse(curvature.inward(G)))
-        if curvature.explicit:
-            self.secants.pairs.clear()
-
-    def _secant_step(self) -> NewtonStep:
-        gradient = self.problem.smooth_gradient(self.point)
-        change = -self.secants.solve(self.inverse, gradient, rescale=not self.curvature.explicit)
-        return NewtonStep(change, -float(np.vdot(gradient, change)) / 2)
-
-
-def descend(monitor: Monitor, start: Point, max_epochs: int) -> Status:
-    problem = monitor.problem
-    descent = ProxNewton(problem, start)
-    polish = problem.loss.smooth and problem.rows.stored * problem.shape[0] <= SMALL
-    caution, failures, lowest = 1.0, 0, math.inf
-    while True:
-        point = descent.point
-        monitor.record(point)
-        if monitor.separated():
-            return "separable"
-        # Progress is a lower value or, once rounding hides that, a step that promises much less.
-        last = monitor.epoch >= max_epochs or failures >= 3
-        goal = monitor.goal(point) - (point.value - point.objective)
-        if monitor.converged(point) and not polish:
-            return "converged"
-        before = descent.promise
-        step = descent.propose(max(goal, 0.0) * caution, checked=polish or caution < 1)
-        ripe = step.promise <= (1e-22 * abs(point.objective) if polish and not descent.width else caution * goal)
-        if last and not ripe:  # a step that was only meant to descend would give a loose bound
-            step = QuadraticModel.for_proof(descent.curvature, point, goal)
-        if ripe or last:
-            if _certify(monitor, descent, step, goal) or (last and monitor.at_rounding_level(point)):
-                monitor.record(point)
-                return "converged"
-            if last:
-                monitor.record(point)
-                return "stalled" if failures >= 3 else "max_epochs"
-            caution /= 4
-        monitor.epoch += 1
-        width, length = descent.width, descent.take(step)
-        point = descent.point
-        progress = point.value < lowest - 1e-14 * abs(point.value) or (length > 0 and step.promise < before / 4)
-        failures, lowest = 0 if progress else failures + 1, min(lowest, point.value)
-        excess = point.value - point.objective
-        if descent.width != width:
-            lowest = math.inf
-        elif step.promise <= excess and excess > 0.3 * monitor.goal(point):
-            descent.smooth_to(descent.width / 4)
-            lowest = math.inf
-
-
-def _certify(monitor: Monitor, descent: ProxNewton, step: NewtonStep, goal: float) -> bool:
-    point = descent.point
-    if descent.slopes_gap() <= goal and monitor.judge_slopes(point):
-        return True
-    return monitor.judge_step(point, descent.curvature, step)
+    def _form_hessian(self) -> None:
+        inherited = bool(self.in_use and self.in_use.inherited)
+        hessian = SampledHessian.drawn(self.oracle, self.costs.plan(self.point))
+        self.in_use = HessianInUse(hessian, self.costs.spent, self.point.value, inherited)
+        if hessian.explicit:  # it knows more than the pairs do
+            self.lbfgs.clear()

@@ -12,7 +12,8 @@ import numpy as np
 from talweg.blocks.cluster import connected, is_dask
 from talweg.blocks.cluster_rows import check_full_batch
 from talweg.errors import InputError, Option
-from talweg.glm.fit import RowSource, class_factors
+from talweg.glm.class_weights import class_factors
+from talweg.glm.fit import RowSource
 from talweg.glm.result import Result
 from talweg.glm.settings import Settings
 from talweg.io.limits import MAX_COEFFICIENTS

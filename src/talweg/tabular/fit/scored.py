@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.glm.fit import linear_scores
+from talweg.glm.predict import linear_scores
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
 from talweg.tabular.features.encoding import Encoding

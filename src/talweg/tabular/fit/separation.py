@@ -6,7 +6,7 @@ import numpy as np
 
 from talweg.blocks.matrix import Csr, take_rows
 from talweg.blocks.rows import Block
-from talweg.glm.certificate.unpenalised import MAX_COEFFICIENTS
+from talweg.glm.certificate.projection import MAX_COEFFICIENTS
 from talweg.glm.fit import retry_on_worker_loss
 from talweg.glm.result import Result
 from talweg.tabular.fit.preparing import PreparedTable

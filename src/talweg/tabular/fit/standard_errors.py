@@ -7,9 +7,11 @@ from functools import partial
 import numpy as np
 
 from talweg.errors import InputError, Option
-from talweg.glm.certificate.unpenalised import MAX_COEFFICIENTS
+from talweg.glm.certificate.projection import MAX_COEFFICIENTS
 from talweg.glm.diagnostics import inference
-from talweg.glm.fit import Solution, problem_of, retry_on_worker_loss, tasks
+from talweg.glm.fit import Solution, retry_on_worker_loss, tasks
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import problem_of
 from talweg.options import FitOptions
 from talweg.tabular.features.spec import requested_loss
 from talweg.tabular.fit.preparing import PreparedTable
@@ -110,13 +112,13 @@ def _compute(
     found = []
     passes = 0.0
     for rows, W in zip(sources, starts, strict=True):
-        problem = problem_of(rows(), loss, settings)
-        if not (required or len(sources) * inference.cost(problem) <= allowance):
+        oracle = Oracle(oracle_of(rows(), loss, settings))
+        if not (required or len(sources) * inference.cost(oracle) <= allowance):
             advice = "To have them, set the errors option to model or robust"
             return solution, Errors(f"they would slow a fit of this size. {advice}")
         progress.info("working out standard errors")
-        found.append(inference.infer(problem, W, express, likelihood))
-        passes += problem.passes
+        found.append(inference.infer(oracle, W, express, likelihood))
+        passes += oracle.passes
     freedom = profile.rows - max(each.freedom for each in found)
     if freedom < MIN_FREEDOM:
         return solution, Errors("the coefficients are as many as the rows, so no row is left to measure the noise")

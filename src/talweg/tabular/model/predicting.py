@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from talweg.errors import InputError, Option
-from talweg.glm.fit import class_probabilities
+from talweg.glm.predict import class_probabilities
 from talweg.io.cells import category_key
 from talweg.io.options import ReadOptions
 from talweg.io.origin import NoFile

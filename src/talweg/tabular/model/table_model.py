@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.glm.fit import linear_scores
+from talweg.glm.predict import linear_scores
 from talweg.io.table import Batch
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.model_file import write_model

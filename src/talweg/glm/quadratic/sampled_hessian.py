@@ -1,0 +1,195 @@
+"""The Hessian of F, from all rows or a sample: its product with a vector, and a preconditioner for it.
+
+Its variables are centred: the intercept is the score at the rows' mean, which uncouples it from the rest.
+`centred` and `uncentred` translate, so the rows themselves are never centred or scaled.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from talweg.blocks.rows import Block
+from talweg.blocks.workspace import SampleName
+from talweg.glm.oracle import Oracle
+from talweg.glm.quadratic.cholesky import PartialCholesky
+from talweg.glm.quadratic.hessians import flattened, hessian_blocks
+from talweg.glm.quadratic.sampling import draw_sample, keep_all
+from talweg.kernels import passes
+from talweg.kernels.gram import GramRequest, gram
+from talweg.maths.elementary import Value
+from talweg.maths.lbfgs import Operator
+
+#: Curvature below this share of a column's own is lost in the rounding of the sums.
+ROUNDING_RIDGE = 1e-14
+#: A column that shows less than this share of the usual curvature is given that much, which keeps steps finite.
+MIN_CURVATURE = 1e-12
+#: A sample stands for the whole Hessian in products only if it has this many rows for each variable.
+ROWS_PER_VARIABLE = 10
+#: Classes whose total curvatures are within this ratio share a factorisation.
+CLASS_RATIO = 8
+
+
+class HessianPlan(NamedTuple):
+    """How much of the Hessian to form."""
+
+    rows: int
+    request: GramRequest
+    #: Whether to form a block for each pair of classes, or one block for all classes to share.
+    coupled: bool
+    #: Whether the sample should seek out the rows that lie far from the rest.
+    by_leverage: bool
+    #: Roughly, in nanoseconds.
+    cost: float
+
+
+class SampledHessian:
+    """At the oracle's latest point, from the `count` rows that each block's workspace keeps under `name`."""
+
+    def __init__(self, oracle: Oracle, plan: HessianPlan, name: SampleName, count: int) -> None:
+        problem = oracle.problem
+        K, p = problem.shape
+        self.plan, self.name, self.pivots = plan, name, plan.request.pivots
+        #: The variables that the formed part covers.
+        self.columns = np.arange(p) if plan.request.wide else self.pivots
+        #: Whether `matrix` is there to use.
+        self.explicit = len(self.columns) == len(self.pivots) and (K == 1 or plan.coupled)
+        #: The sample's share of all the rows.
+        self.share = count / problem.rows.count
+        self.cross, self.diagonal, self.class_mass = problem.rows.total(_form, name, plan.request, plan.coupled)
+        oracle.passes += self.share * (K * (K - 1) / 2 if plan.coupled else 1)
+        #: Whether the sample, enough for the formed part, is too small for products.
+        self.too_few = not self.explicit and plan.rows < min(problem.rows.count, ROWS_PER_VARIABLE * K * p)
+        #: Whether `inverse` and `ridged_times` agree exactly in the pivots' rows.
+        self.consistent = not self.too_few and (K == 1 or plan.coupled)
+        self.centre = plan.request.centre.copy()
+        if problem.intercept:
+            self._finish_centring()
+        self.attach(oracle)
+
+    @classmethod
+    def drawn(cls, oracle: Oracle, plan: HessianPlan) -> Self:
+        """From a new sample."""
+        return cls(oracle, plan, "sample", draw_sample(oracle, plan.rows, plan.by_leverage))
+
+    def attach(self, oracle: Oracle) -> None:
+        """Serve this oracle, whose penalty may differ from the one that the rows were read under."""
+        self.oracle = oracle
+        self._smooth_inverse: Operator | None = None
+        least = MIN_CURVATURE * self.class_mass.mean() * np.append(oracle.stats.variance, 1.0)[self.columns]
+        #: What is added to the diagonal: the penalty's curvature, and a trace against flat directions.
+        self.ridge = oracle.problem.penalty.l2.copy()
+        l2 = self.ridge[self.columns]
+        floored = np.where(self.diagonal < least, np.maximum(l2, least), l2)
+        self.ridge[self.columns] = floored + ROUNDING_RIDGE * self.diagonal
+
+    def centred(self, G: np.ndarray) -> np.ndarray:
+        """A gradient, in the centred variables."""
+        return G - G[:, -1:] * self.centre
+
+    def uncentred(self, V: np.ndarray) -> np.ndarray:
+        """A step in the centred variables, in the user's."""
+        return uncentred(V, self.centre)
+
+    def times(self, V: np.ndarray) -> np.ndarray:
+        """The Hessian of the loss on the sample, times V. This reads the rows."""
+        if self.too_few:
+            self.use_all_rows()
+        self.oracle.passes += self.share
+        return self.centred(self.oracle.problem.rows.total(_product, self.name, self.uncentred(V)))
+
+    def ridged_times(self, V: np.ndarray) -> np.ndarray:
+        return self.times(V) + self.ridge * V
+
+    def use_all_rows(self) -> None:
+        """Let products use every row, at the latest point. The formed part stays, as a preconditioner."""
+        rows = self.oracle.problem.rows
+        self.share = rows.total(keep_all, self.name) / rows.count
+        self.too_few = self.consistent = False
+
+    def matrix(self) -> np.ndarray:
+        """The Hessian of the loss among `columns`, one class after another."""
+        return flattened(self.cross)
+
+    def inverse(self) -> Operator:
+        """An approximate inverse of `ridged_times`, for a smooth penalty. It is exact if `explicit`."""
+        if self._smooth_inverse is None:
+            self._smooth_inverse = self._factorised(None, 0.0)
+        return self._smooth_inverse
+
+    def inverse_among(self, free: np.ndarray, added: Value = 0.0) -> Operator:
+        """The same among the free entries of W alone, with more `added` to the diagonal."""
+        return self._factorised(free, added)
+
+    def _factorised(self, free: np.ndarray | None, added: Value) -> Operator:
+        problem = self.oracle.problem
+        K, p = problem.shape
+        ridge = np.broadcast_to(self.ridge + added, (K, p))
+        masks = np.broadcast_to(self.oracle.movable if free is None else free, (K, p))
+        if self.plan.coupled:
+            matrix = self.matrix()
+            whole = PartialCholesky(matrix, matrix.diagonal(), np.arange(K * p), ridge.ravel(), masks.ravel())
+            return lambda G: whole.solve(G.reshape(1, -1)).reshape(K, p)
+        # Each class has the shared block times its own size. One with no curvature left must not divide by zero.
+        sizes = np.maximum(self.class_mass / (self.class_mass.mean() or 1.0), 1e-6) if K > 1 else np.ones(1)
+        kinds = np.round(np.log(sizes) / np.log(CLASS_RATIO)) if free is None else np.arange(K)
+        # Columns share a large mean direction, which the intercept's pivot captures even if there is no intercept.
+        borrows_intercept = not problem.intercept and len(self.pivots) < len(self.columns)
+        solvers = []
+        for kind in sorted(set(kinds.tolist())):
+            classes = np.flatnonzero(kinds == kind)
+            size, mask = sizes[classes].mean(), masks[classes[0]].copy()
+            mask[-1] |= borrows_intercept
+            factor = PartialCholesky(self.cross[0, 0], self.diagonal, self.pivots, ridge[classes[0]] / size, mask)
+            solvers.append((classes, size, factor.holding_last() if borrows_intercept else factor.solve))
+
+        def solve(G: np.ndarray) -> np.ndarray:
+            out = np.empty(G.shape)
+            for classes, size, solver in solvers:
+                out[classes] = solver(G[classes]) / size
+            # Softmax ignores what all classes have in common, so under a smooth penalty that part belongs at zero.
+            return out - out.mean(axis=0) if K > 1 and free is None else out
+
+        return solve
+
+    def _finish_centring(self) -> None:
+        """Move the centre from the request's rough one to the curvature-weighted mean."""
+        cross, own = self.cross, np.arange(len(self.cross))
+        sums = cross[..., -1].copy()  # each column against the intercept's
+        mass = sums[..., -1].copy()
+        shift = sums[own, own].sum(axis=0) / (mass.trace() or 1.0)
+        shift[-1] = 0.0
+        at = self.pivots if len(self.columns) > len(self.pivots) else slice(None)
+        rest = sums - mass[..., None] * shift
+        cross -= shift[:, None] * sums[..., None, at]
+        if len(own) > 1:
+            cross -= rest[..., None] * shift[at]
+        else:  # the rest is rounding, but for the intercept's own row
+            cross[0, 0, -1, :-1] = cross[0, 0, :-1, -1] = 0.0
+        self.diagonal = np.maximum(self.diagonal - shift * sums[0, 0], 0.0)
+        self.centre[self.columns] += shift
+
+
+def uncentred(V: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Changes to coefficients of columns that are measured from `centre`, as changes to the user's."""
+    V = V.copy()
+    V[..., -1] -= V @ centre
+    return V
+
+
+def _product(block: Block, name: SampleName, V: np.ndarray) -> np.ndarray:
+    index, omega = getattr(block.workspace, name)
+    return passes.curvature_product(block.X, index, omega, V)
+
+
+def _form(
+    block: Block, name: SampleName, request: GramRequest, coupled: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The Gram blocks by pair of classes, the first one's diagonal, and each class's total curvature."""
+    index, omega = getattr(block.workspace, name)
+    K = omega.shape[1]
+    own = omega if K == 1 else omega * (1 - omega / omega.sum(axis=1, keepdims=True))
+    if coupled:
+        blocks = hessian_blocks(block.X, index, omega, request)
+        return blocks, blocks[0, 0].diagonal().copy(), own.sum(axis=0)
+    cross, diagonal = gram(block.X, index, own[:, 0] if K == 1 else own.sum(axis=1) / (K - 1), request)
+    return cross[None, None], diagonal, own.sum(axis=0)

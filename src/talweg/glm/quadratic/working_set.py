@@ -1,0 +1,34 @@
+"""The columns that a Newton step may move, where a penalty or bounds hold most of the others still."""
+
+import numpy as np
+
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import Point
+
+#: A column joins once its gradient is this share of what it takes to leave zero, since the step may supply the rest.
+NEARLY_VIOLATING = 0.9
+#: So many columns may always join at once.
+MIN_GROWTH = 100
+#: With this many rows for each column, the rows determine them all, and there is no need to grow by stages.
+SAFE_ROWS_PER_COLUMN = 4
+
+
+def working_set(oracle: Oracle, point: Point) -> np.ndarray:
+    """The columns in use and those that violate optimality. If those are many, it at most doubles, worst first."""
+    penalty, W = oracle.problem.penalty, point.W
+    slope = oracle.centred(oracle.smooth_gradient(point))
+    used = penalty.face(W, slope, release=False).free.max(axis=0)
+    if penalty.bounds:
+        violation = penalty.dual_norm(np.where(penalty.room(W, -slope) > 0, slope, 0.0)).max(axis=0)
+        # Those that only a bound holds are ranked by the decrease that each would bring alone.
+        gain = (slope**2).max(axis=0) / np.append(np.maximum(oracle.mean_squares, 1e-300), 1.0)
+        released = penalty.face(W, slope, release=True).free.any(axis=0) & (violation <= 1)
+        violation = np.where(released, 1 + gain / (gain.max() or 1.0), violation)
+    else:
+        violation = penalty.dual_norm(slope).max(axis=0)
+    violation = np.where(used | ~oracle.movable, 0.0, violation)[:-1]
+    used = used[:-1]
+    joining, growth = violation > NEARLY_VIOLATING, max(int(used.sum()), MIN_GROWTH)
+    if joining.sum() > max(growth, oracle.problem.rows.count // SAFE_ROWS_PER_COLUMN - used.sum()):
+        joining = violation >= np.partition(violation, -growth)[-growth]  # ties stay, so no group is split
+    return np.flatnonzero(used | joining)
