@@ -112,7 +112,7 @@ def _compute(
     found = []
     passes = 0.0
     for rows, W in zip(sources, starts, strict=True):
-        oracle = Oracle(oracle_of(rows(), loss, settings))
+        oracle = Oracle(problem_of(rows(), loss, settings))
         if not (required or len(sources) * inference.cost(oracle) <= allowance):
             advice = "To have them, set the errors option to model or robust"
             return solution, Errors(f"they would slow a fit of this size. {advice}")
