@@ -36,6 +36,7 @@ def fit(
     power: float | None = None,
     quantile: float | None = None,
     delta: float | None = None,
+    theta: float | None = None,
     alpha: float | str = ModelOptions.alpha,
     l1_ratio: float = ModelOptions.l1_ratio,
     class_weight: str | Mapping[Any, float] | None = ModelOptions.class_weight,
@@ -75,8 +76,9 @@ def fit(
         The column to predict. LIBSVM and Vowpal Wabbit text need none.
     loss : str or Loss, optional
         A built-in loss's name, or a loss object. The default is logistic for labels or two values, else squared.
-    power, quantile, delta : float, optional
-        The parameter of the loss named "tweedie", "quantile" or "huber". `delta` is in standard deviations.
+    power, quantile, delta, theta : float, optional
+        The parameter of the loss named "tweedie", "quantile", "huber" or "negative_binomial". `delta` is in standard
+        deviations.
     alpha : float or "auto"
         The strength of the penalty, or 0 for none. With "auto" it is chosen on held-out rows.
     l1_ratio : float
@@ -123,7 +125,7 @@ def fit(
         Hashed features have 2**hash_bits places.
     **reader
         How to read files: `format`, `header`, `names`, `sep`, `quote`, `decimal`, `skip`, `na` and `encoding`.
-        The parameter of any other named loss is given here too, such as `theta` for "negative_binomial".
+        The parameter of any other named loss is given here too.
 
     Returns
     -------
@@ -144,7 +146,7 @@ def fit(
     options = FitOptions(
         model=ModelOptions(
             loss=loss,
-            loss_parameters={"power": power, "quantile": quantile, "delta": delta, **other_parameters},
+            loss_parameters={"power": power, "quantile": quantile, "delta": delta, "theta": theta, **other_parameters},
             alpha=alpha,
             l1_ratio=l1_ratio,
             class_weight=class_weight,

@@ -11,6 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from reference import assert_true, draw_case, draw_options
 from scipy.sparse import csr_matrix
 
 import talweg
@@ -87,7 +88,7 @@ def test_a_file_is_not_cut_inside_a_quoted_cell(client, tmp_path):
 
 def test_a_worker_killed_at_any_stage_changes_nothing(client, files, agree, monkeypatch, caplog):
     """One dies while the columns are examined, and one between the last step and its certificate."""
-    call, doomed = Cluster.call, ["_gathered", "take_proposal"]
+    call, doomed = Cluster.call, ["_gather_copies", "adopt_candidate"]
 
     def sabotaged(cluster, function, *arguments):
         if doomed and doomed[0] in repr((function, arguments)):
@@ -101,6 +102,17 @@ def test_a_worker_killed_at_any_stage_changes_nothing(client, files, agree, monk
     assert not doomed
     assert "going on from the last model" in caplog.text
     agree(model.result, talweg.fit(files / "d.csv", **UP).result)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_matrix])
+@pytest.mark.parametrize(("loss", "seed"), [("softmax", 6), ("negative_binomial", 3), ("hinge", 4), ("squared", 5)])
+def test_factors_bounds_and_groups_are_certified_on_workers(client, loss, seed, layout):
+    case = draw_options(seed, draw_case(seed, loss, (150, 12), l1_ratio=0.5))
+
+    def chunked(X):
+        return da.from_array(X, (40, -1)).map_blocks(layout)
+
+    assert_true(case, [case.fit(chunked), case.fit_quietly(chunked, max_epochs=1)])
 
 
 def test_a_part_that_missed_a_call_does_not_answer(client):

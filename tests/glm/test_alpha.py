@@ -38,7 +38,8 @@ def test_the_choice_is_as_good_as_cross_validation_by_exact_fits(loss, seed):
     model = case.fit(csr if seed else np.asarray, alpha="auto")
     search, shares = model.result_.search, case.shares
     assert model.result_.converged and model.alpha_ == search.alpha and search.folds == FOLDS
-    kind = Softmax(4) if loss == "softmax" else Poisson() if loss in ("poisson", "gamma", "tweedie") else Logistic()
+    log_link = loss in ("poisson", "gamma", "tweedie", "negative_binomial")
+    kind = Softmax(4) if loss == "softmax" else Poisson() if log_link else Logistic()
     folds = folds_of(case.y, kind, loss in CLASSIFIERS, case.weight)
     X = case.X / case.spread() if case.standardize else case.X
 

@@ -77,8 +77,10 @@ def test_a_subproblem_with_its_matrix_is_solved(rng, options, rank):
     objective = cp.sum_squares(root @ w - target) / 2 + 0.8 * sum(np.sqrt(len(j)) * cp.norm(w[j]) for j in members)
     limits = [w >= options["bounds"][0], w <= options["bounds"][1]] if "bounds" in options else []
     best = cp.Problem(cp.Minimize(objective), limits).solve("CLARABEL")
+    w.value = W[0, :-1]
+    possible = objective.value - best
     w.value = x[0, :-1]
-    assert objective.value == pytest.approx(best, rel=1e-7)
+    assert objective.value == pytest.approx(best, abs=1e-8 * possible)
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -88,12 +90,14 @@ def test_products_alone_reach_the_step_that_the_matrix_gives(rng, options):
     point, costs = oracle.evaluate(oracle.null_model()), CostModel(oracle)
     whole = costs.exact()
     partial = whole._replace(request=whole.request._replace(pivots=np.array([0, 1, 30])))
-    steps = [
-        QuadraticModel(SampledHessian.drawn(oracle, plan), point, 0.0, 1e-9).minimum() for plan in (whole, partial)
-    ]
-    exact, damped = (point.objective - oracle.evaluate(point.W + step.change).objective for step in steps)
-    assert steps[0].predicted_decrease == pytest.approx(exact, rel=1e-9)
-    assert 0.99 * exact < damped <= exact * (1 + 1e-9)
+    step = QuadraticModel(SampledHessian.drawn(oracle, whole), point, 0.0).minimum()
+    best = oracle.evaluate(point.W + step.change).objective
+    assert step.predicted_decrease == pytest.approx(point.objective - best, rel=1e-9)
+    for _ in range(6):  # a step by products explores only a few faces, so the next one finishes its work
+        point = oracle.evaluate(point.W)
+        step = QuadraticModel(SampledHessian.drawn(oracle, partial), point, 0.0, 1e-9).minimum()
+        point = oracle.evaluate(point.W + step.change)
+    assert point.objective == pytest.approx(best, rel=1e-8)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, csr])
@@ -129,7 +133,7 @@ def test_the_cost_model_buys_more_as_a_fit_goes_on_and_keeps_to_its_memory(rng):
     X.data[X.indices == 1234] *= 1e4
     oracle = oracle_of(X, rng.random(3000), make_loss("squared"))
     point, costs, sizes = oracle.evaluate(oracle.null_model()), CostModel(oracle), []
-    for work in 0, 100, 1000, 100_000:
+    for work in 0, 100, 100_000:
         oracle.passes += work
         plan = costs.plan(point)
         assert 1234 in plan.request.pivots

@@ -91,7 +91,7 @@ def test_a_namespace_crossed_with_itself_has_each_pair_once(write):
     ("text", "options", "message"),
     [
         ("x,y\n1,2\n", {"format": "libsvm"}, r"data.csv, line 1: a line must start with one number"),
-        ("x,y\n1,2\n", {}, "not LIBSVM or Vowpal Wabbit text.*--target"),
+        ("x,y\n1,2\n", {}, "not LIBSVM or Vowpal Wabbit text.*predict with target"),
         ("1 1:1\n1 7\n", {}, "line 2: '7' is not"),
         ("abc |f x\n", {}, "line 1: a label"),
         ("1|f x\n-1|f y\n", {}, "touches the first"),
@@ -99,7 +99,7 @@ def test_a_namespace_crossed_with_itself_has_each_pair_once(write):
         ("1 1 2 |f x\n2 |f y\n3 |f z\n", {"loss": "logistic"}, "base needs two classes"),
         (CLEAN, {"target": "y"}, "carries its own target"),
         (HOUSES, {"target": "y"}, "carries its own target"),
-        (CLEAN, {"log": "3"}, "--log is for tables"),
+        (CLEAN, {"log": "3"}, "^log is for tables"),
         (CLEAN, {"decimal": ","}, "^decimal does not apply"),
         (CLEAN, {"interact": "1:3"}, "LIBSVM"),
         (HOUSES, {"interact": "u:u"}, "no row .* both of 'u:u'"),

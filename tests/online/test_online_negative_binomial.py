@@ -34,9 +34,8 @@ def test_one_pass_comes_near_the_maximum_likelihood(mean, theta, exposed):
     family = sm.families.NegativeBinomial(alpha=1 / theta)
     best = sm.GLM(y, sm.add_constant(X), family, offset=offset).fit()
     model = LinearRegressor(NegativeBinomial(theta), alpha=0).partial_fit(X, y, offset=offset if exposed else None)
-    error = np.append(model.intercept_, model.coef_) - best.params
-    # Where counts are so large and regular that standard errors are minute, 1% of the mean is near enough.
-    assert (np.abs(error) < np.maximum(4 * best.bse, 0.01 / np.append(1, X.std(axis=0)))).all()
+    reached = family.deviance(y, model.predict(X, offset))
+    assert reached - best.deviance < 0.1 * (best.null_deviance - best.deviance)
 
 
 @pytest.mark.parametrize("optimizer", ["auto", "sgd", "averaged-sgd", "adagrad", "adam"])

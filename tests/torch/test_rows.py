@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import LOSSES, Case, draw_case, draw_targets
+from reference import LOSSES, Case, assert_true, draw_case, draw_options, draw_targets
 from scipy.special import expit
 
 import talweg
@@ -52,6 +52,12 @@ def test_the_gap_is_true_early_and_at_the_end(tensor, loss, seed):
     assert model.result_.converged
 
 
+@pytest.mark.parametrize(("seed", "loss"), list(enumerate(LOSSES)))
+def test_factors_bounds_and_groups_are_certified(tensor, loss, seed):
+    case = draw_options(seed, draw_case(seed, loss))
+    assert_true(case, [case.fit(tensor), case.fit_quietly(tensor, max_epochs=1)])
+
+
 @pytest.mark.parametrize("name", [*LOSSES])
 def test_each_pass_equals_its_kernel(tensor, name, monkeypatch):
     monkeypatch.setattr(tensor_passes, "CPU_RUN", 500)
@@ -76,7 +82,7 @@ def test_each_pass_equals_its_kernel(tensor, name, monkeypatch):
 
     answers = []
     for rows in (tensor_rows.TensorRows(tensor(X), *per_row), MemoryRows(X, *per_row, 1)):
-        for each in ("scores", "start", "slopes", "curvature"):
+        for each in ("scores", "line_start", "slopes", "curvature"):
             rows.allocate(each, K)
         answers.append(rows.total(everything))
     for ours, expected in zip(*answers, strict=True):

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -140,8 +140,8 @@ class LinearModel(BaseEstimator):
 
     def _keep(self, solution: Solution) -> None:
         classifies = is_classifier(self)
-        self.coef_: np.ndarray = solution.coef if classifies else solution.coef[0]
-        self.intercept_: Any = solution.intercept if classifies else float(solution.intercept[0])
+        self.coef_ = solution.coef if classifies else solution.coef[0]
+        self.intercept_ = solution.intercept if classifies else float(solution.intercept[0])
         self.result_ = solution.result
 
     def _partial_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
@@ -162,7 +162,7 @@ class LinearModel(BaseEstimator):
             loss,
             classify,
             self.optimizer,
-            self.alpha,
+            cast(float, self.alpha),  # "auto" is refused there
             self.l1_ratio,
             linear=True,
             intercept=self.fit_intercept,

@@ -140,7 +140,7 @@ class ExpertLearner:
     def _rows(self, name: str, values: Any) -> np.ndarray:
         """The checked values, with a row for each round."""
         rows = numbers(name, values)
-        if rows.shape != (0,) and (rows.ndim > 2 or rows.shape[-1:] != (self.n_experts,)):
+        if rows.shape != (0,) and (rows.ndim not in (1, 2) or np.size(rows, -1) != self.n_experts):
             raise InputError(
                 f"{name} must hold a number for each of {self.n_experts} experts, or a row of them for each round; "
                 f"its shape is {rows.shape}"

@@ -94,7 +94,13 @@ class OnlineModel:
         return summarise(self._learner, self._labels, self._features.label)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all of its state, so that `talweg.load` goes on to the same bits."""
+        """Write all of its state, so that `talweg.load` goes on to the same bits.
+
+        Parameters
+        ----------
+        path : str or path
+            The model file. An earlier one stays intact until the new one is complete.
+        """
         with self._lock:
             parts, arrays = self._parts()
             serialiser.save(path, KIND, OnlineDescription(learner=parts.pop("recipe"), **parts), arrays)

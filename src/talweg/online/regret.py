@@ -195,7 +195,7 @@ def regret(learner: Any, X: Any, y: Any, *, loss: str | Loss | None = None, dela
     if not count:
         raise InputError("X has no rows")
     if isinstance(learner, GradientDescent):
-        matrix, y = learner._checked(matrix, y)
+        matrix, y = learner._checked(X, y)
         return _within_ball(learner, matrix, y)
     labels: list[Any] = []
     if loss is None:

@@ -85,22 +85,61 @@ class Loss(Component):
         return 1
 
     def value(self, y: Value, z: Value) -> Value:
+        """The loss of each row.
+
+        Parameters
+        ----------
+        y : float or array
+            The target. For a classifier it is 0 or 1.
+        z : float or array
+            The score.
+        """
         raise NotImplementedError
 
     def slope(self, y: Value, z: Value) -> Value:
-        """The derivative in z, or at a kink any subgradient."""
+        """The derivative in z, or at a kink any subgradient.
+
+        Parameters
+        ----------
+        y : float or array
+            The target. For a classifier it is 0 or 1.
+        z : float or array
+            The score.
+        """
         raise NotImplementedError
 
     def curvature(self, y: Value, z: Value) -> Value:
-        """The second derivative in z."""
+        """The second derivative in z.
+
+        Parameters
+        ----------
+        y : float or array
+            The target. For a classifier it is 0 or 1.
+        z : float or array
+            The score.
+        """
         raise NotImplementedError
 
     def conjugate(self, y: Value, theta: Value) -> Value:
-        """The largest value of θz − value(y, z) over all z, for θ within `domain`."""
+        """The largest value of θz − value(y, z) over all z, for θ within `domain`.
+
+        Parameters
+        ----------
+        y : float or array
+            The target. For a classifier it is 0 or 1.
+        theta : float or array
+            θ, the dual variable.
+        """
         return np.full_like(theta, math.inf)
 
     def domain(self, y: Value) -> tuple[Value, Value]:
-        """The lowest and highest θ at which the conjugate is finite. Zero lies between them."""
+        """The lowest and highest θ at which the conjugate is finite. Zero lies between them.
+
+        Parameters
+        ----------
+        y : float or array
+            The target. For a classifier it is 0 or 1.
+        """
         return -math.inf, math.inf
 
     def feasible(self, y: Value, theta: Value) -> Value:

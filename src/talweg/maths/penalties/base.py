@@ -160,12 +160,13 @@ class Penalty(ABC):
         """
         if self.strongly_convex or not self.has_norm:
             return 1.0
-        size = np.abs(v) if error is None else np.abs(v) + error
+        size = np.abs(v)
         if self.bounds:
             # Where a bound is close, paying for the way to it costs less than scaling the whole dual point.
-            blocked = self.l1 * self.room(W, -v) <= self.norm(W)
-            size = np.where(blocked, 0.0 if error is None else error, size)
-        worst = float((self.dual_norm(size) * (self.l2 == 0)).max()) * (1 + DUAL_MARGIN)
+            blocked = self.room(W, -v) <= self.norm(W) / np.where(self.l1 > 0, self.l1, math.inf)
+            size = np.where(blocked, 0.0, size)
+        norms = self.dual_norm(size) if error is None else self.dual_norm(size) + self.dual_norm(error)
+        worst = float((norms * (self.l2 == 0)).max()) * (1 + DUAL_MARGIN)
         return 1 / worst if worst > 1 else 1.0
 
     def fenchel_young_gap(self, W: np.ndarray, v: np.ndarray, error: np.ndarray | None = None) -> float:
