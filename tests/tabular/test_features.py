@@ -1,5 +1,7 @@
 """Each kind of feature, against the same features built by hand."""
 
+from unicodedata import normalize
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,6 +58,12 @@ def test_text_is_words_and_pairs_that_count_once(frame, fitted):
     same = model.predict({"note": ["Cafe\u0301 NOW", "café, now. Unheard", " café now "]})
     assert same == pytest.approx([same[2]] * 3)
     assert model.predict({"note": ["", "N/A", None]}) == pytest.approx([model.coefficients["(intercept)"]] * 3)
+
+
+def test_words_are_in_the_form_nfkc_whatever_the_version_of_arrow():
+    words = ["plain", "cafe\u0301", "\ufb01n", "\u1112\u1161\u11ab", "\uff76\uff9e", "q\u0307\u0323", "\u0438\u0306"]
+    model = talweg.fit({"note": words * 3, "y": np.arange(21.0)}, "y", text="note", alpha=1)
+    assert model.coefficients.keys() == {"(intercept)", *(f"note: {normalize('NFKC', word)}" for word in words)}
 
 
 def test_few_bits_make_few_features(frame, fitted):

@@ -3,6 +3,7 @@
 Only the keys that occur in training become features, so a model is never as wide as the range of its hashes.
 """
 
+import unicodedata
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -11,10 +12,11 @@ from itertools import pairwise
 from typing import Literal, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from talweg.errors import InputError, Message, Option
-from talweg.io.arrays import to_numpy
+from talweg.io.arrays import from_strings, to_numpy
 from talweg.io.cells import MISSING, Cells, category_key
 from talweg.io.limits import MAX_COEFFICIENTS
 from talweg.io.sparse.entries import Entries, crossed, side_by_side
@@ -247,9 +249,17 @@ def _categories(cells: Cells) -> Entries:
     return Entries(np.arange(len(keys) + 1), keys, np.ones(len(keys)), spell=spell)
 
 
+def _normalised(text: pa.Array) -> pa.Array:
+    """In Unicode's form NFKC. Before version 26, Arrow takes accents apart and leaves out the step that joins them."""
+    text = pc.utf8_normalize(text, "NFKC")
+    beyond_ascii = pc.invert(pc.string_is_ascii(text))
+    joined = [unicodedata.normalize("NFC", cell) for cell in text.filter(beyond_ascii).to_pylist()]
+    return pc.replace_with_mask(text, beyond_ascii, from_strings(joined)) if joined else text
+
+
 def _words(cells: Cells) -> Entries:
     """Each run of letters and digits, in lower case, and each two that follow one another."""
-    text = pc.utf8_lower(pc.utf8_normalize(cells.present(), "NFKC"))
+    text = pc.utf8_lower(_normalised(cells.present()))
     split = pc.split_pattern(pc.replace_substring_regex(text, NOT_A_WORD, " "), " ")
     coded = split.flatten().dictionary_encode()
     words = coded.dictionary.to_pylist()
