@@ -2,9 +2,14 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import numba
+import pytest
+
 import talweg
+from talweg.compiler import cache as kernel_cache
 
 PROGRAM = """
 import logging
@@ -50,3 +55,65 @@ def test_an_edit_to_a_callee_in_another_file_is_noticed_even_if_it_came_during_a
     editing = PROGRAM.replace("print(", f"import os; os.replace({str(edited)!r}, {str(products)!r}); print(")
     assert compiled_anything(start(tmp_path / "cache", editing, PYTHONPATH=str(tmp_path)))
     assert compiled_anything(start(tmp_path / "cache", PYTHONPATH=str(tmp_path)), "15.0")
+
+
+def test_a_damaged_kernel_is_compiled_again_and_replaced(tmp_path):
+    assert compiled_anything(start(tmp_path))
+    for path in tmp_path.rglob("*.kernel"):
+        content = bytearray(path.read_bytes())
+        content[len(content) // 8] ^= 1
+        path.write_bytes(content)
+    assert compiled_anything(start(tmp_path))
+    assert not compiled_anything(start(tmp_path))
+
+
+def test_no_damaged_file_is_even_unpickled(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    compiled = numba.njit(lambda x: x + 1)
+    assert compiled(1) == 2
+    [(signature, result)] = compiled.overloads.items()
+    kept, other = (kernel_cache.KernelCache(f"talweg.kernels.{name}") for name in ("one", "other"))
+    kept.save_overload(signature, result)
+    path = kept.path(signature, result.codegen)
+    content = path.read_bytes()
+    monkeypatch.setattr(kernel_cache.CompileResult, "_rebuild", lambda *_: "loaded")
+    assert kept.load_overload(signature, compiled.targetctx) == "loaded"
+
+    monkeypatch.setattr(kernel_cache, "pickle", None)
+    flipped = [content[:i] + bytes([content[i] ^ 1 << i % 8]) + content[i + 1 :] for i in range(0, len(content), 29)]
+    for damaged in [*flipped, b"", content[:32], content[:-1], content + b"\0", bytes(len(content))]:
+        path.write_bytes(damaged)
+        assert kept.load_overload(signature, compiled.targetctx) is None
+    other.path(signature, result.codegen).write_bytes(content)
+    assert other.load_overload(signature, compiled.targetctx) is None
+
+
+def test_a_full_disk_leaves_no_part_of_a_kernel(tmp_path):
+    pytest.importorskip("resource")
+    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))" + PROGRAM
+    assert compiled_anything(start(tmp_path, limited, PYTHONDONTWRITEBYTECODE="1"))
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_the_cache_follows_the_source_in_a_zip(tmp_path):
+    package = Path(talweg.__file__).parent
+
+    def zipped(factor):
+        with zipfile.ZipFile(tmp_path / "talweg.zip", "w") as archive:
+            for path in package.rglob("*.py"):
+                source = path.read_bytes().replace(b"z0 + w[d]", b"z0 + %d * w[d]" % factor)
+                archive.writestr(path.relative_to(package.parent).as_posix(), source)
+        return start(tmp_path / "cache", PYTHONPATH=str(tmp_path / "talweg.zip"))
+
+    assert compiled_anything(zipped(1))
+    assert not compiled_anything(zipped(1))
+    assert compiled_anything(zipped(2), "7.0")
+
+
+def test_a_user_with_no_home_gets_no_folder_named_tilde(tmp_path, monkeypatch):
+    pytest.importorskip("pwd")
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    assert compiled_anything(start("", "import pwd; pwd.getpwuid = {}.__getitem__" + PROGRAM))
+    assert not list(tmp_path.iterdir())

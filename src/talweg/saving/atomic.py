@@ -31,7 +31,7 @@ def check_writable(path: str) -> None:
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A draft beside `path`, which takes its place only if the block ends without an error."""
-    final = Path(path).expanduser()
+    final = Path(os.path.expanduser(path))  # Path's own raises where there is no such home
     if final.exists() and not final.is_file():  # a device or a pipe must be written to, never replaced
         with final.open("wb") as stream:
             yield stream
