@@ -121,7 +121,7 @@ def test_the_cache_goes_away(files, caches, monkeypatch, ending):
 
 def test_a_full_disk_says_where_the_cache_is(files, monkeypatch):
     class Full(io.BytesIO):
-        def flush(self):
+        def write(self, content):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **options: Full())

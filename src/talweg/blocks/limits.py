@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 #: Where Linux says which control groups this process is in, and where they are mounted.
@@ -14,7 +15,7 @@ def available_memory() -> float:
     limits = [math.inf]
     if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for group in _control_groups("memory"):
+    for group in _control_groups(PROCESS, "memory"):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
             limits += _numbers(group / name)
     return float(min(limit for limit in limits if limit > 0))
@@ -22,23 +23,29 @@ def available_memory() -> float:
 
 def available_cores() -> int:
     """The cores that this process may run on, or a container's quota if that is lower."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    for group in _control_groups("cpu"):
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *_core_quotas(PROCESS)])
+
+
+@cache
+def _core_quotas(process: Path) -> list[int]:
+    """Each rounded up. They are read once, since a small fit takes little longer than reading them."""
+    quotas = []
+    for group in _control_groups(process, "cpu"):
         share = _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
-        if share:
-            quota, period = share
-            limits.append(math.ceil(quota / period))
-    return min(limits)
+        if len(share) == 2 and all(share):
+            quotas.append(math.ceil(share[0] / share[1]))
+    return quotas
 
 
-def _control_groups(controller: str) -> Iterator[Path]:
+def _control_groups(process: Path, controller: str) -> Iterator[Path]:
     """The folders of this process's groups, of version 1 or 2, and of those above them, whose limits also hold."""
     paths = {}
-    for line in _text(PROCESS / "cgroup").splitlines():
+    for line in _text(process / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             paths["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)
-    for line in _text(PROCESS / "mountinfo").splitlines():
+    for line in filter(None, _text(process / "mountinfo").split("\n")):  # a path may hold other kinds of line break
         _, _, _, root, mount, *_, kind, _, options = line.split(" ")
         if kind in paths and (kind == "cgroup2" or controller in options.split(",")):
             # A container may have only its own group mounted, and then `root` is that group.

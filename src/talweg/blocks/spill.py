@@ -2,10 +2,11 @@
 
 The file has no name, so the system removes it however the process ends. An object comes back with its arrays
 mapped from the file: only the pages that are touched take memory, and only until the object is let go.
+A forked child shares the file with its parent, so it must never write to it, not even by flushing a buffer as it ends.
 """
 
-import contextlib
 import mmap
+import os
 import pickle
 import tempfile
 import threading
@@ -45,6 +46,7 @@ class SpillStore:
         """`room` is how many bytes may stay in memory."""
         self.room = room
         self._file: IO[bytes] | None = None
+        self._owner = os.getpid()
         self._end = 0
         self._free: dict[int, list[int]] = defaultdict(list)
         self._lock = threading.Lock()
@@ -58,6 +60,7 @@ class SpillStore:
         if size <= self.room:
             self.room -= size
             return InMemory(item)
+        self._check_owner()
         arrays: list[pickle.PickleBuffer] = []
         parts = [memoryview(pickle.dumps(item, 5, buffer_callback=arrays.append)), *(a.raw() for a in arrays)]
         handle = OnDisk(0, tuple(map(len, parts)))
@@ -67,11 +70,11 @@ class SpillStore:
                 self._end += handle.capacity
             handle = handle._replace(place=self._free[handle.capacity].pop())
             try:
-                file = self._file = self._file or tempfile.TemporaryFile(prefix="talweg-")  # noqa: SIM115
+                file = self._file = self._file or tempfile.TemporaryFile(buffering=0, prefix="talweg-")  # noqa: SIM115
                 file.seek(handle.place)
                 for part in parts:
-                    file.writelines([part, bytes(-len(part) % ALIGNMENT)])
-                file.flush()
+                    _write_all(file, part)
+                    _write_all(file, memoryview(bytes(-len(part) % ALIGNMENT)))
             except OSError as error:
                 advice = f"{error.strerror}, while writing the temporary cache. Set TMPDIR to a folder with more room"
                 raise OSError(error.errno, advice, tempfile.gettempdir()) from None
@@ -80,6 +83,7 @@ class SpillStore:
     def get(self, handle: Handle) -> Any:
         if isinstance(handle, InMemory):
             return handle.item
+        self._check_owner()
         assert self._file is not None
         starts = handle.starts
         view = memoryview(mmap.mmap(self._file.fileno(), starts[-1], offset=handle.place))
@@ -94,5 +98,14 @@ class SpillStore:
 
     def close(self) -> None:
         if self._file is not None:
-            with contextlib.suppress(OSError):  # on a full disk, closing tries the failed write again
-                self._file.close()
+            self._file.close()
+
+    def _check_owner(self) -> None:
+        if self._owner != os.getpid():
+            raise RuntimeError("a fit from a temporary file cannot go on in a forked process: start a new fit there")
+
+
+def _write_all(file: IO[bytes], content: memoryview) -> None:
+    """A file with no buffer may take only a part at each call."""
+    while content:
+        content = content[file.write(content) :]

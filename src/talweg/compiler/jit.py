@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from llvmlite.binding import ffi
 from numba.core import sigutils
 from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
 from talweg.compiler.cache import KernelCache
+from talweg.compiler.forks import hold_across_forks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,6 +20,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 IN_ORDER: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 ANY_ORDER: dict[str, Any] = IN_ORDER | {"fastmath": {"contract", "reassoc", "nsz"}}
 INLINED: dict[str, Any] = {"forceinline": True, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+
+hold_across_forks(global_compiler_lock._lock, ffi.lib._lock._lock)
 
 
 def kernel(function: F) -> F:
