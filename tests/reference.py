@@ -8,12 +8,13 @@ import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.special import logsumexp, xlogy
+from scipy.special import expit, logsumexp, xlogy
 
 import talweg
 
 CLASSIFIERS = {"logistic": 2, "softmax": 4, "hinge": 2, "squared_hinge": 2}
-LOSSES = [*CLASSIFIERS, "squared", "poisson", "gamma", "tweedie", "huber", "quantile", "negative_binomial"]
+REGRESSIONS = ["squared", "poisson", "gamma", "tweedie", "huber", "quantile", "negative_binomial", "binomial"]
+LOSSES = [*CLASSIFIERS, *REGRESSIONS]
 POWER, QUANTILE, DELTA, THETA = 1.3, 0.8, 0.7, 2.5
 PARAMETERS = {"power": POWER, "quantile": QUANTILE, "delta": DELTA, "theta": THETA}
 
@@ -35,6 +36,7 @@ def row_losses(loss, y, z):
         "negative_binomial": lambda: (
             xlogy(y, y) - y * z + (y + THETA) * (np.logaddexp(z, np.log(THETA)) - np.log(y + THETA))
         ),
+        "binomial": lambda: y * np.logaddexp(0, -z) + (1 - y) * np.logaddexp(0, z) + xlogy(y, y) + xlogy(1 - y, 1 - y),
         "huber": lambda: np.where(abs(z - y) <= DELTA, (z - y) ** 2 / 2, DELTA * (abs(z - y) - DELTA / 2)),
         "quantile": lambda: np.where(y > z, QUANTILE * (y - z), (1 - QUANTILE) * (z - y)),
     }[loss]()
@@ -54,6 +56,7 @@ def conic_losses(loss, y, z):
         "gamma": lambda: z + times(y, cp.exp(-z)),
         "tweedie": lambda: times(y, cp.exp((1 - p) * z)) / (p - 1) + cp.exp((2 - p) * z) / (2 - p),
         "negative_binomial": lambda: times(y + THETA, cp.logistic(z - np.log(THETA))) - times(y, z),
+        "binomial": lambda: cp.logistic(z) - times(y, z),
         "huber": lambda: cp.huber(z - y, DELTA) / 2,
         "quantile": lambda: cp.maximum(QUANTILE * (y - z), (1 - QUANTILE) * (z - y)),
     }[loss]()
@@ -173,6 +176,9 @@ def draw_targets(rng, loss, X, strength=1.0):
         y[: CLASSIFIERS[loss]] = np.arange(CLASSIFIERS[loss])
         return y
     z = z[:, 0]
+    if loss == "binomial":
+        trials = rng.integers(1, 8, len(z))
+        return np.append(0.5, (rng.binomial(trials, expit(z)) / trials)[1:])
     counts, sizes = rng.poisson(np.exp(z / 2)).astype(float), rng.gamma(2, np.exp(z / 2))
     counts[0] = 1
     return {"poisson": counts, "negative_binomial": counts**2, "gamma": sizes, "tweedie": counts * sizes}.get(

@@ -11,6 +11,7 @@ from talweg.blocks.memory import MemoryRows
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Problem
 from talweg.maths.losses import registry
+from talweg.maths.losses.binomial import Binomial
 from talweg.maths.losses.deviance import Poisson
 from talweg.maths.losses.negative_binomial import NegativeBinomial
 from talweg.maths.losses.registry import classification_loss, regression_loss
@@ -73,7 +74,7 @@ def test_the_conjugate_is_the_supremum(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["logistic", "softmax", "hinge", "squared_hinge", "huber", "quantile", "negative_binomial"]
+    "name", ["logistic", "softmax", "hinge", "squared_hinge", "huber", "quantile", "negative_binomial", "binomial"]
 )
 def test_extreme_scores_stay_finite(name):
     loss, y, z = drawn(name)
@@ -140,6 +141,16 @@ def test_the_negative_binomial_loss_keeps_its_digits(theta, y, distance):
         count, shape, mean = Decimal(y), Decimal(theta), Decimal(z).exp()
         exact = count * (count / mean).ln() - (count + shape) * ((count + shape) / (mean + shape)).ln()
     assert NegativeBinomial(theta).value(np.array(y), np.array(z)) == pytest.approx(float(exact), rel=1e-9)
+
+
+@pytest.mark.parametrize("y", [1e-30, 1e-9, 0.3, 1 - 2.0**-30])
+@pytest.mark.parametrize("distance", [-700.0, -3.0, -1e-4, 1e-3, 2.0, 600.0])
+def test_the_binomial_loss_keeps_its_digits(y, distance):
+    z = np.log(y / (1 - y)) + distance
+    with localcontext(prec=80):
+        share, odds = Decimal(y), Decimal(z).exp()
+        exact = share * (share * (1 + 1 / odds)).ln() + (1 - share) * ((1 - share) * (1 + odds)).ln()
+    assert Binomial().value(np.array(y), np.array(z)) == pytest.approx(float(exact), rel=1e-9, abs=0)
 
 
 def test_the_negative_binomial_loss_tends_to_poisson():

@@ -84,7 +84,7 @@ def test_poisson_with_exposure():
     claims = rng.poisson(years * np.exp(signal / 3))
     data = frame.assign(claims=claims, years=years)
     model = talweg.fit(data, "claims", loss="poisson", exposure="years", alpha=0.01, tol=1e-12)
-    peer = PoissonRegressor(alpha=0.01, solver="newton-cholesky", tol=1e-10)
+    peer = PoissonRegressor(alpha=0.01 * claims.sum() / years.sum(), solver="newton-cholesky", tol=1e-10)
     rate = peer.fit(design(frame), claims / years, sample_weight=years).predict(design(frame))
     assert model.predict(frame, per_exposure=True) == pytest.approx(rate, rel=1e-5)
     assert model.predict(data) == pytest.approx(rate * years, rel=1e-5)

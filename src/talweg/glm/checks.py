@@ -31,8 +31,17 @@ def check_targets(y: np.ndarray, weight: np.ndarray | None, loss: Loss, intercep
     if invalid := loss.invalid_targets(y):
         wrong, need = invalid
         check_entries("y", y, wrong, f"{need} under the {loss.name} loss")
-    if loss.link == "log" and intercept and not (y if weight is None else y * weight).any():
+    if intercept and loss.link != "identity" and not loss.classifies:
+        live = y if weight is None else y[weight > 0]
+        check_finite_intercept(loss, live.min(), live.max())
+
+
+def check_finite_intercept(loss: Loss, low: float, high: float) -> None:
+    """Raise `InputError` if targets from `low` to `high` are all at an end that the loss's link never reaches."""
+    if loss.link != "identity" and low == high == 0:
         raise InputError(f"every target is zero, so the {loss.name} loss has no finite intercept")
+    if loss.link == "logit" and low == high == 1:
+        raise InputError(f"every target is one, so the {loss.name} loss has no finite intercept")
 
 
 def _numbers(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -77,6 +77,12 @@ class LearnerConfig:
             raise InputError(
                 "on a stream the number of classes may grow: give ", advice, f" and not {type(self.loss).__name__}"
             )
+        if self.loss.link == "logit" and not self.loss.classifies and is_builtin(self.loss):
+            raise InputError(
+                f"the {self.loss.name} loss cannot learn row by row. Give each row's successes and failures as two "
+                "weighted rows, under ",
+                Option("loss", "logistic"),
+            )
         if self.method and not _is_row_by_row(self.method):
             usable = ", ".join(name for name, kind in METHODS.items() if _is_row_by_row(kind()))
             raise InputError(

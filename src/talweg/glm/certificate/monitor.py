@@ -117,7 +117,7 @@ class Monitor:
         noise = rows.total(_rounding, 0.0 if loss.link == "identity" else 1.0)
         self.noise = noise if math.isfinite(noise) else 0.0
         self.noise_at = point.W
-        if loss.link != "logit" and point.objective - loss.floor <= self.noise:
+        if not (loss.classifies and loss.link == "logit") and point.objective - loss.floor <= self.noise:
             self.bound = max(self.bound, loss.floor)  # an exact fit needs no other proof
         return self.converged(point)
 

@@ -23,8 +23,12 @@ def separable(oracle: Oracle) -> bool:
 
 
 def _doubtful(block: Block) -> int:
-    """Rows whose own class has a probability of a half or less. With offsets, separation proves nothing."""
-    doubtful = (np.abs(block.workspace.slopes) >= 0.5).any(axis=1) & (block.weight > 0)
+    """Rows whose own class has a probability of a half or less. With offsets, separation proves nothing.
+
+    A proportion between 0 and 1 is in both classes, so nothing separates it.
+    """
+    in_both = (block.y > 0) & (block.y < 1)
+    doubtful = ((np.abs(block.workspace.slopes) >= 0.5).any(axis=1) | in_both) & (block.weight > 0)
     return int(np.count_nonzero(doubtful)) + len(block.offset)
 
 

@@ -34,10 +34,10 @@ class FoldPlan(NamedTuple):
 def assign_folds(rows: Rows, loss: Loss, by_class: bool, seed: int) -> FoldPlan:
     """Give each row a fold, so that every fold has its share of each stratum and of each stretch of the rows.
 
-    The strata are the classes, or under a log link the zeros and the rest. A row that is alone in its stratum
+    The strata are the classes, or under a link the zeros and the rest. A row that is alone in its stratum
     is in no fold, since nothing could be learned of it.
     """
-    strata = max(loss.outputs, 2) if by_class or loss.link == "log" else 1
+    strata = max(loss.outputs, 2) if by_class or loss.link != "identity" else 1
     firsts, counts, squares = zip(*rows.each(_count, strata), strict=True)
     running = np.cumsum([np.zeros(strata, np.intp), *counts], axis=0)
     totals = running[-1]

@@ -7,11 +7,13 @@ import numpy as np
 
 from talweg.compiler.jit import formula
 from talweg.errors import InputError, Option
-from talweg.maths.elementary import Value, exp, log, log1p, where, xlogx
+from talweg.maths.elementary import Value, exp, log, log1p, minimum, where, xlogx
 from talweg.maths.losses.base import Family, Loss
 
 #: Below this, eᵗ − 1 − t would cancel, and seven terms of its series are exact to rounding.
 SERIES_LIMIT = 0.02
+#: Within this distance of its best value, no exponential of a score overflows.
+NEAR = 500.0
 
 
 @formula
@@ -19,6 +21,35 @@ def exp_remainder(t: Value, exp_t: Value) -> Value:
     """eᵗ − 1 − t, by its series where the subtraction would cancel."""
     series = t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720 + t * (1 / 5040))))))
     return where(abs(t) < SERIES_LIMIT, series, exp_t - 1 - t)
+
+
+@formula
+def mixture_remainder(t: Value, p: Value, q: Value) -> Value:
+    """log(p exp(qt) + q exp(−pt)), for positive p and q whose sum is one.
+
+    The linear terms of the two exponentials cancel, so leaving them out keeps every digit near t = 0.
+    """
+    up, down = where(abs(t) < NEAR, q * t, 0.0), where(abs(t) < NEAR, -p * t, 0.0)
+    near = log1p(p * exp_remainder(up, exp(up)) + q * exp_remainder(down, exp(down)))
+    # Far away it is q·t + log(p + q·e⁻ᵗ), or the same with the sides exchanged.
+    lead, other = where(t > 0, p, q), where(t > 0, q, p)
+    rest = where(other < 0.5, log1p(-minimum(other, 0.5)), log(lead + other * exp(-abs(t))))
+    return where(abs(t) < NEAR, near, other * abs(t) + rest)
+
+
+@formula
+def logistic_shares(log_odds: Value) -> tuple[Value, Value]:
+    """The two probabilities that have these log odds, each with all of its digits."""
+    odds = exp(-abs(log_odds))
+    return where(log_odds < 0, odds, 1.0) / (1 + odds), where(log_odds < 0, 1.0, odds) / (1 + odds)
+
+
+@formula
+def count_conjugate(y: Value, theta: Value) -> Value:
+    """(y + θ) log(y + θ) − y log y, for y ≥ 0 and θ ≥ −y, without subtracting the two."""
+    count = where(y > 0, y, 1.0)
+    growth = log1p(where(theta > -y, theta / count, 0.0))
+    return where(y > 0, (y + theta) * growth + theta * log(count), xlogx(abs(theta)))
 
 
 class Deviance(Loss):
@@ -51,9 +82,7 @@ class Poisson(Deviance):
         return exp(z)
 
     def conjugate(self, y: Value, theta: Value) -> Value:
-        scale = where(y > 0, y, 1.0)
-        growth = log1p(where(theta > -y, theta / scale, 0.0))
-        return where(y > 0, (theta + y) * growth + theta * log(scale), xlogx(abs(theta))) - theta
+        return count_conjugate(y, theta) - theta
 
     def domain(self, y: Value) -> tuple[Value, Value]:
         return -y, math.inf

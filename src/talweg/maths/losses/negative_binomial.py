@@ -3,15 +3,11 @@
 import math
 from numbers import Real
 
-from talweg.compiler.jit import formula
 from talweg.errors import InputError, Option
 from talweg.inputs import LARGEST
-from talweg.maths.elementary import Value, exp, log, log1p, maximum, where, xlogx
+from talweg.maths.elementary import Value, exp, log, log1p, maximum, where
 from talweg.maths.losses.base import Family
-from talweg.maths.losses.deviance import Deviance, exp_remainder
-
-#: Within this distance of log y, no exponential of a score overflows.
-NEAR = 500.0
+from talweg.maths.losses.deviance import Deviance, count_conjugate, logistic_shares, mixture_remainder
 
 
 class NegativeBinomial(Deviance):
@@ -43,39 +39,24 @@ class NegativeBinomial(Deviance):
             raise InputError(Option("theta"), f" must be a positive, finite number, not {self.theta!r}")
 
     def value(self, y: Value, z: Value) -> Value:
-        # With t = z − log y and p + q = 1, the loss is (y + θ) log(p exp(qt) + q exp(−pt)). The linear terms of the
-        # two exponentials cancel, so leaving them out keeps every digit near the minimum.
         count = where(y > 0, y, 1.0)
         t, p, q = z - log(count), count / (count + self.theta), self.theta / (count + self.theta)
-        up, down = where(abs(t) < NEAR, q * t, 0.0), where(abs(t) < NEAR, -p * t, 0.0)
-        near = log1p(p * exp_remainder(up, exp(up)) + q * exp_remainder(down, exp(down)))
-        far = where(t > 0, q * t - log1p(self.theta / count), -p * t - log1p(count / self.theta))
         log_odds = z - math.log(self.theta)
         at_zero = maximum(log_odds, 0.0) + log1p(exp(-abs(log_odds)))
-        return (y + self.theta) * where(y > 0, where(abs(t) < NEAR, near, far), at_zero)
+        return (y + self.theta) * where(y > 0, mixture_remainder(t, p, q), at_zero)
 
     def slope(self, y: Value, z: Value) -> Value:
-        mean_share, theta_share = _shares(z, self.theta)
+        mean_share, theta_share = logistic_shares(z - math.log(self.theta))
         return self.theta * mean_share - y * theta_share
 
     def curvature(self, y: Value, z: Value) -> Value:
-        mean_share, theta_share = _shares(z, self.theta)
+        mean_share, theta_share = logistic_shares(z - math.log(self.theta))
         return (y + self.theta) * mean_share * theta_share
 
     def conjugate(self, y: Value, theta: Value) -> Value:
         """As for every loss, the argument `theta` is the dual variable. The shape is `self.theta`."""
-        count, shape = where(y > 0, y, 1.0), self.theta
-        growth = log1p(where(theta > -y, theta / count, 0.0))
-        of_count = where(y > 0, (y + theta) * growth + theta * log(count), xlogx(abs(theta)))
-        return of_count + (shape - theta) * log1p(where(theta < shape, -theta / shape, 0.0))
+        shape = self.theta
+        return count_conjugate(y, theta) + (shape - theta) * log1p(where(theta < shape, -theta / shape, 0.0))
 
     def domain(self, y: Value) -> tuple[Value, Value]:
         return -y, self.theta
-
-
-@formula
-def _shares(z: Value, theta: float) -> tuple[Value, Value]:
-    """μ/(μ + θ) and θ/(μ + θ), neither of which overflows."""
-    log_odds = z - math.log(theta)
-    odds = exp(-abs(log_odds))
-    return where(log_odds < 0, odds, 1.0) / (1 + odds), where(log_odds < 0, 1.0, odds) / (1 + odds)

@@ -77,6 +77,7 @@ class Quantile(Kinked):
     """
 
     name = "quantile"
+    robust = True
     quantile: float = 0.5
 
     def __post_init__(self) -> None:

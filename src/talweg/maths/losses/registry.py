@@ -24,6 +24,7 @@ LOSSES = {
     "hinge": Registered("piecewise_linear.Hinge"),
     "squared_hinge": Registered("squared_hinge.SquaredHinge"),
     "squared": Registered("squared.Squared"),
+    "binomial": Registered("binomial.Binomial"),
     "poisson": Registered("deviance.Poisson"),
     "gamma": Registered("deviance.Gamma"),
     "tweedie": Registered("deviance.Tweedie", "power", "the variance is mean^POWER, from 1 to 2 (default 1.5)"),

@@ -43,6 +43,7 @@ class Huber(Squared):
     name = "huber"
     family = None
     quadratic = False
+    robust = True
     delta: float = 1.0
 
     def __post_init__(self) -> None:

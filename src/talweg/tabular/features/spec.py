@@ -23,6 +23,8 @@ from talweg.wording import listed, quoted
 #: The losses that a target gets when the user names none.
 LOSS_FOR_CLASSES = "logistic"
 LOSS_FOR_NUMBERS = "squared"
+#: What `LOSS_FOR_CLASSES` stands for when the target holds proportions.
+LOSS_FOR_PROPORTIONS = "binomial"
 #: A feature's key is an unsigned integer of this many bits.
 KEY_BITS = 32
 #: The options about columns that mean something for LIBSVM and Vowpal Wabbit text, whose target is called "label".

@@ -128,6 +128,10 @@ class Target:
         return bool(self.labels) and self.loss.predicts_probabilities
 
     @property
+    def is_proportion(self) -> bool:
+        return not self.labels and self.loss.link == "logit"
+
+    @property
     def fits_rate(self) -> bool:
         """Whether there is an exposure, and it is a weight on the rate."""
         return self.roles.exposure is not None and self.loss.variance_power is not None

@@ -7,6 +7,7 @@ import numpy as np
 
 from talweg.blocks.pieces import RowChunk
 from talweg.glm.checks import check_targets
+from talweg.inputs import LARGEST
 from talweg.io.table import Batch
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.target import Target
@@ -30,4 +31,7 @@ class RowEncoder:
         if self.factors is not None:
             weight = weight * self.factors[y.astype(np.intp)]
         offset = target.offsets(batch)[:, None] / target.scale if self.has_offset else None
-        return RowChunk(self.encoding.encode(batch, Counter()), (y - target.centre) / target.scale, weight, offset)
+        y = (y - target.centre) / target.scale
+        if target.loss.robust:  # a wild target is not in the scale, and at the limit it pulls just as it would beyond
+            y = y.clip(-LARGEST, LARGEST)
+        return RowChunk(self.encoding.encode(batch, Counter()), y, weight, offset)

@@ -61,6 +61,8 @@ def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool)
         l1_ratio=float(prepared.settings.l1_ratio),
         class_weight=prepared.class_weight,
         remarks=remarks,
+        penalty_scale=prepared.units.penalty_scale,
+        wild=prepared.units.wild,
     )
     return TableModel(prepared.encoding, target, coef, intercept, result, training, standard_errors), held_out
 

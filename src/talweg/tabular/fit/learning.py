@@ -1,26 +1,30 @@
 """Deciding what each column and the target are, from the table's profile and a few more passes over its batches."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from talweg.errors import InputError, Message, Option
+from talweg.glm.checks import check_finite_intercept
 from talweg.io.cells import MISSING, category_key
 from talweg.io.limits import MAX_CLASSES
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
-from talweg.maths.losses.registry import is_builtin, make_loss
-from talweg.tabular.features.bins import Bins, quantiles
+from talweg.maths.losses.registry import make_loss
+from talweg.tabular.features.bins import Bins
 from talweg.tabular.features.dates import DateProfile, parse_date
 from talweg.tabular.features.encoding import Column, Encoding
 from talweg.tabular.features.hashed import Hashing, Vocabulary
 from talweg.tabular.features.interactions import Products
 from talweg.tabular.features.profiles import DATE, ColumnProfile, Gather, Levels, RunningMoments
-from talweg.tabular.features.spec import LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS
+from talweg.tabular.features.quantiles import numbers_of, quantiles
+from talweg.tabular.features.spec import LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS, LOSS_FOR_PROPORTIONS
 from talweg.tabular.features.target import Target, typed_labels
 from talweg.tabular.features.terms import Categories, Numbers, Transform, transformed
 from talweg.tabular.fit.table_profile import TableProfile
+from talweg.tabular.fit.units import TargetUnits, target_units
 from talweg.wording import listed, quoted
 
 
@@ -46,9 +50,26 @@ class EncodingBuilder:
         self.remarks: list[str] = []
         #: The weight of each class's rows.
         self.class_totals: np.ndarray = np.empty(0)
+        self.units = TargetUnits()
 
-    def target(self, loss: Loss | None) -> tuple[Target, str]:
-        """The target under this loss, or with None under the one that suits it, and why it has that loss."""
+    def target(self, loss: Loss | None, l1_ratio: float, weighs_classes: bool) -> tuple[Target, str]:
+        """Learn the target.
+
+        Parameters
+        ----------
+        loss : Loss or None
+            The user's, or None for the one that suits the target.
+        l1_ratio : float
+            The penalty's share of L1.
+        weighs_classes : bool
+            Whether the user gave class weights, and so takes the target for classes.
+
+        Returns
+        -------
+        target : Target
+        why : str
+            Why it has its loss, as a clause.
+        """
         name = self.spec.roles.target
         column, levels = self.profile.columns[name], Levels(name, MAX_CLASSES)
         if column.numeric:
@@ -56,24 +77,40 @@ class EncodingBuilder:
         else:
             self.gather([levels])
             levels.check_not_mostly_numbers(column)
+        may_be_proportions = loss == make_loss(LOSS_FOR_CLASSES) and not weighs_classes
         loss, why = _default_loss(column) if loss is None else (loss, "as asked")
+        if loss.classifies and column.numeric:
+            self.gather([levels])
+            if may_be_proportions and self._holds_proportions(column, levels):
+                loss = make_loss(LOSS_FOR_PROPORTIONS)
+                why = f"the {LOSS_FOR_CLASSES} loss of proportions (for classes, name the target as categorical)"
         place = f"{self.source}, column {quoted(name)}"
         if not loss.classifies:
-            return self._numeric_target(loss, column, place), why
-        if column.numeric:
-            self.gather([levels])
+            return self._numeric_target(loss, column, place, l1_ratio), why
         return self._class_target(loss, levels, place), why
 
-    def _numeric_target(self, loss: Loss, column: ColumnProfile, place: str) -> Target:
+    def _holds_proportions(self, column: ColumnProfile, levels: Levels) -> bool:
+        """Fractions with trials are proportions. With none they are classes if each recurs, as a draw's ½ does."""
+        if column.whole or column.low < 0 or column.high > 1:
+            return False
+        has_trials = self.spec.roles.weight is not None and self.profile.weight != self.profile.rows
+        if has_trials or levels.too_many or (len(levels.cells) > 2 and min(levels.cells.values()) == 1):
+            return True
+        self.remarks.append(
+            "The target's fractions were fitted as classes. "
+            f"If they are proportions, choose the {LOSS_FOR_PROPORTIONS} loss."
+        )
+        return False
+
+    def _numeric_target(self, loss: Loss, column: ColumnProfile, place: str, l1_ratio: float) -> Target:
         if not column.numeric:
             raise InputError(f"{loss.name} loss needs numbers. ", *_why_not_numbers(column, place))
-        # Only of the built-in losses is it known that a shift and a change of units leave the fit as it was.
-        if loss.link == "identity" and is_builtin(loss):
-            scale = column.moments.scale(self.profile.weight)
-            return Target(self.spec.roles, loss, centre=column.moments.mean, scale=scale)
-        if loss.link == "log" and column.some_values == {0}:
-            raise InputError(f"{place}: every target is zero, so the {loss.name} loss has no finite intercept")
-        return Target(self.spec.roles, loss)
+        try:
+            check_finite_intercept(loss, column.low, column.high)
+        except InputError as error:
+            raise error.prefixed(f"{place}: ") from None
+        self.units = target_units(loss, self.profile, self.gather, l1_ratio)
+        return Target(self.spec.roles, loss, centre=self.units.centre, scale=self.units.scale)
 
     def _class_target(self, loss: Loss, levels: Levels, place: str) -> Target:
         labels = list(levels.weights)
@@ -148,12 +185,16 @@ class EncodingBuilder:
         if not column.present:
             return
         if name in self.spec.bins:
-            edges = quantiles(self.gather, name, self.spec.bins[name])
+            edges = quantiles(self.gather, partial(numbers_of, name), self.spec.bins[name])
             yield Bins(name, tuple(edges[edges < column.high].tolist()), bool(column.missing), not penalised)
             return
         transform: Transform = "none"
         if name in self.spec.logs:
             transform = "log" if column.low > 0 else "log1p"
+            if transform == "log1p" and not column.whole:
+                self.remarks.append(
+                    f"Column {quoted(name)} has zeros, so it became log(1 + x), which depends on its unit."
+                )
             logarithms = TransformedMoments(name, transform)
             self.gather([logarithms])
             moments = logarithms.moments

@@ -29,6 +29,7 @@ from talweg.tabular.fit.backends import Backend, DaskBackend, LocalBackend, memo
 from talweg.tabular.fit.encoder import RowEncoder
 from talweg.tabular.fit.learning import EncodingBuilder
 from talweg.tabular.fit.table_profile import TableProfile
+from talweg.tabular.fit.units import TargetUnits
 from talweg.wording import counted, quoted
 
 T = TypeVar("T")
@@ -42,6 +43,8 @@ class PreparedTable:
     table: Table
     profile: TableProfile
     encoder: RowEncoder
+    units: TargetUnits
+    #: Their `penalty_factor` holds the units' scale of the penalty.
     settings: Settings
     #: For the summary: why it has its loss, any class weights in words, and what the user may not have meant.
     why_loss: str
@@ -131,15 +134,18 @@ def _prepare(
         profile = backend.read(spec, keep_text=misread)
     source = f"{table.source} without its held-out rows" if profile.held_out else table.source
     builder = EncodingBuilder(profile, backend.gather, source)
-    target, why_loss = builder.target(loss)
+    target, why_loss = builder.target(loss, settings.l1_ratio, weighs_classes=class_weight is not None)
     factors = None if class_weight is None else _class_factors(class_weight, target, builder.class_totals)
     encoding = builder.encoding(penalised=settings.alpha != 0)
     _check_size(encoding, target, table)
     encoder = RowEncoder(encoding, target, factors, has_offset=profile.any_offset or target.exposure_is_offset)
+    if builder.units.penalty_scale != 1:
+        settings = replace(settings, penalty_factor=np.full(encoding.width, builder.units.penalty_scale))
     return PreparedTable(
         table=table,
         profile=profile,
         encoder=encoder,
+        units=builder.units,
         settings=settings,
         why_loss=why_loss,
         class_weight=None if class_weight is None else str(class_weight),

@@ -1,6 +1,7 @@
 """Rows that a model did not learn from, with their scores: held out as they were read, or by cross-validation."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -134,13 +135,20 @@ def _best_constant(loss: Loss, y: np.ndarray, weight: np.ndarray, offset: np.nda
     if not offset.any():
         y, place = np.unique(y, return_inverse=True)
         weight, offset = np.bincount(place, weight), np.zeros(1)
-    in_target_units = loss.link == "identity" and not loss.classifies
-    low = (y.min() if in_target_units else -MAX_LINK_SCORE) - offset.max()
-    high = (y.max() if in_target_units else MAX_LINK_SCORE) - offset.min()
+
+    def is_too_high(constant: float) -> bool:
+        return bool(np.sum(weight * loss.slope(y, constant + offset)) > 0)
+
+    low, high = -MAX_LINK_SCORE - offset.max(), MAX_LINK_SCORE - offset.min()
     with np.errstate(all="ignore"):
+        if loss.link == "identity" and not loss.classifies:
+            # It lies between two neighbouring targets. Their whole range could be mostly one wild value's.
+            ends = np.sort(y - offset)
+            above = bisect_left(ends, True, hi=len(ends) - 1, key=is_too_high)
+            low, high = ends[max(above - 1, 0)], ends[above]
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            if np.sum(weight * loss.slope(y, middle + offset)) > 0:
+            if is_too_high(middle):
                 high = middle
             else:
                 low = middle

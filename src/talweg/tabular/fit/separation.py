@@ -9,6 +9,7 @@ from talweg.blocks.rows import Block
 from talweg.glm.certificate.projection import MAX_COEFFICIENTS
 from talweg.glm.fit import retry_on_worker_loss
 from talweg.glm.result import Result
+from talweg.tabular.features.target import Target
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.wording import listed
 
@@ -26,8 +27,11 @@ def explain_separation(prepared: PreparedTable, result: Result) -> Result:
     if not features:
         return result
     names = listed([encoding.label(j) for j in features], MAX_NAMED)
+    outcome = "a class" if target.labels else "a target above zero"
+    if target.is_proportion:
+        outcome = "success or failure"
     cause = (
-        f"These features rule out {'a class' if target.labels else 'a target above zero'} on some rows, as a rare "
+        f"These features rule out {outcome} on some rows, as a rare "
         f"category often does, so their coefficients grow without limit: {names}. "
         "To fit with no penalty, merge such categories with others or leave the column out."
     )
@@ -35,10 +39,10 @@ def explain_separation(prepared: PreparedTable, result: Result) -> Result:
 
 
 def _separating_features(prepared: PreparedTable) -> list[int]:
-    """The rows are grouped by class, or under a log link into zero targets and positive ones."""
-    has_classes = bool(prepared.target.labels)
-    groups = len(prepared.target.labels) if has_classes else 2
-    ranges = np.array(retry_on_worker_loss(lambda: prepared.rows(None).each(_ranges, groups, has_classes)))
+    """The rows are grouped by class, by having failures or successes, or into zero targets and positive ones."""
+    target = prepared.target
+    groups = len(target.labels) or 2
+    ranges = np.array(retry_on_worker_loss(lambda: prepared.rows(None).each(_ranges, groups, target)))
     low, high = ranges[:, :, 0].min(axis=0), ranges[:, :, 1].max(axis=0)  # by group and feature
     separates = np.zeros(prepared.encoding.width, bool)
     for k in range(groups):
@@ -46,18 +50,19 @@ def _separating_features(prepared: PreparedTable) -> list[int]:
         others_are_below = low[k] >= np.delete(high, k, axis=0).max(axis=0)
         separates |= others_are_above | others_are_below
     separates &= low.min(axis=0) < high.max(axis=0)  # a constant feature separates nothing
-    if not has_classes:  # a positive target resists a move either way
+    if target.loss.link == "log":  # a positive target resists a move either way
         separates &= low[1] == high[1]
     return np.flatnonzero(separates).tolist()
 
 
-def _ranges(block: Block, groups: int, has_classes: bool) -> np.ndarray:
+def _ranges(block: Block, groups: int, target: Target) -> np.ndarray:
     """For each group, the least and the greatest value of each feature."""
-    group = block.y if has_classes else block.y > 0
+    group = block.y if target.labels else block.y > 0
     width = block.X.shape[1]
     ranges = np.tile([[np.inf], [-np.inf]], (groups, 1, width))
     for k, (low, high) in enumerate(ranges):
-        X = take_rows(block.X, np.flatnonzero((group == k) & (block.weight > 0)))
+        members = block.y < 1 if target.is_proportion and k == 0 else group == k
+        X = take_rows(block.X, np.flatnonzero(members & (block.weight > 0)))
         if isinstance(X, Csr):
             columns = X.indices.astype(np.intp)
             has_zero = np.bincount(columns, minlength=width) < X.shape[0]

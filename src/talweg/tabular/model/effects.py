@@ -68,6 +68,8 @@ def coefficient_tables(
         title += f", towards {quoted(labels[1])}"
     if model.link == "log":
         title += ", on the log scale"
+    if model.target.is_proportion:
+        title += ", as log odds"
 
     if len(labels) <= 2:
         yield _table(title, names, _statistic_columns(statistics, 0, level, _ratio_heading(model, against)))
@@ -103,7 +105,7 @@ def _ratio_heading(model: FittedTable, against: Any) -> str:
     """What the exponential of a coefficient is."""
     if model.link == "log":
         return "ratio"
-    return "odds ratio" if len(model.classes) == 2 or against is not None else "exp"
+    return "odds ratio" if len(model.classes) <= 2 or against is not None else "exp"
 
 
 def _statistic_columns(statistics: dict[str, np.ndarray], score: int, level: float, ratio: str) -> list[list[str]]:

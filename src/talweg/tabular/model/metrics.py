@@ -54,7 +54,7 @@ def for_numbers(
     Returns
     -------
     dict of str to float
-        `rows` and `loss`, the `rmse` and `mae` of whole targets, and the `deviance` of a likelihood with a log link.
+        `rows` and `loss`, the `rmse` and `mae` of whole targets, and the `deviance` of a likelihood with a link.
     """
     with np.errstate(over="ignore"):
         error = (loss.mean(scores) - rate) * exposure
@@ -64,7 +64,7 @@ def for_numbers(
             "rmse": float(np.sqrt(np.average(error**2, weights=weight / exposure))),
             "mae": float(np.average(np.abs(error), weights=weight / exposure)),
         }
-    if loss.link == "log" and loss.family:  # such a loss is half the deviance
+    if loss.link != "identity" and loss.family:  # such a loss is half the deviance
         found["deviance"] = 2 * found["loss"]
     return found
 

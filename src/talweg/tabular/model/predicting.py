@@ -66,6 +66,8 @@ class Predictor:
         ndarray
             A row for each row and a column for each of `classes`.
         """
+        if self.target.is_proportion:
+            raise InputError("the target is a proportion and has no classes: predict gives the probability of success")
         if not self.target.predicts_probabilities:
             raise InputError(f"only logistic loss gives probabilities, and this model has {self.target.loss.name}")
         table = self.open(data, **reader)

@@ -70,7 +70,9 @@ def _rows(model: FittedTable) -> Iterator[tuple[str, str]]:
 
 def _roles(model: FittedTable) -> Iterator[tuple[str, str]]:
     labels, roles = model.classes, model.target.roles
-    kind = f"{len(labels):,} classes: {listed(labels)}" if labels else "a number"
+    kind = "a proportion" if model.target.is_proportion else "a number"
+    if labels:
+        kind = f"{len(labels):,} classes: {listed(labels)}"
     yield "Target", f"{quoted(roles.target)}, {kind}"
     if model.training.sparse:  # its weights and offsets are in no column that the user named
         return
@@ -140,6 +142,8 @@ def _loss(model: FittedTable) -> str:
     text += f", {model.training.why_loss}"
     if target.scale != 1:
         text += f". It is measured in standard deviations of the target, which are {target.scale:.6g}"
+        if model.training.wild:
+            text += f" without {counted(model.training.wild, 'far-out value')}"
     if model.training.class_weight:
         text += f". Class weights: {model.training.class_weight}"
     return text
@@ -150,6 +154,9 @@ def _penalty(model: FittedTable) -> str:
     kind = {0.0: "L2", 1.0: "L1"}.get(ratio, f"elastic net with l1_ratio {ratio:g}")
     scale = "the values as they are" if model.training.sparse else "standardised numbers"
     text = f"{kind}, alpha {alpha:g}, on {scale}" if alpha else "none"
+    if alpha and model.training.penalty_scale != 1:
+        why = "the loss's curvature at the mean target" if model.link == "log" else "to reach the far-out targets"
+        text += f", times {model.training.penalty_scale:.4g}, {why}"
     if search := model.result.search:
         held = "a held-out fifth of the rows" if search.folds == 1 else f"{search.folds} held-out fifths of the rows"
         text += f". It did best of {counted(len(search.alphas), 'value')} on {held}, which took {search.seconds:.2f} s"

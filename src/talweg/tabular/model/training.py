@@ -52,3 +52,7 @@ class Training:
     class_weight: str | None
     #: Sentences on what the user may not have meant.
     remarks: tuple[str, ...]
+    #: The factor on the penalty that freed it of the target's units.
+    penalty_scale: float = 1.0
+    #: Rows whose targets were too far out to count in the target's centre and scale.
+    wild: int = 0

@@ -1,0 +1,109 @@
+"""The units in which a numeric target is fitted, so that neither its own nor a wild value changes the model."""
+
+import math
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from talweg.io.table import Batch
+from talweg.maths.losses.base import Loss
+from talweg.maths.losses.registry import is_builtin
+from talweg.tabular.features.profiles import Gather, RunningMoments
+from talweg.tabular.features.quantiles import median, numbers_of
+from talweg.tabular.fit.table_profile import TableProfile
+
+#: A target is wild beyond this many median distances from the median. Under the normal law that is five standard
+#: deviations, which one row in two million exceeds.
+WILD_DISTANCE = 7.5
+#: Wild targets with this share of the weight may be a population of their own, which some feature tells apart.
+POPULATION_SHARE = 0.01
+
+
+class TargetUnits(NamedTuple):
+    #: The solver sees (target − centre)/scale.
+    centre: float = 0.0
+    scale: float = 1.0
+    #: The factor on the penalty that alpha sets.
+    penalty_scale: float = 1.0
+    #: The rows that were left out of the centre and the scale.
+    wild: int = 0
+
+
+def target_units(loss: Loss, profile: TableProfile, gather: Gather, l1_ratio: float) -> TargetUnits:
+    """Choose the units of a target that is numbers.
+
+    Parameters
+    ----------
+    loss : Loss
+        Only of the built-in losses is it known what a change of units does, so any other gets the target as it is.
+    profile : TableProfile
+    gather : callable
+        Makes one more pass over the rows.
+    l1_ratio : float
+        The penalty's share of L1.
+
+    Returns
+    -------
+    TargetUnits
+    """
+    column = profile.columns[profile.spec.roles.target]
+    if not is_builtin(loss) or loss.link == "logit":
+        return TargetUnits()
+    if loss.link == "log":
+        total = profile.weight if loss.variance_power is None else profile.weighted_exposure
+        return TargetUnits(penalty_scale=_curvature_at(loss, column.moments.mean * (profile.weight / total)))
+    if loss.robust and column.low < column.high:
+        return _robust_units(column.name, gather, l1_ratio)
+    return TargetUnits(column.moments.mean, column.moments.scale(profile.weight))
+
+
+def _curvature_at(loss: Loss, mean: float) -> float:
+    """A change of units multiplies a deviance and its curvature alike, so a penalty in these terms is free of them."""
+    if not mean > 0 or loss.variance_power == 2:  # a bad target is named when the rows are encoded
+        return 1.0
+    return float(loss.curvature(mean, math.log(mean)))
+
+
+def _robust_units(name: str, gather: Gather, l1_ratio: float) -> TargetUnits:
+    """The mean and the standard deviation of the targets that are not wild."""
+    middle = median(gather, partial(numbers_of, name))
+    # Ties at the median are passed over, or a target that is mostly zeros would have no spread.
+    limit = WILD_DISTANCE * median(gather, partial(_distances_beyond, name, middle, 0.0))
+    tame = TrimmedMoments(name, middle, limit)
+    gather([tame])
+    moments, penalty_scale = tame.moments, 1.0
+    # A robust loss pulls with bounded force, so a ridge in the units of the rest would keep a whole population out
+    # of the model's reach. A lasso's pull is bounded too, and has no unit.
+    if tame.wild > 1 and tame.wild_weight >= POPULATION_SHARE * (tame.wild_weight + moments.weight) and l1_ratio < 1:
+        penalty_scale = limit / median(gather, partial(_distances_beyond, name, middle, limit))
+    return TargetUnits(moments.mean, moments.scale(moments.weight), penalty_scale, tame.wild)
+
+
+def _distances_beyond(name: str, middle: float, limit: float, batch: Batch) -> np.ndarray:
+    distances = np.abs(batch[name].numbers() - middle)
+    return np.where(distances > limit, distances, np.nan)
+
+
+class TrimmedMoments:
+    """Accumulates the moments of the numbers within `limit` of `middle`, and the count and weight of the others."""
+
+    def __init__(self, name: str, middle: float, limit: float) -> None:
+        self.name = name
+        self.middle = middle
+        self.limit = limit
+        self.moments = RunningMoments()
+        self.wild = 0
+        self.wild_weight = 0.0
+
+    def add(self, batch: Batch, weight: np.ndarray) -> None:
+        values = batch[self.name].numbers()
+        is_wild = np.abs(values - self.middle) > self.limit
+        self.moments.add(values[~is_wild], weight[~is_wild])
+        self.wild += int(is_wild.sum())
+        self.wild_weight += float(weight[is_wild].sum())
+
+    def merge(self, other: Self) -> None:
+        self.moments.merge(other.moments)
+        self.wild += other.wild
+        self.wild_weight += other.wild_weight
