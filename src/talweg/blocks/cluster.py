@@ -12,17 +12,21 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
+from talweg.blocks.dask_chunks import is_dask as is_dask
 from talweg.blocks.rows import RowsLost
 from talweg.blocks.threads import in_parallel, serial_blas, thread_count
 from talweg.errors import InputError
 from talweg.extras import extra
+from talweg.wording import notes
 
 #: Seconds to wait for a scheduler.
 CONNECT_TIMEOUT = 10
 #: How often in a row parts may go missing while they are being made again.
 MAX_ATTEMPTS = 5
+#: How often all the rows may be computed, where they come out differently each time.
+MAX_DRAWS = 3
 #: A cluster of our own listens on the loopback address alone. Among threads, Dask's default protocol takes no host.
 PRIVATE = {
     "protocol": "tcp://",
@@ -31,12 +35,23 @@ PRIVATE = {
     "scheduler_kwargs": {"dashboard": False},
 }
 
-#: A function that makes a part, and its arguments, which may be Dask's delayed objects.
+#: A function that makes a part, and its arguments. Any that is a delayed object must give a value with a `digest`.
 PartTask = tuple[Any, ...]
+T = TypeVar("T")
 
 
-def is_dask(data: Any) -> bool:
-    return hasattr(type(data), "__dask_graph__")
+class RowsChanged(ConnectionError):
+    """Lost rows were computed again and came out as others, so all that was learned of the rows is void."""
+
+
+def again_if_rows_change(work: Callable[[], T]) -> T:
+    """Do some work on a cluster's rows, which learns all that it needs of them for itself."""
+    for _ in range(MAX_DRAWS - 1):
+        try:
+            return work()
+        except RowsChanged as error:
+            notes.warning("%s; computing all the rows again, and starting over", error)
+    return work()
 
 
 @contextlib.contextmanager
@@ -82,6 +97,8 @@ class PartActor:
 
     def __init__(self, key: tuple[str, int], make: Callable[..., Any], *arguments: Any) -> None:
         self.part = make(*arguments)
+        #: It tells whether a part that was made again has the same rows.
+        self.digest = sum(getattr(each, "digest", 0) for each in arguments)
         #: The number of the last call that it finished.
         self.call: int | None = None
         self.lock = threading.Lock()
@@ -94,7 +111,7 @@ class PartActor:
                 return []
             self.call = None
             try:
-                result = function(self.part, *arguments)
+                result = self.digest if function is _digest else function(self.part, *arguments)
             except Exception as error:
                 return [error]
             self.call = call
@@ -120,6 +137,7 @@ class Cluster:
         self.name = secrets.token_hex(8)
         self.calls = 0
         self.futures: dict[int, Any] = {}
+        self.digests: list[int] | None = None
         #: What has been done to every part since it was made.
         self.history: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
 
@@ -128,7 +146,10 @@ class Cluster:
         return self._complete(self._broadcast(False, function, arguments))
 
     def ask(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """As `call`, for a function that needs nothing from earlier calls. Lost parts are made again."""
+        """As `call`, for a function that needs nothing from earlier calls. Lost parts are made again.
+
+        If they come out with other rows, it raises `RowsChanged`, and is then as new.
+        """
         for _ in range(MAX_ATTEMPTS):
             with contextlib.suppress(RowsLost):
                 self._restore()
@@ -149,16 +170,40 @@ class Cluster:
         self.futures.clear()
 
     def _restore(self) -> None:
+        held = self._broadcast(True, _nothing, ())
+        if lost := [i for i in range(len(self.tasks)) if i not in held]:
+            self._make(lost)
+        digests = self._complete(self._broadcast(True, _digest, ())) if lost or not self.digests else self.digests
+        if digests != (self.digests or digests):
+            self._abandon()
+            self.digests, self.history = None, []
+            raise RowsChanged("a worker was lost, and its rows came out differently when they were computed again")
+        self.digests = digests
+        self._complete(self._broadcast(True, _replay, (self.history,)))
+
+    def _make(self, numbers: list[int]) -> None:
+        """All their inputs go to Dask in one graph, so that a task which several of them need runs once."""
         from distributed import KilledWorker
 
-        held = self._broadcast(True, _nothing, ())
-        for i, task in enumerate(self.tasks):
-            if i not in held:
-                inputs = [self.client.compute(each) if is_dask(each) else each for each in task]
-                self.futures[i] = self.client.submit(PartActor, (self.name, i), *inputs, actor=True, pure=False)
-        for error in filter(None, (future.exception() for i, future in self.futures.items() if i not in held)):
+        lazy = [each for i in numbers for each in self.tasks[i] if is_dask(each)]
+        workers = set(self.client.nthreads())
+        computed = iter(self.client.compute(lazy) if lazy else ())
+        for i in numbers:
+            inputs = [next(computed) if is_dask(each) else each for each in self.tasks[i]]
+            self.futures[i] = self.client.submit(PartActor, (self.name, i), *inputs, actor=True, pure=False)
+        del computed, inputs  # or the workers would keep them beside the parts
+        errors = [error for i in numbers if (error := self.futures[i].exception())]
+        if lazy and not workers <= set(self.client.nthreads()):
+            # Dask has made up for the loss by itself, and may have paired an old slice of a chunk with a new one.
+            self._abandon()
+            raise RowsLost("the cluster lost a worker while it computed the rows")
+        for error in errors:
             raise RowsLost(str(error)) if isinstance(error, KilledWorker) else error
-        self._complete(self._broadcast(True, _replay, (self.history,)))
+
+    def _abandon(self) -> None:
+        """Under a new name, no part that is still on a worker can answer."""
+        self.close()
+        self.name = secrets.token_hex(8)
 
     def _broadcast(self, restart: bool, function: Callable[..., Any], arguments: Any) -> dict[int, Any]:
         self.calls += 1
@@ -183,6 +228,10 @@ class Cluster:
 
 def _nothing(part: Any) -> None:
     pass
+
+
+def _digest(part: Any) -> None:
+    """A call that the part's actor answers."""
 
 
 def _replay(part: Any, history: Sequence[tuple[Callable[..., Any], tuple[Any, ...]]]) -> None:

@@ -1,6 +1,7 @@
 """The estimators on Dask arrays. Each chunk of rows is checked and kept by the worker that computes it."""
 
 import contextlib
+import copy
 import functools
 import math
 from collections import Counter
@@ -11,8 +12,9 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d
 
-from talweg.blocks.cluster import Cluster, connected, is_dask
+from talweg.blocks.cluster import Cluster, again_if_rows_change, connected
 from talweg.blocks.cluster_rows import WHOLE, ClusterRows, Part, check_full_batch
+from talweg.blocks.dask_chunks import aligned, delayed_chunks, digest, is_dask, map_chunks
 from talweg.blocks.disk import DiskRows
 from talweg.blocks.matrix import as_matrix, canonical_copy, check_finite, is_canonical
 from talweg.blocks.pieces import RowChunk
@@ -27,9 +29,18 @@ from talweg.maths.losses.base import Loss
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class ComputedRows:
+    """The same chunk of X, y, the weights and the offsets, from one run of the tasks that they share."""
+
+    def __init__(self, *arrays: Any) -> None:
+        self.arrays = arrays
+        self.digest = sum(map(digest, arrays))
+
+
 class Chunk(Part):
-    def __init__(self, number: int, X: Any, y: Any, weight: Any, offset: Any) -> None:
+    def __init__(self, number: int, computed: ComputedRows) -> None:
         super().__init__(number)
+        X, y, weight, offset = computed.arrays
         with self._placed():
             options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
             X = as_matrix(check_array(X, ensure_min_samples=0, **options))
@@ -73,12 +84,14 @@ class Chunks:
         self.cluster = cluster
         #: Each class's weight, once the targets are known to be classes.
         self.factors: np.ndarray | None = None
+        self.class_weight: Any = None
         self.columns = cluster.ask(lambda chunk: chunk.X.shape[1])[0]
 
     def classes(self, class_weight: Any) -> np.ndarray:
         """The labels that have any weight, in order. From here on the targets are classes."""
         totals: Counter[Any] = Counter()
-        for part in self.cluster.ask(Chunk.totals):
+        self.class_weight = class_weight
+        for part in again_if_rows_change(functools.partial(self.cluster.ask, Chunk.totals)):
             totals.update(part)
         labels = sorted(totals)
         weights = np.array([totals[label] for label in labels])
@@ -88,6 +101,14 @@ class Chunks:
 
     def fit(self, loss: Loss, settings: Settings, labels: Sequence[Any], **options: Any) -> Solution:
         check_full_batch(settings.optimizer, settings.batch_size)
+        return again_if_rows_change(functools.partial(self._fit, loss, settings, labels, **options))
+
+    def _fit(self, loss: Loss, settings: Settings, labels: Sequence[Any], **options: Any) -> Solution:
+        if self.factors is not None and (found := self.classes(self.class_weight).tolist()) != list(labels):
+            raise ConnectionError(
+                f"a worker was lost, and the rows were computed again with the classes {found} in place of "
+                f"{list(labels)}. Fit again, or save the rows first so that they stay the same"
+            )
         self.cluster.prepare(Chunk.shelve, loss, labels, self.factors)
         if self.factors is None:  # what is checked of all the rows can be checked of each chunk's sums
             weights, targets = np.array(self.cluster.ask(Chunk.sums)).T
@@ -103,8 +124,8 @@ def on_workers(X: Any, y: Any, weight: Any, offset: Any) -> Iterator[Chunks]:
     if y is None:
         raise InputError("the estimator requires y to be passed, but the target y is None")
     with connected(None) as client:
-        chunks = _chunks(X, y=y, sample_weight=weight, offset=offset)[1]
-        with contextlib.closing(Cluster(client, [(Chunk, i, *chunk) for i, chunk in enumerate(chunks)])) as cluster:
+        chunks = delayed_chunks(ComputedRows, aligned(X, y=y, sample_weight=weight, offset=offset))
+        with contextlib.closing(Cluster(client, [(Chunk, i, chunk) for i, chunk in enumerate(chunks)])) as cluster:
             yield Chunks(cluster)
 
 
@@ -115,23 +136,40 @@ def chunkwise(method: F) -> F:
     def spread(self: Any, X: Any, offset: Any = None) -> Any:
         if not is_dask(X):
             return method(self, X, offset)
-        import dask.array
-
-        check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
-        like, parts = method(self, blank_row(X, self.n_features_in_)), []
-        if hasattr(X, "columns"):  # a measure such as `score` needs to know how long the answer is
-            X = X.to_dask_array(lengths=True)
-        for length, chunk in zip(*_chunks(X, offset=offset), strict=True):
-            answer = dask.delayed(_answer)(getattr(self, method.__name__), like[:0], names, *chunk)
-            parts.append(dask.array.from_delayed(answer, (length, *like.shape[1:]), like.dtype))
-        return dask.array.concatenate(parts, allow_unknown_chunksizes=True)
+        answer, like = _frozen(self, method.__name__, X)
+        # A measure from scikit-learn needs to know how long the answer is.
+        return map_chunks(answer, aligned(X, measure=hasattr(X, "columns"), offset=offset), like)
 
     return spread  # type: ignore[return-value]
 
 
+def predicted_with(model: Any, X: Any, y: Any, weight: Any, offset: Any) -> tuple[Any, ...]:
+    """The predictions for a Dask collection, and the targets and the weights of the same rows, all in memory."""
+    import dask
+
+    answer = functools.partial(_answer_with, _frozen(model, "predict", X)[0])
+    parts = dask.compute(*delayed_chunks(answer, aligned(X, offset=offset, y=y, sample_weight=weight)))
+    filled = [part for part in parts if len(part[0])] or parts
+    return tuple(np.concatenate(each) if np.ndim(each[0]) else each[0] for each in zip(*filled, strict=True))
+
+
+def _frozen(model: Any, method: str, X: Any) -> tuple[Callable[..., np.ndarray], np.ndarray]:
+    """A method for chunks of X, which no later change to the model can reach, and its answer for no rows."""
+    check_is_fitted(model)
+    bound = getattr(copy.deepcopy(model), method)
+    nothing = bound(blank_row(X, model.n_features_in_))[:0]
+    return functools.partial(_answer, bound, nothing, getattr(model, "feature_names_in_", None)), nothing
+
+
 def _answer(method: Callable[..., np.ndarray], nothing: np.ndarray, names: Any, X: Any, offset: Any) -> np.ndarray:
-    return method(_named(X, names), offset) if X.shape[0] else nothing
+    if not X.shape[0]:
+        return nothing
+    return method(_named(X, names)) if offset is None else method(_named(X, names), offset)
+
+
+def _answer_with(answer: Callable[..., np.ndarray], X: Any, offset: Any, *others: Any) -> tuple[Any, ...]:
+    check_consistent_length(np.empty(X.shape[0], bool), *filter(np.ndim, others))
+    return answer(X, offset), *others
 
 
 def blank_row(X: Any, width: int) -> Any:
@@ -142,28 +180,3 @@ def blank_row(X: Any, width: int) -> Any:
 
 def _named(X: Any, names: Any) -> Any:
     return X if names is None or not isinstance(X, np.ndarray) else extra("dask", "pandas").DataFrame(X, columns=names)
-
-
-def _chunks(X: Any, **others: Any) -> tuple[tuple[float, ...], list[tuple[Any, ...]]]:
-    """The number of rows in each chunk, where it is known, and each chunk of X with the same rows of the others."""
-    import dask.array
-
-    def array(values: Any) -> Any:
-        whole = values.to_dask_array() if hasattr(values, "to_dask_array") else dask.array.asarray(values)
-        return whole.rechunk({1: -1}) if whole.ndim == 2 and whole.numblocks[1] > 1 else whole
-
-    X = array(X)
-    if X.ndim != 2:
-        raise InputError(f"X must have rows and columns, and has the shape {X.shape}")
-    lengths, columns = X.chunks[0], [X.to_delayed().ravel()]
-    for name, values in others.items():
-        if values is None or np.isscalar(values):
-            columns.append([values] * len(lengths))
-            continue
-        values = array(values)
-        if values.shape[0] == X.shape[0]:
-            values = values.rechunk({0: lengths})
-        elif not math.isnan(values.shape[0] + X.shape[0]) or values.numblocks[0] != len(lengths):
-            raise InputError(f"X has the shape {X.shape} and {name} {values.shape}: they need the same chunks of rows")
-        columns.append(values.to_delayed().ravel())
-    return lengths, list(zip(*columns, strict=True))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from talweg.blocks.dask_chunks import digest, one_at_a_time
 from talweg.errors import InputError
 from talweg.io.arrays import from_numpy, text_scalar, to_numpy
 from talweg.io.options import ReadOptions
@@ -128,6 +129,11 @@ class PandasTable(Table):
         self._frame = frame
         super().__init__(source, "in memory", [str(name) for name in frame.columns], options)
 
+    @property
+    def digest(self) -> int:
+        """It tells a cluster whether a partition that was computed again has the same rows."""
+        return digest(self._frame)
+
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         columns = [self._column(position) for position in positions]
         table = pa.Table.from_arrays(columns, names=list(map(str, positions)))
@@ -167,8 +173,8 @@ class DaskTable(Table):
         return [delayed(PandasTable)(part, options, f"partition {i} of the table") for i, part in parts]
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        for part in self._frame.to_delayed():
-            yield from PandasTable(part.compute(), self.options).read(positions)
+        for part in one_at_a_time(self._frame.to_delayed()):
+            yield from PandasTable(part, self.options).read(positions)
 
 
 def _batch_rows(positions: list[int]) -> int:
