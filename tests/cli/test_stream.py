@@ -94,7 +94,7 @@ def test_neither_resuming_nor_chunks_change_a_bit(run, table, suffix, options, m
         ("csv", "12 kg,1,x,1,1,2024-01-01,w\n", "row 201, column 'a': '12 kg'"),
         ("jsonl", '{"a": [1], "y": 1}\n', "column 'a': values of type list"),
         ("jsonl", "{oops\n", "line 201"),
-        ("vw", "1 |n a:x\n", "line 201"),
+        ("vw", "1 |n a:1x\n", "line 201"),
         ("libsvm", "1 7:\n", "line 201"),
     ],
 )

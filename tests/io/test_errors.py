@@ -47,7 +47,7 @@ def fields(error):
         ("d.jsonl", '{"x": [1], "y": 2}\n', {}, None, "x", "ignore"),
         ("d.parquet", ROWS, {}, None, None, None),
         ("d.xlsx", ROWS, {}, None, None, None),
-        ("d.vw", "title\n1 |a x\n0 |a x:y\n", {"skip": 1}, 3, None, None),
+        ("d.vw", "title\n1 |a x\n0 |a x:1y\n", {"skip": 1}, 3, None, None),
         ("d.svm", "1 1:1\n\n0 1:\n", {}, 3, None, None),
         ("d.svm", "1 1:1\n", {"sep": ";"}, None, None, "sep"),
     ],
@@ -82,7 +82,7 @@ def test_rows_of_a_parquet_file_are_counted_across_its_groups(tmp_path):
         ("csv", "x,y", "1,2", "1,2,3"),
         ("csv", "x,y", "1,2", "\xe9,2"),
         ("jsonl", "", '{"x": 1, "y": 2}', '{"x"'),
-        ("vw", "", "1 |a x", "1 |a x:y"),
+        ("vw", "", "1 |a x", "1 |a x:1y"),
         ("svm", "# comment", "1 1:2", "1 1:"),
     ],
 )

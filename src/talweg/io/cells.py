@@ -22,6 +22,10 @@ MISSING = frozenset(
 )
 NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]+)(?:\.0+)?")
+#: How Arrow and Python write a zero with more than six decimal places.
+DECIMAL_ZERO = re.compile(r"-?0E-[0-9]+")
+#: A time of day, perhaps with its date. Arrow writes as many decimals of a second as the column's unit has.
+PADDED_TIME = re.compile(r"((?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d)(\.\d+)")
 #: Stands in for a cell that is not a number. It is above `LARGEST`, so one range check finds both kinds of bad cell.
 UNREADABLE = "1e308"
 #: A word this near the top of a column of numbers may be a second line of headings, such as one of units.
@@ -59,7 +63,16 @@ def unusable_type(source: str, name: str, kind: pa.DataType) -> InputError:
 
 
 def category_key(text: str) -> str:
-    """The canonical spelling of a category.
+    """As `hashed_spelling`, without the zeros that a column's type adds: 0E-10 is 0, and 12:30:00.0 is 12:30:00."""
+    if DECIMAL_ZERO.fullmatch(text):
+        return "0"
+    if "." in text and (time := PADDED_TIME.fullmatch(text)):
+        return time[1] + time[2].rstrip("0").rstrip(".")
+    return hashed_spelling(text)
+
+
+def hashed_spelling(text: str) -> str:
+    """The canonical spelling of a category that is hashed. Saved models depend on it.
 
     Parameters
     ----------
@@ -182,6 +195,8 @@ class Cells:
         """Numbers, with NaN for a missing cell and a number out of range for one that cannot be read."""
         if self.array.type == pa.float64():
             values = to_numpy(self.array)
+        elif pa.types.is_decimal(self.array.type):  # Arrow's own cast is not always to the nearest float
+            values = to_numpy(self.array.cast(TEXT).cast(pa.float64()))
         elif self.typed_as_numbers:
             values = to_numpy(self.array.cast(pa.float64(), safe=False))
         else:
@@ -189,8 +204,8 @@ class Cells:
         marks = [float(mark) for mark in self.options.na if re.match(NUMBER + "|^-?[iI]nf$", mark)]
         if not marks:
             return values
-        if self.array.type == pa.float32():  # a mark such as -999.9 must be rounded as the cells were
-            marks = to_numpy(from_numpy(np.array(marks)).cast(pa.float32(), safe=False)).tolist()
+        if self.array.type in (pa.float16(), pa.float32()):  # a mark such as -999.9 must be rounded as the cells were
+            marks = to_numpy(from_numpy(np.array(marks)).cast(self.array.type, safe=False)).tolist()
         return np.where(np.isin(values, marks), np.nan, values)
 
     def _parsed_text(self) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import glob
 import os
 import shutil
 import sys
@@ -12,20 +11,18 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import PurePath
 from typing import Any, Self
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from talweg.errors import InputError
 from talweg.io.errors import wrong_encoding
+from talweg.io.folders import files_in, files_matching, partition_of, without_bookkeeping
 from talweg.io.options import ReadOptions
 
 #: Arrow's codec for each suffix.
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 #: Less text than this is parsed sooner than a worker can be told to.
 MIN_PIECE_BYTES = 2**20
-#: What Hive and Spark call the folder of the rows whose value is missing.
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 Path = str | os.PathLike[str]
 
@@ -68,8 +65,7 @@ class Origin:
     @property
     def partition(self) -> dict[str, str]:
         """What folders named as in `year=2024/part-0.parquet` say of its rows."""
-        folders = (unquote(part).partition("=") for part in PurePath(self.path).parent.parts)
-        return {name: "" if value == HIVE_NULL else value for name, equals, value in folders if equals}
+        return partition_of(self.path)
 
     @contextlib.contextmanager
     def opened(self, encoding: str) -> Iterator[Any]:
@@ -150,7 +146,7 @@ def file_origins(paths: Sequence[Path]) -> list[Origin]:
     Parameters
     ----------
     paths : sequence of path-like
-        A name that is no file may be a pattern, and `-` is standard input.
+        A name that is no file may be a folder or a pattern, and `-` is standard input.
 
     Returns
     -------
@@ -158,12 +154,14 @@ def file_origins(paths: Sequence[Path]) -> list[Origin]:
         Each pipe has been copied to a temporary file.
     """
     found = []
-    for name in map(os.path.expanduser, paths):
+    for name in without_bookkeeping([os.path.expanduser(path) for path in paths]):
         if name == "-":
             found.append(_copy_of_pipe("standard input", sys.stdin.buffer))
         elif os.path.exists(name):
-            found.append(_file_origin(name))
-        elif matches := sorted(glob.glob(name, recursive=True)):
+            if not (files := list(files_in(name))):
+                raise InputError(f"{name} is a folder with no data files in it", source=name)
+            found += map(_file_origin, files)
+        elif matches := files_matching(name):
             found += map(_file_origin, matches)
         else:
             raise NoFile(f"{name}: no such file", source=name)
@@ -184,7 +182,7 @@ def stream_origins(paths: Sequence[str]) -> list[Origin]:
         Each pipe is a `Pipe`, of which nothing has been read.
     """
     found: list[Origin] = []
-    for name in map(os.path.expanduser, paths):
+    for name in without_bookkeeping([os.path.expanduser(path) for path in paths]):
         if name == "-":
             found.append(Pipe("standard input", name))
         elif os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name)):
@@ -195,11 +193,6 @@ def stream_origins(paths: Sequence[str]) -> list[Origin]:
 
 
 def _file_origin(name: str) -> Origin:
-    if os.path.isdir(name):
-        parquet_files = os.path.join("**", "*.parquet")
-        is_dataset = any(glob.iglob(parquet_files, root_dir=name, recursive=True))
-        pattern = os.path.join(name, parquet_files if is_dataset else "*")
-        raise InputError(f"{name} is a folder, not a file. For the files in it, give '{pattern}'", source=name)
     if os.path.isfile(name):
         return Origin(name, os.path.abspath(name))
     with open(name, "rb") as pipe:

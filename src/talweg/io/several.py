@@ -1,14 +1,14 @@
-"""Several files as one table. Each may have its own format, and its own order of columns."""
+"""Several files as one table. Each may have its own format, its own order of columns, and columns in its path."""
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
 from talweg.errors import InputError, Message, Option
-from talweg.io.arrays import TEXT
+from talweg.io.arrays import TEXT, text_scalar
 from talweg.io.table import Batch, NoRows, Table
 from talweg.wording import counted
 
@@ -41,9 +41,10 @@ class SeveralTables(Table):
                     source=table.source,
                 )
             names += (name for name in table.names if first.match(name) is None and name not in names)
+        spare = [name for name in first.spare if name not in names]
         source = source or f"{first.source} and {counted(len(tables) - 1, 'more file')}"
         layout = "; ".join(dict.fromkeys(table.layout for table in tables))
-        super().__init__(source, layout, names, replace(first.options, names=()))
+        super().__init__(source, layout, names, replace(first.options, names=()), spare)
 
     def advice(self, absent: str) -> Message:
         return self.tables[0].advice(absent)
@@ -66,3 +67,39 @@ class SeveralTables(Table):
                     yield replace(batch, records=records)
         if not rows:
             raise NoRows(f"{self.source}: no rows", source=self.source)
+
+
+class PartitionedTable(Table):
+    """A file of text, with the columns that are kept in the names of its folders.
+
+    Parameters
+    ----------
+    table : Table
+        The file's own columns, which win over a folder of the same name.
+    partition, spare : mapping
+        The value of each such column, and of those that are there only for a caller who names them.
+    """
+
+    def __init__(self, table: Table, partition: Mapping[str, str], spare: Mapping[str, str]) -> None:
+        self.table = table
+        self.positional = table.positional
+        self.omits_missing = table.omits_missing
+        added, unlisted = ([name for name in each if not table.match(name)] for each in (partition, spare))
+        self._values = [*map(partition.__getitem__, added), *map(spare.__getitem__, unlisted)]
+        super().__init__(table.source, table.layout, table.names + added, replace(table.options, names=()), unlisted)
+
+    def advice(self, absent: str) -> Message:
+        return self.table.advice(absent)
+
+    def pieces(self, count: int) -> list[Table]:
+        return [self.altered(table=piece) for piece in self.table.pieces(count)]
+
+    def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        width = len(self.table.names)
+        for records in self.table.read([i for i in positions if i < width] or [0]):
+            own = iter(records.columns)
+            columns = [
+                next(own) if i < width else pa.repeat(text_scalar(self._values[i - width]), len(records))
+                for i in positions
+            ]
+            yield pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))

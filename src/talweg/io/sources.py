@@ -12,11 +12,12 @@ from typing import Any
 from talweg.blocks.cluster import is_dask
 from talweg.errors import InputError
 from talweg.io.chunks import file_chunks
+from talweg.io.column_types import from_polars
 from talweg.io.delimited import HEAD_LINES, DelimitedTable, are_positional
 from talweg.io.json_lines import JsonTable
 from talweg.io.options import ReadOptions
-from talweg.io.origin import Origin, file_origins
-from talweg.io.several import SeveralTables
+from talweg.io.origin import Origin, TextBuffer, file_origins
+from talweg.io.several import PartitionedTable, SeveralTables
 from talweg.io.sparse_text import SPARSE_FORMATS, SparseTable, detect_sparse_format
 from talweg.io.table import NoRows, Table
 from talweg.io.typed import ArrowTable, DaskTable, PandasTable, ParquetTable
@@ -42,7 +43,7 @@ def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Tabl
     Parameters
     ----------
     data : path-like, list of path-like, data frame or mapping
-        A path may be a pattern. A mapping has a list of cells for each column.
+        A path may be a folder or a pattern. A mapping has a list of cells for each column.
     options : ReadOptions
         What the user has said of it.
     expected : sequence of str
@@ -71,6 +72,8 @@ def open_table(data: Any, options: ReadOptions, expected: Sequence[str]) -> Tabl
                     column=str(name),
                 )
         return ArrowTable({str(name): column for name, column in data.items()}, options)
+    if "polars" in sys.modules and isinstance(data, sys.modules["polars"].DataFrame):
+        return ArrowTable(from_polars(data), options)
     if hasattr(data, "__arrow_c_stream__"):
         return ArrowTable(data, options)
     raise InputError(
@@ -107,12 +110,12 @@ def partitions(files: Sequence[Origin], expected: Sequence[str]) -> list[dict[st
     Returns
     -------
     list of dict
-        For each file, the value of each such column.
+        For each file, the value of each such column. It is missing where the file is in no such folder.
     """
-    folders = {folder for origin in files for folder in origin.partition.items()}
-    distinct_values = Counter(name for name, _ in folders)
-    wanted = {name for name, count in distinct_values.items() if count > 1 or name in expected}
-    return [{name: value for name, value in origin.partition.items() if name in wanted} for origin in files]
+    found = [origin.partition for origin in files]
+    distinct_values = Counter(name for name, _ in dict.fromkeys(folder for each in found for folder in each.items()))
+    wanted = [name for name, count in distinct_values.items() if count > 1 or name in expected]
+    return [{name: each.get(name, "") for name in wanted} for each in found]
 
 
 def open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], partition: dict[str, str]) -> Table:
@@ -125,7 +128,7 @@ def open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], par
     options, expected
         As for `open_table`.
     partition : dict
-        The columns that its folders give a Parquet file.
+        The columns that its folders give it, unless it is sparse text.
 
     Returns
     -------
@@ -140,9 +143,13 @@ def open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], par
     kind = options.format or SUFFIXES.get(origin.suffix) or _detect_format(origin, options, expected)
     if kind in SPARSE_FORMATS:
         return SparseTable(origin, options, kind)
+    in_folders = {} if isinstance(origin, TextBuffer) else origin.partition
+    spare = {name: value for name, value in in_folders.items() if name not in partition}
     if kind == "parquet":
-        return ParquetTable(origin, options, partition)
-    return JsonTable(origin, options) if kind == "jsonl" else DelimitedTable(origin, options, expected)
+        return ParquetTable(origin, options, partition, spare, expected)
+    inside = [name for name in expected if name not in partition] or expected
+    table = JsonTable(origin, options) if kind == "jsonl" else DelimitedTable(origin, options, inside)
+    return PartitionedTable(table, partition, spare) if partition or spare else table
 
 
 def _detect_format(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> str:

@@ -91,6 +91,8 @@ class Table:
         The source's own names for its columns. An empty one is named by its position, as c1 or c2.
     options : ReadOptions
         What the user has said of it.
+    spare : sequence of str, optional
+        Columns that are there only for a caller who names them, such as a frame's index. Their positions come last.
     """
 
     #: Whether the columns are known only by their positions, as c1, c2 and so on.
@@ -100,7 +102,9 @@ class Table:
     #: Whether a column that is missing in every row is simply not there.
     omits_missing = False
 
-    def __init__(self, source: str, layout: str, names: Sequence[str], options: ReadOptions) -> None:
+    def __init__(
+        self, source: str, layout: str, names: Sequence[str], options: ReadOptions, spare: Sequence[str] = ()
+    ) -> None:
         self.source = source
         self.layout = layout
         self.options = options
@@ -113,7 +117,9 @@ class Table:
                 source=source,
             )
         self.names = [name.strip() or f"c{i + 1}" for i, name in enumerate(options.names or names)]
-        self._positions = {name: i for i, name in enumerate(self.names)}
+        self.spare = list(spare)
+        self._positions = {name: i for i, name in enumerate(self.spare, len(self.names))}
+        self._positions |= {name: i for i, name in enumerate(self.names)}
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
@@ -148,7 +154,7 @@ class Table:
         """The column of this name, or else the only one that differs in letter case and is not taken."""
         if name in self._positions:
             return name
-        alike = {each for each in self.names if folded(each) == folded(name)}.difference(taken)
+        alike = {each for each in self._positions if folded(each) == folded(name)}.difference(taken)
         return alike.pop() if len(alike) == 1 else None
 
     def find(self, name: str, taken: Iterable[str] = ()) -> str:

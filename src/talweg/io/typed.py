@@ -1,7 +1,9 @@
 """Tables whose columns come with types: Parquet files and data frames."""
 
+import base64
 import contextlib
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,12 @@ import pyarrow as pa
 
 from talweg.blocks.dask_chunks import digest, one_at_a_time
 from talweg.errors import InputError
-from talweg.io.arrays import from_numpy, text_scalar, to_numpy
+from talweg.io.arrays import text_scalar
+from talweg.io.column_types import from_cells, from_series, normalised, normalised_column
 from talweg.io.options import ReadOptions
 from talweg.io.origin import Origin
 from talweg.io.table import Table
+from talweg.wording import listed
 
 #: A batch is large enough that Python's work on it does not show, and small enough (16 MB of numbers) to copy freely.
 MAX_BATCH_ROWS = 65_536
@@ -21,7 +25,8 @@ MAX_BATCH_CELLS = 2**21
 MIN_BATCH_ROWS = 256
 #: Each column of a Parquet file has a buffer, so a small one keeps a wide file in little memory.
 PARQUET_BUFFER_BYTES = 2**16
-UNITS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+#: What pandas and Dask call the column in which they store an index that has no name.
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 #: What messages call a table that has no file.
 UNNAMED = "the table"
 
@@ -35,25 +40,38 @@ class ParquetTable(Table):
         The file.
     options : ReadOptions
         What the user has said of it.
-    partition : mapping, optional
-        The columns that are kept in the names of its folders, each with its value.
+    partition, spare : mapping
+        The columns that are kept in the names of its folders, each with its value. The spare ones, like a frame's
+        index, are there only for a caller who names them.
+    expected : sequence of str
+        Columns that will be asked for.
     """
 
-    def __init__(self, origin: Origin, options: ReadOptions, partition: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        origin: Origin,
+        options: ReadOptions,
+        partition: Mapping[str, str],
+        spare: Mapping[str, str],
+        expected: Sequence[str],
+    ) -> None:
         self.origin = origin
         self.source = origin.name
         with self._opened() as file:
             schema = file.schema_arrow
             self._row_groups = list(range(file.num_row_groups))
             frame = schema.pandas_metadata or {}
-        index = frame.get("index_columns", [])
+            self._durations = _categories_of_durations(file.metadata.metadata or {})
         # Arrow restores a frame's categories only if they are text.
         self._categorical = {c.get("name") for c in frame.get("columns", []) if c.get("pandas_type") == "categorical"}
-        self._partition = {name: value for name, value in (partition or {}).items() if name not in schema.names}
-        # pandas stores an unnamed index as a column, but it is no more data here than in the frame itself.
-        self._stored = [n for n in schema.names if not (n in index and n.startswith("__index_level_"))]
-        self._stored += self._partition
-        super().__init__(origin.name, "Parquet", self._stored, options)
+        self._partition = {name: value for name, value in {**partition, **spare}.items() if name not in schema.names}
+        in_folders = [name for name in self._partition if name in partition]
+        own, index = _without_index(schema, options, expected, len(in_folders))
+        unlisted = index + [name for name in self._partition if name in spare]
+        self._stored = own + in_folders + unlisted
+        named = [name for name in index if not UNNAMED_INDEX.fullmatch(name)]
+        layout = f"Parquet, without its index {listed(named, len(named))}" if named else "Parquet"
+        super().__init__(origin.name, layout, own + in_folders, options, unlisted)
 
     def pieces(self, count: int) -> list[Table]:
         self.origin.check_shared()
@@ -66,12 +84,16 @@ class ParquetTable(Table):
         with self._opened() as file:
             for records in file.iter_batches(_batch_rows(positions), self._row_groups, inside):
                 columns = [self._column(records, name) for name in names]
-                yield _normalised(pa.RecordBatch.from_arrays(columns, names=names))
+                yield pa.RecordBatch.from_arrays(columns, names=names)
 
     def _column(self, records: pa.RecordBatch, name: str) -> pa.Array:
         if name in self._partition:
-            return pa.repeat(text_scalar(self._partition[name]), len(records))
-        return records[name].dictionary_encode() if name in self._categorical else records[name]
+            column = pa.repeat(text_scalar(self._partition[name]), len(records))
+        elif name in self._durations:
+            column = normalised_column(records[name].cast(self._durations[name]))
+        else:
+            column = normalised_column(records[name], records.schema.field(name))
+        return column.dictionary_encode() if name in self._categorical else column
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -103,13 +125,19 @@ class ArrowTable(Table):
 
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         try:
+            if isinstance(frame, dict):
+                frame = {name: from_cells(cells) for name, cells in frame.items()}
             self._table = pa.table(frame)
         except (TypeError, ValueError, pa.ArrowException) as error:
             raise InputError(f"{UNNAMED} cannot be read: {error}", source=UNNAMED) from None
-        super().__init__(UNNAMED, "in memory", self._table.column_names, options)
+        stored = self._table.column_names
+        own, index = _without_index(self._table.schema, options, ())
+        if index:
+            self._table = self._table.select([i for i, name in enumerate(stored) if name in own] + index)
+        super().__init__(UNNAMED, "in memory", own, options, index)
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        return map(_normalised, self._table.select(positions).to_batches(_batch_rows(positions)))
+        return map(normalised, self._table.select(positions).to_batches(_batch_rows(positions)))
 
 
 class PandasTable(Table):
@@ -137,11 +165,11 @@ class PandasTable(Table):
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         columns = [self._column(position) for position in positions]
         table = pa.Table.from_arrays(columns, names=list(map(str, positions)))
-        return map(_normalised, table.to_batches(_batch_rows(positions)))
+        return map(normalised, table.to_batches(_batch_rows(positions)))
 
     def _column(self, position: int) -> Any:
         try:
-            return _from_series(self._frame.iloc[:, position])
+            return from_series(self._frame.iloc[:, position])
         except UnicodeError as error:
             raise InputError(
                 f"{self.source} holds text that is not valid Unicode: {error}",
@@ -181,28 +209,26 @@ def _batch_rows(positions: list[int]) -> int:
     return min(MAX_BATCH_ROWS, max(MIN_BATCH_ROWS, MAX_BATCH_CELLS // len(positions)))
 
 
-def _from_series(series: Any) -> Any:
-    """What has no plain Arrow type, such as mixed objects or the intervals of `pandas.cut`, becomes text."""
-    with contextlib.suppress(pa.ArrowException, TypeError, OverflowError):
-        array = pa.Array.from_pandas(series)
-        values = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-        if not isinstance(values, pa.BaseExtensionType):
-            return array
-    text = pa.Array.from_pandas(series.astype("string"))
-    return text.dictionary_encode() if series.dtype == "category" else text
+def _without_index(
+    schema: pa.Schema, options: ReadOptions, expected: Sequence[str], others: int = 0
+) -> tuple[list[str], list[str]]:
+    """The names of the data, and of a frame's index, which is no more data here than in the frame itself.
+
+    An index stays among the data if it is expected, or if the user's names, of which `others` are for columns from
+    elsewhere, count it.
+    """
+    declared = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in schema.names if name in declared or UNNAMED_INDEX.fullmatch(name)]
+    if len(options.names) > len(schema) - len(index) + others:
+        index = [name for name in index if name.startswith("__index_level_")]
+    index = [name for name in index if name not in expected]
+    return [name for name in schema.names if name not in index], index
 
 
-def _normalised(records: pa.RecordBatch) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays(list(map(_normalised_column, records.columns)), names=records.schema.names)
-
-
-def _normalised_column(array: pa.Array) -> pa.Array:
-    """Polars keeps text as views, from which Arrow cannot select rows. Durations become seconds."""
-    if pa.types.is_dictionary(array.type):
-        return pa.DictionaryArray.from_arrays(array.indices, _normalised_column(array.dictionary))
-    if pa.types.is_duration(array.type):
-        counts = to_numpy(array.cast(pa.int64()).cast(pa.float64(), safe=False))
-        return from_numpy(counts / UNITS_PER_SECOND[array.type.unit])
-    if array.type == pa.binary_view():
-        return array.cast(pa.large_binary())
-    return array.cast(pa.large_string()) if array.type == pa.string_view() else array
+def _categories_of_durations(metadata: Mapping[bytes, bytes]) -> dict[str, pa.DataType]:
+    """Their types by name, from the schema that Arrow wrote. It would read them back as integers without a unit."""
+    if b"ARROW:schema" not in metadata:
+        return {}
+    written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[b"ARROW:schema"])))
+    kinds = {field.name: field.type.value_type for field in written if pa.types.is_dictionary(field.type)}
+    return {name: kind for name, kind in kinds.items() if pa.types.is_duration(kind)}

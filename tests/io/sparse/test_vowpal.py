@@ -52,6 +52,27 @@ def test_hashes_are_those_that_model_files_were_written_with():
     assert paired(entries.keys[:2], entries.keys[1::-1]).tolist() == [3746327193, 1075602482]
 
 
+def test_a_value_that_is_text_is_part_of_the_name_and_is_not_scaled():
+    words = ["city:paris", "city:nantes", "city:info", "home:paris", ":paris", "u:http://a.b/c:", "x:-a", "x:e5"]
+    entries = vowpal.parse(f"1 |f:2 {' '.join(words)} city paris:3 | :rome |f city:paris\n".encode()).entries
+    names = [f"f^{word}" for word in words] + ["f^city", "f^paris", ":rome", "f^city:paris"]
+    assert entries.spell(np.arange(len(names))) == names
+    assert entries.values.tolist() == [1] * len(words) + [2, 6, 1, 1]
+    assert len(set(entries.keys)) == len(names) - 1 and entries.keys[0] == entries.keys[-1]
+
+
+def test_features_without_names_are_numbered_in_each_namespace():
+    nameless, named = (
+        vowpal.parse(
+            f"1 |f:2 a {' '.join(f'{name(i)}:{i}.5' for i in range(120))} | {name(0)}:7\n".encode() * 2
+        ).entries
+        for name in (lambda i: "", str)
+    )
+    places = np.arange(1, len(named.keys))
+    assert (nameless.keys.tolist(), nameless.values.tolist()) == (named.keys.tolist(), named.values.tolist())
+    assert nameless.spell(places) == named.spell(places)
+
+
 def test_hashes_of_similar_names_collide_no_more_than_chance():
     keys = vowpal.parse(b"1 |f " + " ".join(map(str, range(50_000))).encode() + b"\n").entries.keys
     expected = 2**18 * (1 - math.exp(-50_000 / 2**18))
@@ -74,7 +95,12 @@ def test_hashes_of_similar_names_collide_no_more_than_chance():
         ("1 |f x:nan", "in 'x:nan'"),
         ("1 |f:big x", "in '|f:big'"),
         ("1 |f:1e60 x:1e60", "within"),
-        ("1 |f :3", "not a feature"),
+        ("1 |f x:-Infinity", "in 'x:-Infinity'"),
+        ("1 |f x:3rd", "in 'x:3rd'"),
+        ("1 |f x:-", "in 'x:-'"),
+        ("1 |f x:1e999", "in 'x:1e999'"),
+        ("1 |f :", "in ':'"),
+        ("1 |f city:paris|g x", "put a space before it"),
         ("1 |f a\0b", "not a feature"),
     ],
 )

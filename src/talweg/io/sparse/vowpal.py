@@ -1,6 +1,7 @@
 """Vowpal Wabbit text: `[label [weight [base]]] [tag]|namespace[:scale] name[:value] ... |namespace ...`.
 
-A feature's key is a hash of its namespace's whole name and its own.
+A feature's key is a hash of its namespace's whole name and its own. A value that is text, as in `city:paris`, is part
+of the name. Features with a number and no name are named 0, 1, 2, ... within their namespace.
 """
 
 import math
@@ -19,8 +20,13 @@ from talweg.io.sparse.scanning import (
     BAR,
     COLON,
     LINE_FEED,
+    LOWER_CASE,
+    MINUS,
+    PLUS,
+    POINT,
     QUOTE,
     SPACE,
+    ZERO,
     Malformed,
     count_line_ends,
     ends_line,
@@ -33,6 +39,8 @@ from talweg.io.sparse.scanning import (
 )
 
 CARET = ord("^")
+#: The words for what is no finite number, each as a big-endian integer. They are not taken for text.
+NAN, INF, INFINITY = (np.uint64(int.from_bytes(word)) for word in (b"nan", b"inf", b"infinity"))
 NAME = re.compile(rb"[^\0- :|]*")
 #: The 64-bit FNV-1a hash, and the first multiplier of SplitMix64. Saved models depend on all three.
 FNV_BASIS = np.uint64(0xCBF29CE484222325)
@@ -41,7 +49,7 @@ MIX_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 #: A key is the upper half of a hash.
 KEY_SHIFT = np.uint64(32)
 #: What can be wrong with a line. Zero is nothing. The first three are in the order of the numbers in a line.
-LABEL, WEIGHT, BASE, SURPLUS, NO_BAR, VALUE, NAMELESS = range(1, 8)
+LABEL, WEIGHT, BASE, SURPLUS, NO_BAR, VALUE, CONTROL, BAR_IN_TEXT = range(1, 9)
 TAG = "A tag starts with ' or touches the |"
 PROBLEMS = {
     LABEL: "a label must be one finite number, not {}. " + TAG,
@@ -49,8 +57,10 @@ PROBLEMS = {
     BASE: "a base must be a finite number, not {}. " + TAG,
     SURPLUS: "{} comes after the label, weight, base and tag, where the | should",
     NO_BAR: "the line that starts with {} has no | before its features",
-    VALUE: f"in {{}}, what follows the colon must be a number such as -1.5, within ±{LARGEST:g}",
-    NAMELESS: "{} is not a feature: a name comes first, and has no control characters",
+    VALUE: f"in {{}}, what follows the colon must be a number such as -1.5, within ±{LARGEST:g}, "
+    "or for a feature, text that does not start as a number does",
+    CONTROL: "{} is not a feature: a name has no control characters",
+    BAR_IN_TEXT: "in {}, the | may be part of the text or start a namespace. Remove it, or put a space before it",
 }
 
 
@@ -77,9 +87,9 @@ def parse(text: bytes) -> ParsedChunk:
     heads = np.empty(3 * max_rows)  # each row's label, weight and base
     places = np.empty(3 * max_rows, np.int64)  # each row's line, and the two ends of its tag
     ends = np.empty(max_rows + 1, np.int64)
-    keys, spaces, starts = (np.empty(max_entries, np.uint32) for _ in range(3))
+    keys, spaces, starts, ordinals = (np.empty(max_entries, np.uint32) for _ in range(4))
     values = np.empty(max_entries)
-    status, at, line, rows = _parse(chars, heads, places, ends, keys, values, spaces, starts)
+    status, at, line, rows = _parse(chars, heads, places, ends, keys, values, spaces, starts, ordinals)
     if status:
         raise Malformed(line, PROBLEMS[status].format(repr(word_at(text, at))))
     count = ends[rows]
@@ -88,7 +98,7 @@ def parse(text: bytes) -> ParsedChunk:
         keys=shrunk(keys, count),
         values=shrunk(values, count),
         spaces=shrunk(spaces, count),
-        spell=partial(_feature_names, text, starts),
+        spell=partial(_feature_names, text, starts, ordinals),
     )
     label, weight, base = heads[: 3 * rows].reshape(rows, 3).T.copy()
     lines, tag_starts, tag_ends = places[: 3 * rows].reshape(rows, 3).T.copy()
@@ -117,13 +127,17 @@ def namespace_hash(name: str) -> int | None:
     return int(spaces[0])
 
 
-def _feature_names(text: bytes, starts: np.ndarray, places: np.ndarray) -> list[str]:
+def _feature_names(text: bytes, starts: np.ndarray, ordinals: np.ndarray, places: np.ndarray) -> list[str]:
     starts = starts[places]
     chars = np.frombuffer(text, np.uint8)
     length = _write_names(chars, starts, np.empty(0, np.uint8))
     names = np.empty(length, np.uint8)
     _write_names(chars, starts, names)
-    return names.tobytes().decode("utf-8", "replace").split("\n")[:-1]
+    spelled = names.tobytes().decode("utf-8", "replace").split("\n")[:-1]
+    for i in np.flatnonzero(chars[starts] == COLON):
+        if spelled[i].endswith(":") and spelled[i].count(":") == 1:  # it has a number, and no name
+            spelled[i] = spelled[i][:-1] + str(ordinals[places[i]])
+    return spelled
 
 
 def _tags(text: bytes, starts: np.ndarray, ends: np.ndarray) -> list[str]:
@@ -140,6 +154,21 @@ def _in_name(c: int) -> bool:
     return c > SPACE and c != COLON and c != BAR
 
 
+@formula
+def _text_end(chars: Any, p: int) -> int:
+    """Where the value at p ends if it is text, and otherwise p. Text may have colons of its own."""
+    end = p + ((chars[p] == PLUS) | (chars[p] == MINUS))
+    end += chars[end] == POINT
+    if np.uint8(chars[end] - ZERO) < 10:
+        return p
+    first, word = end, np.uint64(0)
+    while chars[end] > SPACE and chars[end] != BAR:
+        word = word << np.uint64(8) | np.uint64(chars[end] | LOWER_CASE)
+        end += 1
+    is_number = (word == NAN) | (word == INF) | ((word == INFINITY) & (end - first == len("infinity")))
+    return p if end == first or is_number else end
+
+
 @kernel
 def _write_names(text: np.ndarray, starts: np.ndarray, out: np.ndarray) -> int:
     """Write a line `namespace^name` for the feature at each start, if there is room. Returns the room needed."""
@@ -153,13 +182,19 @@ def _write_names(text: np.ndarray, starts: np.ndarray, out: np.ndarray) -> int:
             bar = p  # type: ignore[assignment]
         last = np.int64(start)  # type: ignore[assignment]
         for p, mark in ((np.int64(bar + 1), CARET), (np.int64(last), LINE_FEED)):
-            named = _in_name(chars[p])
-            while named:
-                named = _in_name(chars[p])
+            end = p
+            while _in_name(chars[end]):
+                end += 1
+            if mark == LINE_FEED and chars[end] == COLON:
+                text_end = _text_end(chars, end + 1)
+                if text_end > end + 1 or end == p:
+                    end = text_end
+            if end > p:
                 if len(out):
-                    out[length] = chars[p] if named else mark
-                length += 1
-                p += 1
+                    for q in range(p, end):
+                        out[length + q - p] = chars[q]
+                    out[length + end - p] = mark
+                length += end - p + 1
     return length
 
 
@@ -195,12 +230,27 @@ def _read_head(chars: Any, p: int, numbers: Any, tag: Any) -> tuple[int, int]:
 
 
 @formula
-def _read_name(chars: Any, p: int, seed: np.uint64) -> tuple[np.uint64, int]:
-    """The FNV-1a hash of the name at p, mixed so that its top bits depend on every byte, and where it ends."""
-    while _in_name(chars[p]):
-        seed = (seed ^ np.uint64(chars[p])) * FNV_PRIME
-        p += 1
-    return (seed ^ seed >> np.uint64(29)) * MIX_MULTIPLIER, p
+def _hashed(seed: np.uint64, c: int) -> np.uint64:
+    """One step of FNV-1a."""
+    return (seed ^ np.uint64(c)) * FNV_PRIME
+
+
+@formula
+def _mixed(seed: np.uint64) -> np.uint64:
+    """The hash of a whole name, whose top bits depend on every byte."""
+    return (seed ^ seed >> np.uint64(29)) * MIX_MULTIPLIER
+
+
+@formula
+def _hashed_digits(seed: np.uint64, number: int) -> np.uint64:
+    """As if the number were written out."""
+    place = 1
+    while 10 * place <= number:
+        place *= 10
+    while place:
+        seed = _hashed(seed, ZERO + number // place % 10)
+        place //= 10
+    return seed
 
 
 @kernel
@@ -213,6 +263,7 @@ def _parse(
     values: np.ndarray,
     spaces: np.ndarray,
     starts: np.ndarray,
+    ordinals: np.ndarray,
 ) -> tuple[int, int, int, int]:
     """Returns a key of `PROBLEMS` or zero, the byte that was reached, and the lines and the rows before it."""
     chars = pointer(text, 0)
@@ -226,23 +277,40 @@ def _parse(
             status, p = _read_head(chars, p, pointer(heads, 3 * rows), pointer(places, 3 * rows + 1))
             if status:
                 return status, p, line, rows
-            space, scale = FNV_BASIS, 1.0
+            space, scale, nameless = FNV_BASIS, 1.0, 0
             while not ends_line(chars[p]):
                 start = p
                 is_namespace = chars[p] == BAR
                 x = 1.0
-                name, p = _read_name(chars, p + is_namespace, FNV_BASIS if is_namespace else space)
-                if p == start or not (chars[p] == COLON or _ends_word(chars[p])):
-                    return NAMELESS, start, line, rows
+                name = FNV_BASIS if is_namespace else space
+                p += is_namespace
+                while _in_name(chars[p]):
+                    name = _hashed(name, chars[p])
+                    p += 1
+                factor = 1.0 if is_namespace else scale
                 if chars[p] == COLON:
-                    x, p = read_number(chars, p + 1)
-                if not (abs(x if is_namespace else x * scale) <= LARGEST and _ends_word(chars[p])):
+                    colon = p
+                    x, p = read_number(chars, colon + 1)
+                    if math.isnan(x) and not is_namespace and _text_end(chars, colon + 1) > colon + 1:
+                        x = factor = 1.0  # Vowpal Wabbit does not scale a feature whose value is text
+                        p = _text_end(chars, colon + 1)
+                        if chars[p] == BAR:
+                            return BAR_IN_TEXT, start, line, rows
+                        for q in range(colon, p):
+                            name = _hashed(name, chars[q])
+                    elif colon == start:
+                        name = _hashed_digits(name, nameless)
+                        ordinals[count] = nameless
+                        nameless += 1
+                elif not _ends_word(chars[p]):
+                    return CONTROL, start, line, rows
+                if not (abs(x * factor) <= LARGEST and _ends_word(chars[p])):
                     return VALUE, start, line, rows
                 if is_namespace:
-                    space, scale = name, x
+                    space, scale, nameless = _mixed(name), x, 0
                 else:
-                    key[count] = name >> KEY_SHIFT
-                    value[count] = x * scale
+                    key[count] = _mixed(name) >> KEY_SHIFT
+                    value[count] = x * factor
                     space_of[count] = space >> KEY_SHIFT
                     start_of[count] = start
                     count += 1
