@@ -115,23 +115,6 @@ def test_factors_bounds_and_groups_are_certified_on_workers(client, loss, seed, 
     assert_true(case, [case.fit(chunked), case.fit_quietly(chunked, max_epochs=1)])
 
 
-def test_a_worker_killed_between_the_slices_of_a_random_chunk(client, tmp_path):
-    """Dask would make the chunk again for y, and pair it with any copy of X that another worker has."""
-
-    def last_column(chunk):
-        if chunk.size and not (tmp_path / "died").exists():
-            (tmp_path / "died").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return chunk[:, 1]
-
-    def drawn(zeros):
-        return np.random.default_rng().normal(size=(len(zeros), 1)) * [1.0, 3.0]
-
-    data = da.zeros((200, 2), chunks=(50, 2)).map_blocks(drawn, meta=np.empty((0, 2)))
-    y = data.map_blocks(last_column, drop_axis=1, meta=np.empty(0))
-    assert talweg.LinearRegressor(alpha=0).fit(data[:, :1], y).coef_ == pytest.approx([3])
-
-
 def test_a_part_that_missed_a_call_does_not_answer(client):
     cluster = Cluster(client, [(list,), (list,)])
     cluster.prepare(list.clear)

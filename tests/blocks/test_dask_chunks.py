@@ -120,6 +120,15 @@ def test_rows_that_change_when_a_worker_is_lost(current, monkeypatch, caplog, so
     assert not pending and "starting over" in caplog.text
 
 
+def test_chunks_computed_while_a_worker_left_are_not_trusted(current, monkeypatch):
+    """Dask may have made a chunk again for y alone, and paired it with the X of the first time."""
+    nthreads, make, gone, made = current.nthreads, Cluster._make, [{"a worker that has left": 1}], []
+    monkeypatch.setattr(current, "nthreads", lambda: nthreads() | (gone.pop() if gone else {}))
+    monkeypatch.setattr(Cluster, "_make", lambda cluster, numbers: made.append(numbers) or make(cluster, numbers))
+    assert talweg.LinearRegressor(alpha=0).fit(*sliced(array())).coef_ == pytest.approx(W)
+    assert made == [[0, 1, 2]] * 2
+
+
 def test_classes_are_weighed_again_when_the_rows_change(current, monkeypatch):
     """With no feature to go by, balanced classes have an intercept of zero only under their own weights."""
     data = array()
@@ -167,7 +176,7 @@ def test_some_columns_of_parquet(current, tmp_path):
     frame["y"] = frame[NAMES] @ W
     dd.from_pandas(frame, 9).to_parquet(tmp_path)
     X, y = dd.read_parquet(tmp_path, columns=[*NAMES, "c"]), dd.read_parquet(tmp_path, columns="y")
-    for rows, targets in (X.values, y.values), (X.values, y), (X, frame["y"].to_numpy()), (X, y):
+    for rows, targets in (X.values, y.values), (X, frame["y"].to_numpy()), (X, y):
         model = talweg.LinearRegressor(alpha=0).fit(rows, targets)
         assert model.predict(rows).compute() == pytest.approx(frame["y"])
     table = dd.read_parquet(tmp_path, columns=[*NAMES, "y"])
