@@ -104,7 +104,7 @@ def test_rows_keep_their_targets_weights_and_offsets(current, source):
 @pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize("source", SOURCES)
 def test_predictions_come_with_their_own_targets(source):
-    predicted, y, weight = predicted_with(exact(), *SOURCES[source]())
+    predicted, y, weight, _ = predicted_with(exact(), *SOURCES[source]())
     assert y - predicted == pytest.approx(9 * (weight == 0))
 
 

@@ -144,7 +144,7 @@ def chunkwise(method: F) -> F:
 
 
 def predicted_with(model: Any, X: Any, y: Any, weight: Any, offset: Any) -> tuple[Any, ...]:
-    """The predictions for a Dask collection, and the targets and the weights of the same rows, all in memory."""
+    """The predictions for a Dask collection, with the targets, weights and offsets of the same rows, in memory."""
     import dask
 
     answer = functools.partial(_answer_with, _frozen(model, "predict", X)[0])
@@ -169,7 +169,7 @@ def _answer(method: Callable[..., np.ndarray], nothing: np.ndarray, names: Any, 
 
 def _answer_with(answer: Callable[..., np.ndarray], X: Any, offset: Any, *others: Any) -> tuple[Any, ...]:
     check_consistent_length(np.empty(X.shape[0], bool), *filter(np.ndim, others))
-    return answer(X, offset), *others
+    return answer(X, offset), *others, offset
 
 
 def blank_row(X: Any, width: int) -> Any:
