@@ -108,6 +108,16 @@ def test_predictions_come_with_their_own_targets(source):
     assert y - predicted == pytest.approx(9 * (weight == 0))
 
 
+def test_arrays_that_dask_made_apart_from_a_changing_frame_are_refused(current):
+    data = dd.from_map(drawn_frame, range(3))
+    for y in data["y"].values, data["y"]:
+        with pytest.raises(talweg.InputError, match="Give the data frames themselves"):
+            talweg.LinearRegressor().fit(data[NAMES].values, y)
+    assert talweg.LinearRegressor(alpha=0).fit(*sliced(data.values)).coef_ == pytest.approx(W)
+    persisted = [each.values for each in columns(data.persist())]
+    assert talweg.LinearRegressor(alpha=0).fit(*persisted).coef_ == pytest.approx(W)
+
+
 def test_a_lazy_prediction_can_be_compared_with_its_targets():
     X, y, weight, offset = sliced(array())
     assert (abs(exact().predict(X, offset) - y) * weight).max().compute() < 1e-9

@@ -14,7 +14,7 @@ import pytest
 import talweg
 from talweg import InputError
 from talweg.io.cells import category_key
-from talweg.io.options import ReadOptions
+from talweg.io.options import ReadOptions, UndecodedOptions
 from talweg.io.sources import open_table
 
 Y = [1.0, 2.0, 3.0, 5.0]
@@ -62,8 +62,8 @@ def test_a_checksum_is_verified(path):
         talweg.fit(path, "y")
 
 
-def texts(data):
-    cells = next(open_table(data, ReadOptions(), ["x"]).batches(["x"]))["x"]
+def texts(data, options=None):
+    cells = next(open_table(data, options or ReadOptions(), ["x"]).batches(["x"]))["x"]
     codes, distinct = cells.categories()
     return [category_key(distinct[code]) for code in codes]
 
@@ -153,6 +153,11 @@ def test_a_period_is_the_date_of_its_start(path, frequency):
     expected = talweg.fit(frame.assign(x=periods.start_time), "y").coefficients
     for data in frame, path, pa.table(frame), dict(frame):
         assert talweg.fit(data, "y").coefficients == expected
+
+
+def test_periods_as_the_first_release_read_them(path):
+    (frame := pd.DataFrame({"x": pd.period_range("2024-01", periods=1, freq="M")})).to_parquet(path)
+    assert (texts(frame, UndecodedOptions()), texts(path, UndecodedOptions())) == (["2024-01"], ["648"])
 
 
 def test_periods_in_a_process_that_has_not_loaded_their_type():

@@ -7,7 +7,9 @@ collections that must agree are never optimised one by one, and a single task ta
 
 import contextlib
 import math
+import re
 import secrets
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -16,6 +18,11 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.extras import extra
+
+#: How Dask names the tasks that turn a data frame into an array.
+FROM_FRAME = re.compile(r"(?:.*-)?values-[0-9a-f]+")
+#: Chunks that are computed twice, to see whether they stay the same. A few, since the first may be empty or constant.
+PROBED_CHUNKS = 4
 
 
 def is_dask(data: Any) -> bool:
@@ -46,6 +53,9 @@ def aligned(X: Any, measure: bool = False, **others: Any) -> list[Any]:
     arrays = {name: _array(values) for name, values in others.items() if not (values is None or np.isscalar(values))}
     if any(not each.ndim for each in arrays.values()):
         raise InputError(f"{', '.join(arrays)} must have a value for each row")
+    for name, values in arrays.items():
+        if is_dask(others[name]) and _frame_layers(values) != _frame_layers(X):
+            _check_repeatable(name, values)
     alike = all(_unmeasured(each) and each.numblocks[0] == X.numblocks[0] for each in (X, *arrays.values()))
     if not alike and arrays:
         X, *measured = _measured([X, *arrays.values()], strict=True)
@@ -117,8 +127,7 @@ def digest(values: Any) -> int:
     if values.ndim > 1 and values.dtype in (np.float32, np.float64):  # the bulk of the data, at the speed of memory
         return int(values.view(f"u{values.itemsize}").sum(dtype=np.uint64))
     with contextlib.suppress(TypeError, ValueError):  # cells such as lists have no hash, and are never fitted
-        plain = values.astype(object) if values.dtype.kind in "SUT" else values
-        return int(extra("dask", "pandas").util.hash_array(plain.ravel()).sum())
+        return int(_hashes(values).sum())
     return len(values)
 
 
@@ -154,6 +163,33 @@ def _array(values: Any) -> Any:
         return _from_chunks(tasks, (math.nan,) * tasks[2], np.asarray(values._meta))
     whole = dask.array.asarray(values)
     return whole.rechunk({1: -1}) if whole.ndim == 2 and whole.numblocks[1] > 1 else whole
+
+
+def _frame_layers(array: Any) -> set[str]:
+    return {name for name in array.dask.layers if FROM_FRAME.fullmatch(str(name))}
+
+
+def _check_repeatable(name: str, array: Any) -> None:
+    """An array that Dask made of a frame has its own copy of the frame's tasks, so it can agree with no other run."""
+    import dask
+
+    stride = math.ceil(array.numblocks[0] / PROBED_CHUNKS)
+    first, second = (dask.compute(*delayed_chunks(_checksum, [array])[::stride]) for _ in range(2))
+    if first != second:
+        raise InputError(
+            f"{name} comes out differently each time it is computed, and Dask computes it apart from X, so their rows "
+            "cannot be matched. Give the data frames themselves, without .values or to_dask_array, or persist the frame"
+        )
+
+
+def _checksum(chunk: Any) -> int:
+    """Unlike `digest`, it depends on the order of the rows."""
+    return zlib.crc32(_hashes(np.asarray(chunk)).tobytes())
+
+
+def _hashes(values: np.ndarray) -> np.ndarray:
+    plain = values.astype(object) if values.dtype.kind in "SUT" else values
+    return extra("dask", "pandas").util.hash_array(plain.ravel())
 
 
 def _unmeasured(array: Any) -> bool:
@@ -201,7 +237,9 @@ def _tasks(function: Callable[..., Any], collections: Sequence[Any]) -> tuple[st
     lazy = [_delayed(each) for each in collections if is_dask(each)]
     call = partial(_call, function, [[] if is_dask(each) else [each] for each in collections])
     name = f"talweg-{secrets.token_hex(8)}"
-    layer = {(name, i): (call, *(chunk.key for chunk in chunks)) for i, chunks in enumerate(zip(*lazy, strict=True))}
+    layer: dict[Any, Any] = {
+        (name, i): (call, *(chunk.key for chunk in chunks)) for i, chunks in enumerate(zip(*lazy, strict=True))
+    }
     return name, HighLevelGraph.from_collections(name, layer, [chunks[0] for chunks in lazy]), len(layer)
 
 
@@ -222,6 +260,6 @@ def _from_chunks(tasks: tuple[str, Any, int], lengths: tuple[float, ...], like: 
 
     name, graph, count = tasks
     if like.ndim > 1:  # the key of a chunk has an index for each axis
-        layer = {(name, i, 0): graph.layers[name][name, i] for i in range(count)}
+        layer: dict[Any, Any] = {(name, i, 0): graph.layers[name][name, i] for i in range(count)}
         graph = HighLevelGraph({**graph.layers, name: layer}, graph.dependencies)
     return dask.array.Array(graph, name, (lengths, *((width,) for width in like.shape[1:])), meta=like[:0])

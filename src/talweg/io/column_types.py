@@ -20,19 +20,23 @@ UNITS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 PERIOD, INTERVAL = "pandas.period", "pandas.interval"
 
 
-def normalised(records: pa.RecordBatch) -> pa.RecordBatch:
-    """The same values, each column in a plain type that means what its own does."""
-    columns = [normalised_column(array, field) for array, field in zip(records.columns, records.schema, strict=True)]
+def normalised(records: pa.RecordBatch, decode: bool) -> pa.RecordBatch:
+    """The same values, each column in a plain type that means what its own does. See `ReadOptions` on `decode`."""
+    columns = [
+        normalised_column(array, field, decode) for array, field in zip(records.columns, records.schema, strict=True)
+    ]
     return pa.RecordBatch.from_arrays(columns, names=records.schema.names)
 
 
-def normalised_column(array: pa.Array, field: pa.Field | None = None) -> pa.Array:
+def normalised_column(array: pa.Array, field: pa.Field | None = None, decode: bool = True) -> pa.Array:
     """Durations become seconds, and periods their first moments. Arrow cannot select rows from views or runs."""
     kind = array.type
-    if isinstance(kind, pa.BaseExtensionType):
+    if decode and isinstance(kind, pa.BaseExtensionType):
         described = kind.__arrow_ext_serialize__() if isinstance(kind, pa.ExtensionType) else b""
         return _from_extension(kind.extension_name, described, array.storage)
-    if field and (name := (field.metadata or {}).get(b"ARROW:extension:name")):  # its library has not been loaded
+    if (
+        decode and field and (name := (field.metadata or {}).get(b"ARROW:extension:name"))
+    ):  # its library has not been loaded
         return _from_extension(name.decode(), field.metadata.get(b"ARROW:extension:metadata", b""), array)
     if pa.types.is_dictionary(kind):
         return pa.DictionaryArray.from_arrays(array.indices, normalised_column(array.dictionary))
@@ -46,14 +50,15 @@ def normalised_column(array: pa.Array, field: pa.Field | None = None) -> pa.Arra
     return array.cast(TEXT) if kind == pa.string_view() else array
 
 
-def from_series(series: Any) -> Any:
+def from_series(series: Any, decode: bool = True) -> Any:
     """A pandas column. What has no plain Arrow type, such as mixed objects or categories of intervals, becomes text."""
-    if series.dtype == object and _are_periods(series.to_numpy()):  # of which each may have its own length
+    if decode and series.dtype == object and _are_periods(series.to_numpy()):  # of which each may have its own length
         return from_series(series.map(lambda cell: getattr(cell, "start_time", cell)))
     if not (series.dtype == object and _loses_by_one_type(series.to_numpy())):
         with contextlib.suppress(pa.ArrowException, TypeError, OverflowError):
             array = pa.Array.from_pandas(series)
-            if not (pa.types.is_dictionary(array.type) and isinstance(array.type.value_type, pa.ExtensionType)):
+            values = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+            if not isinstance(values, pa.BaseExtensionType) or (decode and not pa.types.is_dictionary(array.type)):
                 return array
     text = pa.Array.from_pandas(series.astype("string"))
     return text.dictionary_encode() if series.dtype == "category" else text

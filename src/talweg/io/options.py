@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 from talweg.errors import InputError, Option
 
@@ -65,6 +65,8 @@ class ReadOptions:
     skip: int = 0
     na: tuple[str, ...] = ()
     encoding: str = "utf-8"
+    #: Whether a column of an extension type, such as periods, is read for what it means.
+    decodes_extensions: ClassVar[bool] = True
 
     @classmethod
     def given(cls, **options: Any) -> "ReadOptions":
@@ -104,6 +106,12 @@ class ReadOptions:
 
     def _invalid(self, name: str, rule: str) -> InputError:
         return InputError(Option(name), f" must be {rule}, not {getattr(self, name)!r}")
+
+
+class UndecodedOptions(ReadOptions):
+    """For a model of the first release, which took a period for its text in a frame and for its count in a file."""
+
+    decodes_extensions = False
 
 
 def _is_mark(value: object) -> bool:

@@ -92,7 +92,7 @@ class ParquetTable(Table):
         elif name in self._durations:
             column = normalised_column(records[name].cast(self._durations[name]))
         else:
-            column = normalised_column(records[name], records.schema.field(name))
+            column = normalised_column(records[name], records.schema.field(name), self.options.decodes_extensions)
         return column.dictionary_encode() if name in self._categorical else column
 
     @contextlib.contextmanager
@@ -137,7 +137,7 @@ class ArrowTable(Table):
         super().__init__(UNNAMED, "in memory", own, options, index)
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        return map(normalised, self._table.select(positions).to_batches(_batch_rows(positions)))
+        return _batches(self._table.select(positions), self.options)
 
 
 class PandasTable(Table):
@@ -165,11 +165,11 @@ class PandasTable(Table):
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         columns = [self._column(position) for position in positions]
         table = pa.Table.from_arrays(columns, names=list(map(str, positions)))
-        return map(normalised, table.to_batches(_batch_rows(positions)))
+        return _batches(table, self.options)
 
     def _column(self, position: int) -> Any:
         try:
-            return from_series(self._frame.iloc[:, position])
+            return from_series(self._frame.iloc[:, position], self.options.decodes_extensions)
         except UnicodeError as error:
             raise InputError(
                 f"{self.source} holds text that is not valid Unicode: {error}",
@@ -205,8 +205,12 @@ class DaskTable(Table):
             yield from PandasTable(part, self.options).read(positions)
 
 
-def _batch_rows(positions: list[int]) -> int:
-    return min(MAX_BATCH_ROWS, max(MIN_BATCH_ROWS, MAX_BATCH_CELLS // len(positions)))
+def _batches(table: pa.Table, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    return (normalised(records, options.decodes_extensions) for records in table.to_batches(_batch_rows(table.columns)))
+
+
+def _batch_rows(columns: Sequence[Any]) -> int:
+    return min(MAX_BATCH_ROWS, max(MIN_BATCH_ROWS, MAX_BATCH_CELLS // len(columns)))
 
 
 def _without_index(

@@ -182,7 +182,7 @@ def _write_names(text: np.ndarray, starts: np.ndarray, out: np.ndarray) -> int:
             bar = p  # type: ignore[assignment]
         last = np.int64(start)  # type: ignore[assignment]
         for p, mark in ((np.int64(bar + 1), CARET), (np.int64(last), LINE_FEED)):
-            end = p
+            end: Any = p
             while _in_name(chars[end]):
                 end += 1
             if mark == LINE_FEED and chars[end] == COLON:
