@@ -46,10 +46,12 @@ def fit(
     seed: int = SolverOptions.seed,
     memory: str | int | None = SolverOptions.memory,
     cluster: Any = SolverOptions.cluster,
+    n_jobs: int | None = SolverOptions.n_jobs,
     holdout: float | None = ValidationOptions.holdout,
     errors: str | None = ValidationOptions.errors,
     report: str | os.PathLike[str] | None = ValidationOptions.report,
     weight: str | None = ColumnOptions.weight,
+    weight_kind: str | None = ValidationOptions.weight_kind,
     exposure: str | None = ColumnOptions.exposure,
     offset: str | None = ColumnOptions.offset,
     ignore: Names = ColumnOptions.ignore,
@@ -97,6 +99,8 @@ def fit(
         The size, such as "512MB" or a number of bytes, past which rows are kept on disk. The default is half of all.
     cluster : str or distributed.Client, optional
         A Dask cluster whose workers read the files: a client, a scheduler's address, or "local".
+    n_jobs : int, optional
+        The most threads to use. -1 is one for each core, and -2 is one fewer.
     holdout : float, optional
         The share of the rows to set aside and test on.
     errors : {"model", "robust", "none"}, optional
@@ -105,6 +109,9 @@ def fit(
         Where to write an HTML page that says whether to trust the model.
     weight : str, optional
         The column that says how much each row counts.
+    weight_kind : {"counts", "precision", "survey"}, optional
+        Whether a row of weight w stands for w identical rows, is the mean of w rows, or was sampled as one in w. It
+        decides the standard errors, which by default are those of "precision", and how rows are held out.
     exposure : str, optional
         The column that each row's mean is in proportion to, under a loss with a log link.
     offset : str, optional
@@ -152,7 +159,13 @@ def fit(
             class_weight=class_weight,
         ),
         solver=SolverOptions(
-            optimizer=optimizer, tol=tol, max_epochs=max_epochs, seed=seed, memory=memory, cluster=cluster
+            optimizer=optimizer,
+            tol=tol,
+            max_epochs=max_epochs,
+            seed=seed,
+            memory=memory,
+            cluster=cluster,
+            n_jobs=n_jobs,
         ),
         columns=ColumnOptions(
             target=target,
@@ -170,7 +183,7 @@ def fit(
             max_categories=max_categories,
             hash_bits=hash_bits,
         ),
-        validation=ValidationOptions(report=report, holdout=holdout, errors=errors),
+        validation=ValidationOptions(report=report, holdout=holdout, errors=errors, weight_kind=weight_kind),
         reader=ReadOptions.given(**reader),
     )
     model, _ = fit_and_report(data, options)

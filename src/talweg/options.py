@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Names = str | Iterable[str]
 #: For a column in `bins` that has no count of its own: deciles.
 DEFAULT_BINS = 10
+#: What a row's weight may stand for. The coefficients are the same for all, and their standard errors are not.
+WEIGHT_KINDS = ("counts", "precision", "survey")
 
 
 class Flag(NamedTuple):
@@ -90,6 +92,7 @@ class SolverOptions:
         str | int | None, Flag("SIZE", "keep rows on disk past this, such as 512MB (default: half of all)")
     ] = None
     cluster: Annotated[Any, Flag("ADDRESS", "a Dask scheduler whose workers read the files, or local")] = None
+    n_jobs: Annotated[int | None, Flag("N", "the most threads to use (default: one for each core)", int)] = -1
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,10 @@ class ValidationOptions:
             "standard errors (default: model-based, if they are cheap or alpha is 0)",
             choices=("model", "robust", "none"),
         ),
+    ] = None
+    weight_kind: Annotated[
+        str | None,
+        Flag(None, "a row of weight w is w copies, the mean of w rows, or a sample of one in w", choices=WEIGHT_KINDS),
     ] = None
 
 

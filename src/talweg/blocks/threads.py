@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextvars import ContextVar
 from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any
@@ -16,6 +17,18 @@ from threadpoolctl import ThreadpoolController
 
 from talweg.blocks.limits import available_cores
 from talweg.compiler.forks import hold_across_forks
+
+_default_threads: ContextVar[int | None] = ContextVar("default_threads", default=None)
+
+
+@contextlib.contextmanager
+def default_threads(threads: int) -> Iterator[None]:
+    """Make `thread_count(-1)` give this number in the calling thread, for code that takes no `n_jobs` of its own."""
+    token = _default_threads.set(threads)
+    try:
+        yield
+    finally:
+        _default_threads.reset(token)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -29,7 +42,7 @@ def thread_count(n_jobs: int | None) -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # a list is for nested levels
     if outermost.isdecimal() and int(outermost) > 0:
         cores = min(cores, int(outermost))
-    return max(1, cores + 1 + n_jobs)
+    return max(1, (_default_threads.get() or cores) + 1 + n_jobs)
 
 
 def _outcome(call: Callable[[], Any], future: Future[Any]) -> Callable[[], None]:

@@ -38,7 +38,8 @@ class Workspace:
     #: The weighted slopes that SAGA and SVRG remember.
     remembered_slopes: np.ndarray
 
-    #: Each row's fold, the rows of the fold that is held out, and the weights of the others.
+    #: Each row's fold, or its share in each if it stands for many; the rows of the fold that is held out; and the
+    #: weights that are left.
     fold: np.ndarray
     held_out: np.ndarray
     training_weight: np.ndarray

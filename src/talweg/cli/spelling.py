@@ -9,10 +9,13 @@ from talweg.errors import InputError, Option, worded
 if TYPE_CHECKING:
     from logging import LogRecord
 
+#: The options whose flags have other names, since Python's follow scikit-learn.
+FLAG_NAMES = {"n_jobs": "threads"}
+
 
 def flag_name(name: str) -> str:
     """The flag for a keyword argument, such as `--l1-ratio` for `l1_ratio`."""
-    return "--" + name.replace("_", "-")
+    return "--" + FLAG_NAMES.get(name, name).replace("_", "-")
 
 
 def as_flag(option: Option) -> str:

@@ -44,6 +44,8 @@ class Settings:
         The number of threads, or -1 for one per core.
     random_state : int
         The seed for sampling and shuffling.
+    total_count : float, optional
+        The sum of the weights, if each is a count of identical rows. Folds then divide a row's copies among them.
     """
 
     alpha: float | str = ModelOptions.alpha
@@ -61,6 +63,7 @@ class Settings:
     shuffle: bool = True
     n_jobs: int | None = -1
     random_state: int = SolverOptions.seed
+    total_count: float | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.alpha, str) and self.alpha == "auto"):

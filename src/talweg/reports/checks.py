@@ -96,10 +96,10 @@ def _skill(evidence: Evidence) -> Iterator[Check]:
         yield Check("warn", "it is so nearly perfect that a column may give the answer away", f"{detail} {advice}")
     else:
         yield Check("good", "on unseen rows it is clearly better than a constant guess", detail)
-    effective_rows = round(1 / (evidence.shares @ evidence.shares))  # Kish's effective sample size
+    effective_rows = round(1 / (evidence.shares @ (evidence.shares / evidence.counts)))  # Kish's formula
     if effective_rows < MIN_ROWS:
         finding = f"it was tested on only {counted(effective_rows, 'row')}"
-        if effective_rows < len(evidence.shares) / 2:
+        if effective_rows < evidence.counts.sum() / 2:
             finding += ", in effect, as the weights are so uneven"
         yield Check("warn", finding, "Other rows could give other measures.")
 
@@ -193,10 +193,10 @@ def _classes(evidence: Evidence) -> Iterator[Check]:
     if not labels:
         return
     codes = rows.y.astype(np.intp)
-    counts = np.bincount(codes, minlength=len(labels))
+    counts = np.bincount(codes, evidence.counts, len(labels))
     if rare := [label for label, count in zip(labels, counts, strict=True) if count < MIN_CLASS_ROWS]:
         yield Check("warn", f"too few rows of {listed(rare, MAX_SHOWN)} were scored to judge it on them")
-    right = np.bincount(codes, metrics.best_class(rows.scores) == codes, len(labels))
+    right = np.bincount(codes, evidence.counts * (metrics.best_class(rows.scores) == codes), len(labels))
     if missed := [labels[k] for k in np.flatnonzero(right < MIN_RECALL * counts) if labels[k] not in rare]:
         advice = "Rank rows by their scores or probabilities, or fit with balanced class weights."
         yield Check("warn", f"it hardly ever predicts {listed(missed, MAX_SHOWN)}", advice)

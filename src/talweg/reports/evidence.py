@@ -68,7 +68,8 @@ class Evidence:
         self.basis: Basis = "held out"
         if not (held_out and len(held_out.known(target).y)):
             # A refit would reach the optimum, so it says nothing of a model that stopped short.
-            refit = self.optimal and model.training.rows >= max(MIN_ROWS_TO_REFIT, 2 * len(model.classes))
+            size = settings.total_count or model.training.rows
+            refit = self.optimal and size >= max(MIN_ROWS_TO_REFIT, 2 * len(model.classes))
             self.basis = "cross-validated" if refit else "fitted"
             held_out = retry_on_worker_loss(lambda: cross_validated(prepared, settings, W)) if refit else self.fitted
         self.measures = {each.name: each for each in held_out.compared(target)}
@@ -77,22 +78,26 @@ class Evidence:
         self.rows = held_out.known(target)
         #: Each row's share of the weight.
         self.shares = self.rows.weight / self.rows.weight.sum()
+        #: How many independent rows each stands for.
+        self.counts = np.ones(len(self.shares))
+        if settings.total_count or (target.roles.has_counts and self.basis == "held out"):
+            self.counts = np.rint(self.rows.weight / self.rows.exposure)
 
     def mean(self, values: np.ndarray) -> Estimate:
         """The weighted mean of a value for each of `rows`."""
-        return _mean(values, self.shares)
+        return _mean(values, self.shares, self.counts)
 
     @cached_property
     def gain(self) -> Estimate:
         """The share of the null model's loss that this one removes. The null model reads no feature."""
-        return self._gain(self.rows)
+        return self._gain(self.rows, self.counts)
 
     @cached_property
     def fitted_gain(self) -> float:
         """The same share, on the rows that the model learned from."""
-        return self._gain(self.fitted).value
+        return self._gain(self.fitted, np.ones(len(self.fitted.y))).value
 
-    def _gain(self, rows: Scored) -> Estimate:
+    def _gain(self, rows: Scored, counts: np.ndarray) -> Estimate:
         """Class weights count, since they say which loss the user wants."""
         if self.class_weights is not None:
             rows = rows._replace(weight=rows.weight * self.class_weights[rows.y.astype(np.intp)])
@@ -104,7 +109,7 @@ class Evidence:
         if not 0 <= ratio < math.inf:
             return Estimate(-1.0, 0.0)
         # The standard error of a ratio of two means, by the delta method.
-        return Estimate(float(1 - ratio), _mean(losses - ratio * null_losses, shares).error / null_loss)
+        return Estimate(float(1 - ratio), _mean(losses - ratio * null_losses, shares, counts).error / null_loss)
 
     @cached_property
     def residual_correlations(self) -> tuple[float, float]:
@@ -140,9 +145,11 @@ class Evidence:
         for index in _quantile_bins(predicted, self.shares):
             shares = self.shares[index] / self.shares[index].sum()
             prediction = shares @ predicted[index]
-            outcome, error = _mean(observed[index], shares)
+            outcome, error = _mean(observed[index], shares, self.counts[index])
             if are_probabilities:  # a bin in which every row agrees is not thereby known exactly
-                error = max(error, math.sqrt(abs(prediction * (1 - prediction)) * (shares @ shares)))
+                error = max(
+                    error, math.sqrt(abs(prediction * (1 - prediction)) * (shares @ (shares / self.counts[index])))
+                )
             residuals = observed[index] - predicted[index]
             rising = np.argsort(residuals)
             percentiles = np.interp([0.05, 0.5, 0.95], shares[rising].cumsum(), residuals[rising])
@@ -175,6 +182,6 @@ def _quantile_bins(values: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(bin_numbers)) + 1)
 
 
-def _mean(values: np.ndarray, shares: np.ndarray) -> Estimate:
+def _mean(values: np.ndarray, shares: np.ndarray, counts: np.ndarray) -> Estimate:
     mean = float(shares @ values)
-    return Estimate(mean, float(np.linalg.norm(shares * (values - mean))))
+    return Estimate(mean, float(np.linalg.norm(shares * (values - mean) / np.sqrt(counts))))

@@ -108,12 +108,12 @@ def _by_class(evidence: Evidence) -> Grid:
     rows, labels = evidence.rows, evidence.model.classes
     actual = rows.y.astype(np.intp)
     predicted = metrics.best_class(rows.scores)
-    counts = np.bincount(actual, minlength=len(labels))
+    counts = np.bincount(actual, evidence.counts, len(labels))
     right = np.bincount(actual, rows.weight * (actual == predicted), len(labels))
     recall = right / np.bincount(actual, rows.weight, len(labels))
     precision = right / np.bincount(predicted, rows.weight, len(labels))
     commonest = np.sort(np.argsort(-counts, kind="stable")[:MAX_CLASSES])
-    cells = [[str(labels[k]), f"{counts[k]:,}", _percent(recall[k]), _percent(precision[k])] for k in commonest]
+    cells = [[str(labels[k]), f"{counts[k]:,.0f}", _percent(recall[k]), _percent(precision[k])] for k in commonest]
     title = f"By class, for the {MAX_CLASSES} commonest" if len(labels) > MAX_CLASSES else "By class"
     title += ": the share of its rows found (recall), and of its predictions right (precision)"
     return Grid(title, [["", "rows", "recall", "precision"], *cells])

@@ -9,7 +9,7 @@ from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.fit import tasks
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import problem_of
-from talweg.glm.selection.folds import FOLDS, assign_folds, training_folds
+from talweg.glm.selection.folds import FOLDS, assign_folds, share_in_fold, training_folds
 from talweg.glm.settings import Settings
 from talweg.glm.solvers.choice import solve
 from talweg.tabular.fit.preparing import PreparedTable
@@ -31,7 +31,7 @@ def cross_validated(prepared: PreparedTable, settings: Settings, W: np.ndarray) 
     found, folds = [], 0
     for source, start in zip(sources, np.split(W, len(sources)), strict=True):
         rows, parts = source(), []
-        plan = assign_folds(rows, loss, by_class, settings.random_state)
+        plan = assign_folds(rows, loss, by_class, settings.random_state, settings.total_count)
         folds = folds or plan.folds
         for training in training_folds(rows, folds):
             progress.info("cross-validating: fold %d of %d", training.fold + 1, folds)
@@ -41,7 +41,7 @@ def cross_validated(prepared: PreparedTable, settings: Settings, W: np.ndarray) 
                 raise KeyboardInterrupt
             assert monitor.point
             monitor.oracle.restore(monitor.point)
-            parts += rows.each(_scores, share, True)
+            parts += rows.each(_scores, share, training.fold)
         found.append(Scored.joined(parts))
     return _in_own_units(prepared, found)
 
@@ -52,15 +52,16 @@ def as_fitted(prepared: PreparedTable, settings: Settings, W: np.ndarray) -> Sco
     for source, each in zip(sources, np.split(W, len(sources)), strict=True):
         rows = source()
         Oracle(problem_of(rows, prepared.loss, settings)).evaluate(each)
-        found.append(Scored.joined(rows.each(_scores, share_to_score(4 * rows.count, prepared.target), False)))
+        found.append(Scored.joined(rows.each(_scores, share_to_score(4 * rows.count, prepared.target), None)))
     return _in_own_units(prepared, found)
 
 
-def _scores(block: Block, share: float, held: bool) -> Scored:
-    index = block.workspace.held_out if held else np.flatnonzero(block.weight)
+def _scores(block: Block, share: float, fold: int | None) -> Scored:
+    weight = block.weight if fold is None else block.weight * share_in_fold(block, fold)
+    index = np.flatnonzero(weight)
     index = index[thinned(len(index), share)]
     offset = block.offset[index, 0] if len(block.offset) else np.zeros(len(index))
-    return Scored(block.y[index], block.weight[index], np.ones(len(index)), offset, block.workspace.scores[index])
+    return Scored(block.y[index], weight[index], np.ones(len(index)), offset, block.workspace.scores[index])
 
 
 def _in_own_units(prepared: PreparedTable, found: list[Scored]) -> Scored:
@@ -68,6 +69,7 @@ def _in_own_units(prepared: PreparedTable, found: list[Scored]) -> Scored:
     target, factors, (y, weight, exposure, offset, _) = prepared.target, prepared.encoder.factors, found[0]
     if len(found) > 1:
         y = np.argmax([each.y for each in found], axis=0).astype(float)
+    weight = weight * (prepared.settings.total_count or 1.0)
     weight = weight if factors is None else weight / factors[y.astype(np.intp)]
     scores = np.hstack([each.scores for each in found]) * target.scale + target.centre
     return Scored(y * target.scale + target.centre, weight, exposure, offset * target.scale, scores)

@@ -36,7 +36,13 @@ def _add_flag(section: Any, name: str, flag: Flag) -> None:
     else:
         action = "append" if flag.repeats else "store"
         section.add_argument(
-            flag_name(name), action=action, type=flag.type, choices=flag.choices, metavar=flag.metavar, help=text
+            flag_name(name),
+            dest=name,
+            action=action,
+            type=flag.type,
+            choices=flag.choices,
+            metavar=flag.metavar,
+            help=text,
         )
 
 

@@ -54,8 +54,13 @@ def cost(oracle: Oracle) -> float:
     return 3 * costs.exact().cost + 4 * costs.pass_cost + (K * p) ** 3
 
 
-def infer(oracle: Oracle, W: np.ndarray, express: Express, likelihood: bool) -> Inference:
-    """For a smooth loss and a smooth penalty, from coefficients near the optimum."""
+def infer(
+    oracle: Oracle, W: np.ndarray, express: Express, likelihood: bool, total_count: float | None = None
+) -> Inference:
+    """For a smooth loss and a smooth penalty, from coefficients near the optimum.
+
+    If the weights are counts whose sum is `total_count`, each copy of a row has a gradient g of its own.
+    """
     problem, request = oracle.problem, CostModel(oracle).exact().request
     loss, K = problem.loss, len(W)
     assert problem.penalty.smooth
@@ -70,7 +75,7 @@ def infer(oracle: Oracle, W: np.ndarray, express: Express, likelihood: bool) -> 
         point, decrease = _polished(oracle, point, bread)
         if loss.quadratic or decrease <= SAME_HESSIAN * abs(point.objective):
             break
-    robust = bread.sandwich(summed(_gradient_scatter), express)
+    robust = bread.sandwich(summed(_gradient_scatter, total_count), express)
     model, pearson = None, 0.0
     if likelihood and loss.family:
         if not loss.family.canonical:
@@ -128,9 +133,11 @@ def _polished(oracle: Oracle, point: Point, bread: Bread) -> tuple[Point, float]
     return oracle.restore(point), max(decreases, default=0.0)
 
 
-def _gradient_scatter(block: Block, request: GramRequest) -> np.ndarray:
+def _gradient_scatter(block: Block, total_count: float | None, request: GramRequest) -> np.ndarray:
     """Σ ggᵀ, as blocks."""
-    slopes = np.where(block.weight[:, None] > 0, block.weight[:, None] * block.workspace.slopes, 0.0)
+    # A row of weight s has s × total_count copies, each of weight 1/total_count.
+    size = np.sqrt(block.weight / total_count) if total_count else block.weight
+    slopes = np.where(block.weight[:, None] > 0, size[:, None] * block.workspace.slopes, 0.0)
 
     def between(a: int, b: int) -> np.ndarray:
         omega = slopes[:, a] * slopes[:, b]

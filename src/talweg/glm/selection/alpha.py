@@ -37,7 +37,10 @@ HUGE = 1e300
 
 
 def choose_alpha(
-    tasks: Sequence[Callable[[], Rows]], problem_of: Callable[[Rows], Problem], by_class: bool
+    tasks: Sequence[Callable[[], Rows]],
+    problem_of: Callable[[Rows], Problem],
+    by_class: bool,
+    total_count: float | None = None,
 ) -> tuple[AlphaSearch, np.ndarray]:
     """The search, and coefficients near those of its choice. `problem_of` has the penalty of alpha = 1.
 
@@ -49,7 +52,7 @@ def choose_alpha(
     for task in tasks:
         problem = problem_of(task())
         whole = Oracle(problem)
-        plan = assign_folds(problem.rows, problem.loss, by_class, problem.seed)
+        plan = assign_folds(problem.rows, problem.loss, by_class, problem.seed, total_count)
         folds = folds or plan.folds
         fold_curves, held_out = [], 0.0
         for training in training_folds(problem.rows, folds):

@@ -31,18 +31,24 @@ class FoldPlan(NamedTuple):
     folds: int
 
 
-def assign_folds(rows: Rows, loss: Loss, by_class: bool, seed: int) -> FoldPlan:
+def assign_folds(rows: Rows, loss: Loss, by_class: bool, seed: int, total_count: float | None = None) -> FoldPlan:
     """Give each row a fold, so that every fold has its share of each stratum and of each stretch of the rows.
 
     The strata are the classes, or under a link the zeros and the rest. A row that is alone in its stratum
-    is in no fold, since nothing could be learned of it.
+    is in no fold, since nothing could be learned of it. If the weights are counts whose sum is `total_count`,
+    that places one copy of each row, and its other copies fall at random.
     """
     strata = max(loss.outputs, 2) if by_class or loss.link != "identity" else 1
-    firsts, counts, squares = zip(*rows.each(_count, strata), strict=True)
+    firsts, counts, masses, squares = zip(*rows.each(_count, strata), strict=True)
     running = np.cumsum([np.zeros(strata, np.intp), *counts], axis=0)
     totals = running[-1]
-    rows.each(_assign, dict(zip(firsts, running, strict=False)), totals, key_of((seed, FOLDS)))
-    effective, events = 1 / sum(squares), totals.sum() - totals.max()
+    key = key_of((seed, FOLDS))
+    rows.each(_assign, dict(zip(firsts, running, strict=False)), totals, key)
+    effective = 1 / sum(squares)
+    if total_count:
+        rows.each(_spread_copies, total_count, key)
+        effective, totals = total_count, np.rint(total_count * sum(masses))
+    events = totals.sum() - totals.max()
     informative = min(effective, ROWS_PER_EVENT * events) if events else effective
     return FoldPlan(effective, informative, min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / informative)))
 
@@ -70,7 +76,7 @@ class TrainingFold:
 
     def held_out_loss(self, loss: Loss) -> float:
         """The fold's part of the weighted loss of all rows, at the latest point."""
-        return self.rows.total(_held_out_loss, loss)
+        return self.rows.total(_held_out_loss, loss, self.fold)
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return self.rows.each(_on_training_rows, function, arguments)
@@ -101,8 +107,11 @@ def _members(block: Block, strata: int) -> Iterator[np.ndarray]:
     return (np.flatnonzero(live & (stratum == k)) for k in range(strata))
 
 
-def _count(block: Block, strata: int) -> tuple[int, np.ndarray, float]:
-    return block.first, np.array(list(map(len, _members(block, strata)))), float(block.weight @ block.weight)
+def _count(block: Block, strata: int) -> tuple[int, np.ndarray, np.ndarray, float]:
+    """The block's first row, the rows and the weight of each stratum, and the sum of the squared weights."""
+    members = list(_members(block, strata))
+    masses = np.array([block.weight[index].sum() for index in members])
+    return block.first, np.array(list(map(len, members))), masses, float(block.weight @ block.weight)
 
 
 def _assign(block: Block, before: dict[int, np.ndarray], totals: np.ndarray, key: np.uint64) -> None:
@@ -111,6 +120,19 @@ def _assign(block: Block, before: dict[int, np.ndarray], totals: np.ndarray, key
         if totals[k] > 1 and len(index):
             folds[index] = _in_turn(np.arange(len(index)) + before[block.first][k] + FOLDS * totals[:k].sum(), key)
     block.workspace.fold = folds
+
+
+def _spread_copies(block: Block, total_count: float, key: np.uint64) -> None:
+    """An even division would make every fold the image of the others, and so favour no penalty at all."""
+    counts = np.rint(block.weight * total_count).clip(min=1).astype(np.int64)
+    others = np.random.default_rng([int(key), block.first]).multinomial(counts - 1, np.full(FOLDS, 1 / FOLDS))
+    block.workspace.fold = (others + (block.workspace.fold[:, None] == np.arange(FOLDS))) / counts[:, None]
+
+
+def share_in_fold(block: Block, fold: int) -> np.ndarray:
+    """The share of each row's weight that belongs to a fold."""
+    folds = block.workspace.fold
+    return folds == fold if folds.ndim == 1 else folds[:, fold]
 
 
 def _in_turn(place: np.ndarray, key: np.uint64) -> np.ndarray:
@@ -122,15 +144,15 @@ def _in_turn(place: np.ndarray, key: np.uint64) -> np.ndarray:
 
 
 def _shares(block: Block, fold: int) -> tuple[float, float]:
-    held = block.workspace.fold == fold
-    return float(block.weight @ held), float(block.weight @ ~held)
+    held = share_in_fold(block, fold)
+    return float(block.weight @ held), float(block.weight @ (1.0 - held))
 
 
 def _hold_out(block: Block, fold: int, training_share: float) -> None:
     workspace = block.workspace
-    held = workspace.fold == fold
+    held = share_in_fold(block, fold)
     workspace.held_out = np.flatnonzero(held)
-    workspace.training_weight[:, 0] = np.where(held, 0.0, block.weight / training_share)
+    workspace.training_weight[:, 0] = (1.0 - held) * block.weight / training_share
     workspace.discard("leverage")  # it includes each row's weight
 
 
@@ -142,10 +164,10 @@ def _on_training_rows(block: Block, function: Callable[..., Any], arguments: tup
     return function(_training_rows(block), *arguments)
 
 
-def _held_out_loss(block: Block, loss: Loss) -> float:
+def _held_out_loss(block: Block, loss: Loss, fold: int) -> float:
     index, workspace = block.workspace.held_out, Workspace()
     if not len(index):
         return 0.0
     workspace.scores = workspace.line_start = block.workspace.scores.take(index, axis=0)
-    y, weight = read_only(block.y.take(index)), read_only(block.weight.take(index))
+    y, weight = read_only(block.y.take(index)), read_only((block.weight * share_in_fold(block, fold)).take(index))
     return passes.along(replace(block, y=y, weight=weight, workspace=workspace), 1.0, loss)[0]

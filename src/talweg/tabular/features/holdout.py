@@ -59,3 +59,26 @@ class Split:
         draws = generator.random(stratum[-1] - first + 1)
         picked = rows - 1 == start + np.floor(draws[stratum - first] * (stop - start))
         return picked if share == self.fraction else ~picked
+
+    def copies_held_out(self, rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Choose among rows that each stand for several: one copy as `is_held_out` does, and the others at random.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Rising row numbers, counted from 1.
+        counts : ndarray
+            The copies of each, one or more.
+
+        Returns
+        -------
+        ndarray
+            How many of each row's copies are held out.
+        """
+        from scipy.stats import binom  # slow to import, and most fits never need it
+
+        generator = np.random.Generator(np.random.PCG64(self.seed).jumped().advance(int(rows[0])))
+        draws = generator.random(rows[-1] - rows[0] + 1)[rows - rows[0]]
+        held, several = self.is_held_out(rows).astype(float), counts > 1
+        held[several] += binom.ppf(draws[several], counts[several] - 1, self.fraction).clip(min=0)
+        return held

@@ -2,34 +2,64 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from talweg.errors import InputError, Option
+from talweg.io.arrays import from_numpy, to_numpy
 from talweg.io.cells import Cells, category_key
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import LOSS_OF_OPTION, LOSSES, is_builtin, loss_class, make_loss
+from talweg.options import WEIGHT_KINDS
 from talweg.wording import listed, quoted
 
 Label = bool | int | float | str
 
 #: Labels become a NumPy array, whose integers have 64 bits.
 MAX_NUMERIC_LABEL = 2**63
+#: Past this, a float cannot tell one count from the next.
+MAX_COUNT = 2**53
+#: Where a holdout has divided the copies of rows, the column of the counts that are left to one side.
+DIVIDED_COUNTS = "\0counts"
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The names of the target, weight, exposure and offset columns."""
+    """The names of the target, weight, exposure and offset columns, and what the user said that a weight is."""
 
     target: str
     weight: str | None = None
     exposure: str | None = None
     offset: str | None = None
+    #: One of `WEIGHT_KINDS`.
+    weight_kind: str | None = None
+
+    def with_weight_kind(self, kind: str | None) -> "Roles":
+        """These roles with the kind of weight that the user gave, once it is checked."""
+        if kind not in (None, *WEIGHT_KINDS):
+            raise InputError(Option("weight_kind"), f" must be one of {', '.join(WEIGHT_KINDS)}, not {kind!r}")
+        if kind and self.weight is None:
+            raise InputError(Option("weight_kind"), " needs a column of weights: name it with ", Option("weight"))
+        return replace(self, weight_kind=kind)
+
+    @property
+    def has_counts(self) -> bool:
+        """Whether a row of weight w stands for w identical rows."""
+        return self.weight_kind == "counts"
+
+    def weighs_exposure(self, loss: Loss) -> bool:
+        """Whether there is an exposure that this loss takes as a weight on the rate, and not as an offset.
+
+        Poisson's can do either, and robust errors need the solver's weights to be the counts, if there are any.
+        """
+        is_offset = loss.variance_power is None or (loss.variance_power == 1 and self.has_counts)
+        return self.exposure is not None and not is_offset
 
     @property
     def names(self) -> list[str]:
@@ -37,8 +67,14 @@ class Roles:
 
     def weights(self, batch: Batch) -> np.ndarray:
         """Each row's weight, which is one if the batch has no such column."""
-        present = self.weight is not None and self.weight in batch
-        return _required(batch, self.weight if present else None, 1.0, "a weight", minimum=0.0)
+        if self.has_counts and DIVIDED_COUNTS in batch:
+            return to_numpy(batch[DIVIDED_COUNTS].array)
+        name = self.weight if self.weight is not None and self.weight in batch else None
+        weights = _required(batch, name, 1.0, "a weight", minimum=0.0)
+        if self.has_counts and name is not None:
+            wrong = (weights != np.rint(weights)) | (weights > MAX_COUNT)
+            _check_cells(batch[name], wrong, f"a count must be a whole number up to {MAX_COUNT:.0e}")
+        return weights
 
     def exposures(self, batch: Batch) -> np.ndarray:
         """Each row's exposure, or ones."""
@@ -134,12 +170,12 @@ class Target:
     @property
     def fits_rate(self) -> bool:
         """Whether there is an exposure, and it is a weight on the rate."""
-        return self.roles.exposure is not None and self.loss.variance_power is not None
+        return self.roles.weighs_exposure(self.loss)
 
     @property
     def exposure_is_offset(self) -> bool:
         """Whether there is an exposure, and its logarithm is added to the score."""
-        return self.roles.exposure is not None and self.loss.variance_power is None
+        return self.roles.exposure is not None and not self.fits_rate
 
     def offsets(self, batch: Batch) -> np.ndarray:
         """The offset column, plus log(exposure) where that is an offset."""
@@ -193,6 +229,12 @@ class Target:
                 Option("relabel", {"OLD": "NEW"}),
             )
         return np.array(codes, float)[positions]
+
+
+def with_counts(batch: Batch, counts: np.ndarray) -> Batch:
+    """The rows whose count is above zero, with these counts in place of their own."""
+    columns, names = [*batch.records.columns, from_numpy(counts)], [*batch.records.schema.names, DIVIDED_COUNTS]
+    return replace(batch, records=pa.RecordBatch.from_arrays(columns, names)).where(counts > 0)
 
 
 def loss_shape(loss: str | Loss | None, exposure: str | None, **shape: float | None) -> dict[str, Any]:

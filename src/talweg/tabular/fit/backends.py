@@ -1,7 +1,6 @@
 """Where a table's rows are while it is fitted: with this process, or with a cluster's workers."""
 
 import math
-import os
 import re
 from collections.abc import Sequence
 from copy import deepcopy
@@ -10,8 +9,8 @@ from typing import Any, Protocol
 
 from talweg.blocks.cluster import Cluster
 from talweg.blocks.cluster_rows import ClusterRows
+from talweg.blocks.limits import available_memory
 from talweg.blocks.pieces import joined
-from talweg.blocks.threads import thread_count
 from talweg.errors import InputError, Option
 from talweg.glm.fit import RowSource, checked_rows
 from talweg.glm.settings import Settings
@@ -72,14 +71,15 @@ class LocalBackend:
 
     place = "in memory"
 
-    def __init__(self, table: Table, memory: float | None) -> None:
+    def __init__(self, table: Table, memory: float | None, threads: int) -> None:
         self.table = table
-        self.memory = memory or DEFAULT_MEMORY_SHARE * _physical_memory()
+        self.threads = threads
+        self.memory = memory or DEFAULT_MEMORY_SHARE * available_memory()
         self.staged: StagedRows | None = None
 
     def read(self, spec: FeatureSpec, keep_text: frozenset[str]) -> TableProfile:
         self.close()
-        threads = int(min(thread_count(-1), max(2, self.memory / THREAD_MEMORY)))
+        threads = int(min(self.threads, max(2, self.memory / THREAD_MEMORY)))
         self.staged = StagedRows(0, self.table, spec, keep_text, self.memory, threads)
         return self.staged.profile
 
@@ -95,7 +95,8 @@ class LocalBackend:
         X, y, weight, offset = joined(list(self.staged.encoded(encoder)))
         weights = None if (weight == 1).all() else weight
         offsets = None if offset is None else offset[:, 0]
-        return checked_rows(X, y, encoder.target.loss, Settings(), encoder.target.labels, weights, offsets)
+        settings = Settings(n_jobs=self.threads)
+        return checked_rows(X, y, encoder.target.loss, settings, encoder.target.labels, weights, offsets)
 
     def score_held_out(self, scorer: Scorer) -> list[Scored]:
         assert self.staged
@@ -154,10 +155,6 @@ class DaskBackend:
 
     def close(self) -> None:
         self.cluster.close()
-
-
-def _physical_memory() -> float:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
 
 
 def _profile_of(staged: StagedRows) -> TableProfile:

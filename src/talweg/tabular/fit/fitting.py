@@ -52,7 +52,7 @@ def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool)
         na=table.options.na,
         rows=profile.rows,
         without_target=profile.unlabelled,
-        without_weight=profile.read - profile.unlabelled - profile.held_out - profile.rows,
+        without_weight=profile.read - profile.unlabelled - profile.usable,
         held_out=profile.held_out,
         test=held_out.compared(target) if held_out else (),
         ignored=profile.spec.ignored,
@@ -63,6 +63,8 @@ def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool)
         remarks=remarks,
         penalty_scale=prepared.units.penalty_scale,
         wild=prepared.units.wild,
+        divided=profile.rows + profile.held_out - profile.usable,
+        may_be_counts=profile.whole_weights and profile.weight > profile.rows and not target.roles.weight_kind,
     )
     return TableModel(prepared.encoding, target, coef, intercept, result, training, standard_errors), held_out
 

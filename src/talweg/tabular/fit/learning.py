@@ -130,7 +130,8 @@ class EncodingBuilder:
         codes = np.array([target.code(label) for label in labels])
         self.class_totals = np.bincount(codes, list(levels.weights.values()))
         self.remarks += levels.remarks()
-        if singletons := [level for level, cells in levels.cells.items() if cells == 1]:
+        sizes = levels.weights if self.spec.roles.has_counts else levels.cells
+        if singletons := [level for level, size in sizes.items() if size == 1]:
             self.remarks.append(f"These classes have only one row: {listed(singletons)}.")
         return target
 

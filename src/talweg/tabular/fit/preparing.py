@@ -11,6 +11,7 @@ import numpy as np
 
 from talweg.blocks.cluster import connected, is_dask
 from talweg.blocks.cluster_rows import check_full_batch
+from talweg.blocks.threads import thread_count
 from talweg.errors import InputError, Option
 from talweg.glm.class_weights import class_factors
 from talweg.glm.fit import RowSource
@@ -29,6 +30,7 @@ from talweg.tabular.fit.backends import Backend, DaskBackend, LocalBackend, memo
 from talweg.tabular.fit.encoder import RowEncoder
 from talweg.tabular.fit.learning import EncodingBuilder
 from talweg.tabular.fit.table_profile import TableProfile
+from talweg.tabular.fit.thread_limit import thread_limit
 from talweg.tabular.fit.units import TargetUnits
 from talweg.wording import counted, quoted
 
@@ -87,15 +89,23 @@ def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: 
     object
         What `work` returns.
     """
-    model, solver, columns = options.model, options.solver, options.columns
+    model, solver = options.model, options.solver
     settings = Settings(
         alpha=model.alpha,
         l1_ratio=model.l1_ratio,
         optimizer=solver.optimizer,
         tol=solver.tol,
         max_epochs=solver.max_epochs,
+        n_jobs=solver.n_jobs,
         random_state=solver.seed,
     )
+    threads = thread_count(settings.n_jobs)
+    with thread_limit(threads):
+        return _read_and_work(work, data, options, replace(settings, n_jobs=threads))
+
+
+def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOptions, settings: Settings) -> T:
+    model, solver, columns = options.model, options.solver, options.columns
     loss = requested_loss(model, columns)
     split = Split.from_fraction(options.validation.holdout, solver.seed)
     memory = memory_in_bytes(solver.memory)
@@ -103,7 +113,8 @@ def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: 
     if on_cluster:
         check_full_batch(settings.optimizer, None)
     table = open_table(data, options.reader, [] if columns.target is None else [str(columns.target)])
-    spec = replace(feature_spec(table, columns), split=split)
+    spec = feature_spec(table, columns)
+    spec = replace(spec, roles=spec.roles.with_weight_kind(options.validation.weight_kind), split=split)
 
     def work_with(backend: Backend) -> T:
         with contextlib.closing(backend):
@@ -111,7 +122,7 @@ def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: 
 
     if on_cluster:
         return _on_cluster(work_with, table, solver.cluster, memory)
-    return work_with(LocalBackend(table, memory))
+    return work_with(LocalBackend(table, memory, thread_count(settings.n_jobs)))
 
 
 def _on_cluster(work_with: Callable[[Backend], T], table: Table, cluster: Any, memory: float | None) -> T:
@@ -141,6 +152,8 @@ def _prepare(
     encoder = RowEncoder(encoding, target, factors, has_offset=profile.any_offset or target.exposure_is_offset)
     if builder.units.penalty_scale != 1:
         settings = replace(settings, penalty_factor=np.full(encoding.width, builder.units.penalty_scale))
+    if spec.roles.has_counts and factors is None and not target.fits_rate:  # else the rows' weights are not the counts
+        settings = replace(settings, total_count=profile.weight)
     return PreparedTable(
         table=table,
         profile=profile,
@@ -158,8 +171,8 @@ def _prepare(
 def _check_not_empty(profile: TableProfile, table: Table) -> None:
     if not profile.read:
         raise InputError(f"{table.source} has no rows")
-    usable, split = profile.rows + profile.held_out, profile.spec.split
-    if split and usable and usable in (profile.rows, profile.held_out):
+    usable, split = profile.usable, profile.spec.split
+    if split and usable and not (profile.rows and profile.held_out):
         raise InputError(
             Option("holdout", split.fraction),
             f" leaves no row to {'test on' if profile.rows else 'fit'}: "

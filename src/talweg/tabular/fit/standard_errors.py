@@ -34,7 +34,7 @@ def check_errors_option(options: FitOptions) -> None:
         loss = requested_loss(options.model, options.columns)
         # A non-smooth loss has errors of neither kind, which the model itself says.
         only_robust = loss is not None and loss.smooth and loss.family is None
-        if only_robust or options.model.class_weight is not None:
+        if only_robust or options.model.class_weight is not None or options.validation.weight_kind == "survey":
             raise InputError(NO_LIKELIHOOD)
 
 
@@ -97,7 +97,13 @@ def _compute(
     began = time.perf_counter()
     target, profile, result = prepared.target, prepared.profile, solution.result
     settings, loss = prepared.settings_of(result), prepared.loss
-    likelihood = loss.family is not None and prepared.encoder.factors is None
+    roles = target.roles
+    likelihood = loss.family is not None and prepared.encoder.factors is None and roles.weight_kind != "survey"
+    why_not_robust = ""
+    if roles.has_counts and not settings.total_count:
+        why_not_robust = "counts cannot be told apart from class weights or an exposure. Give each copy its own row"
+        if not likelihood:
+            return solution, Errors(why_not_robust)
     required = kind or at_any_cost or settings.alpha == 0
     allowance = BASE_ALLOWANCE + ALLOWANCE_PER_CELL * profile.rows * len(profile.columns)
 
@@ -117,11 +123,14 @@ def _compute(
             advice = "To have them, set the errors option to model or robust"
             return solution, Errors(f"they would slow a fit of this size. {advice}")
         progress.info("working out standard errors")
-        found.append(inference.infer(oracle, W, express, likelihood))
+        found.append(inference.infer(oracle, W, express, likelihood, settings.total_count))
         passes += oracle.passes
-    freedom = profile.rows - max(each.freedom for each in found)
+    freedom = (profile.weight if roles.has_counts else profile.rows) - max(each.freedom for each in found)
     if freedom < MIN_FREEDOM:
-        return solution, Errors("the coefficients are as many as the rows, so no row is left to measure the noise")
+        why_not_robust = "the coefficients are as many as the rows, so no row is left to measure the noise"
+        # Counts of events or of successes have a known variance, so one row for each coefficient is enough.
+        if not (likelihood and loss.family and not loss.family.estimates_dispersion and not loss.classifies):
+            return solution, Errors(why_not_robust)
 
     W = np.vstack([each.point.W for each in found])
     objective = sum(each.point.objective for each in found)
@@ -132,7 +141,10 @@ def _compute(
         passes=result.passes + passes,
         seconds=result.seconds + time.perf_counter() - began,
     )
-    return Solution(W[:, :-1].copy(), W[:, -1].copy(), result), _errors(prepared, found, kind, freedom)
+    errors = _errors(prepared, found, kind, freedom)
+    if why_not_robust:
+        errors = replace(errors, preferred="model", robust=np.empty(0), why_not_robust=why_not_robust)
+    return Solution(W[:, :-1].copy(), W[:, -1].copy(), result), errors
 
 
 def _errors(prepared: PreparedTable, found: list[inference.Inference], kind: str | None, freedom: float) -> Errors:
@@ -145,7 +157,7 @@ def _errors(prepared: PreparedTable, found: list[inference.Inference], kind: str
     total_weight = profile.weighted_exposure if target.fits_rate else profile.weight
     model = first.model / total_weight
     dispersion = None
-    if not target.labels:
+    if not target.labels and freedom >= MIN_FREEDOM:
         standardised_dispersion = total_weight * first.pearson / freedom
         if family.estimates_dispersion:
             model = model * standardised_dispersion

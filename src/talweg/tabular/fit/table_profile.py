@@ -16,6 +16,7 @@ from talweg.tabular.features.dates import are_digit_dates
 from talweg.tabular.features.hashed import Vocabulary
 from talweg.tabular.features.profiles import ColumnProfile
 from talweg.tabular.features.spec import FeatureSpec
+from talweg.tabular.features.target import DIVIDED_COUNTS, with_counts
 
 #: Among fewer numbers than this, one may well be the sum of the others by chance.
 MIN_SUMMED = 5
@@ -68,8 +69,12 @@ class TableProfile:
     def __init__(self, spec: FeatureSpec, keep_text: frozenset[str]) -> None:
         self.spec = spec
         self.keep_text = keep_text
-        #: Rows read, rows that had no target, rows held out, and rows to fit.
-        self.read = self.unlabelled = self.held_out = self.rows = 0
+        #: Rows read, rows that had no target, and usable rows.
+        self.read = self.unlabelled = self.usable = 0
+        #: Rows held out, and rows to fit. One that stands for several may be in both.
+        self.held_out = self.rows = 0
+        #: Whether every weight is a whole number.
+        self.whole_weights = True
         #: Over the rows to fit: the sum of the weights, and that of the weights times the exposures.
         self.weight = self.weighted_exposure = 0.0
         self.any_offset = self.boolean_target = False
@@ -85,14 +90,20 @@ class TableProfile:
         self.read += len(batch)
         batch, unlabelled = roles.usable(batch)
         self.unlabelled += unlabelled
+        self.usable += len(batch)
         if not (split and len(batch)):
             return batch, None
         with contextlib.suppress(NotANumber):  # a row of totals is the sum of both kinds
             self._note_last_row(batch[roles.target].numbers(), batch)
-        is_held_out = split.is_held_out(batch.rows)
-        self.held_out += int(is_held_out.sum())
-        held_out = self._without_names(batch.where(is_held_out)) if is_held_out.any() else None
-        return batch.where(~is_held_out), held_out
+        if roles.has_counts:
+            counts = roles.weights(batch)
+            held = split.copies_held_out(batch.rows, counts)
+            training, held_out = with_counts(batch, counts - held), with_counts(batch, held)
+        else:
+            is_held_out = split.is_held_out(batch.rows)
+            training, held_out = batch.where(~is_held_out), batch.where(is_held_out)
+        self.held_out += len(held_out)
+        return training, self._without_names(held_out) if len(held_out) else None
 
     def add(self, batch: Batch, threads: int) -> Batch:
         """Profile rows that are to be fitted, and return them with numbers parsed and categories numbered."""
@@ -100,6 +111,7 @@ class TableProfile:
         weight, target = roles.weights(batch), batch[roles.target]
         self.rows += len(batch)
         self.weight += float(weight.sum())
+        self.whole_weights &= roles.weight is None or bool((weight == np.rint(weight)).all())
         self.weighted_exposure += float((weight if roles.exposure is None else weight * roles.exposures(batch)).sum())
         self.any_offset |= bool(roles.offsets(batch).any())
         self.boolean_target |= pa.types.is_boolean(target.array.type)
@@ -112,7 +124,7 @@ class TableProfile:
         def add_columns(names: tuple[str, ...]) -> dict[str, pa.Array]:
             return {name: self._add_column(batch, name, weight) for name in names}
 
-        arrays = {name: batch[name].array for name in roles.names}
+        arrays = {name: batch[name].array for name in (*roles.names, DIVIDED_COUNTS) if name in batch}
         shares = [spec.columns[i::threads] for i in range(min(threads, len(spec.columns)))]
         for share in in_parallel(add_columns, shares, threads):
             arrays |= share
@@ -146,6 +158,8 @@ class TableProfile:
         """Take in the profile of the rows that follow these."""
         self.read += later.read
         self.unlabelled += later.unlabelled
+        self.usable += later.usable
+        self.whole_weights &= later.whole_weights
         self.held_out += later.held_out
         self.rows += later.rows
         self.weight += later.weight

@@ -51,7 +51,7 @@ def target_units(loss: Loss, profile: TableProfile, gather: Gather, l1_ratio: fl
     if not is_builtin(loss) or loss.link == "logit":
         return TargetUnits()
     if loss.link == "log":
-        total = profile.weight if loss.variance_power is None else profile.weighted_exposure
+        total = profile.weighted_exposure if profile.spec.roles.weighs_exposure(loss) else profile.weight
         return TargetUnits(penalty_scale=_curvature_at(loss, column.moments.mean * (profile.weight / total)))
     if loss.robust and column.low < column.high:
         return _robust_units(column.name, gather, l1_ratio)

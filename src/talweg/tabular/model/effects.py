@@ -143,19 +143,23 @@ def explain_errors(model: FittedTable, errors: str | None = None) -> str:
 
 def _sentences_on_errors(model: FittedTable, kind: str, covariance: np.ndarray) -> Iterator[str]:
     loss, dispersion = model.target.loss, model.errors.dispersion
+    # If the weights are counts after all, the dispersion and the robust errors are far too large to advise by.
+    in_doubt = model.training.may_be_counts and not model.target.is_proportion
+    advises = model.errors.robust.size > 0 and not in_doubt
     family = loss.family if kind == "model" else None
     if family:
         yield f"Model-based: they assume that the rows are independent and follow the {family.title} model."
-        if model.target.roles.weight and not model.training.sparse:
-            yield "A row of weight w counts as the mean of w rows. For a survey's weights, set errors to robust."
     else:
         yield "Robust (HC0): they assume only that the rows are independent, but are too small for a rare category."
+    yield from _sentences_on_weights(model, kind, in_doubt)
+    if model.errors.why_not_robust:
+        yield f"There are no robust ones: {model.errors.why_not_robust}."
     if dispersion is not None:
         yield f"The {'residual variance' if loss.quadratic else 'dispersion'} is {figure(dispersion, 6)}."
         if family and not family.estimates_dispersion:
-            advice = ", so set errors to robust" if dispersion > OVERDISPERSED else ""
+            advice = ", so set errors to robust" if advises and dispersion > OVERDISPERSED else ""
             yield f"These errors take it to be 1{advice}."
-    if family and (ratio := _understatement(model.errors)):
+    if family and advises and (ratio := _understatement(model.errors)):
         yield f"Robust errors are up to {ratio:.1f} times these, so they are safer."
     if model.training.alpha:
         yield (
@@ -166,6 +170,22 @@ def _sentences_on_errors(model: FittedTable, kind: str, covariance: np.ndarray) 
     if aliased:
         names = [model.feature_name(feature) for feature in aliased]
         yield f"There are none for {listed(names, 6)}: other columns repeat them, or they are constant."
+
+
+def _sentences_on_weights(model: FittedTable, kind: str, in_doubt: bool) -> Iterator[str]:
+    roles = model.target.roles
+    if roles.has_counts:
+        yield "A row of weight w counts as w rows."
+    elif roles.weight_kind == "survey":
+        yield "They allow for the survey's weights, but not for its strata or clusters."
+    elif roles.weight and model.target.is_proportion:
+        yield "A row's weight is its number of trials."
+    elif in_doubt or (roles.weight and kind == "model" and not model.training.sparse):
+        yield "A row of weight w counts as the mean of w rows." if kind == "model" else "Each row counts as one draw."
+        if in_doubt:
+            yield "The weights are whole numbers: if each counts identical rows, fit with the weight kind counts."
+        if not roles.weight_kind and kind == "model":
+            yield "For a survey's weights, fit with the weight kind survey."
 
 
 def _understatement(errors: Errors) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from talweg.errors import InputError, Option
 
 KINDS = ("model", "robust")
-NO_LIKELIHOOD = "model-based errors need a loss that is a likelihood, with no class weights: use robust"
+NO_LIKELIHOOD = "model-based errors need a loss that is a likelihood, with no class or survey weights: use robust"
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Errors:
     dispersion: float | None = None
     #: The residual degrees of freedom: the rows, less the number of coefficients that they determine.
     freedom: float = 0.0
+    #: Why there are no robust ones, if there are model-based ones alone.
+    why_not_robust: str = ""
 
     def covariance(self, kind: str | None) -> tuple[str, np.ndarray]:
         """The kind, which by default is the preferred one, and its covariances. Raises `InputError` if it has none."""
@@ -39,7 +41,7 @@ class Errors:
             raise InputError(f"the model has no standard errors: {self.omitted}")
         covariance = self.model if kind == "model" else self.robust
         if not covariance.size:
-            raise InputError(NO_LIKELIHOOD)
+            raise InputError(NO_LIKELIHOOD if kind == "model" else f"there are no robust errors: {self.why_not_robust}")
         return kind, covariance
 
 

@@ -58,7 +58,8 @@ def facts(model: FittedTable) -> Iterator[tuple[str, str]]:
 
 def _rows(model: FittedTable) -> Iterator[tuple[str, str]]:
     training = model.training
-    size = counted(training.rows + training.held_out + training.without_target + training.without_weight, "row")
+    usable = training.rows + training.held_out - training.divided
+    size = counted(usable + training.without_target + training.without_weight, "row")
     if not training.sparse:
         size += f" and {counted(len(training.columns), 'column')}"
     yield "Read", f"{size} from {training.source} ({training.layout})"
@@ -77,7 +78,7 @@ def _roles(model: FittedTable) -> Iterator[tuple[str, str]]:
     if model.training.sparse:  # its weights and offsets are in no column that the user named
         return
     if roles.weight:
-        yield "Weight", quoted(roles.weight)
+        yield "Weight", quoted(roles.weight) + (f", of the kind {roles.weight_kind}" if roles.weight_kind else "")
     if roles.exposure:
         how = ", whose logarithm is an offset" if model.target.exposure_is_offset else ""
         yield "Exposure", quoted(roles.exposure) + how
@@ -168,7 +169,8 @@ def _held_out(model: FittedTable) -> str:
     rows, *measures = training.test
     some = f", of which {rows.value:,.0f} were scored" if rows.value < training.held_out else ""
     found = ", ".join(f"{each.name} {figure(each.value)} ({figure(each.baseline)})" for each in measures)
+    copies = "Copies of " if training.divided else ""
     return (
-        f"{counted(training.held_out, 'row')} that nothing was learned from{some}: {found}. "
+        f"{copies}{counted(training.held_out, 'row')} that nothing was learned from{some}: {found}. "
         "In brackets is the best that a model with no features gets"
     )

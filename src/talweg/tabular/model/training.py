@@ -56,3 +56,7 @@ class Training:
     penalty_scale: float = 1.0
     #: Rows whose targets were too far out to count in the target's centre and scale.
     wild: int = 0
+    #: Rows with counts that are among both `rows` and `held_out`, since their copies were divided.
+    divided: int = 0
+    #: Whether the weights are whole numbers, and the user did not say what they stand for.
+    may_be_counts: bool = False
