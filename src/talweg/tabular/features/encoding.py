@@ -17,13 +17,15 @@ from talweg.tabular.features.bins import Bins
 from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.hashed import Hashed, check_keys
 from talweg.tabular.features.interactions import Interaction
-from talweg.tabular.features.terms import Categories, Encoded, Numbers, Slot, Term, as_entries
+from talweg.tabular.features.terms import Categories, Encoded, Note, Numbers, Slot, Term, as_entries
 
 #: Rows are stored densely while they have at most this many features for each that can be non-zero. Up to
 #: there, skipping the zeros saves less than reading an index for each value costs.
 DENSE_RATIO = 3
 
 Column = Numbers | Categories | Bins | Dates | Hashed
+#: For a column's name and one of its notes, the number of cells.
+Unseen = Counter[tuple[str, Note]]
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,7 @@ class Encoding:
             a, b = np.divmod(each.keys.astype(np.intp), max(self[each.right].width, 1))
             yield start, a + self._starts[self._places[each.left]], b + self._starts[self._places[each.right]]
 
-    def encode(self, batch: Batch, unseen: Counter[str]) -> Matrix:
+    def encode(self, batch: Batch, unseen: Unseen) -> Matrix:
         """Turn rows into features.
 
         Parameters
@@ -150,7 +152,7 @@ class Encoding:
         batch : Batch
             It has the columns in `names`.
         unseen : Counter
-            Gains, for each column, the number of cells of a kind that training never saw.
+            Gains, for each column and note, the number of cells of a kind that training never saw.
 
         Returns
         -------
@@ -162,9 +164,10 @@ class Encoding:
         keyed: list[Entries] = []
         encoded: dict[str, Encoded] = {}
         for column, start in zip(self.columns, self._starts, strict=False):
-            features, unseen_cells = column.encode(batch)
+            features, notes = column.encode(batch)
             encoded[column.name] = features
-            unseen[column.name] += unseen_cells
+            for note, count in notes.items():
+                unseen[column.name, note] += count
             if isinstance(features, Entries):
                 keyed.append(features)
             else:
@@ -176,9 +179,9 @@ class Encoding:
             return self._dense(slots, rows)
         return self._sparse(slots, keyed, rows)
 
-    def remarks(self, unseen: Counter[str]) -> list[str]:
+    def remarks(self, unseen: Unseen) -> list[str]:
         """What became of the cells that `encode` counted in `unseen`."""
-        return [column.remark(unseen[column.name]) for column in self.columns if unseen[column.name]]
+        return [self[name].remark(note, count) for (name, note), count in unseen.items() if count]
 
     def _dense(self, slots: list[Slot], rows: int) -> np.ndarray:
         transposed = np.zeros((self.width, rows))  # so that each feature is written in one run

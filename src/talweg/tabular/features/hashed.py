@@ -23,8 +23,8 @@ from talweg.io.sparse.entries import Entries, crossed, side_by_side
 from talweg.io.sparse.keys import ABSENT, KeyTable, paired
 from talweg.io.sparse.vowpal import namespace_hash
 from talweg.io.table import Batch
-from talweg.tabular.features.terms import Encoded, Term, category_label
-from talweg.wording import counted, printable, quoted, shortened
+from talweg.tabular.features.terms import NO_CATEGORY, Encoded, Note, Notes, Term, category_label
+from talweg.wording import printable, quoted, shortened
 
 NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
 #: Products that are formed together. Each takes some 50 bytes on the way, and a whole batch's could take gigabytes.
@@ -132,16 +132,13 @@ class Hashed(Keyed, Hashing):
             return str(self.keys[feature])
         return self.names[self._starts[feature] : self._starts[feature + 1] - 1].tobytes().decode(errors="replace")
 
-    def encode(self, batch: Batch) -> tuple[Encoded, int]:
+    def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
         entries, unseen = self.numbered(self.entries(batch))
         if self.unit == "words":  # a word counts once, and new ones are nothing to remark on
-            return replace(entries, values=np.ones(len(entries.keys))), 0
-        return entries, unseen
-
-    def remark(self, unseen: int) -> str:
+            return replace(entries, values=np.ones(len(entries.keys))), {}
         if self.reads:
-            return super().remark(unseen)
-        return f"{counted(unseen, 'value')} of {quoted(self.name)} that training did not see had no effect"
+            return entries, {Note("row", NO_CATEGORY): unseen}
+        return entries, {Note("value", f"of {quoted(self.name)} that training did not see had no effect"): unseen}
 
 
 def check_keys(name: str, keys: np.ndarray, limit: int) -> None:

@@ -91,11 +91,6 @@ def median(gather: Gather, values: Values) -> float:
     return float(quantiles(gather, values, 2)[0])
 
 
-def numbers_of(name: str, batch: Batch) -> np.ndarray:
-    """A column's numbers. With the name bound, it serves as the `values` of `quantiles`."""
-    return batch[name].numbers()
-
-
 def _sort_keys(values: np.ndarray) -> np.ndarray:
     """Unsigned integers that sort as the floats do."""
     bits = (values + 0.0).view(np.uint64)  # the sum turns negative zero into zero

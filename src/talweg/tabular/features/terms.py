@@ -1,14 +1,19 @@
 """What every kind of column has in common once it is part of a model, and the two plainest kinds."""
 
+import contextlib
 import math
+import re
+from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from talweg.errors import Option
-from talweg.io.cells import MISSING, Cells, category_key
+from talweg.io.cells import MISSING, NUMBER, Cells, category_key
 from talweg.io.sparse.entries import Entries
 from talweg.io.table import Batch
 from talweg.wording import counted, quoted
@@ -18,6 +23,7 @@ TRANSFORM_LABELS = {"none": "{}", "log": "log({})", "log1p": "log(1 + {})"}
 #: The codes of categories that have no feature. `one_hot` gives no entry for a code below zero.
 REFERENCE_CODE = -1
 UNSEEN_CODE = -2
+NO_CATEGORY = "had a category that training did not see, treated as no category"
 
 
 class Slot(NamedTuple):
@@ -29,6 +35,17 @@ class Slot(NamedTuple):
 
 #: Slots in the order of their features, or canonical entries whose keys number the term's features.
 Encoded = list[Slot] | Entries
+
+
+class Note(NamedTuple):
+    """What became of cells that training never saw the like of. It follows their count, as in "3 rows had ..."."""
+
+    noun: str
+    outcome: str
+
+
+#: How many cells each note is true of.
+Notes = dict[Note, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +78,14 @@ class Term:
         """A feature's value is (x − centre)/scale, where x is in the user's units. The centres and the scales."""
         return np.zeros(self.width), np.ones(self.width)
 
-    def encode(self, batch: Batch) -> tuple[Encoded, int]:
-        """The features, and how many cells are of a kind that training never saw."""
+    def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
+        """The features, and notes on the cells that are of a kind that training never saw."""
         raise NotImplementedError
 
-    def remark(self, unseen: int) -> str:
-        """What became of so many cells of a kind that training never saw."""
-        return (
-            f"column {quoted(self.name)}: {counted(unseen, 'row')} had a category that training did not see, "
-            "treated as no category"
-        )
+    def remark(self, note: Note, count: int) -> str:
+        """One of its notes as a sentence."""
+        place = f"column {quoted(self.name)}: " if self.reads else ""
+        return f"{place}{counted(count, note.noun)} {note.outcome}"
 
 
 @dataclass(frozen=True)
@@ -132,14 +147,11 @@ class Numbers(Scaled):
     def label(self, feature: int) -> str:
         return f"{self.name} is missing" if feature else TRANSFORM_LABELS[self.transform].format(self.name)
 
-    def encode(self, batch: Batch) -> tuple[Encoded, int]:
+    def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
         first, missing = self.standardised(transformed(batch[self.name], self.transform))
         if self.missing:
-            return [first, Slot(1, missing)], 0
-        return [first], int(missing.sum())
-
-    def remark(self, unseen: int) -> str:
-        return f"column {quoted(self.name)}: {counted(unseen, 'missing cell')} got the training mean"
+            return [first, Slot(1, missing)], {}
+        return [first], {Note("missing cell", "got the training mean"): int(missing.sum())}
 
 
 def transformed(cells: Cells, transform: Transform) -> np.ndarray:
@@ -182,12 +194,15 @@ class Categories(Term):
         The category that has none, and that the others are measured against.
     blank : str or None
         The category that stands in for a mark of a missing cell which training did not see.
+    by_value : bool
+        Whether a spelling that training did not see, such as 01 or 1.50, takes the one category of the same value.
     """
 
     levels: tuple[str, ...]
     reference: str | None
     blank: str | None
     kind: Literal["categories"] = "categories"
+    by_value: bool = False
 
     def __post_init__(self) -> None:
         distinct = len(self._codes) == self.width + int(self.reference is not None)
@@ -204,10 +219,18 @@ class Categories(Term):
         reference = {} if self.reference is None else {category_key(self.reference): REFERENCE_CODE}
         return {category_key(level): i for i, level in enumerate(self.levels)} | reference
 
+    @cached_property
+    def _codes_by_value(self) -> dict[object, int]:
+        """Where training told two spellings of a value apart, a third is neither."""
+        values = [_value_of(key) for key in self._codes]
+        repeats = Counter(values)
+        pairs = zip(values, self._codes.values(), strict=True)
+        return {value: code for value, code in pairs if value is not None and repeats[value] == 1}
+
     def label(self, feature: int) -> str:
         return category_label(self.name, self.levels[feature])
 
-    def encode(self, batch: Batch) -> tuple[Encoded, int]:
+    def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
         positions, texts = batch[self.name].categories()
         blank = UNSEEN_CODE if self.blank is None else self._codes[category_key(self.blank)]
         known = self._codes  # most texts are their own key, which is quicker to find out than to work out
@@ -215,9 +238,27 @@ class Categories(Term):
             known[text] if text in known else known.get(category_key(text), blank if text in MISSING else UNSEEN_CODE)
             for text in texts
         ]
-        codes = np.array(lookup)[positions]
-        slots = [one_hot(codes)] if self.levels else []
-        return slots, int((codes == UNSEEN_CODE).sum())
+        codes = np.array(lookup)
+        is_new = codes == UNSEEN_CODE
+        if self.by_value:
+            for i in np.flatnonzero(is_new):
+                codes[i] = self._codes_by_value.get(_value_of(category_key(texts[i])), UNSEEN_CODE)
+        codes = codes[positions]
+        unseen = int((codes == UNSEEN_CODE).sum())
+        respelled = int(is_new[positions].sum()) - unseen if is_new.any() else 0
+        return [one_hot(codes)] if self.levels else [], {
+            Note("row", NO_CATEGORY): unseen,
+            Note("row", "had a spelling that training did not see, and got the category of the same value"): respelled,
+        }
+
+
+def _value_of(key: str) -> Decimal | datetime | None:
+    """What a category key spells, if it is a number, a truth value or a date in ISO 8601."""
+    if key in ("true", "false"):
+        return Decimal(key == "true")
+    with contextlib.suppress(ValueError, ArithmeticError):
+        return Decimal(key) if re.match(NUMBER, key) else datetime.fromisoformat(key)
+    return None
 
 
 def category_label(name: str, level: str) -> str:

@@ -13,13 +13,13 @@ from talweg.io.limits import MAX_CLASSES
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import make_loss
-from talweg.tabular.features.bins import Bins
+from talweg.tabular.features.bins import Bins, decimal_numbers
 from talweg.tabular.features.dates import DateProfile, parse_date
 from talweg.tabular.features.encoding import Column, Encoding
 from talweg.tabular.features.hashed import Hashing, Vocabulary
 from talweg.tabular.features.interactions import Products
 from talweg.tabular.features.profiles import DATE, ColumnProfile, Gather, Levels, RunningMoments
-from talweg.tabular.features.quantiles import numbers_of, quantiles
+from talweg.tabular.features.quantiles import quantiles
 from talweg.tabular.features.spec import LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS, LOSS_FOR_PROPORTIONS
 from talweg.tabular.features.target import Target, typed_labels
 from talweg.tabular.features.terms import Categories, Numbers, Transform, transformed
@@ -186,8 +186,10 @@ class EncodingBuilder:
         if not column.present:
             return
         if name in self.spec.bins:
-            edges = quantiles(self.gather, partial(numbers_of, name), self.spec.bins[name])
-            yield Bins(name, tuple(edges[edges < column.high].tolist()), bool(column.missing), not penalised)
+            edges = quantiles(self.gather, partial(decimal_numbers, name), self.spec.bins[name])
+            yield Bins(
+                name, tuple(edges[edges < column.high].tolist()), bool(column.missing), not penalised, as_written=True
+            )
             return
         transform: Transform = "none"
         if name in self.spec.logs:
@@ -272,4 +274,4 @@ def _categories(counts: Levels, wanted_reference: str | None, penalised: bool) -
                 f": column {quoted(name)} has no category {quoted(wanted_reference)}. It has {listed(levels)}",
             )
     blank = max((level for level in levels if level in MISSING), key=weight_of, default=None)
-    return Categories(name, tuple(level for level in levels if level != reference), reference, blank)
+    return Categories(name, tuple(level for level in levels if level != reference), reference, blank, by_value=True)

@@ -10,7 +10,7 @@ from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import is_builtin
 from talweg.tabular.features.profiles import Gather, RunningMoments
-from talweg.tabular.features.quantiles import median, numbers_of
+from talweg.tabular.features.quantiles import median
 from talweg.tabular.fit.table_profile import TableProfile
 
 #: A target is wild beyond this many median distances from the median. Under the normal law that is five standard
@@ -67,7 +67,7 @@ def _curvature_at(loss: Loss, mean: float) -> float:
 
 def _robust_units(name: str, gather: Gather, l1_ratio: float) -> TargetUnits:
     """The mean and the standard deviation of the targets that are not wild."""
-    middle = median(gather, partial(numbers_of, name))
+    middle = median(gather, partial(_numbers, name))
     # Ties at the median are passed over, or a target that is mostly zeros would have no spread.
     limit = WILD_DISTANCE * median(gather, partial(_distances_beyond, name, middle, 0.0))
     tame = TrimmedMoments(name, middle, limit)
@@ -78,6 +78,10 @@ def _robust_units(name: str, gather: Gather, l1_ratio: float) -> TargetUnits:
     if tame.wild > 1 and tame.wild_weight >= POPULATION_SHARE * (tame.wild_weight + moments.weight) and l1_ratio < 1:
         penalty_scale = limit / median(gather, partial(_distances_beyond, name, middle, limit))
     return TargetUnits(moments.mean, moments.scale(moments.weight), penalty_scale, tame.wild)
+
+
+def _numbers(name: str, batch: Batch) -> np.ndarray:
+    return batch[name].numbers()
 
 
 def _distances_beyond(name: str, middle: float, limit: float, batch: Batch) -> np.ndarray:

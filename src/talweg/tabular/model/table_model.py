@@ -10,6 +10,7 @@ import numpy as np
 
 from talweg.glm.predict import linear_scores
 from talweg.io.table import Batch
+from talweg.tabular.features.encoding import Unseen
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.model_file import write_model
 from talweg.tabular.model.predicting import Predictor
@@ -129,7 +130,7 @@ class TableModel(FittedTable, Predictor):
         return self.encoding.names
 
     def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
-        unseen: Counter[str] = Counter()
+        unseen: Unseen = Counter()
         for batch in batches:
             scores = linear_scores(self.encoding.encode(batch, unseen), self.coef, self.intercept)
             yield batch, scores + self.target.roles.offsets(batch)[:, None]
