@@ -33,5 +33,5 @@ class RowEncoder:
         offset = target.offsets(batch)[:, None] / target.scale if self.has_offset else None
         y = (y - target.centre) / target.scale
         if target.loss.robust:  # a wild target is not in the scale, and at the limit it pulls just as it would beyond
-            y = y.clip(-LARGEST, LARGEST)
+            y = y.clip(-LARGEST / 2, LARGEST / 2)
         return RowChunk(self.encoding.encode(batch, Counter()), y, weight, offset)
