@@ -1,7 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
+# Tests that between them call on every dependency but PyTorch.
+LOWEST_TESTS := tests/io tests/saving tests/released/test_model_files.py tests/tabular/test_features.py \
+	tests/estimators/test_estimators.py tests/online/test_river.py tests/plot/test_plots.py \
+	tests/blocks/test_no_client.py tests/blocks/test_threads.py
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/has-core
 	$(BIN)/talweg fit examples/penguins.csv --target species -o penguins.talweg
@@ -11,6 +16,16 @@ demo: .venv/has-core
 # The workers already fill the cores, and BLAS threads that wait for one another would spin.
 test: .venv/has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+test-lowest: $(LOWEST)/pins.txt
+	OPENBLAS_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest -q -n auto --maxprocesses 4 --disable-warnings $(LOWEST_TESTS)
+
+$(LOWEST)/pins.txt: pyproject.toml .ci/lowest_pins.py
+	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) .ci/lowest_pins.py > $@.new
+	$(LOWEST)/bin/python -m pip install -q --no-compile --prefer-binary -r $@.new -e .
+	$(LOWEST)/bin/python -m pip install -q --no-compile --no-deps $$($(PYTHON) .ci/lowest_pins.py river)
+	mv $@.new $@
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
