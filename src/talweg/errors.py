@@ -1,5 +1,6 @@
 """The one error and the one warning that Talweg raises on purpose, and the options that their messages name."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -66,5 +67,26 @@ class InputError(ValueError):
         return type(self)(*self.message, *advice, source=self.source, line=self.line, column=self.column)
 
 
-class ConvergenceWarning(UserWarning):
-    """A fit stopped before its certificate reached the tolerance. The message says what to change."""
+class _StandIn(UserWarning):
+    """Holds the place of scikit-learn's class. Python lets a base be replaced, unless it is a built-in one."""
+
+
+class ConvergenceWarning(_StandIn):
+    """A fit stopped before its certificate reached the tolerance. The message says what to change.
+
+    Where scikit-learn has been imported, this is a subclass of its `ConvergenceWarning`, so that filters for
+    either apply.
+    """
+
+    def __new__(cls, *args: Any) -> Self:
+        subclass_scikit_learns_warning()  # a warning is made before the filters are read
+        return super().__new__(cls, *args)
+
+
+def subclass_scikit_learns_warning() -> None:
+    """Importing scikit-learn takes a second, and a program that has not done so has no filter for its warning."""
+    if theirs := getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", None):
+        ConvergenceWarning.__bases__ = (theirs,)
+
+
+subclass_scikit_learns_warning()

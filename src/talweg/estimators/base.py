@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Self, cast
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
@@ -89,6 +90,36 @@ class LinearModel(BaseEstimator):
     random_state: Any = Settings.random_state
     verbose: bool = False
 
+    @property
+    def penalty(self) -> str:
+        """scikit-learn's name for `l1_ratio`. Under "l1", `SelectFromModel` keeps the columns that the fit keeps."""
+        return "l1" if self.l1_ratio == 1 else "l2" if self.l1_ratio == 0 else "elasticnet"
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR array with a row for each score, which is smaller where L1 has left few columns.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self.coef_: Any = scipy.sparse.csr_array(self._coef_rows())
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as `fit` does, after `sparsify`.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self.coef_ = self._coef_rows() if is_classifier(self) else self._coef_rows()[0]
+        return self
+
+    def _coef_rows(self) -> np.ndarray:
+        return np.atleast_2d(self.coef_.toarray() if scipy.sparse.issparse(self.coef_) else self.coef_)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -119,12 +150,18 @@ class LinearModel(BaseEstimator):
             asked["random_state"] = int(check_random_state(self.random_state).randint(2**31 - 1))
         return Settings(**asked)
 
-    def _solve(self, fit: Fit, loss: Loss, classes: np.ndarray | None = None) -> Self:
+    def _starting_intercept(self, weighted: np.ndarray | None) -> Any:
+        """The last fit's intercept, as a start for rows in which these classes have weight."""
+        return self.intercept_
+
+    def _solve(
+        self, fit: Fit, loss: Loss, classes: np.ndarray | None = None, weighted: np.ndarray | None = None
+    ) -> Self:
         """Call it straight from the public `fit`, so that a warning points to the user's line."""
         settings, labels = self._settings(), [] if classes is None else classes.tolist()
         start = None
         if self.warm_start and hasattr(self, "coef_"):
-            start = np.column_stack([np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)])
+            start = np.column_stack([self._coef_rows(), np.atleast_1d(self._starting_intercept(weighted))])
             if start.shape != (len(labels) if len(labels) > 2 else 1, self.n_features_in_ + 1):
                 raise InputError(Option("warm_start"), " needs the same columns and number of classes as the last fit")
         self._keep(fit(loss, settings, labels=labels, start=start, observer=_print_progress if self.verbose else None))
@@ -133,7 +170,7 @@ class LinearModel(BaseEstimator):
         self._fitted_loss = loss
         self._partial: PartialFit | None = None
         if classes is not None:
-            self.classes_ = classes
+            self.classes_, self._weighted = classes, weighted
         if self.result_.status == "interrupted":  # the work so far stays on the estimator
             raise KeyboardInterrupt
         warn_unless_converged(self.result_, settings, stacklevel=4)
@@ -156,8 +193,13 @@ class LinearModel(BaseEstimator):
             raise InputError("partial_fit takes rows in this process's memory: give it one block at a time")
         return self._training_data(X, on_host(y), reset=not hasattr(self, "coef_"))
 
-    def _partial_pass(self, X: Any, y: np.ndarray, loss: Loss, weight: Any, offset: Any, classes: Any = None) -> Self:
-        """One pass over a batch from `_partial_data`. A batch that is refused changes nothing."""
+    def _partial_pass(
+        self, X: Any, y: np.ndarray, loss: Loss, weight: Any, offset: Any, classes: Any = None, intercept: Any = None
+    ) -> Self:
+        """One pass over a batch from `_partial_data`. A batch that is refused changes nothing.
+
+        Given an `intercept`, the learner begins again from it and the present coefficients.
+        """
         classify = is_classifier(self)
         config = LearnerConfig(
             loss,
@@ -169,10 +211,14 @@ class LinearModel(BaseEstimator):
             intercept=self.fit_intercept,
             standardize=self.standardize,
         )
-        start = (self.coef_, self.intercept_, getattr(self, "classes_", ())) if hasattr(self, "coef_") else None
-        state = getattr(self, "_partial", None) or PartialFit(config, X.shape[1], start)
-        if state.learner.config != config:
+        state = getattr(self, "_partial", None)
+        if state and state.learner.config != config:
             raise InputError("the settings have changed since partial_fit began: clone the estimator, or call fit")
+        if not hasattr(self, "coef_"):
+            state = state or PartialFit(config, X.shape[1], None)
+        elif not state or intercept is not None:
+            start = self._coef_rows(), self.intercept_ if intercept is None else intercept
+            state = PartialFit(config, X.shape[1], (*start, getattr(self, "classes_", ())))
         factors = getattr(self, "class_weight", None)
         solution = state.learn(X, y, on_host(weight), on_host(offset), on_host(classes), factors)
         self._keep(solution)
@@ -186,7 +232,7 @@ class LinearModel(BaseEstimator):
     def _scores(self, X: Any, offset: Any) -> np.ndarray:
         check_is_fitted(self, "coef_")
         X = self._features(X, reset=False)
-        coef = np.atleast_2d(self.coef_)
+        coef = self._coef_rows()
         if coef.shape[1:] != X.shape[1:]:  # after a fit that was refused, or an edit; kernels check no bounds
             raise InputError(f"X has {X.shape[1]} columns, but coef_ has the shape {np.shape(self.coef_)}: fit again")
         scores = linear_scores(X, coef, np.atleast_1d(self.intercept_))
@@ -197,7 +243,7 @@ class ScoreMixin:
     """scikit-learn's metrics read only what is on the host, and its `score` knows of no offset."""
 
     def score(self: Any, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy of a classifier, or the R² of a regressor.
+        """The accuracy of a classifier, or the R² of a regressor, or its D² under `scoring="d2"`.
 
         Parameters
         ----------
@@ -208,11 +254,8 @@ class ScoreMixin:
         -------
         float
         """
-        from sklearn.metrics import accuracy_score, r2_score  # slow to load
-
         predicted = self.predict(as_rows(X)) if offset is None else self.predict(as_rows(X), offset)
-        measure = accuracy_score if is_classifier(self) else r2_score
-        return float(measure(on_host(y), predicted, sample_weight=on_host(sample_weight)))
+        return float(self._measure(on_host(y), predicted, on_host(sample_weight), on_host(offset)))
 
 
 def _print_progress(now: Progress) -> None:

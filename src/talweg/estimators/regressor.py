@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from talweg.blocks.cluster import is_dask
-from talweg.errors import InputError
+from talweg.errors import InputError, Option
 from talweg.estimators.base import LinearModel, ScoreMixin, with_shared_parameters
 from talweg.estimators.dask_arrays import blank_row, chunkwise, on_workers
+from talweg.estimators.scores import d2_score
 from talweg.estimators.tensors import on_host, tensorwise
 from talweg.glm.fit import fit_linear
 from talweg.maths.losses.base import Loss
@@ -36,6 +38,8 @@ class LinearRegressor(ScoreMixin, RegressorMixin, LinearModel):
         For "huber": the size of residual at which the loss turns linear.
     theta : float
         For "negative_binomial": the variance is mean + mean²/theta.
+    scoring : str
+        What `score` gives: "r2", or "d2" for the share of the loss that is explained, as in scikit-learn's GLMs.
 
     Attributes
     ----------
@@ -61,6 +65,7 @@ class LinearRegressor(ScoreMixin, RegressorMixin, LinearModel):
     quantile: float = 0.5
     delta: float = 1.0
     theta: float = 1.0
+    scoring: str = "r2"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -128,5 +133,19 @@ class LinearRegressor(ScoreMixin, RegressorMixin, LinearModel):
         scores = self._scores(X, offset)
         return self._fitted_loss.mean(scores[:, 0])
 
+    def _measure(self, y: Any, predicted: np.ndarray, weight: Any, offset: Any) -> float:
+        from sklearn.metrics import r2_score  # slow to load
+
+        if self._scoring() == "r2":
+            return r2_score(y, predicted, sample_weight=weight)
+        check_consistent_length(y, predicted)
+        return d2_score(self._fitted_loss, column_or_1d(y), np.asarray(predicted), weight, offset)
+
+    def _scoring(self) -> str:
+        if self.scoring not in ("r2", "d2"):
+            raise InputError(Option("scoring"), f' must be "r2" or "d2", not {self.scoring!r}')
+        return self.scoring
+
     def _loss(self) -> Loss:
+        self._scoring()
         return regression_loss(self.loss, **{option: getattr(self, option, None) for option in LOSS_OF_OPTION})
