@@ -48,7 +48,9 @@ def draw_scores(prediction: Any, parameters: Sequence[Tensor], draws: int, seed:
 
 
 @serial_blas()
-def step_blocks(method: Method, group: dict[str, Any], states: Any, scores: dict[Tensor, list[Tensor]]) -> None:
+def step_blocks(
+    method: Method, group: dict[str, Any], states: Any, rate: float, scores: dict[Tensor, list[Tensor]]
+) -> None:
     """In float64, since an inverse root magnifies rounding. On the host, since each block would wait for a device."""
     for parameter in group["params"]:
         unobserved = method.needs == "fisher" and parameter not in scores  # frozen, with an old gradient
@@ -63,11 +65,21 @@ def step_blocks(method: Method, group: dict[str, Any], states: Any, scores: dict
         size = group["block_size"] or len(w)
         k = state.get("step", 0) + 1
         memories = []
+        saved = from_saved(method, state["memory"], w) if k > 1 else None
         for n, first in enumerate(range(0, len(w), size)):
             block = slice(first, first + size)
-            memory = from_saved(method, state["memory"][n], w) if k > 1 else method.start(w[block])
+            memory = saved[n] if saved else method.start(w[block])
             objective = BlockObjective(g[block], rows[2:, block])
-            w[block], memory = method.advance(objective, w[block], memory, float(group["lr"]), k)
-            memories.append(to_saved(memory))
+            w[block], memory = method.advance(objective, w[block], memory, rate, k)
+            memories.append(memory)
         tensor.copy_(torch.from_numpy(w).view(tensor.shape).to(tensor.dtype))
-        state.update(step=k, memory=memories)
+        state.update(step=k, memory=to_saved(tuple(memories)))
+
+
+def start_blocks(method: Method, group: dict[str, Any], parameters: Sequence[Tensor], states: Any) -> None:
+    """The state before the first step, with the keys and shapes of any later one."""
+    for parameter in parameters:
+        w = np.zeros(real(parameter).numel())
+        size = group["block_size"] or max(len(w), 1)
+        memories = tuple(method.start(w[first : first + size]) for first in range(0, len(w), size))
+        states[parameter].update(step=0, memory=to_saved(memories))

@@ -22,7 +22,7 @@ Group = dict[str, Any]
 #: Settings that a group knows by another name.
 RENAMED = {"rate": "lr", "epsilon": "eps", "beta1": "betas", "beta2": "betas"}
 #: Keys that the optimizer itself writes, so that no setting of a rule may have their names.
-RESERVED = {"params", "lr", "lr_scale", "method", "steps", "block_size"}
+RESERVED = {"params", "lr", "lr_scale", "lr_is_nominal", "method", "steps", "block_size"}
 #: Keys that would change the steps of some optimizer. Any other key is the user's own note.
 OPTIMIZER_KEYS = {
     *RENAMED,
@@ -99,8 +99,26 @@ def check_blocks(method: Method, group: Group) -> None:
             )
 
 
+class ScheduledGroup(dict[str, Any]):
+    """A group whose `lr` follows a schedule, until one of PyTorch's schedulers takes that key over.
+
+    Some schedulers multiply `lr` and others overwrite it, so it cannot hold the schedule's factor as well. Each
+    begins with `setdefault("initial_lr", ...)`, and from then on `lr` stands in for the schedule's nominal rate.
+    """
+
+    def __init__(self, group: Group, scheduler: "GroupScheduler") -> None:
+        super().__init__(group)
+        self.scheduler = scheduler
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        if key == "initial_lr" and not self["lr_is_nominal"]:
+            self.scheduler.hand_over(self)
+            default = self["lr"]
+        return super().setdefault(key, default)
+
+
 class GroupScheduler:
-    """Keeps each group's `lr` at a multiple of a schedule. Whoever else sets `lr` changes the multiple."""
+    """Keeps each group's rate at a multiple of a schedule. Whoever else sets `lr` changes the multiple."""
 
     def __init__(self, schedule: Callable[[np.ndarray], np.ndarray]) -> None:
         self.pace = Pace(schedule)
@@ -114,9 +132,27 @@ class GroupScheduler:
 
     def begin(self, group: Group, done: int) -> None:
         scale = float(group["lr"]) / self.nominal if self.nominal else 1.0
-        group.update(lr_scale=scale, lr=scale * self.pace.at(done + 1))
+        group.update(lr_scale=scale, lr=scale * self.pace.at(done + 1), lr_is_nominal=False)
+
+    def watched(self, group: Group) -> Group:
+        """The group, ready for a scheduler. One that had a scheduler in the first release goes on as it was."""
+        if "initial_lr" in group and "lr_is_nominal" not in group:
+            return group
+        return ScheduledGroup({"lr_is_nominal": False} | group, self)
+
+    def hand_over(self, group: Group) -> None:
+        if float(group["lr"]) == group["lr_scale"] * self.pace.at(group["steps"] + 1):  # nobody else has set it
+            group["lr"] = group["lr_scale"] * (self.nominal or 1.0)
+        group["lr_is_nominal"] = True
+
+    def rate(self, group: Group) -> float:
+        """The rate of the group's next step."""
+        factor = self.pace.at(group["steps"] + 1) / (self.nominal or 1.0) if group.get("lr_is_nominal") else 1.0
+        return factor * float(group["lr"])
 
     def advance(self, group: Group, done: int) -> None:
+        if group.get("lr_is_nominal"):
+            return
         last = self.pace.at(done)
         if last and float(group["lr"]) != group["lr_scale"] * last:  # someone else has set it
             group["lr_scale"] = float(group["lr"]) / last

@@ -10,11 +10,17 @@ from talweg.torch.arrays import DeviceArray
 
 
 def to_saved(memory: Memory, query_point: Any = ...) -> Any:
-    """The point where the next gradient is taken is left out, since the parameters themselves hold it."""
+    """The point where the next gradient is taken is left out, since the parameters themselves hold it.
+
+    A flattened distributed checkpoint takes neither lists nor None. So a tuple is a dict with the keys "0", "1", ...,
+    and None is zero, which every method reads as no memory too.
+    """
+    if memory is None:
+        return 0.0
     if hasattr(memory, "_fields"):
         return {name: to_saved(each) for name, each in memory._asdict().items() if each is not query_point}
     if isinstance(memory, tuple):
-        return [to_saved(each) for each in memory]
+        return {str(n): to_saved(each) for n, each in enumerate(memory)}
     if isinstance(memory, DeviceArray):
         return memory.tensor
     if isinstance(memory, np.ndarray):
@@ -24,6 +30,8 @@ def to_saved(memory: Memory, query_point: Any = ...) -> Any:
 
 def from_saved(method: Method, saved: Any, here: DeviceArray | np.ndarray) -> Memory:
     """With arrays of the same kind as `here`, the present point."""
+    if isinstance(saved, dict) and "0" in saved:
+        saved = [saved[str(n)] for n in range(len(saved))]
     if isinstance(saved, dict):
         fields = {name: from_saved(method, each, here) for name, each in saved.items()}
         return method.memory_type(*(fields.get(name, here) for name in method.memory_type._fields))

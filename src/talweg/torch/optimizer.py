@@ -15,12 +15,14 @@ from talweg.errors import InputError
 from talweg.maths.methods.learned_rate import LearnedRate
 from talweg.maths.methods.named import method_named
 from talweg.maths.methods.rule import Geometry, Method, Rule
-from talweg.torch.block_steps import draw_scores, step_blocks
+from talweg.torch.averages import restart_edited, result_of, start_mean, update_mean
+from talweg.torch.block_steps import draw_scores, start_blocks, step_blocks
+from talweg.torch.edits import note_position, remembers_points
 from talweg.torch.groups import Group, GroupScheduler, check_blocks, check_keys, method_of, plain, settings_of
 from talweg.torch.random_state import GeneratorStates
-from talweg.torch.rule_steps import step_rule
-from talweg.torch.vector_steps import step_vector
-from talweg.torch.vectors import real, working_type
+from talweg.torch.rule_steps import start_rule, step_rule
+from talweg.torch.vector_steps import start_vector, step_vector
+from talweg.torch.vectors import real
 
 #: Nothing is known of a network in advance.
 UNKNOWN_GEOMETRY = Geometry(smoothness=math.inf, strong_convexity=0.0, gradient=1.0, distance=1.0, dimension=1)
@@ -48,13 +50,17 @@ class Optimizer(torch.optim.Optimizer):
     params : iterable of Tensor or of dict
         The parameters, or their groups, as for any PyTorch optimizer.
     rule : method or str
-        An object from `talweg.optim`, its name, or a `Rule` of your own. It needs a rate, unless each group has an `lr`
-        or a line search sets it.
+        An object from `talweg.optim`, its name, or a `Rule` of your own. It needs a rate, unless there is an `lr` or a
+        line search sets it.
+    lr : float or Tensor, optional
+        The rate, in place of the method's own. Under a schedule it stands in for the schedule's `rate`.
     weight_decay : float, default 0.0
         The factor of an L2 penalty whose gradient is added, as in `torch.optim.SGD`.
     block_size : int, optional
         For the methods that keep a square matrix, how many numbers of a parameter share one. By default each parameter
         is one block.
+    **settings
+        Other defaults for the groups, by PyTorch's names, such as `momentum`, `betas` and `eps`.
 
     Examples
     --------
@@ -68,7 +74,14 @@ class Optimizer(torch.optim.Optimizer):
     """
 
     def __init__(
-        self, params: Any, rule: Method | str, *, weight_decay: float = 0.0, block_size: int | None = None
+        self,
+        params: Any,
+        rule: Method | str,
+        *,
+        lr: float | Tensor | None = None,
+        weight_decay: float = 0.0,
+        block_size: int | None = None,
+        **settings: Any,
     ) -> None:
         self.rule = rule = torch_method(rule)
         self._scheduler = GroupScheduler(rule.rate) if callable(rule.rate) else None
@@ -77,7 +90,10 @@ class Optimizer(torch.optim.Optimizer):
         rate = self._scheduler.nominal if self._scheduler else rule.rate
         if rate is None and getattr(rule, "search", None):
             rate = 1.0  # only the search's first guess
-        defaults = {"lr": plain(rate), **settings_of(rule)}
+        defaults = {"lr": plain(rate if lr is None else lr), **settings_of(rule)}
+        if unknown := settings.keys() - defaults.keys():
+            raise InputError(f"{type(rule).__name__} has no setting {min(unknown)!r}: it takes {', '.join(defaults)}")
+        defaults |= {name: plain(value) for name, value in settings.items()}
         defaults["weight_decay"] = plain(weight_decay) or defaults.get("weight_decay", 0.0)
         if rule.max_dimensions < math.inf:
             defaults["block_size"] = plain(block_size)
@@ -92,6 +108,8 @@ class Optimizer(torch.optim.Optimizer):
         if "_timetable" in state:  # its name in the first release
             state["_scheduler"] = state.pop("_timetable")
         super().__setstate__(state)
+        if self._scheduler:
+            self.param_groups = [self._scheduler.watched(group) for group in self.param_groups]
 
     def add_param_group(self, param_group: Group) -> None:
         name = type(self.rule).__name__
@@ -106,8 +124,11 @@ class Optimizer(torch.optim.Optimizer):
         if "block_size" in self.defaults:
             check_blocks(self.rule, group)
         group.update(method=name, steps=self.param_groups[0]["steps"] if self.param_groups else 0)
+        if isinstance(self.rule, LearnedRate):
+            group["first_lr"] = float(group["lr"])
         if self._scheduler:
             self._scheduler.begin(group, group["steps"])
+            group = self._scheduler.watched(group)
         self.param_groups.append(group)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -173,6 +194,10 @@ class Optimizer(torch.optim.Optimizer):
 
     def _step(self, closure: Callable[[], Any] | None) -> Any:
         methods = [method_of(self.rule, group) for group in self.param_groups]
+        if closure is None and self._asked_for_state():
+            for method, group in zip(methods, self.param_groups, strict=True):
+                self._start_group(method, group)
+            return None
         generators = GeneratorStates(self._parameters()) if self.rule.compares_values else None
         reevaluate = partial(_evaluate, closure, generators)
         loss = first = reevaluate()
@@ -195,40 +220,61 @@ class Optimizer(torch.optim.Optimizer):
         self._scores = {}
         return first
 
+    def _asked_for_state(self) -> bool:
+        """Whether this is the step with zero rates and gradients by which a distributed checkpoint makes the state."""
+        if self.state or any(group["lr"] for group in self.param_groups):
+            return False
+        gradients = [each.grad for each in self._parameters() if each.grad is not None]
+        return bool(gradients) and not any(each.any() for each in gradients)
+
+    def _start_group(self, method: Method, group: Group) -> None:
+        """Make the state that a checkpoint is loaded into, which must have all of its keys. It counts as no step."""
+        parameters = [each for each in group["params"] if each.grad is not None]
+        if isinstance(method, Rule):
+            start_rule(method, parameters, self.state)
+        elif "block_size" in self.defaults:
+            start_blocks(method, group, parameters, self.state)
+        elif parameters:
+            start_vector(method, parameters, self.state)
+        for parameter in parameters:
+            if method.averaging:
+                start_mean(parameter, self.state[parameter])
+            if remembers_points(method):
+                note_position(parameter, self.state[parameter])
+
     def _step_group(self, method: Method, group: Group, reevaluate: Callable[[], Any], loss: Any) -> None:
+        rate = self._scheduler.rate(group) if self._scheduler else float(group["lr"])
+        if not rate and (method.compares_values or isinstance(method, LearnedRate)):
+            return
         if method.averaging:
-            self._average(method, group)
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    update_mean(method.averaging, parameter, self.state[parameter])
+                elif self.state.get(parameter):
+                    restart_edited(parameter, self.state[parameter])
         if isinstance(method, Rule):
             decay = 0.0 if hasattr(method, "weight_decay") else float(group["weight_decay"])  # it applies its own
-            step_rule(method, group["params"], self.state, float(group["lr"]), decay)
+            step_rule(method, group["params"], self.state, rate, decay)
         elif "block_size" in self.defaults:
             check_blocks(method, group)
-            step_blocks(method, group, self.state, self._scores)
-        elif group["lr"] > 0 or not (method.compares_values or isinstance(method, LearnedRate)):
-            step_vector(method, group, self.state, reevaluate, loss)
-
-    def _average(self, method: Any, group: Group) -> None:
-        for parameter in (each for each in group["params"] if each.grad is not None):
-            state = self.state[parameter]
-            w = state.get("answer", real(parameter))
-            w = w.to(parameter.device, working_type(w))
-            count = state.get("averaged", 0)
-            before, total = method.averaging.total(count), method.averaging.total(count + 1)
-            state["averaged"] = count + 1
-            if total:
-                state["mean"] = state["mean"].to(w).lerp(w, 1 - before / total) if before else w.clone()
+            step_blocks(method, group, self.state, rate, self._scores)
+        else:
+            step_vector(method, group, self.state, rate, reevaluate, loss)
+        if remembers_points(method):
+            for parameter in filter(self.state.get, group["params"]):
+                note_position(parameter, self.state[parameter])
 
     @contextmanager
     def answer(self) -> Iterator[None]:
         """Inside this, the parameters hold the method's result, to evaluate or to save.
 
         That is the mean under `average`, and for `Nesterov` the point before the momentum step. Outside, they hold
-        the point where the next gradient is wanted.
+        the point where the next gradient is wanted. A weight that was edited since the last step keeps its value.
         """
         saved = []
         try:
             for parameter, state in self.state.items():
-                result = state.get("mean", state.get("answer"))
+                result = result_of(self.rule.averaging, parameter, state)
                 if result is not None:
                     tensor = real(parameter.detach())
                     saved.append((tensor, tensor.clone()))

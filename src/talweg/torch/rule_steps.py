@@ -56,6 +56,12 @@ def step_rule(rule: Rule, parameters: Sequence[Tensor], states: Any, rate: float
             state["step"] = k
 
 
+def start_rule(rule: Rule, parameters: Sequence[Tensor], states: Any) -> None:
+    """The state before the first step, with the keys and shapes of any later one."""
+    for w in parameters:
+        states[w].update({f"slot{n}": _slot_for(real(w), None, False) for n in range(rule.simplest().slots)}, step=0)
+
+
 def _slot_for(w: Tensor, slot: Tensor | None, reorder: bool) -> Tensor:
     """A slot follows its parameter to another device, type or layout."""
     if slot is None:

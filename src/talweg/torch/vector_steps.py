@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from talweg.maths.methods.full_gradient import HeavyBall, Nesterov
 from talweg.maths.methods.learned_rate import LearnedRate
 from talweg.maths.methods.rule import Method
 from talweg.maths.objective import Objective
 from talweg.torch.arrays import as_array
+from talweg.torch.edits import edit_of
 from talweg.torch.method_state import from_saved, to_saved
-from talweg.torch.vectors import gradient_of, joined, parts, real
+from talweg.torch.vectors import gradient_of, joined, parts, real, working_type
 
 
 class PointValues(NamedTuple):
@@ -68,17 +70,23 @@ class GroupObjective(Objective):
         return PointValues(w, loss, w.wrap(joined(gradients)))
 
 
-def step_vector(method: Method, group: dict[str, Any], states: Any, reevaluate: Callable[[], Any], loss: Any) -> None:
+def step_vector(
+    method: Method, group: dict[str, Any], states: Any, rate: float, reevaluate: Callable[[], Any], loss: Any
+) -> None:
     """The vector is every parameter that has ever had a gradient. When one joins, the memory starts afresh."""
-    parameters = [each for each in group["params"] if each.grad is not None or "step" in states.get(each, ())]
+    parameters = [each for each in group["params"] if each.grad is not None or states.get(each, {}).get("step")]
     objective = GroupObjective(parameters, float(group["weight_decay"]), reevaluate, loss)
     own = [states[each] for each in parameters]
     w = here = objective.here
-    rate = float(group["lr"])
-    if all("step" in state for state in own):
-        if "answer" in own[0]:  # the parameters hold the lookahead point, and not the iterate
-            w = here.wrap(joined([state["answer"] for state in own]).to(here.tensor))
+    if all(state.get("step") for state in own):
         memory = from_saved(method, own[0]["memory"], here)
+        if isinstance(method, HeavyBall | Nesterov):
+            # The last iterate moves with the user's edits, so that the velocity stays as it was, as in PyTorch's SGD.
+            edit = here.wrap(joined(list(map(edit_of, parameters, own))).to(here.tensor))
+            if isinstance(method, HeavyBall):
+                memory = memory + edit
+            elif "answer" in own[0]:  # the parameters hold the lookahead point, and not the iterate
+                w = here.wrap(joined([state["answer"] for state in own]).to(here.tensor)) + edit
         k = own[0]["step"] + 1
     else:
         memory = method.start(here)
@@ -95,12 +103,34 @@ def step_vector(method: Method, group: dict[str, Any], states: Any, reevaluate: 
         query_point = method.query_point(w, memory)
     finally:  # a closure that fails must not leave the parameters at a trial point
         objective.place(query_point)
-    for state, answer in zip(own, parts(here.beside(w), objective.tensors), strict=True):
+    answers = parts(here.beside(w), objective.tensors)
+    for state, answer, tensor, moving in zip(own, answers, objective.tensors, objective.moving, strict=True):
         state.pop("memory", None)
-        state.pop("answer", None)
         state["step"] = k
-        if w is not query_point:
-            state["answer"] = answer
+        if isinstance(method, Nesterov):
+            state["answer"] = answer if moving and w is not query_point else tensor.to(working_type(tensor), copy=True)
     own[0]["memory"] = to_saved(memory, query_point)
     if isinstance(method, LearnedRate):
         group["lr"] = float(memory.rate)
+
+
+class FlatObjective(Objective):
+    """Zero everywhere."""
+
+    def value(self, w: Any) -> float:
+        return 0.0
+
+    def gradient(self, w: Any) -> Any:
+        return np.zeros_like(w)
+
+
+def start_vector(method: Method, parameters: Sequence[Tensor], states: Any) -> None:
+    """The state before the first step, with the keys and shapes of any later one."""
+    tensors = [real(each) for each in parameters]
+    here = as_array(joined(tensors))
+    memory = method.start(here)
+    if isinstance(method, LearnedRate):  # its first step makes its memory
+        memory = method.advance(FlatObjective(), here, memory, 1.0, 1)[1]
+    for parameter, answer in zip(parameters, parts(here.tensor, tensors), strict=True):
+        states[parameter].update({"answer": answer} if isinstance(method, Nesterov) else {}, step=0)
+    states[parameters[0]]["memory"] = to_saved(memory, here)
