@@ -6,12 +6,13 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy.optimize import Bounds
+from scipy.optimize import Bounds, HessianUpdateStrategy
 
 from talweg.errors import InputError
 from talweg.maths.constraints import Box, Constraint
 from talweg.maths.methods.rule import Method
 from talweg.optimize.function import Function
+from talweg.optimize.hessians import SCHEMES
 
 
 def check_start(x0: Any) -> np.ndarray:
@@ -27,14 +28,20 @@ def check_start(x0: Any) -> np.ndarray:
     return start
 
 
-def check_callables(fun: Any, jac: Any, hess: Any, callback: Any) -> None:
+def check_callables(fun: Any, jac: Any, hess: Any, hessp: Any, callback: Any) -> None:
     if not callable(fun):
         raise InputError(f"fun must be a function, not {fun!r}")
-    for name, given in (("hess", hess), ("callback", callback)):
+    for name, given in (("hessp", hessp), ("callback", callback)):
         if not (given is None or callable(given)):
             raise InputError(f"{name} must be a function, not {given!r}")
-    if not (jac is None or isinstance(jac, bool) or callable(jac)):
-        raise InputError(f"jac must be a function, True, or None for differences, not {jac!r}")
+    if not (jac is None or isinstance(jac, bool) or callable(jac) or _is_scheme(jac)):
+        raise InputError(f"jac must be a function, True, None or one of {SCHEMES}, not {jac!r}")
+    if not (hess is None or callable(hess) or isinstance(hess, HessianUpdateStrategy) or _is_scheme(hess)):
+        raise InputError(f"hess must be a function, a HessianUpdateStrategy or one of {SCHEMES}, not {hess!r}")
+
+
+def _is_scheme(given: Any) -> bool:
+    return isinstance(given, str) and given in SCHEMES
 
 
 def check_curvatures(smoothness: Any, strong_convexity: Any) -> None:
@@ -73,9 +80,10 @@ def check_domain(bounds: Any, domain: Any, shape: tuple[int, ...]) -> Constraint
 
 def _as_box(bounds: Any, shape: tuple[int, ...]) -> Box:
     if isinstance(bounds, Bounds):
-        return Box(bounds.lb, bounds.ub)
+        flat = np.shape(bounds.lb) == (math.prod(shape),)
+        return Box(*(np.reshape(end, shape) if flat else end for end in np.broadcast_arrays(bounds.lb, bounds.ub)))
     try:
-        pairs = [(-math.inf if low is None else low, math.inf if high is None else high) for low, high in bounds]
+        pairs = [(_bound(low, -math.inf), _bound(high, math.inf)) for low, high in bounds]
         each_shape = shape if len(pairs) > 1 else (1,)  # as in SciPy, a single pair bounds every variable
         lows, highs = np.array(pairs, dtype=np.float64).T.reshape(2, *each_shape)
     except (TypeError, ValueError):
@@ -84,6 +92,11 @@ def _as_box(bounds: Any, shape: tuple[int, ...]) -> Box:
             "or a scipy.optimize.Bounds"
         ) from None
     return Box(lows, highs)
+
+
+def _bound(given: Any, missing: float) -> float:
+    """SciPy takes an array of one number too."""
+    return missing if given is None else np.asarray(given).item()
 
 
 def check_method(method: Method, function: Function) -> None:

@@ -14,7 +14,7 @@ from talweg.maths.methods.sgd import AveragedSGD
 from talweg.maths.methods.stepper import Stepper
 from talweg.maths.schedules import Constant
 from talweg.optimize.function import Function
-from talweg.optimize.termination import Status, Termination
+from talweg.optimize.termination import ConvergenceTest, Status, Termination
 
 #: A gradient this many times the first, at a higher value, is divergence.
 DIVERGED_GROWTH = 1e8
@@ -28,15 +28,16 @@ PATIENCE = 50
 MAX_MAGNITUDE = 1e150
 #: Points that differ by less than this fraction are the same but for rounding.
 SAME_POINT = 1e-12
-#: Two finite-difference gradients can disagree by this many times their resolution from rounding alone.
-RESOLUTION_MARGIN = 8
+#: A Hessian that takes a call for each column is worth forming up to this size. It is then decomposed in about 0.1 s.
+MAX_ASSEMBLED = 500
 
 
-def automatic_method(function: Function, dimension: int) -> Method:
-    """The method for optimizer="auto"."""
+def automatic_method(function: Function, dimension: int, assembled: bool) -> Method:
+    """The method for optimizer="auto". `assembled` says that the caller does not give the Hessian as a whole."""
     if function.noisy:
         return AveragedSGD()
-    return Newton() if function.hess and dimension <= Newton.max_dimensions else Nesterov(restart=True)
+    limit = MAX_ASSEMBLED if assembled else Newton.max_dimensions
+    return Newton() if function.hess and dimension <= limit else Nesterov(restart=True)
 
 
 class CycleDetector:
@@ -74,6 +75,7 @@ class Driver:
         self.function = function
         self.geometry = geometry
         self.tol = tol
+        self.test = ConvergenceTest(function, w, tol)
         self.stepper = Stepper(method.tuned(geometry), function, w)
         #: Whether the rate rests on a guess, so that the driver may halve it.
         self.rate_is_guessed = method.rate is None and not (geometry.bounded or self.stepper.search)
@@ -98,7 +100,7 @@ class Driver:
                     observe(self.stepper.point)
                 except StopIteration:
                     return Status.STOPPED, "The callback raised StopIteration."
-        return termination or self.check_convergence(thorough=True) or self.at_max_iter()
+        return termination or self.test.at_end(self.stepper.point, stalled=False) or self.at_max_iter()
 
     def step(self, before: Stepper) -> Termination | None:
         """Step, and as long as that lands where the function is undefined, try half as far."""
@@ -165,37 +167,21 @@ class Driver:
         if self.cycles:
             self.cycles = CycleDetector(w)
 
-    def check_convergence(self, thorough: bool = False) -> Termination | None:
-        """The next step's gradient is free, so it decides whether to pay for the one at the answer."""
-        function = self.function
-        if function.noisy:
+    def check_convergence(self) -> Termination | None:
+        stepper = self.stepper
+        if not self.test.is_due(stepper.query_point, stepper.point, stepper.steps):
             return None
-        points = [self.stepper.point] if thorough else [self.stepper.query_point, self.stepper.point]
-        for w in points:
-            gradient_norm = function.gradient_norm(w, function.gradient(w))
-            if not gradient_norm <= self.tol:  # also when it is NaN
-                return None
-        resolution = function.resolution(w)
-        if resolution > self.tol > 0:
-            return Status.STALLED, (
-                f"Differences of {'float32 values' if function.in_float32 else 'values this large'} cannot show a "
-                f"gradient below {resolution:.1e}, which is above tol = {self.tol:g}. Give jac, or raise tol."
-            )
-        if self.refine_differences(w):
+        if self.function.grow_units(stepper.point):
+            self.restart(stepper.point)
             return None
-        return (
-            Status.CONVERGED,
-            f"The projected gradient's norm, {gradient_norm:.1e}, is within tol = {self.tol:g}.",
-        )
+        ending = self.test.on_the_way(stepper.point, stepper.steps)
+        if ending is None and self.test.differences_too_wide(stepper.point, self.tol):
+            self.narrow_differences()
+        return ending
 
-    def refine_differences(self, w: np.ndarray) -> bool:
-        """Whether the differences are too wide to judge w by. If so, the run goes on with narrower ones."""
-        function = self.function
-        if not (self.tol > 0 and function.truncation(w) > self.tol + RESOLUTION_MARGIN * function.resolution(w)):
-            return False
-        function.narrow()
-        self.restart(w)
-        return True
+    def narrow_differences(self) -> None:
+        self.function.narrow()
+        self.restart(self.stepper.point)
 
     def check_cycle(self) -> Termination | None:
         w = self.stepper.w
@@ -205,6 +191,8 @@ class Driver:
         if not period:
             return None
         if self.cycles.longest_step > SAME_POINT * np.linalg.norm(w):  # otherwise it stands still
+            if ending := self.test.at_end(w, stalled=False):  # it goes round within the tolerance
+                return ending
             if self.rate_is_guessed:
                 self.back_off()
                 return None
@@ -212,14 +200,17 @@ class Driver:
                 f"The iterates cycle with period {period} and will never converge. "
                 "Lower the rate or the momentum, or use nesterov."
             )
-        if self.refine_differences(w):
+        if self.function.grow_units(w):
+            self.restart(w)
             return None
-        gradient_norm = self.function.gradient_norm(w, self.function.gradient(w))
-        return self.check_convergence(thorough=True) or (
-            Status.STALLED,
-            f"No step makes progress, though the projected gradient's norm, {gradient_norm:.1e}, is above "
-            f"tol = {self.tol:g}. Either rounding hides the rest, jac does not match fun, the function turns "
-            "NaN just ahead, or it has a kink here, for which use subgradient.",
+        if ending := self.test.at_end(w, stalled=True):
+            return ending
+        if self.test.differences_too_wide(w, 0.0):
+            self.narrow_differences()
+            return None
+        return Status.STALLED, (
+            f"No step makes progress, though {self.test.shortfall(w)}. Either rounding hides the rest, jac does not "
+            "match fun, the function turns NaN just ahead, or it has a kink here, for which use subgradient."
         )
 
     def at_max_iter(self) -> Termination:
@@ -227,8 +218,7 @@ class Driver:
         message = f"Stopped at max_iter = {self.stepper.steps}"
         if self.function.noisy:
             return Status.MAX_ITER, message + "."
-        gradient_norm = self.function.gradient_norm(w, self.function.gradient(w))
-        message += f" with the projected gradient's norm at {gradient_norm:.1e}, above tol = {self.tol:g}. "
+        message += f", where {self.test.shortfall(w)}. "
         if self.function.value(w) > self.first:
             return Status.MAX_ITER, message + "The value ended above its start, so the run may be diverging."
         return Status.MAX_ITER, message + "Raise max_iter or tol."

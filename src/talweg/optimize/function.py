@@ -1,5 +1,6 @@
 """A caller's own function as an objective: checked, counted, and never asked the same thing twice running."""
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -17,11 +18,21 @@ from talweg.maths.objective import Objective
 CACHED_POINTS = 4
 #: Differences much narrower than this would be lost in the rounding of the point itself.
 MIN_WIDTH = 1e-10
+#: Two finite-difference gradients can disagree by this many times their resolution from rounding alone.
+RESOLUTION_MARGIN = 8
 #: A float32 has 29 bits fewer than a float64.
 FLOAT32_ULPS = 2**29
 #: SPSA's relative widths are SPSA_WIDTH/k^SPSA_DECAY. They start wide to rise above noise, and the power is Spall's.
 SPSA_WIDTH = 0.2
 SPSA_DECAY = 0.101
+#: A coordinate's unit changes by this factor at a time, and at most so often, which reaches 1e±30.
+UNIT_FACTOR, MAX_UNIT_CHANGES = 100.0, 15
+#: A difference is too wide if its second-order term is more than these fractions of the value and of its first.
+MAX_BEND, MAX_BEND_SHARE = 1e-3, 0.1
+#: A difference within the first fraction of the value is mostly rounding, and is widened until it reaches the second.
+LOST_CHANGE, CLEAR_CHANGE = 1e-13, 1e-10
+#: The imaginary step. Nothing is subtracted, so it can be far below any unit.
+COMPLEX_STEP = 1e-100
 
 
 class Function(Objective):
@@ -31,16 +42,16 @@ class Function(Objective):
         self,
         fun: Callable[..., Any],
         args: tuple[Any, ...] = (),
-        jac: Callable[..., Any] | bool | None = None,
-        hess: Callable[..., Any] | None = None,
+        jac: Callable[..., Any] | bool | str | None = None,
         domain: Constraint | None = None,
         noisy: bool = False,
         random_state: Any = 0,
     ) -> None:
         self.fun = fun
         self.args = args
-        self.jac = jac
-        self.hess = hess
+        self.jac: Any = None if jac in ("2-point", "3-point") else jac
+        #: From a point to its Hessian, if the caller gave any form of that.
+        self.hess: Callable[[np.ndarray], np.ndarray] | None = None
         self.domain = domain
         self.composite = domain is not None
         self.noisy = noisy
@@ -52,6 +63,8 @@ class Function(Objective):
         self.cache: dict[int, dict[str, Any]] = {}
         #: The relative width of central differences.
         self.width = differences.FLOAT64_WIDTH
+        #: What each width is relative to where the coordinate itself is smaller.
+        self.units = np.ones(())
         #: Whether every value so far fits a float32, in which the function may then be computing.
         self.in_float32 = True
 
@@ -63,8 +76,7 @@ class Function(Objective):
 
     def hessian(self, w: np.ndarray) -> np.ndarray:
         assert self.hess is not None
-        matrix = self.call("hess", self.hess, w)
-        return check_returned("hess", matrix.toarray() if hasattr(matrix, "toarray") else matrix, (w.size,) * 2)
+        return self.hess(w)
 
     fisher = hessian
 
@@ -91,21 +103,71 @@ class Function(Objective):
         """The norm of the projected gradient."""
         return float(np.linalg.norm(self.domain.projected_gradient(w, g) if self.domain else g))
 
+    def blocked(self, w: np.ndarray, g: np.ndarray, margin: Value) -> np.ndarray:
+        """Which coordinates are within this margin of the bound that lies downhill."""
+        at_low, at_high = w - self.box.low <= margin, self.box.high - w <= margin
+        return np.where(g > 0, at_low, np.where(g < 0, at_high, at_low & at_high))
+
     def resolution(self, w: np.ndarray) -> float:
         """The size of gradient that differences can lose altogether in the rounding of the values."""
+        return float(np.linalg.norm(self.resolutions(w)))
+
+    def resolutions(self, w: np.ndarray) -> np.ndarray:
         if self.jac or self.noisy:
-            return 0.0
+            return np.zeros_like(w)
         rounding = math.ulp(self.value(w)) * (FLOAT32_ULPS if self.in_float32 else 1)
         inverse_widths = np.where(self.box.low < self.box.high, 1 / self.widths(w), 0.0)
-        return rounding / 4 * float(np.linalg.norm(inverse_widths))  # half a unit in the last place, over two widths
+        return rounding / 4 * inverse_widths  # half a unit in the last place, over two widths
 
-    def truncation(self, w: np.ndarray) -> float:
-        """How far the width of the differences has moved the gradient. That error grows as the width squared."""
+    def truncations(self, w: np.ndarray) -> np.ndarray:
+        """How far its width has moved each difference, beyond rounding. That error grows as the width squared."""
         if self.jac or self.noisy or self.width < MIN_WIDTH:
-            return 0.0
+            return np.zeros_like(w)
         narrower = differences.central(self.fresh_value, w, self.widths(w) / 2, self.box)
         free = (self.box.low < w) & (w < self.box.high)
-        return 4 / 3 * float(np.linalg.norm((self.gradient(w) - narrower)[free]))
+        return free * np.maximum(
+            4 / 3 * np.abs(self.gradient(w) - narrower) - RESOLUTION_MARGIN * self.resolutions(w), 0
+        )
+
+    def shrink_units(self, w: np.ndarray) -> None:
+        """Narrow each difference that reaches across the function's whole shape, as in a parameter of tiny units."""
+        self.units = np.ones_like(w)
+        here = math.nan if self.jac or self.noisy else self.value(w)
+        for j in range(w.size if math.isfinite(here) and here else 0):
+            for _ in range(MAX_UNIT_CHANGES):
+                if abs(w.flat[j]) >= self.units.flat[j]:
+                    break
+                down, up = self.changes(w, j)
+                if abs(up + down) <= max(MAX_BEND * abs(here), MAX_BEND_SHARE * abs(up - down)) < math.inf:
+                    break
+                self.units.flat[j] /= UNIT_FACTOR
+
+    def grow_units(self, w: np.ndarray) -> bool:
+        """Widen each difference that is lost in rounding, as in a parameter of huge units. True if any was."""
+        if self.jac or self.noisy:
+            return False
+        before, size = self.units.copy(), abs(self.value(w))
+        lost = (np.abs(self.gradient(w)) * self.widths(w) <= LOST_CHANGE * size) & (before <= 1)
+        for j in np.flatnonzero(lost):
+            if not np.abs(self.changes(w, j)).max() <= LOST_CHANGE * size:
+                continue
+            change = 0.0
+            with contextlib.suppress(ValueError, ArithmeticError):  # so far out, the function need not be defined
+                for _ in range(MAX_UNIT_CHANGES):
+                    self.units.flat[j] = UNIT_FACTOR * max(self.units.flat[j], abs(w.flat[j]))
+                    if not (change := np.abs(self.changes(w, j)).max()) <= CLEAR_CHANGE * size:
+                        break
+            if not CLEAR_CHANGE * size < change < math.inf:  # the function does not depend on it
+                self.units.flat[j] = before.flat[j]
+        if grown := not np.array_equal(self.units, before):
+            self.cache.clear()
+        return grown
+
+    def changes(self, w: np.ndarray, j: int) -> list[float]:
+        """How the value changes one width down coordinate j, and one width up."""
+        move = np.zeros_like(w)
+        move.flat[j] = self.widths(w).flat[j]
+        return [self.fresh_value(self.box.project(w + side * move)) - self.value(w) for side in (-1, 1)]
 
     def narrow(self) -> None:
         self.width /= 10
@@ -114,14 +176,18 @@ class Function(Objective):
     def widths(self, w: np.ndarray) -> np.ndarray:
         """The width of the finite difference along each coordinate."""
         relative = SPSA_WIDTH / self.batches**SPSA_DECAY if self.noisy else self.width
-        return np.maximum(np.abs(w), 1) * relative
+        return np.maximum(np.abs(w), self.units) * relative
 
     def sample(self, w: np.ndarray, count: int) -> tuple[np.ndarray, float]:
         """The mean of fresh gradients, and the standard error of its norm. An exact one is taken once."""
         if not self.noisy:
             return self.gradient(w), 0.0
-        draws = np.array([self.evaluate(w, "gradient")["gradient"] for _ in range(count)])
+        draws = self.draws(w, count)
         return draws.mean(axis=0), math.sqrt(draws.var(axis=0, ddof=1).sum() / count)
+
+    def draws(self, w: np.ndarray, count: int) -> np.ndarray:
+        """Fresh gradients, along a new first axis."""
+        return np.array([self.evaluate(w, "gradient")["gradient"] for _ in range(count)])
 
     def cached(self, w: np.ndarray, what: str) -> Any:
         facts = self.cache.pop(id(w), None) or {"point": w}  # holding the point keeps its id from reuse
@@ -143,6 +209,10 @@ class Function(Objective):
             return {"value": value, "gradient": check_returned("the gradient from fun", both[1], w.shape)}
         if what == "value":
             return {what: self.fresh_value(w)}
+        if self.jac == "cs":
+            steps = (1j * COMPLEX_STEP * (np.arange(w.size) == j).reshape(w.shape) for j in range(w.size))
+            slopes = [self.imaginary_value(w + step) / COMPLEX_STEP for step in steps]
+            return {what: np.reshape(slopes, w.shape)}
         if self.jac:
             return {what: check_returned("jac", self.call("jac", self.jac, w), w.shape)}
         if self.noisy:
@@ -160,10 +230,18 @@ class Function(Objective):
             self.in_float32 = False
         return value
 
-    def call(self, name: str, function: Callable[..., Any], w: np.ndarray) -> Any:
+    def imaginary_value(self, z: np.ndarray) -> float:
+        value = self.call("fun", self.fun, z)
+        if value is OverflowError:
+            return math.inf
+        if not np.iscomplexobj(value):
+            raise InputError('with jac="cs", fun must take complex numbers and return one')
+        return float(check_returned("fun", np.imag(value), ()))
+
+    def call(self, name: str, function: Callable[..., Any], w: np.ndarray, *vectors: np.ndarray) -> Any:
         self.calls[name] += 1
         try:
-            return function(w.copy(), *self.args)
+            return function(w.copy(), *vectors, *self.args)
         except OverflowError:  # math.exp raises where numpy.exp gives infinity, and a trial step may go there
             return OverflowError
 

@@ -51,7 +51,7 @@ def theorem_bounds(
 
 def proved_gap(function: Function, w: np.ndarray, strong_convexity: float | None) -> float:
     """f(w) less the least that f(w) + gᵀ(x − w) + m‖x − w‖²/2 can be in the domain. It takes an exact g."""
-    if not (strong_convexity and function.jac) or function.noisy or not function.defined(w):
+    if not (strong_convexity and function.jac) or function.jac == "cs" or function.noisy or not function.defined(w):
         return math.inf
     g = function.gradient(w)
     step = g / strong_convexity  # w − x, for the x at which that lower bound is least

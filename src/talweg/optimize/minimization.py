@@ -2,12 +2,13 @@
 
 import contextlib
 import inspect
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult
+from scipy.optimize import HessianUpdateStrategy, OptimizeResult
 
 from talweg.inputs import generator
 from talweg.maths.constraints import Constraint
@@ -18,6 +19,7 @@ from talweg.optimize import checks
 from talweg.optimize.driver import Driver, automatic_method
 from talweg.optimize.function import Function
 from talweg.optimize.guarantees import proved_gap, refutes_strong_convexity, theorem_bounds
+from talweg.optimize.hessians import hessian_of
 from talweg.optimize.probe import probe_geometry
 from talweg.optimize.termination import FINAL_DRAWS, MIN_DRAWS, Status, noisy_termination
 
@@ -27,8 +29,9 @@ def minimize(
     x0: Any,
     args: Any = (),
     *,
-    jac: Callable[..., Any] | bool | None = None,
-    hess: Callable[..., Any] | None = None,
+    jac: Callable[..., Any] | bool | str | None = None,
+    hess: Callable[..., Any] | str | HessianUpdateStrategy | None = None,
+    hessp: Callable[..., Any] | None = None,
     optimizer: str | Method = "auto",
     bounds: Any = None,
     domain: Constraint | None = None,
@@ -50,12 +53,15 @@ def minimize(
     x0 : array_like
         The starting point, of any shape.
     args : tuple, optional
-        Further arguments for `fun`, `jac` and `hess`.
-    jac : callable or bool, optional
+        Further arguments for `fun`, `jac`, `hess` and `hessp`.
+    jac : callable, bool or str, optional
         The gradient, or True if `fun` returns the value and the gradient. By default it comes from central differences,
-        or from SPSA if `noisy`.
-    hess : callable, optional
-        The Hessian for Newton's method, or the Fisher matrix for the natural gradient.
+        or from SPSA if `noisy`. "2-point" and "3-point" mean the same, and "cs" takes complex steps.
+    hess : callable, str or HessianUpdateStrategy, optional
+        The Hessian for Newton's method, or the Fisher matrix for the natural gradient, as an array, a sparse matrix or
+        a LinearOperator. "2-point", "3-point" and "cs" take differences of the gradient.
+    hessp : callable, optional
+        `hessp(x, p, *args)` is the Hessian times p. It is used only without `hess`.
     optimizer : str or method, default "auto"
         A name, or an object from `talweg.optim`. "auto" is averaged SGD if `noisy`, Newton's method given `hess`, and
         otherwise Nesterov's method with restarts.
@@ -74,7 +80,8 @@ def minimize(
     max_iter : int, default 10000
         The most steps to take.
     tol : float, default 1e-6
-        The run succeeds when the norm of the projected gradient is within this.
+        The run succeeds when each coordinate is within this fraction of its distance covered from a minimum. While it
+        can, it also goes on until the norm of the projected gradient is within this.
     callback : callable, optional
         Called after each step, as in SciPy. It may raise StopIteration to end the run.
     random_state : int, Generator or None, default 0
@@ -94,7 +101,7 @@ def minimize(
     (True, array([ 2., -1.]))
     """
     start = checks.check_start(x0)
-    checks.check_callables(fun, jac, hess, callback)
+    checks.check_callables(fun, jac, hess, hessp, callback)
     checks.check_curvatures(smoothness, strong_convexity)
     checks.check_not_negative("tol", tol)
     checks.check_max_iter(max_iter)
@@ -102,12 +109,12 @@ def minimize(
         fun,
         args if isinstance(args, tuple) else (args,),
         jac=jac,
-        hess=hess,
         domain=checks.check_domain(bounds, domain, start.shape),
         noisy=noisy,
         random_state=generator(random_state),
     )
-    method = method_named(optimizer) or automatic_method(function, start.size)
+    function.hess = hessian_of(function, hess, hessp)
+    method = method_named(optimizer) or automatic_method(function, start.size, assembled=not callable(hess))
     checks.check_method(method, function)
 
     path: list[np.ndarray] = []
@@ -126,6 +133,7 @@ def minimize(
 
     with np.errstate(all="ignore"):  # trial points may overflow, and the loop looks for that itself
         x = start = function.project(start)
+        function.shrink_units(start)
         record(start)
         if function.defined(start):
             geometry = probe_geometry(function, method, start, smoothness, strong_convexity, max_iter)
@@ -138,7 +146,7 @@ def minimize(
             steps = 0
         gradient, error = function.sample(x, FINAL_DRAWS if status == Status.MAX_ITER else MIN_DRAWS)
         if noisy and status == Status.MAX_ITER:
-            status, message = noisy_termination(function.gradient_norm(x, gradient), error, tol, steps)
+            status, message = noisy_termination(function, start, x, gradient, error, tol, steps)
         gap = proved_gap(function, x, strong_convexity)
         moved_with_gap = steps and gap < math.inf
         if strong_convexity and moved_with_gap and refutes_strong_convexity(function, x, start, strong_convexity):
@@ -177,10 +185,23 @@ def minimize(
 
 
 def _scipy_callback(callback: Callable[..., Any] | None, function: Function) -> Callable[[np.ndarray], Any] | None:
-    """SciPy tells its two kinds of callback apart by the name of the parameter."""
+    """SciPy's three kinds of callback are told apart by their parameters."""
     if callback is None:
         return None
+    steps = itertools.count(1)
+
+    def state(w: np.ndarray) -> OptimizeResult:
+        return OptimizeResult(x=w.copy(), fun=function.value(w), nit=next(steps))
+
+    def with_state(w: np.ndarray) -> None:  # the kind that trust-constr takes
+        if callback(w.copy(), state(w)):
+            raise StopIteration
+
     with contextlib.suppress(ValueError):  # some built-in functions have no signature
-        if list(inspect.signature(callback).parameters) == ["intermediate_result"]:
-            return lambda w: callback(intermediate_result=OptimizeResult(x=w.copy(), fun=function.value(w)))
+        parameters = inspect.signature(callback).parameters
+        if list(parameters) == ["intermediate_result"]:
+            return lambda w: callback(intermediate_result=state(w))
+        positional = [each for each in parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        if sum(each.default is each.empty for each in positional) == 2:
+            return with_state
     return lambda w: callback(w.copy())

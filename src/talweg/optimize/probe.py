@@ -19,6 +19,8 @@ MAX_FIRST_MOVE = 1e6
 #: A long secant starts at this fraction of the point's size and doubles at most so often, to about 400,000 times it.
 FIRST_SECANT = 1e-4
 MAX_DOUBLINGS = 32
+#: Under noise no search can mend a poor guess, so the secant may double or halve this often, for units of 1e±20.
+MAX_NOISY_DOUBLINGS = 80
 #: Widths for second differences of noisy values, from an eighth of a coordinate's size to 512 times it.
 TRACE_WIDTHS = 2.0 ** np.arange(-3, 10)
 #: Standard errors by which a mean must stand out. They are high, since the test is repeated until it passes.
@@ -121,7 +123,12 @@ class SecantProbe:
         curvature = 0.0
         changed = False
         half_gradient = np.linalg.norm(self.g) / 2
-        for _ in range(MAX_DOUBLINGS):
+        for _ in range(MAX_NOISY_DOUBLINGS if self.function.noisy else 0):
+            change, _, error = self.secant(self.downhill, length)
+            if not half_gradient or np.linalg.norm(change) <= max(half_gradient, SECANT_SIGNIFICANCE * error):
+                break
+            length /= 2
+        for _ in range(MAX_NOISY_DOUBLINGS if self.function.noisy else MAX_DOUBLINGS):
             change, slope, error = self.secant(self.downhill, 2 * length)
             if not math.isfinite(slope):
                 break

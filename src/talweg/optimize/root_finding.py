@@ -19,10 +19,10 @@ from talweg.optimize.termination import FINAL_DRAWS, Status, Termination
 
 #: A mean this many standard errors from zero is not zero. Several such tests are made, so it is more than the usual 2.
 SIGNIFICANT_ERRORS = 4
-#: A change of sign within this fraction of max(|x|, 1) locates the root, as the default `tol` of `minimize` would.
+#: A change of sign within this fraction of x's size locates the root, as the default `tol` of `minimize` would.
 ROOT_TOL = 1e-6
-#: Where to look for each sign, as multiples of max(|x|, 1). The function's own scale is not known.
-SIGN_DISTANCES = [4.0**power for power in range(-4, 5)]
+#: Where to look for each sign, as multiples of x's size. The function's own scale is not known.
+SIGN_DISTANCES = [4.0**power for power in range(-4, 7)]
 
 
 def find_root(
@@ -60,7 +60,7 @@ def find_root(
     scipy.optimize.OptimizeResult
         `fun` is the mean of noisy(x) − level over more calls: a tenth of `max_iter`, and at least 100. `success` means
         that it is within four standard errors of zero and clearly has each sign to one side of x, or that it changes
-        sign within a millionth of max(|x|, 1).
+        sign within a millionth of max(|x|, |x − x0|).
 
     Examples
     --------
@@ -91,7 +91,8 @@ def find_root(
 
     def search(x: np.ndarray, steps: int) -> OptimizeResult:
         """Stochastic approximation is SGD with the excess as its gradient. The values play no part."""
-        return minimize(lambda x: 0.0, x, jac=excess, optimizer=method, noisy=True, max_iter=steps, keep_path=keep_path)
+        options = {"optimizer": method, "noisy": True, "max_iter": steps, "keep_path": keep_path}
+        return minimize(lambda x: 0.0, x, jac=excess, tol=0, **options)
 
     # The slope at x0 may be nothing like the slope at the root, so it is measured again on the way.
     runs = [search(start, max_iter // 10 if rate is None else max_iter)]
@@ -104,8 +105,9 @@ def find_root(
     fresh = Function(lambda x: 0.0, jac=excess, noisy=True)
     if status in (Status.CONVERGED, Status.MAX_ITER):
         with np.errstate(all="ignore"):
-            residual, error = fresh.sample(run.x, max(FINAL_DRAWS, max_iter // 10))
-            status, message = _termination(fresh, run.x, residual, error, steps)
+            draws = fresh.draws(run.x, max(FINAL_DRAWS, max_iter // 10))
+            residual = draws.mean(axis=0)
+            status, message = _termination(fresh, start, run.x, draws, steps)
     elif status == Status.DIVERGED:
         message = "The iterates diverged: noisy(x) must increase with x, and any given rate must be small enough."
     result = OptimizeResult(
@@ -123,24 +125,29 @@ def find_root(
     return result
 
 
-def _termination(function: Function, x: np.ndarray, residual: np.ndarray, error: float, steps: int) -> Termination:
-    """From the mean of fresh residuals at x, and its standard error. A small residual alone would pass an asymptote."""
-    length = float(np.linalg.norm(residual))
-    size = max(float(np.linalg.norm(x)), 1.0)
+def _termination(function: Function, start: np.ndarray, x: np.ndarray, draws: np.ndarray, steps: int) -> Termination:
+    """From fresh residuals at x. A small mean alone would pass an asymptote, so the sign must be seen to change."""
+    residual, errors = draws.mean(axis=0), draws.std(axis=0, ddof=1) / math.sqrt(len(draws))
+    length, error = float(np.linalg.norm(residual)), float(np.linalg.norm(errors))
+    size = np.maximum(np.abs(x), np.abs(x - start))
     found = f"After {steps} steps the mean of noisy(x) is {length:.1e} ± {error:.1e} from the level"
-    direction = residual / length if length else np.full_like(x, x.size**-0.5)
+    direction = np.where(residual < 0, -1.0, 1.0)
 
     def has_sign(sign: int, distance: float) -> bool:
-        """Whether, this far to one side, the mean is clearly on that side of the level."""
-        mean, mean_error = function.sample(x + sign * distance * direction, FINAL_DRAWS)
-        return bool(sign * np.vdot(mean, direction) > SIGNIFICANT_ERRORS * mean_error / math.sqrt(x.size))
+        """Whether, this many sizes to one side, the mean is clearly on that side of the level."""
+        mean, mean_error = function.sample(x + sign * distance * np.where(size > 0, size, 1.0) * direction, FINAL_DRAWS)
+        return bool(sign * np.vdot(mean, direction) > SIGNIFICANT_ERRORS * mean_error)
 
-    if not (length or error):
+    if not (residual.any() or errors.any()):
         return Status.CONVERGED, f"{found}."
-    if length > SIGNIFICANT_ERRORS * error:
-        if has_sign(-1, ROOT_TOL * size):
-            return Status.CONVERGED, f"{found}, and crosses it within {ROOT_TOL * size:.1e} of x."
+    # Each entry is judged in its own units. The largest of n errors grows as √(2 ln n).
+    off = np.abs(residual) > math.sqrt(SIGNIFICANT_ERRORS**2 + 2 * math.log(x.size)) * errors
+    if off.any():
+        near = function.draws(x - ROOT_TOL * size * direction * off, FINAL_DRAWS)
+        change = np.abs(near.mean(axis=0) - residual) - SIGNIFICANT_ERRORS * near.std(axis=0) / math.sqrt(FINAL_DRAWS)
+        if (change >= np.abs(residual))[off].all():
+            return Status.CONVERGED, f"{found}, and crosses it within {ROOT_TOL * size.max():.1e} of x."
         return Status.MAX_ITER, f"{found}. Raise max_iter, and check that it increases with x and reaches the level."
-    if all(any(has_sign(sign, size * each) for each in SIGN_DISTANCES) for sign in (-1, 1)):
+    if all(any(has_sign(sign, each) for each in SIGN_DISTANCES) for sign in (-1, 1)):
         return Status.CONVERGED, f"{found}, which is no more than the noise explains."
     return Status.MAX_ITER, f"{found}, but was not seen to cross it: there may be no root."

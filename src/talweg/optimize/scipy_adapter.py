@@ -55,12 +55,16 @@ def scipy_method(optimizer: str | Method = "auto", **settings: Any) -> Callable[
         steps = given.get("max_iter")
         if isinstance(steps, float) and steps.is_integer():  # SciPy takes 1e4
             given["max_iter"] = int(steps)
-        display = given.pop("disp", False)
+        display, return_all = given.pop("disp", False), given.pop("return_all", False)
+        if return_all:
+            given["keep_path"] = True
         if ignored := given.keys() - known:
             warnings.warn(f"Unknown solver options: {', '.join(sorted(ignored))}", OptimizeWarning, stacklevel=3)
         chosen = settings | {name: given[name] for name in given.keys() & known}
         chosen.setdefault("optimizer", optimizer)
         result = minimize(fun, x0, **chosen)
+        if return_all:
+            result.allvecs = list(result.path)
         if display:
             print(result.message)
         return result

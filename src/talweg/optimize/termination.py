@@ -1,6 +1,13 @@
-"""How a run on a caller's function can end, and the test of convergence when its gradients are noisy."""
+"""How a run on a caller's function can end, and when it has succeeded. No method has a say in that."""
 
+import math
 from enum import IntEnum
+
+import numpy as np
+
+from talweg.maths.constraints import Box
+from talweg.optimize.function import Function
+from talweg.optimize.stationarity import Stationarity
 
 #: Fresh gradients taken at the answer of a noisy run. Their mean has a tenth of the noise of one.
 FINAL_DRAWS = 100
@@ -8,6 +15,10 @@ FINAL_DRAWS = 100
 MIN_DRAWS = 2
 #: The standard errors allowed for noise, which cover about 95% of it.
 MARGIN = 2
+#: An entry of a mean gradient is not zero at this many standard errors. It is high, since each entry is tested.
+SIGNIFICANT_ERRORS = 5
+#: After a test has failed, the run grows by this factor before the next, so that probes cost little beside steps.
+RETEST_GROWTH = 1.1
 
 
 class Status(IntEnum):
@@ -26,11 +37,97 @@ class Status(IntEnum):
 Termination = tuple[Status, str]
 
 
-def noisy_termination(gradient_norm: float, error: float, tol: float, steps: int) -> Termination:
-    """From the norm of a mean of fresh gradients, and its standard error."""
-    found = f"After {steps} steps the projected gradient's norm is {gradient_norm:.1e} ± {error:.1e}"
-    if gradient_norm + MARGIN * error <= tol:
-        return Status.CONVERGED, f"{found}, within tol = {tol:g}."
-    if gradient_norm <= MARGIN * error:
+class ConvergenceTest:
+    """Success is `Stationarity`, which is the same in all units.
+
+    A run that can go on also goes on until the projected gradient's norm is within `tol`. That is free to check,
+    so it decides when to pay for the probes.
+    """
+
+    def __init__(self, function: Function, start: np.ndarray, tol: float) -> None:
+        self.function, self.tol = function, tol
+        self.stationarity = Stationarity(function, start, tol)
+        self.next_step = 0
+        self.largest_norm = 0.0
+
+    def norm(self, w: np.ndarray) -> float:
+        return self.function.gradient_norm(w, self.function.gradient(w))
+
+    def is_due(self, query_point: np.ndarray, w: np.ndarray, steps: int) -> bool:
+        """Take note of the iterate w. The gradient at the query point is free, so it is looked at first."""
+        if self.function.noisy:
+            return False
+        self.stationarity.observe(w)
+        norm = self.norm(query_point)
+        self.largest_norm = max(self.largest_norm, norm)
+        return steps >= self.next_step and norm <= self.tol and self.norm(w) <= self.tol
+
+    def on_the_way(self, w: np.ndarray, steps: int) -> Termination | None:
+        """The ending at a point for which the test `is_due`, or None if the run should go on."""
+        self.next_step = math.floor(RETEST_GROWTH * steps) + 1
+        if self.differences_too_wide(w, self.tol):
+            return None
+        return self.at_end(w, stalled=False)
+
+    def at_end(self, w: np.ndarray, stalled: bool) -> Termination | None:
+        """The ending at a point from which the run cannot go on, or None if it is for the driver to explain."""
+        function, tol = self.function, self.tol
+        if function.noisy:
+            return None
+        norm, resolution = self.norm(w), function.resolution(w)
+        within = f"The projected gradient's norm, {norm:.1e}, is within tol = {tol:g}."
+        if not tol:
+            return None if norm else (Status.CONVERGED, within)
+        small = norm <= tol and resolution <= tol
+        worth_probing = stalled or norm <= max(tol, math.sqrt(tol) * self.largest_norm)
+        if worth_probing and not function.grow_units(w) and self.stationarity.holds(w, small):
+            return Status.CONVERGED, within if small else (
+                f"x is a minimum to within tol = {tol:g} of the distance covered, or to rounding. "
+                f"The projected gradient's norm is {norm:.1e} in these units."
+            )
+        if resolution > tol and (norm <= tol or (stalled and norm <= resolution)):
+            return Status.STALLED, (
+                f"Differences of {'float32 values' if function.in_float32 else 'values this large'} cannot show a "
+                f"gradient below {resolution:.1e}, which is above tol = {tol:g}. Give jac, or raise tol."
+            )
+        return None
+
+    def differences_too_wide(self, w: np.ndarray, error: float) -> bool:
+        """Whether their width moves the gradient by more than this, so that narrower ones must judge w."""
+        return self.tol > 0 and bool(np.linalg.norm(self.function.truncations(w)) > error)
+
+    def shortfall(self, w: np.ndarray) -> str:
+        """Why w is no success, as a clause."""
+        found = f"the projected gradient's norm, {self.norm(w):.1e}, is"
+        if self.norm(w) <= self.tol:
+            return f"{found} within tol = {self.tol:g} only because of the units, and x is not yet a minimum"
+        return f"{found} above tol = {self.tol:g}"
+
+
+def noisy_termination(
+    function: Function, start: np.ndarray, w: np.ndarray, gradient: np.ndarray, error: float, tol: float, steps: int
+) -> Termination:
+    """From a mean of fresh gradients at w, and the standard error of its norm."""
+    norm = function.gradient_norm(w, gradient)
+    found = f"After {steps} steps the projected gradient's norm is {norm:.1e} ± {error:.1e}"
+    if norm + MARGIN * error <= tol:
+        if not tol or _has_vanished(function, start, w, tol):
+            return Status.CONVERGED, f"{found}, within tol = {tol:g}."
+        return Status.MAX_ITER, f"{found}, which is small only because of the units: it is not zero. Raise max_iter."
+    if norm <= MARGIN * error:
         return Status.MAX_ITER, f"{found}: zero as far as the noise shows, but too blurred for tol = {tol:g}."
     return Status.MAX_ITER, f"{found}, above tol = {tol:g}. Raise max_iter."
+
+
+def _has_vanished(function: Function, start: np.ndarray, w: np.ndarray, tol: float) -> bool:
+    """Whether each entry of the mean gradient is zero as far as the noise shows, or within √tol of its first size."""
+    first, last = (function.draws(x, FINAL_DRAWS) for x in (start, w))
+    g, errors = last.mean(axis=0), last.std(axis=0, ddof=1) / math.sqrt(FINAL_DRAWS)
+    share = min(math.sqrt(tol), 0.1)  # any tolerance asks for one digit
+    allowed = np.maximum(SIGNIFICANT_ERRORS * errors, share * np.abs(first).mean(axis=0))
+    distance = np.abs(w - start)
+    if function.domain is None or isinstance(function.domain, Box):
+        return bool(((np.abs(g) <= allowed) | function.blocked(w, g, share * distance)).all())
+    # The coordinates of a ball or a simplex share one unit, and the projection mixes them.
+    rate = share * (distance.max() or 1.0) / (allowed.max() or 1.0)
+    return function.gradient_norm(w, rate * g) <= rate * float(np.linalg.norm(allowed))
