@@ -87,6 +87,16 @@ def test_dask_keeps_a_class_without_weight(loss):
     assert_allclose(model.fit(da.from_array(X, (100, 5)), y).decision_function(X), expected, atol=1e-6)
 
 
+def test_dask_is_scored_on_rows_that_are_computed_once():
+    da = pytest.importorskip("dask.array")
+    rng = np.random.default_rng(0)
+    table = da.zeros((60, 1), chunks=20).map_blocks(
+        lambda block: np.tile(rng.normal(size=block.shape), 2), chunks=(20, 2)
+    )
+    model = LinearRegressor(alpha=0, scoring="d2").fit([[0.0], [1.0]], [0.0, 1.0])
+    assert model.score(table[:, :1], table[:, 1]) == pytest.approx(1)
+
+
 @pytest.mark.filterwarnings("ignore:divide by zero:RuntimeWarning:sklearn")
 @pytest.mark.parametrize(
     "wrap",

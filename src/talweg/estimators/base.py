@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from talweg.blocks.cluster import is_dask
 from talweg.errors import InputError, Option
+from talweg.estimators.dask_arrays import predicted_with
 from talweg.estimators.tensors import as_rows, on_device, on_host
 from talweg.glm.checks import check_offset
 from talweg.glm.fit import Solution, warn_unless_converged
@@ -93,7 +94,11 @@ class LinearModel(BaseEstimator):
     @property
     def penalty(self) -> str:
         """scikit-learn's name for `l1_ratio`. Under "l1", `SelectFromModel` keeps the columns that the fit keeps."""
-        return "l1" if self.l1_ratio == 1 else "l2" if self.l1_ratio == 0 else "elasticnet"
+        return vars(self).get("penalty", "l1" if self.l1_ratio == 1 else "l2" if self.l1_ratio == 0 else "elasticnet")
+
+    @penalty.setter
+    def penalty(self, value: Any) -> None:
+        vars(self)["penalty"] = value  # a subclass may have an option of this name
 
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR array with a row for each score, which is smaller where L1 has left few columns.
@@ -254,8 +259,12 @@ class ScoreMixin:
         -------
         float
         """
-        predicted = self.predict(as_rows(X)) if offset is None else self.predict(as_rows(X), offset)
-        return float(self._measure(on_host(y), predicted, on_host(sample_weight), on_host(offset)))
+        y, sample_weight, offset = map(on_host, (y, sample_weight, offset))
+        if is_dask(X):  # computed together, since a chunk may come out differently each time
+            predicted, y, sample_weight, offset = predicted_with(self, X, y, sample_weight, offset)
+        else:
+            predicted = self.predict(as_rows(X)) if offset is None else self.predict(as_rows(X), offset)
+        return float(self._measure(y, predicted, sample_weight, offset))
 
 
 def _print_progress(now: Progress) -> None:

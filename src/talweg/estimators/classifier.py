@@ -92,12 +92,12 @@ class LinearClassifier(ScoreMixin, ClassifierMixin, LinearModel):
         if is_dask(X):
             with on_workers(X, y, sample_weight, offset) as chunks:
                 self._features(blank_row(X, chunks.columns), reset=True)
-                whole = weightless.ChunksOfAllClasses(chunks.cluster)
-                labels = whole.classes(self.class_weight)
+                every = weightless.ChunksOfAllClasses(chunks.cluster)
+                labels = every.classes(self.class_weight)
                 weighted = np.isin(labels, chunks.classes(self.class_weight))
                 loss = self._loss_for(labels, weighted)
-                fit = self._fit_for(loss, weighted, whole.fit, chunks.fit if offset is None else None, offset)
-                return self._solve(fit, loss, labels, weighted)
+                fit = self._fit_for(loss, weighted, every.fit, chunks.fit if offset is None else None, offset)
+                return self._solve(chunks.fit if weighted.all() else fit, loss, labels, weighted)
         X, y = self._training_data(X, y)
         labels, codes = _encode(y)
         weight = class_weights(self.class_weight, labels.tolist(), codes, check_weight(sample_weight, len(y)))
@@ -134,7 +134,8 @@ class LinearClassifier(ScoreMixin, ClassifierMixin, LinearModel):
             weighted &= [self.class_weight.get(label) != 0 for label in labels.tolist()]
         if weighted.any() and not weighted.all():  # a batch with no weight at all changes nothing
             classes = [*labels[~weighted].tolist(), *np.ravel([] if classes is None else on_host(classes)).tolist()]
-        intercept, absent = None, []
+        intercept = None
+        absent: list[Any] = []
         if self._weighted is not None and not self._weighted.all():
             now = self._weighted | np.isin(self.classes_, labels[weighted])
             intercept = None if np.array_equal(now, self._weighted) else self._starting_intercept(now)

@@ -63,7 +63,7 @@ def _lowered(intercept: np.ndarray, weighted: np.ndarray) -> np.ndarray:
     return np.where(weighted, intercept, min(intercept.min(), 0.0) - MARGIN)
 
 
-def raised(intercept: np.ndarray, weighted: np.ndarray, arriving: np.ndarray) -> np.ndarray:
+def raised(intercept: Any, weighted: np.ndarray, arriving: np.ndarray) -> np.ndarray:
     """Intercepts from which the `arriving` classes, which had no weight, can be learned."""
     if not arriving.any():
         return intercept

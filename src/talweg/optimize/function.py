@@ -148,7 +148,7 @@ class Function(Objective):
             return False
         before, size = self.units.copy(), abs(self.value(w))
         lost = (np.abs(self.gradient(w)) * self.widths(w) <= LOST_CHANGE * size) & (before <= 1)
-        for j in np.flatnonzero(lost):
+        for j in np.flatnonzero(lost).tolist():
             if not np.abs(self.changes(w, j)).max() <= LOST_CHANGE * size:
                 continue
             change = 0.0

@@ -91,7 +91,7 @@ def find_root(
 
     def search(x: np.ndarray, steps: int) -> OptimizeResult:
         """Stochastic approximation is SGD with the excess as its gradient. The values play no part."""
-        options = {"optimizer": method, "noisy": True, "max_iter": steps, "keep_path": keep_path}
+        options: dict[str, Any] = {"optimizer": method, "noisy": True, "max_iter": steps, "keep_path": keep_path}
         return minimize(lambda x: 0.0, x, jac=excess, tol=0, **options)
 
     # The slope at x0 may be nothing like the slope at the root, so it is measured again on the way.
