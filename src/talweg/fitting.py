@@ -80,7 +80,7 @@ def fit(
         A built-in loss's name, or a loss object. The default is logistic for labels or two values, else squared.
     power, quantile, delta, theta : float, optional
         The parameter of the loss named "tweedie", "quantile", "huber" or "negative_binomial". `delta` is in standard
-        deviations.
+        deviations of the targets that are not far out.
     alpha : float or "auto"
         The strength of the penalty, or 0 for none. With "auto" it is chosen on held-out rows.
     l1_ratio : float

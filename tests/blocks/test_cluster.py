@@ -9,6 +9,7 @@ from functools import partial
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from reference import assert_true, draw_case, draw_options
@@ -52,6 +53,32 @@ def test_workers_that_read_the_files_reach_the_same_optimum(client, files, agree
     agree(model.result, expected.result)
     assert (model.training.held, model.training.rows) == ("on 2 Dask workers", expected.training.rows)
     assert list(model.coefficients) == list(expected.coefficients)
+
+
+@pytest.mark.parametrize("place", ["cluster", "disk"])
+def test_wild_targets_proportions_counts_and_dates_are_the_same_anywhere(client, frame, tmp_path, agree, place):
+    data = frame.assign(
+        y=frame["y"].mask(frame.index % 300 == 7, 5000.0),
+        share=frame["kind"] / 2,
+        day=pd.Timestamp("2024-01-01", tz="Asia/Tokyo") + pd.to_timedelta(frame.index // 200, "D"),
+    )
+    where = {"cluster": client} if place == "cluster" else {"memory": "1MB"}
+    for target, options in (
+        ("y", {"loss": "huber"}),
+        ("share", {"loss": "logistic", "weight": "w"}),
+        ("up", {"weight": "w", "weight_kind": "counts"}),
+    ):
+        table = data[["a", "day", "w", target]]
+        table.to_parquet(tmp_path / "d.parquet", row_group_size=7000)
+        model, expected = (talweg.fit(tmp_path / "d.parquet", target, **options, **each) for each in (where, {}))
+        agree(model.result, expected.result)
+        assert model.training.held != "in memory" and model.training.wild == expected.training.wild
+        assert model.encoding["day"] == expected.encoding["day"]
+        assert model.intervals("robust")["a"] == pytest.approx(expected.intervals("robust")["a"], rel=1e-6)
+    chosen = talweg.fit(tmp_path / "d.parquet", "up", alpha="auto", holdout=0.2, **options, **where)
+    assert chosen.coefficients["a"] == pytest.approx(
+        expected.coefficients["a"], abs=2 * expected.intervals()["a"]["error"]
+    )
 
 
 def test_the_command_starts_a_local_cluster_where_there_is_no_client(files):

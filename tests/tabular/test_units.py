@@ -122,3 +122,17 @@ def test_a_far_population_that_a_feature_explains_is_reached(loss):
     data["y"] = 1e6 * (data["kind"] == "large") + rng.normal(size=200)
     small, large = talweg.fit(data, "y", loss=loss).predict({"kind": ["small", "large"]})
     assert abs(small) < 0.5 and abs(large - 1e6) < 1
+
+
+@pytest.mark.parametrize("wild", [2000, -2000, 1e6])
+def test_huber_keeps_the_line_of_ten_points_with_a_wild_last_one(wild):
+    data = {"x": np.arange(1, 11), "y": [*range(2, 20, 2), wild]}
+    assert talweg.fit(data, "y", loss="huber").coefficients == pytest.approx({"(intercept)": 0, "x": 2}, abs=0.06)
+    assert talweg.fit(data, "y", loss="huber", delta=1.0).target.loss.delta == 1
+
+
+def test_the_default_threshold_is_lowered_no_further_than_the_noise_allows():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=100), rng.uniform(-1, 1, 100)
+    model = talweg.fit({"x": x, "y": np.append(10 * x[:-1] + noise[:-1], 5000)}, "y", loss="huber")
+    assert 1 < model.target.loss_in_own_units.delta < 2.2

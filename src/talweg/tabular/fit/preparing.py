@@ -31,6 +31,7 @@ from talweg.tabular.fit.encoder import RowEncoder
 from talweg.tabular.fit.learning import EncodingBuilder
 from talweg.tabular.fit.table_profile import TableProfile
 from talweg.tabular.fit.thread_limit import thread_limit
+from talweg.tabular.fit.threshold import with_lowest_threshold
 from talweg.tabular.fit.units import TargetUnits
 from talweg.wording import counted, quoted
 
@@ -116,9 +117,12 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
     spec = feature_spec(table, columns)
     spec = replace(spec, roles=spec.roles.with_weight_kind(options.validation.weight_kind), split=split)
 
+    has_parameter = isinstance(model.loss, Loss) or any(each is not None for each in model.loss_parameters.values())
+
     def work_with(backend: Backend) -> T:
         with contextlib.closing(backend):
-            return work(_prepare(table, spec, settings, loss, model.class_weight, backend))
+            prepared = _prepare(table, spec, settings, loss, model.class_weight, backend)
+            return work(prepared if has_parameter else _with_default_threshold(prepared))
 
     if on_cluster:
         return _on_cluster(work_with, table, solver.cluster, memory)
@@ -166,6 +170,15 @@ def _prepare(
         backend=backend,
         rows=backend.rows(encoder),
     )
+
+
+def _with_default_threshold(prepared: PreparedTable) -> PreparedTable:
+    loss = with_lowest_threshold(prepared.loss, prepared.rows, prepared.units, prepared.settings)
+    if loss == prepared.loss:
+        return prepared
+    encoder = replace(prepared.encoder, target=replace(prepared.target, loss=loss))
+    why_loss = f"{prepared.why_loss}, with a threshold as low as the residuals of all but the far-out targets allow"
+    return replace(prepared, encoder=encoder, why_loss=why_loss)
 
 
 def _check_not_empty(profile: TableProfile, table: Table) -> None:

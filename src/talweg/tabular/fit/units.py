@@ -26,8 +26,11 @@ class TargetUnits(NamedTuple):
     scale: float = 1.0
     #: The factor on the penalty that alpha sets.
     penalty_scale: float = 1.0
-    #: The rows that were left out of the centre and the scale.
+    #: The rows that were left out of the centre and the scale, and their share of the weight.
     wild: int = 0
+    wild_share: float = 0.0
+    #: Where the other targets lie, as the solver sees them.
+    tame_range: tuple[float, float] = (-math.inf, math.inf)
 
 
 def target_units(loss: Loss, profile: TableProfile, gather: Gather, l1_ratio: float) -> TargetUnits:
@@ -72,12 +75,14 @@ def _robust_units(name: str, gather: Gather, l1_ratio: float) -> TargetUnits:
     limit = WILD_DISTANCE * median(gather, partial(_distances_beyond, name, middle, 0.0))
     tame = TrimmedMoments(name, middle, limit)
     gather([tame])
-    moments, penalty_scale = tame.moments, 1.0
+    centre, scale = tame.moments.mean, tame.moments.scale(tame.moments.weight)
+    wild_share, penalty_scale = tame.wild_weight / (tame.wild_weight + tame.moments.weight), 1.0
     # A robust loss pulls with bounded force, so a ridge in the units of the rest would keep a whole population out
     # of the model's reach. A lasso's pull is bounded too, and has no unit.
-    if tame.wild > 1 and tame.wild_weight >= POPULATION_SHARE * (tame.wild_weight + moments.weight) and l1_ratio < 1:
+    if tame.wild > 1 and wild_share >= POPULATION_SHARE and l1_ratio < 1:
         penalty_scale = limit / median(gather, partial(_distances_beyond, name, middle, limit))
-    return TargetUnits(moments.mean, moments.scale(moments.weight), penalty_scale, tame.wild)
+    tame_range = (middle - limit - centre) / scale, (middle + limit - centre) / scale
+    return TargetUnits(centre, scale, penalty_scale, tame.wild, wild_share, tame_range)
 
 
 def _numbers(name: str, batch: Batch) -> np.ndarray:
