@@ -182,7 +182,7 @@ def test_tensors_in_and_tensors_out(tensor, device, loss, compiled, monkeypatch)
     expected = case.fit()
     model = type(expected)(**expected.get_params()).fit(X, tensor(case.y), tensor(case.weight), tensor(offset))
     assert_allclose(model.coef_, expected.coef_, rtol=1e-6, atol=1e-10)
-    for name in ["predict", *["predict_proba", "decision_function"] * (loss != "poisson")]:
+    for name in ["predict", *["predict_proba", "predict_log_proba", "decision_function"] * (loss != "poisson")]:
         answer = getattr(model, name)(X, offset=tensor(offset))
         assert answer.device.type == device
         assert_allclose(answer.cpu().numpy(), getattr(model, name)(case.X, offset=offset), rtol=1e-10)

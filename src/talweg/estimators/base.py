@@ -98,7 +98,7 @@ class LinearModel(BaseEstimator):
 
     @penalty.setter
     def penalty(self, value: Any) -> None:
-        vars(self)["penalty"] = value  # a subclass may have an option of this name
+        self.__dict__["penalty"] = value  # a subclass may have an option of this name
 
     def sparsify(self) -> Self:
         """Store `coef_` as a CSR array with a row for each score, which is smaller where L1 has left few columns.
