@@ -13,7 +13,23 @@ __all__ = ["Classifier", "Regressor"]
 base = extra("river", "river.base")
 
 
-class Classifier(base.Classifier):  # type: ignore[name-defined]
+def _frame_like(X: Any, columns: Mapping[Any, Any]) -> Any:
+    """A frame of the same library as X, with its index. Only pandas takes names that are not text."""
+    if hasattr(X, "iloc"):
+        return type(X)(columns, index=X.index)
+    named = {str(name): values for name, values in columns.items()}
+    return X.from_pydict(named) if hasattr(X, "from_pydict") else type(X)(named)
+
+
+def _series_like(X: Any, values: Any, name: Any) -> Any:
+    """A column of the same library as X, with its index."""
+    if hasattr(X, "iloc"):
+        return _frame_like(X, {"": values})[""].rename(name)
+    name = "" if name is None else str(name)
+    return _frame_like(X, {name: values})[name]
+
+
+class Classifier(base.MiniBatchClassifier):  # type: ignore[name-defined]
     """A River classifier around `talweg.online.Classifier`, which is kept as `model`.
 
     Parameters
@@ -21,6 +37,9 @@ class Classifier(base.Classifier):  # type: ignore[name-defined]
     loss, optimizer, alpha, l1_ratio, interact, hash_bits, classes
         As for `talweg.online.Classifier`.
     """
+
+    #: The name of the last series of labels. River's own models give it to their predictions.
+    _y_name = None
 
     def __init__(
         self,
@@ -83,8 +102,53 @@ class Classifier(base.Classifier):  # type: ignore[name-defined]
         """
         return self.model.predict_proba_one(x)
 
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Learn from each row in turn, as `learn_one` would.
 
-class Regressor(base.Regressor):  # type: ignore[name-defined]
+        Parameters
+        ----------
+        X : pandas, Polars or Arrow table
+            The rows. Columns may come and go between calls.
+        y : series
+            Their labels, by position.
+        w : float or series
+            Their weights, zero or more.
+        """
+        self.model.learn_many(X, y, w)
+        self._y_name = getattr(y, "name", None)
+
+    def predict_many(self, X: Any) -> Any:
+        """Predict each row's label.
+
+        Parameters
+        ----------
+        X : pandas, Polars or Arrow table
+            The rows.
+
+        Returns
+        -------
+        series
+            Of the same library, and with the same index.
+        """
+        return _series_like(X, self.model.predict_many(X), self._y_name)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """The probabilities of each row's classes.
+
+        Parameters
+        ----------
+        X : pandas, Polars or Arrow table
+            The rows.
+
+        Returns
+        -------
+        table
+            Of the same library, and with the same index. It has a column for each class that has been learned of.
+        """
+        return _frame_like(X, self.model.predict_proba_many(X))
+
+
+class Regressor(base.MiniBatchRegressor):  # type: ignore[name-defined]
     """A River regressor around `talweg.online.Regressor`, which is kept as `model`.
 
     Parameters
@@ -95,6 +159,8 @@ class Regressor(base.Regressor):  # type: ignore[name-defined]
 
     #: For pickles from before this option.
     theta = 1.0
+    #: As in `Classifier`.
+    _y_name = None
 
     def __init__(
         self,
@@ -160,3 +226,33 @@ class Regressor(base.Regressor):  # type: ignore[name-defined]
             The prediction, in the target's own unit.
         """
         return self.model.predict_one(x)
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Learn from each row in turn, as `learn_one` would.
+
+        Parameters
+        ----------
+        X : pandas, Polars or Arrow table
+            The rows. Columns may come and go between calls.
+        y : series
+            Their targets, by position.
+        w : float or series
+            Their weights, zero or more.
+        """
+        self.model.learn_many(X, y, w)
+        self._y_name = getattr(y, "name", None)
+
+    def predict_many(self, X: Any) -> Any:
+        """Predict each row's target.
+
+        Parameters
+        ----------
+        X : pandas, Polars or Arrow table
+            The rows.
+
+        Returns
+        -------
+        series
+            Of the same library, and with the same index.
+        """
+        return _series_like(X, self.model.predict_many(X), self._y_name)

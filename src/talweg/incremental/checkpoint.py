@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from talweg.incremental.state import OFFSETS, PROGRESS, ROW_WEIGHT, TARGET, LearnerState, SparseRows
+from talweg.incremental.state import OFFSETS, PROGRESS, ROW_WEIGHT, TARGET, LearnerState, SparseRows, score_count
 
 #: The stored names of the fields of the delayed rows.
 DELAYED = "backlog_ends", "backlog_slots", "backlog_values", "backlog_facts"
@@ -29,6 +29,7 @@ def stored_arrays(s: LearnerState, slots: int, pending: np.ndarray | slice) -> d
     """
     header = s.header[0]
     keys = s.pending_keys[pending]
+    in_use = slice(2 * slots), slice(score_count(s.class_totals))
     progress = {name: header[name] for name in PROGRESS} | {"head": 0.0, "tail": len(keys)}
     return {
         "progress": np.array(list(progress.values()), np.float64),
@@ -36,8 +37,8 @@ def stored_arrays(s: LearnerState, slots: int, pending: np.ndarray | slice) -> d
         "commons": s.centred_slots[: int(header["n_centred"])],
         "lanes": s.ensemble,
         "counts": s.class_totals,
-        "weights": s.coef[: 2 * slots],
-        **{f"memory{k}": each[: 2 * slots] for k, each in enumerate(s.rule_state)},
+        "weights": s.coef[in_use],
+        **{f"memory{k}": each[in_use] for k, each in enumerate(s.rule_state)},
         "issued": s.pending[pending],
         "tickets": keys,
     }

@@ -1,5 +1,6 @@
 """An online learner's arrays, which grow with its features and classes, and the calls of its kernel."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from talweg.incremental.state import (
     WEIGHT,
     LearnerState,
     SparseRows,
+    score_count,
 )
 from talweg.kernels import callbacks
 from talweg.maths.methods.averaged import Averaged
@@ -32,6 +34,10 @@ from talweg.maths.schedules import Pace
 
 #: Rows in one call of the kernel, which Ctrl-C cannot stop.
 ROWS_PER_CALL = 16384
+#: With many classes there are fewer, so that a call makes no more scores than this.
+SCORES_PER_CALL = 2**17
+#: Coordinates whose base learners are mixed at a time, which bounds the temporary array.
+COORDINATES_PER_MIX = 1024
 #: After a full fit, the prior weight of each faster base learner beside the slowest. It takes about seven units of
 #: log loss to overturn.
 WARM_START_PRIOR = 1e-3
@@ -110,20 +116,16 @@ class OnlineLearner:
     @property
     def outputs(self) -> int:
         """Scores per row."""
-        return self.state.coef.shape[1]
+        return score_count(self.state.class_totals)
 
     def reserve(self, slots: int, entries: int = 0) -> None:
         """Make room for the slots below `slots`, and for a row of so many `entries`."""
         s = self.state
+        if slots > len(s.columns):
+            room = slots + slots // 2  # growth by a factor keeps the copying linear in all
+            self._move_coefficients(room, s.coef.shape[1])
+            self._replace(columns=_grown(s.columns, room), centred_slots=_grown(s.centred_slots, room))
         self.slots = max(self.slots, slots)
-        if self.slots > len(s.columns):
-            room = self.slots + self.slots // 2  # growth by a factor keeps the copying linear in all
-            self._replace(
-                columns=_grown(s.columns, room),
-                centred_slots=_grown(s.centred_slots, room),
-                coef=_grown(s.coef, 2 * room),
-                rule_state=tuple(_grown(each, 2 * room) for each in s.rule_state),
-            )
         # A row has two coordinates for each entry, for each centred feature that it lacks, and for slot 0.
         needed = 2 * (entries + len(self.state.columns) + 1)
         if needed > len(s.coordinates):
@@ -137,18 +139,14 @@ class OnlineLearner:
         s.header["classes"] = known
         if known <= 2:
             return
-        coef, rule_state = s.coef, s.rule_state
         if known == 3:  # two classes shared one score
-            coef = self.both_sides(coef, 1)
-            rule_state = tuple(np.concatenate([0 * each, each], 1) for each in rule_state)
+            rule_state = tuple(np.concatenate([0 * each, each], 1) for each in s.rule_state)
             if isinstance(self.config.rule, Averaged):  # its first two arrays sum the iterates and their weights
                 rule_state = (self.both_sides(s.rule_state[0], 1), s.rule_state[1].repeat(2, 1), *rule_state[2:])
-        one_more_score = (0, 0), (0, 1), (0, 0)
-        self._replace(
-            coef=np.pad(coef, one_more_score),
-            rule_state=tuple(np.pad(each, one_more_score) for each in rule_state),
-            class_totals=_grown(s.class_totals, known),
-        )
+            self._replace(coef=self.both_sides(s.coef, 1), rule_state=rule_state)
+        if known > s.coef.shape[1]:  # spare scores lie among the others, where they take memory, so there are few
+            self._move_coefficients(len(s.columns), min(known + known // 4, MAX_CLASSES))
+        self._replace(class_totals=_grown(s.class_totals, known))
         self._resize_for_outputs(len(s.pending_keys))
         self.state.pending_keys[:] = s.pending_keys
         self.state.pending[self.pending_places(), MADE_AT] = STALE
@@ -185,9 +183,10 @@ class OnlineLearner:
             rows = self.delayed.followed_by(rows)
         self.delayed = None
         count = len(rows.responses)
-        self.reserve_pending(min(delay, count) + 1)
+        delay = min(delay, count)  # a longer one means the same, and may not fit an integer of the kernel
+        self.reserve_pending(delay + 1)
         if waiting > delay:
-            list(self._process(rows, 0, waiting - delay, 0, steps.LEARN))
+            deque(self._process(rows, 0, waiting - delay, 0, steps.LEARN), maxlen=0)
         actions = steps.PREDICT | steps.LEARN | (steps.KEEP if delay else 0)
         yield from self._process(rows, waiting, count, delay, actions)
         if delay and count:
@@ -257,10 +256,12 @@ class OnlineLearner:
         """
         s, rule = self.state, self.config.rule
         h = s.header[0]
-        coef = s.coef[: 2 * self.slots]
+        in_use = slice(2 * self.slots), slice(self.outputs)
+        coef = s.coef[in_use]
         if isinstance(rule, Averaged):
-            coef = rule.mean_after(coef, tuple(each[: 2 * self.slots] for each in s.rule_state), h["steps"])
-        coef = (coef * s.ensemble[WEIGHT]).sum(axis=2).T
+            coef = rule.mean_after(coef, tuple(each[in_use] for each in s.rule_state), h["steps"])
+        parts = np.array_split(coef, len(coef) // COORDINATES_PER_MIX + 1)
+        coef = np.concatenate([(part * s.ensemble[WEIGHT]).sum(axis=2) for part in parts]).T
         intercept = coef[:, 0] + [baseline(h, s.class_totals, k, self.outputs) for k in range(self.outputs)]
         slope, presence = coef[:, 0::2].copy(), coef[:, 1::2].copy()
         slope[:, 0] = 0.0
@@ -280,24 +281,34 @@ class OnlineLearner:
     def _process(self, rows: SparseRows, first: int, last: int, delay: int, actions: int) -> Iterator[Scores]:
         """Run the kernel over the rows from `first` up to `last`, and resume it after each new class."""
         self.reserve(0, int(np.diff(rows.ends).max(initial=0)))
-        out = np.empty((last, self.outputs))
-        for start in range(first, last, ROWS_PER_CALL):
-            stop = min(start + ROWS_PER_CALL, last)
-            event = 2 * start
-            while event < 2 * stop:
-                run = self.bind(rows, out, stop - start if actions & steps.LEARN else 0)
-                reason, reached = run(event, 2 * stop, delay, actions, IN_ORDER_KEY)
-                if reason == steps.DIVERGED:
-                    raise self.diverged()
-                yield Scores(out[(event + 1) // 2 : (reached + 1) // 2], int(self["classes"]))
-                event = reached
-                if reason == steps.NEW_CLASS:
-                    self.add_class()
-                    out = np.empty((last, self.outputs))
+        event = 2 * first
+        while event < 2 * last:
+            start = event // 2
+            count = min(last - start, ROWS_PER_CALL, SCORES_PER_CALL // self.outputs)
+            out = np.empty((count, self.outputs))
+            run = self.bind(rows, out, count if actions & steps.LEARN else 0)
+            reason, reached = run(event, 2 * (start + count), delay, actions, IN_ORDER_KEY)
+            if reason == steps.DIVERGED:
+                raise self.diverged()
+            made = out[(event + 1) // 2 - start : (reached + 1) // 2 - start]
+            yield Scores(made if reason == steps.DONE else made.copy(), int(self["classes"]))  # a view keeps it all
+            event = reached
+            if reason == steps.NEW_CLASS:
+                self.add_class()
+
+    def _move_coefficients(self, slots: int, outputs: int) -> None:
+        """Copy the coefficients and the rule's state to arrays with room for so many slots and scores."""
+
+        def moved(array: np.ndarray) -> np.ndarray:
+            larger = np.zeros((2 * slots, outputs, array.shape[2]))
+            larger[: 2 * self.slots, : array.shape[1]] = array[: 2 * self.slots]
+            return larger
+
+        self._replace(coef=moved(self.state.coef), rule_state=tuple(map(moved, self.state.rule_state)))
 
     def _resize_for_outputs(self, pending: int) -> None:
         """Make anew the arrays whose shape follows the number of scores."""
-        _, outputs, learners = self.state.coef.shape
+        outputs, learners = self.outputs, self.state.coef.shape[2]
         record = MIXED + outputs + outputs * learners
         _, loss_settings = callbacks.derivatives(self.config.loss_for(outputs))
         self._replace(
@@ -342,7 +353,8 @@ def learner_from(config: LearnerConfig, arrays: dict[str, np.ndarray], labels: i
     learner = OnlineLearner(config)
     for _ in range(int(progress["classes"])):
         learner.add_class()
-    checkpoint.require(arrays["weights"].shape == (2 * slots, *learner.state.coef.shape[1:]), "coefficients")
+    shape = 2 * slots, learner.outputs, len(config.base_learners)
+    checkpoint.require(arrays["weights"].shape == shape, "coefficients")
     learner.reserve(slots)
     learner.reserve_pending(pending)
     for name, value in progress.items():

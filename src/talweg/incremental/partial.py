@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from talweg.incremental.arrays import as_rows, checked_amounts, checked_matrix, 
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels, check_no_missing
 from talweg.incremental.learner import OnlineLearner
+from talweg.incremental.memory import check_room
 from talweg.incremental.summary import measures, method_name
 from talweg.maths.penalties.options import make_penalty
 from talweg.wording import counted, listed
@@ -38,6 +40,7 @@ class PartialFit:
         self.learner = OnlineLearner(config)
         self.labels = Labels()
         self.width = width
+        check_room(self.learner, width + 1, len(start[2]) if start else 0, hashes=False)
         self.learner.reserve(width + 1)
         #: The full fit, with a row for each score and the intercept last.
         self.base: np.ndarray | None = None
@@ -50,7 +53,7 @@ class PartialFit:
                 self.learner.favour_slowest()
             else:
                 values = slice(0, 2 * (width + 1), 2)  # the first coordinate of each slot, from the intercept's on
-                self.learner.state.coef[values, :, 0] = np.roll(W, 1, axis=1).T
+                self.learner.state.coef[values, : self.learner.outputs, 0] = np.roll(W, 1, axis=1).T
 
     def learn(self, X: Any, y: np.ndarray, weight: Any, offset: Any, classes: Any, class_weight: Any) -> Solution:
         """Make one pass over a batch. One that is refused changes nothing.
@@ -87,6 +90,7 @@ class PartialFit:
         offset = check_offset(offset, len(y), len(labels.codes) if len(labels.codes) > 2 else 1)
         if offset is not None or self.base is not None:  # an offset needs its class from the start
             declared = list(labels.codes)
+        check_room(learner, learner.slots, len(labels.codes), hashes=False)
         self.labels.declare(declared, learner)
         self.labels = labels
         offsets = np.zeros((len(y), 0)) if offset is None else self._by_code(offset)
@@ -94,7 +98,7 @@ class PartialFit:
             base = self._grown(self.base)
             offsets = linear_scores(X, base[:, :-1], base[:, -1]) + (0.0 if offset is None else offsets)
         for rows in as_rows(X, np.column_stack([y, weight, offsets]), lambda columns: columns.astype(np.uint32) + 1):
-            list(learner.run(rows))
+            deque(learner.run(rows), maxlen=0)  # the predictions are not wanted
         return self._solution(time.perf_counter() - began)
 
     def _order(self) -> list[int]:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.compiler.jit import formula
+
 #: Every class has a coefficient for each feature, and more labels than this are most likely amounts.
 MAX_CLASSES = 1000
 #: The link between score and target. The last two are for classes, which kernels test as `link >= LOGIT`.
@@ -73,12 +75,12 @@ class LearnerState(NamedTuple):
     header: np.ndarray
     columns: np.ndarray
     centred_slots: np.ndarray
-    #: By coordinate, score and base learner.
+    #: By coordinate, score and base learner. There may be room for more coordinates and scores, which holds zeros.
     coef: np.ndarray
     #: A tuple of arrays shaped like `coef`.
     rule_state: Any
     ensemble: np.ndarray
-    #: The weight of each class's rows.
+    #: The weight of each class's rows. It has at least two entries, and otherwise no spare ones.
     class_totals: np.ndarray
     #: A ring buffer of the prediction records that await their labels, and the key of each, which is zero once used.
     pending: np.ndarray
@@ -89,6 +91,12 @@ class LearnerState(NamedTuple):
     coordinates: np.ndarray
     inputs: np.ndarray
     scratch: np.ndarray
+
+
+@formula
+def score_count(class_totals: np.ndarray) -> int:
+    """Scores per row. A number has one, and two classes share one."""
+    return len(class_totals) if len(class_totals) > 2 else 1
 
 
 class SparseRows(NamedTuple):

@@ -28,6 +28,7 @@ from talweg.incremental.state import (
     WEIGHT,
     LearnerState,
     SparseRows,
+    score_count,
 )
 from talweg.inputs import LARGEST
 from talweg.maths.elementary import clip, soft_threshold
@@ -93,7 +94,7 @@ def predict_update(
     rows : SparseRows
         The rows.
     out : ndarray
-        Receives each row's predicted scores.
+        Receives each row's predicted scores, from the row of event `start` on.
     start, stop : int
         The range of events.
     delay : int
@@ -136,8 +137,8 @@ def predict_update(
         if not _predict(s, rule, count, responses, i, record):
             return DIVERGED, event
         if not learning or fused:
-            for k in range(s.coef.shape[1]):
-                out[i, k] = record[MIXED + k]
+            for k in range(score_count(s.class_totals)):
+                out[i - (start >> 1), k] = record[MIXED + k]
         if learning:
             scorable = pop_pending(s, key, record)
             _learn(s, rule, loss, coupled, rates[int(h.steps) - rates_from], count, responses, i, scorable)
@@ -189,7 +190,7 @@ def _averaged_for(rule: Any, w: Any, rule_state: Any, at: Any, steps: Any) -> An
 def _predict(s: LearnerState, rule: Any, count: int, responses: np.ndarray, i: int, record: Any) -> bool:
     """Fill the prediction record, and the scratch part ITERATE. Returns False if a score has diverged."""
     h = s.header[0]
-    K = s.coef.shape[1]
+    K, room = score_count(s.class_totals), s.coef.shape[1]
     coef, coordinates, inputs = pointer(s.coef, 0), pointer(s.coordinates, 0), pointer(s.inputs, 0)
     limit = _max_deviation(s)
     mixture = load(rule, pointer(s.ensemble, 0), WEIGHT)
@@ -198,7 +199,7 @@ def _predict(s: LearnerState, rule: Any, count: int, responses: np.ndarray, i: i
     for k in range(K):
         iterate = predicted = 0.0 * mixture
         for p in range(count):
-            at = coordinates[p] * K + k
+            at = coordinates[p] * room + k
             iterate = iterate + load(rule, coef, at) * inputs[2 * p]
             if _averages(rule):
                 predicted = predicted + _averaged(rule, load(rule, coef, at), s.rule_state, at, h.steps) * inputs[2 * p]
@@ -229,7 +230,7 @@ def _max_deviation(s: LearnerState) -> float:
 @loop
 def _evaluate(s: LearnerState, loss: int, coupled: bool, y: float, z: Any, M: int, losses: Any, slopes: Any) -> None:
     """The loss of each of M learners, and the slopes, for scores `z` that are laid out by score and then by learner."""
-    K = s.coef.shape[1]
+    K = score_count(s.class_totals)
     settings = pointer(s.loss_settings, 0)
     targets, values, curvatures = _scratch(s, TARGETS), _scratch(s, VALUES), _scratch(s, CURVATURES)
     if coupled:
@@ -283,7 +284,7 @@ def _learn(
 ) -> None:
     """Step on row i. If its prediction record is `scorable`, also update the measures and the mixture."""
     h = s.header[0]
-    K, M = s.coef.shape[1], learner_count(rule)
+    K, M = score_count(s.class_totals), learner_count(rule)
     y, weight = responses[i, TARGET], responses[i, ROW_WEIGHT]
     record, iterate = _scratch(s, RECORD), _scratch(s, ITERATE)
     losses, slopes = _scratch(s, LOSSES), _scratch(s, SLOPES)
@@ -322,7 +323,7 @@ def _learn(
 def _update_measures(s: LearnerState, y: float, weight: float, record: Any, loss: float) -> None:
     """A regression's first row is left out: its prediction is zero, in whatever unit."""
     h = s.header[0]
-    K = s.coef.shape[1]
+    K = score_count(s.class_totals)
     scores = advanced(record, MIXED)
     if h.link >= LOGIT:
         best = int(scores[0] > 0) if K == 1 else 0
@@ -367,7 +368,7 @@ def _step(
 ) -> None:
     """Move the row's coordinates. An adaptive rule sees rows of unit norm, and slopes and scores of unit size."""
     h = s.header[0]
-    K = s.coef.shape[1]
+    K, room = score_count(s.class_totals), s.coef.shape[1]
     coef, coordinates, inputs = pointer(s.coef, 0), pointer(s.coordinates, 0), pointer(s.inputs, 0)
     steps = h.steps
     if not h.adaptive:
@@ -389,7 +390,7 @@ def _step(
     for k in range(K):
         slope = clip(load(rule, slopes, k) * (1 / slope_scale), -max_slope, max_slope) * (weight * inverse_norm)
         for p in range(unpenalised):
-            at = coordinates[p] * K + k
+            at = coordinates[p] * room + k
             w = load(rule, coef, at)
             state = load_state(rule, s.rule_state, at, forgetting)
             w, state = rule.step(w, slope * inputs[2 * p], state, score_rates, steps)
@@ -397,7 +398,7 @@ def _step(
             store_state(rule, s.rule_state, at, state)
         # The penalty is lazy: a coordinate pays for all the steps since it last moved.
         for p in range(unpenalised, count):
-            at = coordinates[p] * K + k
+            at = coordinates[p] * room + k
             elapsed = steps - s.columns[coordinates[p] >> 1].last_step
             inverse_scale = inputs[2 * p + 1] if h.raw_columns else 1.0
             w = load(rule, coef, at)

@@ -11,6 +11,7 @@ from talweg.blocks.matrix import Csr, Matrix, as_matrix, check_finite
 from talweg.errors import InputError
 from talweg.incremental.arrays import as_rows, checked_matrix
 from talweg.incremental.learner import OnlineLearner
+from talweg.incremental.memory import check_room, has_room
 from talweg.incremental.state import ROW_WEIGHT, SparseRows
 from talweg.online.features import PRODUCT, FeatureIndex
 from talweg.wording import counted, notes
@@ -24,6 +25,13 @@ class CheckedBatch(NamedTuple):
     names: Sequence[Any] | None
     #: The names of an array's products, which come after its own columns.
     products: Sequence[Any] = ()
+
+    def name_of(self, column: int) -> Any:
+        """The name of the feature in a column."""
+        if self.names is not None:
+            return self.names[column]
+        width = self.X.shape[1] - len(self.products)
+        return column if column < width else self.products[column - width]
 
 
 class BatchReader:
@@ -65,6 +73,14 @@ class BatchReader:
             raise InputError(f"interact names {unknown[0]!r}, and the columns of X are numbered 0 to {width - 1}")
         return CheckedBatch(_with_products(X, pairs) if pairs else X, None, [(PRODUCT, *pair) for pair in pairs])
 
+    def check_fits(self, batch: CheckedBatch, classes: int, delay: int) -> None:
+        """Raise `InputError` if learning from the batch would make the model too large."""
+        X, learner = batch.X, self.learner
+        waiting = min(delay, X.shape[0] + (len(learner.delayed.responses) if learner.delayed else 0))
+        if not has_room(learner, learner.slots + X.shape[1], classes, waiting):  # else there is no need to count
+            columns = np.unique(X.indices).tolist() if isinstance(X, Csr) else range(X.shape[1])
+            check_room(learner, self.features.slots_with(map(batch.name_of, columns)), classes, waiting)
+
     def rows(self, batch: CheckedBatch, responses: np.ndarray) -> Iterator[SparseRows]:
         """The batch in chunks. New features get slots, unless no row has weight."""
         X, names, products = batch
@@ -74,17 +90,12 @@ class BatchReader:
             self._slots = np.zeros(X.shape[1], np.uint32)
         known = self._slots if names is None else np.zeros(len(names), np.uint32)
 
-        def name_of(column: int) -> Any:
-            if names is not None:
-                return names[column]
-            return column if column < width else products[column - width]
-
         def slots(columns: np.ndarray) -> np.ndarray:
             found = known[columns]
             if found.all():
                 return found
             new = list(dict.fromkeys(columns[found == 0].tolist()))
-            known[new], _ = self.features.find(map(name_of, new), add=bool(responses[:, ROW_WEIGHT].any()))
+            known[new], _ = self.features.find(map(batch.name_of, new), add=bool(responses[:, ROW_WEIGHT].any()))
             self.learner.reserve(len(self.features.names))
             return known[columns]
 
@@ -99,6 +110,8 @@ class BatchReader:
         unknown = [name for name in chain(*pairs) if name not in names]
         if unknown and not self.learner["steps"]:
             notes.warning("interact names %r, which is no column of X", unknown[0])
+        if names and not pairs and all(map(_is_sparse, getattr(frame, "dtypes", [None]))):
+            return CheckedBatch(_sparse_frame(frame), names)
         columns = [_column(frame[name]) for name in names]
         if pairs or not names or any(column.dtype == object for column in columns):
             rows = zip(*(column.tolist() for column in columns), strict=True)
@@ -126,6 +139,21 @@ class BatchReader:
 
 def _is_arrow(value: Any) -> bool:
     return type(value).__module__.startswith("pyarrow")
+
+
+def _is_sparse(dtype: Any) -> bool:
+    """Whether it is a pandas type of numbers that leaves out zero or NaN, as River's counts of words have."""
+    return type(dtype).__name__ == "SparseDtype" and dtype.kind in "biuf" and not abs(dtype.fill_value) > 0
+
+
+def _sparse_frame(frame: Any) -> Matrix:
+    from scipy.sparse import csc_array
+
+    arrays = [column.array for _, column in frame.items()]
+    values = np.concatenate([array.sp_values for array in arrays], dtype=float)
+    rows = np.concatenate([array.sp_index.to_int_index().indices for array in arrays])
+    ends = np.cumsum([0, *(array.npoints for array in arrays)])
+    return checked_matrix(csc_array((np.where(np.isnan(values), 0.0, values), rows, ends), frame.shape))
 
 
 def _column(column: Any) -> np.ndarray:

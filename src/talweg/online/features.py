@@ -109,6 +109,11 @@ class FeatureIndex:
             slots.append(slot)
         return slots, total
 
+    def slots_with(self, names: Iterable[Hashable]) -> int:
+        """The most slots that there would be if these names were added."""
+        count = len(self.names) + sum(name not in self.slots for name in names)
+        return min(count, 2 * 2**self.bits + 1) if self.bits else count
+
     def _note_decimal(self, key: Hashable, text: Any) -> None:
         if DECIMAL.fullmatch(str(text)):
             self._decimals[key] += 1

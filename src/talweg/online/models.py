@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -15,6 +16,7 @@ from talweg.incremental.arrays import as_targets, checked_amounts, checked_weigh
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels, binary_probabilities, class_probabilities
 from talweg.incremental.learner import OnlineLearner, Scores, learner_arrays, learner_from
+from talweg.incremental.memory import check_room
 from talweg.incremental.state import ROW_WEIGHT, TARGET
 from talweg.incremental.summary import measures, summarise
 from talweg.inputs import LARGEST
@@ -105,6 +107,21 @@ class OnlineModel:
             parts, arrays = self._parts()
             serialiser.save(path, KIND, OnlineDescription(learner=parts.pop("recipe"), **parts), arrays)
 
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn from each row in turn, as `learn_one` would.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows, in order.
+        y : array of shape (rows,)
+            Their labels or targets.
+        w : float or array of shape (rows,), optional
+            Their weights, zero or more.
+        """
+        with self._lock:
+            deque(self._progressive(X, y, w, delay=0), maxlen=0)  # the predictions are not wanted
+
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:
             parts, arrays = self._parts()
@@ -143,6 +160,12 @@ class OnlineModel:
     def _targets(self, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return checked_amounts(y, self._learner.config.loss)
 
+    def _scores(self, X: Any) -> np.ndarray:
+        """Of rows that leave no trace."""
+        batch = self._batches.checked(X)
+        chunks = self._batches.rows(batch, np.zeros((batch.X.shape[0], 2)))
+        return np.concatenate([np.empty((0, self._learner.outputs)), *map(self._learner.scores, chunks)])
+
     def _progressive(self, X: Any, y: Any, sample_weight: Any, delay: int) -> Iterator[Scores]:
         if not isinstance(delay, Integral) or delay < 0:
             raise InputError(f"delay must be a number of rows, zero or more, not {delay!r}")
@@ -152,15 +175,21 @@ class OnlineModel:
             raise InputError(f"y has the shape {y.shape}, and must have the shape {batch.X.shape[:1]}")
         weight = checked_weights(sample_weight, len(y))
         responses = np.empty((len(y), 2))
+        known = len(self._labels.codes)
         responses[:, TARGET] = self._targets(y, weight)
         responses[:, ROW_WEIGHT] = weight
+        try:
+            self._batches.check_fits(batch, len(self._labels.codes), int(delay))
+        except InputError:  # a batch that is refused adds no class
+            self._labels = Labels(list(self._labels.codes)[: max(known, int(self._learner["classes"]))])
+            raise
         self._row.unbind()
         for rows in self._batches.rows(batch, responses):
             yield from self._learner.run(rows, int(delay))
 
 
 class Classifier(OnlineModel):
-    """A linear classifier that learns row by row. FeatureIndex and classes may first appear at any time.
+    """A linear classifier that learns row by row. Features and classes may first appear at any time.
 
     Parameters
     ----------
@@ -228,7 +257,8 @@ class Classifier(OnlineModel):
                 except (KeyError, TypeError):
                     code = -1
                 if code < 0:
-                    self._features.entries(x)  # a row that is refused adds no class
+                    names, _ = self._features.entries(x)  # a row that is refused adds no class
+                    check_room(self._learner, self._features.slots_with(names), len(self._labels.codes) + 1)
                     self._declare_booleans(isinstance(y, bool | np.bool_))
                     self._labels.add([y])
                     code = self._labels.codes[y]
@@ -284,6 +314,46 @@ class Classifier(OnlineModel):
         """
         found = self.predict_proba_one(x)
         return max(found, key=found.__getitem__, default=None)
+
+    def predict_proba_many(self, X: Any) -> dict[Any, np.ndarray]:
+        """What `predict_proba_one` gives for each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows.
+
+        Returns
+        -------
+        dict of ndarray
+            By label, for the classes that it has learned of: a probability for each row.
+        """
+        with self._lock:
+            return self._probabilities_by_label(self._scores(X))
+
+    def predict_many(self, X: Any) -> list[Any]:
+        """What `predict_one` gives for each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows.
+
+        Returns
+        -------
+        list
+            The likeliest label of each, or None before the first.
+        """
+        with self._lock:
+            scores = self._scores(X)
+            found = self._probabilities_by_label(scores)
+        labels = list(found)
+        return [labels[k] for k in np.argmax(list(found.values()), axis=0)] if labels else [None] * len(scores)
+
+    def _probabilities_by_label(self, scores: np.ndarray) -> dict[Any, np.ndarray]:
+        known = int(self._learner["classes"])
+        by_class = scores if known > 2 else self._learner.both_sides(scores, 1)[:, :known]
+        return dict(zip(self._labels.codes, class_probabilities(self._learner, by_class).T, strict=False))
 
     def progressive(self, X: Any, y: Any, sample_weight: Any = None, delay: int = 0) -> np.ndarray:
         """Predict each row in turn, then learn from the one `delay` rows before it.
@@ -409,6 +479,22 @@ class Regressor(OnlineModel):
         with self._lock:
             score = self._row.process(x, 0.0, 1.0, False)[0]
         return score if self._link == "identity" else float(self._learner.config.loss.mean(score))
+
+    def predict_many(self, X: Any) -> np.ndarray:
+        """What `predict_one` gives for each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list of dicts
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The predictions.
+        """
+        with self._lock:
+            return self._learner.config.loss.mean(self._scores(X)[:, 0])
 
     def progressive(self, X: Any, y: Any, sample_weight: Any = None, delay: int = 0) -> np.ndarray:
         """Predict each row in turn, then learn from the one `delay` rows before it.

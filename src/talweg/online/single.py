@@ -9,6 +9,7 @@ import numpy as np
 
 from talweg.incremental import steps
 from talweg.incremental.learner import OnlineLearner
+from talweg.incremental.memory import check_room
 from talweg.incremental.state import SparseRows
 from talweg.inputs import LARGEST
 from talweg.online.features import FeatureIndex
@@ -89,7 +90,10 @@ class RowBuffer:
 
     def _set_slots(self, names: list[Any], learning: bool) -> bool:
         """Returns whether every name has a slot."""
-        slots, digest = self.features.find(names, learning)
+        slots, digest = self.features.find(names, add=False)
+        if learning and 0 in slots:
+            check_room(self.learner, self.features.slots_with(names), int(self.learner["classes"]))
+            slots, digest = self.features.find(names, add=True)
         self.key = digest << 2  # never IN_ORDER_KEY
         if len(slots) > self.capacity:
             self._allocate(2 * len(slots))
