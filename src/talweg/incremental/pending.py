@@ -34,6 +34,15 @@ def push_pending(s: LearnerState, key: int, record: Any) -> None:
 
 
 @loop
+def disregard_pending(s: LearnerState) -> None:
+    """Have the rows that await their labels learned from, but not scored."""
+    h = s.header[0]
+    for number in range(int(h.head), int(h.tail)):
+        s.pending[number % len(s.pending_keys), MADE_AT] = STALE
+    h.late_until = max(h.late_until, h.steps + h.tail - h.head)
+
+
+@loop
 def pop_pending(s: LearnerState, key: int, record: Any) -> bool:
     """Replace a fresh `record` by the oldest that has this key, if any. Returns whether it is then fair to score."""
     h = s.header[0]

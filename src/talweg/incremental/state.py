@@ -63,7 +63,7 @@ COLUMN = np.dtype([(name, np.float64) for name in ("count", "mean", "squares", "
 WEIGHT, PRIOR, RATE, FORGETTING = range(4)
 #: A *prediction record* holds the step at which it was made, the mixed scores, and then the base learners' scores.
 MADE_AT, MIXED = 0, 1
-#: In place of that step, for a record that a new class has made useless.
+#: In place of that step, for a record that has become useless, as a new class makes it.
 STALE = -1.0
 #: The columns of `SparseRows.responses`. There may be an offset for each score, or none.
 TARGET, ROW_WEIGHT, OFFSETS = range(3)

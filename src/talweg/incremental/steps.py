@@ -12,7 +12,7 @@ from talweg.compiler.intrinsics import advanced, call, float_to_bits, load_each,
 from talweg.compiler.jit import compiled_as, kernel, loop
 from talweg.incremental.ensemble import learner_count, load, load_state, store, store_state, total
 from talweg.incremental.mixing import update_mixture
-from talweg.incremental.pending import IN_ORDER_KEY, pop_pending, push_pending
+from talweg.incremental.pending import IN_ORDER_KEY, disregard_pending, pop_pending, push_pending
 from talweg.incremental.standardising import MAX_LOG, baseline, mean_target, observe_target, standardise_row
 from talweg.incremental.state import (
     FORGETTING,
@@ -294,7 +294,13 @@ def _learn(
     delay = h.steps - record[MADE_AT]
 
     offset = responses[i, OFFSETS] if responses.shape[1] > OFFSETS else 0.0
+    # Under a log link, a prediction is in an arbitrary unit until a target above zero has come. Its error says nothing.
+    had_no_unit = h.adaptive and h.intercept and h.link == LOG and not h.mean > 0
     score_scale, slope_scale = observe_target(s, y, weight, offset)
+    if had_no_unit:
+        score_scale, scorable = 0.0, False
+        if h.mean > 0:
+            disregard_pending(s)
     if h.by_curvature and score_scale:
         slope_scale *= _expected_curvature(s, loss)
     if h.delta and score_scale:
