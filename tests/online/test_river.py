@@ -83,7 +83,9 @@ def test_answers_come_in_the_library_that_asked(library):
     expected.learn_many(frame[["x", "sky"]], pd.Series(amounts > 0))
     assert type(ours.predict_many(X)) is type(y)
     assert type(ours.predict_proba_many(X)) is type(rivers.predict_proba_many(X.select(["x"])))
-    np.testing.assert_allclose(ours.predict_proba_many(X)["True"], expected.predict_proba_many(frame[["x", "sky"]])[True])
+    np.testing.assert_allclose(
+        ours.predict_proba_many(X)["True"], expected.predict_proba_many(frame[["x", "sky"]])[True]
+    )
 
 
 def test_a_pipeline_learns_from_sparse_counts_of_words():

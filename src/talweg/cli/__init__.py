@@ -1,16 +1,16 @@
 """The command line. Nothing heavy is imported until the arguments have been parsed."""
 
 import gc
-import io
-import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 from talweg.cli.options import parser
+from talweg.cli.process import Termination, flush_or_discard, handling, prepare_streams
 from talweg.cli.spelling import error_text
-from talweg.cli.status import BAD_INPUT, INTERRUPTED, PIPE_CLOSED
+from talweg.cli.status import BAD_INPUT, INTERRUPTED, PIPE_CLOSED, TERMINATED
 from talweg.errors import InputError
 
 
@@ -27,13 +27,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     int
         The exit status.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_streams()
     try:
         arguments = vars(parser().parse_args(argv))
     except SystemExit as stop:
-        return int(stop.code or 0)
-    return _run(arguments.pop("command"), arguments)
+        status = int(stop.code or 0)
+    else:
+        termination = Termination()
+        with handling(signal.SIGTERM, termination):
+            status = _run(arguments.pop("command"), arguments)
+        status = TERMINATED if termination.requested else status
+    flush_or_discard(sys.stdout)
+    flush_or_discard(sys.stderr)
+    return status
 
 
 def _run(name: str, arguments: dict[str, Any]) -> int:
@@ -50,7 +56,6 @@ def _run(name: str, arguments: dict[str, Any]) -> int:
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again on exit
         return PIPE_CLOSED
     except InputError as error:
         say(f"error: {error_text(error)}")
@@ -59,7 +64,8 @@ def _run(name: str, arguments: dict[str, Any]) -> int:
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError:
-        say("error: out of memory. Give --memory with a size well below what is free")
+        advice = ". Give --memory with a size well below what is free"
+        say("error: out of memory" + advice * (name in ("fit", "explain", "compare")))
     except KeyboardInterrupt:
         say("interrupted")
         return INTERRUPTED

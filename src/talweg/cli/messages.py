@@ -20,13 +20,18 @@ CLEAR_LINE = "\r\x1b[K"
 def say(message: str) -> None:
     """Write one line to standard error, in place of any line of progress."""
     clear_progress()
-    print(f"talweg: {printable(message)}", file=sys.stderr, flush=True)
+    _write(f"talweg: {printable(message)}\n")
 
 
 def clear_progress() -> None:
     """Erase the line of progress, if standard error is a terminal."""
     if sys.stderr.isatty():
-        print(CLEAR_LINE, end="", file=sys.stderr, flush=True)
+        _write(CLEAR_LINE)
+
+
+def _write(text: str) -> None:
+    with contextlib.suppress(OSError):  # a message that nobody can read is no reason to lose the work
+        print(text, end="", file=sys.stderr, flush=True)
 
 
 class StderrHandler(logging.Handler):
@@ -50,7 +55,7 @@ class StderrHandler(logging.Handler):
             self.due = time.monotonic() + self.interval
             if self.live:
                 line = printable(record_text(record))[: shutil.get_terminal_size().columns - 1]
-                print(CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+                _write(CLEAR_LINE + line)
             else:
                 say(record_text(record))
 

@@ -1,12 +1,15 @@
 """Where a command's result goes: files that are checked beforehand, and JSON."""
 
-import glob
 import json
 import math
 import os
-from typing import Any
+import stat
+import sys
+from collections.abc import Sequence
+from typing import Any, TextIO
 
 from talweg.errors import InputError
+from talweg.io.origin import stream_origins
 from talweg.saving.atomic import check_writable
 
 
@@ -26,9 +29,36 @@ def check_output(output: str, *inputs: str, flag: str = "-o") -> None:
     if os.path.isdir(output) or not output:
         raise InputError(f"{flag} needs the name of a file, and {output or '.'} is a folder")
     check_writable(output)
-    files = (file for each in map(os.path.expanduser, inputs) for file in [each, *glob.glob(each, recursive=True)])
-    if os.path.exists(output) and any(os.path.exists(each) and os.path.samefile(each, output) for each in files):
+    if os.path.isfile(output) and _is_read(os.stat(output), inputs):
         raise InputError(f"{flag} would overwrite {output}, which this command reads")
+
+
+def check_standard_output(*inputs: str) -> None:
+    """Refuse to add to a file that the command reads, as `>> data.csv` would."""
+    found = _regular_file(sys.stdout)
+    if found and found.st_size and _is_read(found, inputs):
+        raise InputError("standard output goes to a file that this command reads")
+
+
+def same_file(first: str, second: str) -> bool:
+    """Whether two paths lead to one place, where there need be no file yet."""
+    first, second = (os.path.realpath(os.path.expanduser(path)) for path in (first, second))
+    return first == second or (os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second))
+
+
+def _is_read(file: os.stat_result, inputs: Sequence[str]) -> bool:
+    sources = stream_origins(inputs)
+    found = (_regular_file(sys.stdin) if each.path == "-" else os.stat(each.path) for each in sources)
+    return any(each and os.path.samestat(each, file) for each in found)
+
+
+def _regular_file(stream: TextIO) -> os.stat_result | None:
+    """The file behind a standard stream, if it was redirected to one."""
+    try:
+        found = os.fstat(stream.fileno())
+    except (OSError, AttributeError):  # a caller has put an object of its own in the stream's place
+        return None
+    return found if stat.S_ISREG(found.st_mode) else None
 
 
 def to_json(values: dict[str, Any]) -> str:

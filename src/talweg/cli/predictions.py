@@ -1,6 +1,5 @@
 """Predictions as CSV in UTF-8, a batch at a time."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -40,20 +39,27 @@ def csv_header(names: Sequence[str], keep: Sequence[str]) -> bytes:
 
 
 def csv_rows(columns: Sequence[pa.Array]) -> bytes:
+    return text_bytes(csv_lines(columns))
+
+
+def csv_lines(columns: Sequence[pa.Array]) -> pa.Array:
+    """The text of each row, with its line feed."""
     rows = pc.binary_join_element_wise(*columns, text_scalar(","))
     if len(columns) == 1:  # readers pass over a blank line
         rows = pc.if_else(pc.equal(rows, text_scalar("")), text_scalar('""'), rows)
-    return text_bytes(pc.binary_join_element_wise(rows, text_scalar(""), text_scalar("\n")))
+    return pc.binary_join_element_wise(rows, text_scalar(""), text_scalar("\n"))
 
 
 def emit(stream: Any, chunk: bytes) -> None:
     """A terminal is shown control characters, and obeys none."""
-    if stream is sys.stdout.buffer and sys.stdout.isatty():
+    if stream.isatty():
         clear_progress()
         stream.write("\n".join(map(printable, chunk.decode().split("\n"))).encode())
         stream.flush()
     else:
-        stream.write(chunk)
+        rest = memoryview(chunk)
+        while rest:  # a stream without a buffer may take only a part
+            rest = rest[stream.write(rest) :]
 
 
 def numbers(values: np.ndarray) -> pa.Array:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from talweg.cli.messages import clear_progress, say
+from talweg.cli.output import check_output
+from talweg.cli.spelling import flag_name
 from talweg.cli.status import DONE
 from talweg.options import FitOptions
 from talweg.reports.document import Document, check_destination
@@ -14,12 +16,13 @@ def study(work: Callable[[PreparedTable], Document], data: list[str], options: F
     report = options.validation.report
     if report is not None:
         check_destination(report)
+        check_output(str(report), *data, flag=flag_name("report"))
     document = with_prepared_table(work, data, options)
     clear_progress()
-    print(document.text(), flush=True)
-    if report is None:
-        say("for the charts, give --report FILE.html")
-    else:
-        document.write(report)
-        say(f"wrote the report to {report}")
+    try:
+        print(document.text(), flush=True)
+    finally:  # a closed standard output must not cost the page
+        if report is not None:
+            document.write(report)
+    say("for the charts, give --report FILE.html" if report is None else f"wrote the report to {report}")
     return DONE

@@ -118,6 +118,11 @@ class OnlineLearner:
         """Scores per row."""
         return score_count(self.state.class_totals)
 
+    @property
+    def waiting(self) -> int:
+        """How many rows are delayed."""
+        return len(self.delayed.responses) if self.delayed else 0
+
     def reserve(self, slots: int, entries: int = 0) -> None:
         """Make room for the slots below `slots`, and for a row of so many `entries`."""
         s = self.state
@@ -177,9 +182,8 @@ class OnlineLearner:
         Scores
             The predictions, in pieces. Nothing is learned until they are asked for.
         """
-        waiting = 0
+        waiting = self.waiting
         if self.delayed:
-            waiting = len(self.delayed.responses)
             rows = self.delayed.followed_by(rows)
         self.delayed = None
         count = len(rows.responses)

@@ -61,7 +61,7 @@ def check_room(
     hashes : bool
         Whether the caller has the option `hash_bits`.
     """
-    grows = slots > learner.slots or classes > learner["classes"] or waiting > len(learner.state.pending_keys)
+    grows = slots > learner.slots or classes > learner["classes"] or waiting > learner.waiting
     if not grows or has_room(learner, slots, classes, waiting, copies):
         return
     sizes = [counted(slots - 1, "feature")]

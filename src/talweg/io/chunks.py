@@ -13,10 +13,15 @@ from talweg.io.origin import Origin
 
 #: Enough text that Python's work on a chunk is lost in the parser's, and little enough that several fit in memory.
 CHUNK_BYTES = 4 * 2**20
+#: Stands for a line that was too long to keep. No format can read it.
+LONG_LINE = b"\xff\xff long line\n"
+#: The name of a handler of decoding errors, whose mark is encoded as a byte that UTF-8 never has.
+UNDECODED = "talweg.undecoded"
+codecs.register_error(UNDECODED, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
 
 
 def line_chunks(
-    origin: Origin, encoding: str, size: int, stopped: Callable[[], bool] = lambda: False
+    origin: Origin, encoding: str, size: int, stopped: Callable[[], bool] = lambda: False, lenient: bool = False
 ) -> Iterator[bytes]:
     """Read a source, and give its lines as soon as they have come.
 
@@ -31,6 +36,9 @@ def line_chunks(
     stopped : callable, optional
         Asked before each read whether to end early. A last line without its end is then dropped, since its writer
         may have been cut off as well.
+    lenient : bool, optional
+        Whether to leave bad text for the parser to refuse, line by line. Bytes that cannot be decoded then become
+        bytes that are not UTF-8, and a line over the limit becomes `LONG_LINE`.
 
     Yields
     ------
@@ -38,18 +46,22 @@ def line_chunks(
         One or more lines in UTF-8, each with its line end, and without a leading byte-order mark.
     """
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    decoder = None if is_utf8 else codecs.getincrementaldecoder(encoding)()
+    decoder = None if is_utf8 else codecs.getincrementaldecoder(encoding)(UNDECODED if lenient else "strict")
     unfinished = b""
     prefix = codecs.BOM_UTF8
+    in_long_line = False
     with origin.opened(encoding) as stream:
         while not stopped():
             text = stream.read(size)
             at_end = not text
             if decoder:
                 try:
-                    text = decoder.decode(text, at_end).encode()
+                    text = decoder.decode(text, at_end).encode(errors="surrogateescape" if lenient else "strict")
                 except UnicodeError:
                     raise wrong_encoding(origin.name, encoding) from None
+            if in_long_line:
+                _, line_feed, text = text.partition(b"\n")
+                in_long_line = not line_feed
             if at_end:
                 if (unfinished or text) and not stopped():
                     yield (unfinished + text).removeprefix(prefix) + b"\n"
@@ -59,7 +71,10 @@ def line_chunks(
                 yield b"".join([unfinished, memoryview(text)[:cut]]).removeprefix(prefix)
                 unfinished = prefix = b""
             unfinished += text[cut:]
-            if len(unfinished) > MAX_LINE_BYTES:
+            if len(unfinished) > MAX_LINE_BYTES and lenient:
+                yield LONG_LINE
+                unfinished, in_long_line = b"", True
+            elif len(unfinished) > MAX_LINE_BYTES:
                 raise InputError(
                     f"{origin.name} has a line of over {MAX_LINE_BYTES:,} bytes, the limit", source=origin.name
                 )
@@ -111,22 +126,26 @@ def row_chunks(chunks: Iterable[bytes], sep: str, quote: str) -> Iterator[bytes]
     """
     mark = quote.encode()
     escaped = {b"sep": re.escape(sep.encode()), b"quote": re.escape(mark)}
-    quoted_part = rb"%(quote)b(?:[^%(quote)b]++|%(quote)b%(quote)b)*+%(quote)b" % escaped
-    cell = rb"(?:%b|(?!%b))[^%b\r\n]*+" % (quoted_part, escaped[b"quote"], escaped[b"sep"])
+    cell = rb"(?:%b|(?!%b))[^%b\r\n]*+" % (quoted_text(quote), escaped[b"quote"], escaped[b"sep"])
     whole_rows = re.compile(rb"(?:%b(?:%b%b)*+[\r\n]++)*+" % (cell, escaped[b"sep"], cell))
     unfinished = b""
     for chunk in chunks:
         text = unfinished + chunk
         cut = len(text)
-        if mark and mark in text and len(text) < MAX_ROW_BYTES:
+        if mark and mark in text:
             rows = whole_rows.match(text)
             assert rows  # the pattern also matches no row at all
-            cut = rows.end()
+            cut = rows.end() if len(text) - rows.end() < MAX_ROW_BYTES else cut
         unfinished = text[cut:]
         if cut:
             yield text[:cut]
     if unfinished:
         yield unfinished
+
+
+def quoted_text(quote: str) -> bytes:
+    """The pattern of text between quotation marks, in which a doubled mark stands for one."""
+    return rb"%(mark)b(?:[^%(mark)b]++|%(mark)b%(mark)b)*+%(mark)b" % {b"mark": re.escape(quote.encode())}
 
 
 def _end_of_last_line(text: bytes) -> int:

@@ -1,5 +1,6 @@
 """Batches of rows from a stream. One thread reads, others parse, and the caller takes the batches in order."""
 
+import json
 import queue
 import re
 import threading
@@ -7,23 +8,27 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from talweg.blocks.threads import in_background
-from talweg.errors import InputError
-from talweg.io.chunks import CHUNK_BYTES, line_chunks, row_chunks, with_final_line_feed
+from talweg.errors import InputError, Option
+from talweg.io.bad_lines import ChunkParser, ChunkRows, RowCutter, cut_at_line, delimited_cutter, parse_around_errors
+from talweg.io.chunks import CHUNK_BYTES, LONG_LINE, line_chunks, row_chunks, with_final_line_feed
 from talweg.io.delimited import DelimitedTable
 from talweg.io.errors import ENCODING_ADVICE, BadLine
 from talweg.io.json_lines import JsonTable
-from talweg.io.options import ReadOptions
+from talweg.io.limits import MAX_LINE_BYTES
+from talweg.io.options import ReadOptions, as_strings
 from talweg.io.origin import Origin, Pipe, TextBuffer
 from talweg.io.sources import SUFFIXES, UNREAD_SUFFIXES, open_file, partitions
 from talweg.io.sparse.scanning import count_line_ends
 from talweg.io.sparse_text import SparseTable
-from talweg.io.table import Batch, NoRows, Table
+from talweg.io.table import Batch, NoRows, Table, folded
+from talweg.wording import quoted
 
 #: Chunks that are parsed ahead of the caller. A few keep it busy, and more would only fill memory.
 READ_AHEAD = 3
@@ -35,15 +40,6 @@ POLL_SECONDS = 0.1
 MMAP_THRESHOLD_BYTES = 30 * 2**20
 
 
-class ChunkRows(NamedTuple):
-    """What a chunk held. Its rows and lines are counted from its own start."""
-
-    batches: list[Batch]
-    line_count: int
-    #: What is wrong with the line after those batches.
-    error: InputError | None = None
-
-
 class SourceStart(NamedTuple):
     """A source begins."""
 
@@ -52,9 +48,17 @@ class SourceStart(NamedTuple):
     is_pipe: bool
 
 
+class UnreadableRows(NamedTuple):
+    """Some rows of the next batch are empty, and only stand for lines that could not be parsed."""
+
+    #: By the number of the row.
+    errors: dict[int, InputError]
+
+
 #: What the reading thread hands over. None is the end.
 Item = SourceStart | Future[ChunkRows] | ChunkRows | Exception | None
-ChunkParser = Callable[[bytes], ChunkRows]
+#: What the caller is given.
+StreamItem = SourceStart | UnreadableRows | Batch
 
 
 class StreamReader:
@@ -70,9 +74,23 @@ class StreamReader:
         Columns that the caller will ask for.
     tags : bool
         Whether batches of Vowpal Wabbit text need their column of tags, which takes time to decode.
+    lenient : bool, optional
+        Whether to go on past a bad line. Its batch then has an empty row for it, and comes after `UnreadableRows`.
+    ignored : str or sequence of str, optional
+        The columns that the caller leaves out. A list in any other makes a line of JSON bad.
     """
 
-    def __init__(self, sources: Sequence[Origin], options: ReadOptions, expected: Sequence[str], tags: bool) -> None:
+    def __init__(
+        self,
+        sources: Sequence[Origin],
+        options: ReadOptions,
+        expected: Sequence[str],
+        tags: bool,
+        lenient: bool = False,
+        ignored: Any = (),
+    ) -> None:
+        self.lenient = lenient
+        self.ignored = {folded(name) for text in as_strings(ignored) for name in (text, *text.split(","))}
         self.sources = sources
         self.options = options
         self.expected = expected
@@ -83,7 +101,7 @@ class StreamReader:
         self._queue: queue.Queue[Item] = queue.Queue(READ_AHEAD)
         self._thread = threading.Thread(target=self._read, daemon=True)
 
-    def __iter__(self) -> Iterator[SourceStart | Batch]:
+    def __iter__(self) -> Iterator[StreamItem]:
         np.empty(MMAP_THRESHOLD_BYTES, np.uint8)
         self._thread.start()
         rows_above = lines_above = 0
@@ -99,11 +117,15 @@ class StreamReader:
                 yield item
                 continue
             chunk = item.result() if isinstance(item, Future) else item
+            unreadable = {rows_above + place: error for place, error in chunk.unreadable}
             for batch in chunk.batches:
                 if batch.entries:  # sparse text is numbered by line
                     rows = batch.rows + lines_above
                 else:
                     rows = np.arange(rows_above + 1, rows_above + len(batch) + 1)
+                here = {at - rows_above: each for at, each in unreadable.items() if 0 <= at - rows_above < len(batch)}
+                if here:
+                    yield UnreadableRows({int(rows[i]): error.shifted(lines_above) for i, error in here.items()})
                 rows_above += len(batch)
                 yield replace(batch, rows=rows)
             if chunk.error:
@@ -157,12 +179,12 @@ class StreamReader:
             self._queue.put(ChunkRows([batch], line_count=0))
 
     def _read_text(self, origin: Origin) -> None:
-        chunks = line_chunks(origin, self.options.encoding, CHUNK_BYTES, lambda: self.stopping)
+        chunks = line_chunks(origin, self.options.encoding, CHUNK_BYTES, lambda: self.stopping, self.lenient)
         options = replace(self.options, encoding="utf-8")
         head = b""
         for chunk in chunks:
             head += chunk
-            table = self._open_head(origin, head, options)
+            table = (self._open_head_leniently if self.lenient else self._open_head)(origin, head, options)
             if table:
                 break
         else:
@@ -173,23 +195,52 @@ class StreamReader:
         chunks = chain([head], chunks)
         options = replace(options, skip=0)
         parse: ChunkParser
+        cut: RowCutter = cut_at_line
         if isinstance(table, SparseTable):
             parse = partial(_parse_sparse, table, [name for name in table.names if self.tags or name != "tag"])
         elif isinstance(table, DelimitedTable):
             chunks = row_chunks(chunks, table.sep, options.quote)
             parse = partial(_parse_tabular, table.continued, origin, options)
+            cut = delimited_cutter(table.sep, options.quote)
+        elif self.lenient:
+            parse = partial(_parse_json_without_lists, origin, options, self.ignored)
         else:
             chunks = chain.from_iterable(map(_split_at_first_list, chunks))
             parse = partial(_parse_tabular, JsonTable, origin, options)
         self._queue.put(SourceStart(table, lines_above, is_pipe=isinstance(origin, Pipe)))
         for chunk in chunks:
-            self._queue.put(in_background(_parse_until_error, parse, chunk))
+            if self.lenient:
+                self._queue.put(
+                    in_background(parse_around_errors, partial(_parse_whole, origin, parse), cut, table, chunk)
+                )
+            else:
+                self._queue.put(in_background(_parse_until_error, parse, chunk))
+
+    def _open_head_leniently(self, origin: Origin, head: bytes, options: ReadOptions) -> Table | None:
+        """As `_open_head`, but a bad line has no say. The first of a table must be good, since it may be the header."""
+        lines = head.splitlines(keepends=True)[: options.skip + MAX_HEAD_LINES]
+        filled = [i for i, line in enumerate(lines) if i >= options.skip and line.strip()]
+        is_json = (options.format or SUFFIXES.get(origin.suffix)) == "jsonl"
+        is_json |= not options.format and bool(filled) and lines[filled[0]].lstrip().startswith(b"{")
+        for i in filled[0 if is_json else 1 :]:
+            if not (_is_json_object(lines[i]) if is_json else _is_utf8(lines[i])):
+                lines[i] = b"\n"
+        filled = [i for i in filled if lines[i].strip()]
+        try:
+            return self._open_head(origin, b"".join(lines), options)
+        except BadLine:  # bad lines have outvoted the header, which a single one cannot do
+            if len(filled) <= 2:
+                raise
+            return self._open_head(origin, b"".join(lines[: filled[1] + 1]), options)
 
     def _open_head(self, origin: Origin, head: bytes, options: ReadOptions) -> Table | None:
         """The table that these first lines start, or None until they hold a row."""
         lines = head.splitlines(keepends=True)[: options.skip + MAX_HEAD_LINES]
         if not any(line.strip() and not line.startswith(b"#") for line in lines[options.skip :]):
             return None
+        readable = list(takewhile(_is_utf8, lines))
+        if sum(bool(line.strip()) for line in readable[options.skip :]) > 1:  # a header and a row, to be learned from
+            lines = readable
         try:
             return open_file(TextBuffer.of(origin, b"".join(lines)), options, self.expected, {})
         except NoRows:
@@ -211,6 +262,40 @@ def _parse_until_error(parse: ChunkParser, text: bytes) -> ChunkRows:
         above = b"".join(text.splitlines(keepends=True)[: _lines_above(error)])
         rows = _parse_until_error(parse, above if len(above) < len(text) else b"")
         return rows if rows.error else rows._replace(error=error)
+
+
+def _parse_whole(origin: Origin, parse: ChunkParser, text: bytes) -> ChunkRows:
+    """All the rows, or else `BadLine`, whose line is only a guess if the parser did not name one."""
+    if not text or text.isspace():
+        return ChunkRows([], len(text.splitlines()))
+    if text == LONG_LINE:
+        raise BadLine.at(origin.name, 1, f"over {MAX_LINE_BYTES:,} bytes, the limit")
+    try:
+        return parse(text)
+    except BadLine:
+        raise
+    except InputError as error:
+        raise BadLine.at(origin.name, len(text.splitlines()) // 2 + 1, *error.message) from None
+
+
+def _parse_json_without_lists(origin: Origin, options: ReadOptions, ignored: set[str], text: bytes) -> ChunkRows:
+    """A list would make its column unusable in every row of the chunk."""
+    rows = _parse_tabular(JsonTable, origin, options, text)
+    for field in (field for batch in rows.batches for field in batch.records.schema):
+        if pa.types.is_nested(field.type) and folded(field.name) not in ignored:
+            raise InputError(f"{quoted(field.name)} is a list. To leave it out, give ", Option("ignore", field.name))
+    return rows
+
+
+def _is_utf8(line: bytes) -> bool:
+    return line.decode(errors="ignore").encode() == line
+
+
+def _is_json_object(line: bytes) -> bool:
+    try:
+        return isinstance(json.loads(line.decode()), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _lines_above(error: InputError) -> int:

@@ -76,7 +76,7 @@ class BatchReader:
     def check_fits(self, batch: CheckedBatch, classes: int, delay: int) -> None:
         """Raise `InputError` if learning from the batch would make the model too large."""
         X, learner = batch.X, self.learner
-        waiting = min(delay, X.shape[0] + (len(learner.delayed.responses) if learner.delayed else 0))
+        waiting = min(delay, X.shape[0] + learner.waiting)
         if not has_room(learner, learner.slots + X.shape[1], classes, waiting):  # else there is no need to count
             columns = np.unique(X.indices).tolist() if isinstance(X, Csr) else range(X.shape[1])
             check_room(learner, self.features.slots_with(map(batch.name_of, columns)), classes, waiting)

@@ -1,26 +1,36 @@
 """`talweg fit`."""
 
-import os
 from typing import Any
 
 from talweg.cli.arguments import fit_options
+from talweg.cli.earlier import name_for_unfinished
 from talweg.cli.messages import clear_progress, say
 from talweg.cli.outcome import outcome
-from talweg.cli.output import check_output, to_json
+from talweg.cli.output import check_output, same_file, to_json
+from talweg.cli.spelling import flag_name
 from talweg.cli.status import BAD_INPUT, DONE, NOT_CONVERGED
 from talweg.errors import InputError, Option
 from talweg.fitting import fit_and_report
+from talweg.reports.document import check_destination
+
+#: A fit that ends so may be barely started. One that ran out of epochs or stalled has done what it could.
+UNFINISHED = ("interrupted", "diverged")
 
 
 def run(data: list[str], output: str | None = None, as_json: bool = False, **flags: Any) -> int:
     options = fit_options(flags)
+    report = options.validation.report
+    if report is not None:
+        check_destination(report)
+        check_output(str(report), *data, flag=flag_name("report"))
     if output is not None:
         check_output(output, *data)
-        report = options.validation.report
-        if report is not None and os.path.realpath(output) == os.path.realpath(report):
+        if report is not None and same_file(output, str(report)):
             raise InputError("-o and ", Option("report"), f" both name {output}")
     model, reported = fit_and_report(data, options)
     if output is not None:
+        if model.result.status in UNFINISHED:
+            output = name_for_unfinished(output)
         model.save(output)
     clear_progress()
     print(to_json(outcome(model)) if as_json else model.summary(), flush=True)

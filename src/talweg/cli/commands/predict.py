@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from talweg.cli.messages import clear_progress
-from talweg.cli.output import check_output
+from talweg.cli.output import check_output, check_standard_output
 from talweg.cli.predictions import csv_chunks, emit
 from talweg.cli.status import DONE
 from talweg.loading import load_for_tables
@@ -29,6 +29,7 @@ def run(
         with replacing(output) as stream:
             stream.writelines(chunks)
     else:
+        check_standard_output(*data, model)
         for chunk in chunks:
             emit(sys.stdout.buffer, chunk)
     clear_progress()

@@ -1,7 +1,6 @@
 """`talweg stream`."""
 
 import contextlib
-import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,9 +9,12 @@ from typing import Any, TextIO
 
 from talweg.cli.answers import Answers
 from talweg.cli.arguments import as_keywords
+from talweg.cli.earlier import EarlierFiles, name_for_unfinished
 from talweg.cli.messages import clear_progress, say
 from talweg.cli.options.stream import BATCH_ONLY
-from talweg.cli.output import check_output, to_json
+from talweg.cli.output import check_output, check_standard_output, same_file, to_json
+from talweg.cli.process import handling
+from talweg.cli.spelling import flag_name
 from talweg.cli.status import DONE, SIGNALLED
 from talweg.errors import InputError, Option
 from talweg.incremental.learner import Diverged
@@ -55,45 +57,97 @@ def run(
         na = tuple(dict.fromkeys((*saved.plan.na, *reading.na)))
         reading = replace(reading, na=na, format=reading.format or saved.plan.sparse)
     origins = stream_origins(data)
-    session = Session(saved, options, origins)
-    reader = StreamReader(origins, reading, expected, predictions is not None)
+    earlier = EarlierFiles()
+    answers = None if predictions is None else Answers(predictions, keep, earlier)
+    session = Session(saved, options, origins, answers, rewinds=output is not None)
+    # Lines that an earlier run skipped must be passed again to find its place.
+    lenient = options.skip_bad_lines or bool(saved and saved.skipped)
+    reader = StreamReader(origins, reading, expected, predictions is not None, lenient, options.columns.ignore)
     if saved:
-        with contextlib.closing(StreamReader(origins, reading, expected, False)) as lookahead:
+        lookahead = StreamReader(origins, reading, expected, False, lenient, options.columns.ignore)
+        with contextlib.closing(lookahead):
             session.find_position(lookahead)
+    continues_unfinished = bool(saved and session.already_read and saved.position.unfinished)
+    saver = None if output is None else Saver(session, output, resume, earlier)
 
     with (
+        earlier.reported(),
         contextlib.closing(reader),
-        contextlib.closing(Answers(predictions, keep)) as writer,
+        contextlib.closing(answers) if answers else contextlib.nullcontext(),
         _stopping_on_signals(reader) as signals,
     ):
-        checkpoints = session.run(iter(reader), writer.write if predictions else None, checkpoint_every or sys.maxsize)
-        with _saving_on_error(session, output):
-            for _ in checkpoints:
-                assert output
+        with saver.on_error() if saver else contextlib.nullcontext():
+            for _ in session.run(iter(reader), checkpoint_every or sys.maxsize):
+                assert saver
                 if not signals:
-                    session.save(output)
+                    saver.checkpoint()
                 elif not reader.piped:  # rows that were taken from a pipe cannot be read again, so they are finished
                     break
         model = session.model
         if model is None and signals:
             return SIGNALLED + signals[0]
         if model is None or not (signals or saved or _has_seen_a_target(model)):
-            raise InputError(f"{origins[0].name} has no rows{' with a target' if session.tracker.rows else ''}")
-        if output:
-            _save(session, output)
+            raise InputError(f"{origins[0].name} has no rows{' with a target' if session.has_rows else ''}")
+        if saver:
+            saver.save(finished=not signals)
+        if not signals:
+            earlier.discard(output)
+            if not continues_unfinished:  # or else the earlier predictions are the first part of these
+                earlier.discard(predictions)
     _report(model, options, as_json, sys.stderr if predictions == "-" else sys.stdout)
     if not output:
         say("the model was not saved: give -o MODEL")
     return SIGNALLED + signals[0] if signals else DONE
 
 
+class Saver:
+    """Saves a session's model, but never lets an unfinished run cost a file that it did not resume from."""
+
+    def __init__(self, session: Session, output: str, resume: str | None, earlier: EarlierFiles) -> None:
+        self.session, self.output, self.earlier = session, output, earlier
+        #: Whether the file at `output` holds an earlier state of this same model.
+        self.is_own = resume is not None and same_file(resume, output)
+
+    def checkpoint(self) -> None:
+        """Others may be reading the checkpoints, so they go to the name that was given."""
+        if not self.is_own:
+            self.earlier.copy(self.output)
+            self.is_own = True
+        self.session.save(self.output, finished=False)
+
+    def save(self, finished: bool) -> None:
+        """Save the model at the end of the run, and say where."""
+        path = self.output if finished or self.is_own else name_for_unfinished(self.output)
+        self.session.save(path, finished)
+        assert self.session.model
+        say(f"saved the model as {path}, after {counted(self.session.model.rows_read, 'row')}")
+
+    @contextlib.contextmanager
+    def on_error(self) -> Iterator[None]:
+        """What was learned before an error is kept. A model that diverged must not replace its last checkpoint."""
+        session = self.session
+        rows_before = session.model.rows_read if session.model else 0
+        try:
+            yield
+        except (InputError, OSError) as error:
+            has_advanced = session.model and session.model.rows_read > rows_before
+            if has_advanced and not isinstance(error, Diverged) and session.rewind():
+                try:
+                    self.save(finished=False)
+                except OSError as failure:  # the first error is the one that says why the run ended
+                    say(f"the model was not saved: {failure.strerror}")
+            raise
+
+
 def _check_outputs(data: list[str], output: str | None, resume: str | None, predictions: str | None) -> None:
+    inputs = [*data, resume] if resume else data
     if output is not None:
         check_output(output, *data)
-    if predictions is not None and predictions != "-":
-        inputs = [*data, resume] if resume else data
-        check_output(predictions, *inputs, flag="--predictions")
-        if output and os.path.realpath(output) == os.path.realpath(predictions):
+    if predictions == "-":
+        check_standard_output(*inputs)
+    elif predictions is not None:
+        check_output(predictions, *inputs, flag=flag_name("predictions"))
+        if output and same_file(output, predictions):
             raise InputError("-o and ", Option("predictions"), f" both name {output}")
 
 
@@ -134,30 +188,8 @@ def _stopping_on_signals(reader: StreamReader) -> Iterator[list[int]]:
         caught.append(number)
         reader.stopping = True
 
-    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with handling(signal.SIGINT, stop), handling(signal.SIGTERM, stop):
         yield caught
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-@contextlib.contextmanager
-def _saving_on_error(session: Session, output: str | None) -> Iterator[None]:
-    """What was learned before a bad row is kept. A model that diverged must not replace its last checkpoint."""
-    rows_before = session.model.rows_read if session.model else 0
-    try:
-        yield
-    except (InputError, OSError) as error:
-        if output and session.model and session.model.rows_read > rows_before and not isinstance(error, Diverged):
-            _save(session, output)
-        raise
-
-
-def _save(session: Session, output: str) -> None:
-    assert session.model
-    session.save(output)
-    say(f"saved the model as {output}, after {counted(session.model.rows_read, 'row')}")
 
 
 def _report(model: StreamModel, options: StreamOptions, as_json: bool, file: TextIO) -> None:
@@ -167,6 +199,7 @@ def _report(model: StreamModel, options: StreamOptions, as_json: bool, file: Tex
     outcome = {
         "rows": model.rows_read,
         "learned": int(learner["steps"]),
+        **({"skipped": model.skipped} if options.skip_bad_lines or model.skipped else {}),
         "features": learner.slots - 1,  # one slot is the intercept's
         "target": model.plan.roles.target,
         "classes": model.classes,

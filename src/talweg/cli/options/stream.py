@@ -1,6 +1,6 @@
 """The options of `talweg stream`."""
 
-from argparse import SUPPRESS, ArgumentParser
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 
 from talweg.cli.options import groups
 from talweg.cli.spelling import flag_name
@@ -31,6 +31,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--checkpoint-every", type=int, metavar="N", help="also save after every N rows")
     add("--predictions", metavar="FILE", help="write each row's prediction as CSV, or with - to standard output")
     add("--keep", action="append", metavar="COL,...", help="copy these columns to the predictions")
+    add("--skip-bad-lines", action=BooleanOptionalAction, help="count the lines that cannot be used, and go on")
     groups.add_flags(command, OnlineOptions)
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
     groups.add_model(command, StreamModelOptions)

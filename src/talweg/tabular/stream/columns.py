@@ -1,14 +1,19 @@
 """A batch's cells as keyed entries. The first value in a column says what it holds."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from talweg.errors import InputError, Option
+from talweg.io.arrays import to_numpy
 from talweg.io.cells import MISSING, Cells, NotANumber
 from talweg.io.sparse.entries import Entries, crossed
 from talweg.io.sparse.keys import paired
+from talweg.io.sparse.vowpal import namespace_hash
 from talweg.io.table import Batch
 from talweg.tabular.features.dates import LEVELS, calendar_parts, parse_date
 from talweg.tabular.features.hashed import Hashing, text_keys, unordered
@@ -24,6 +29,10 @@ MIN_NUMBERS = 10
 MAX_NUMBER_SHARE = 0.75
 #: Set in the key of a number, which must not share its moments with a hashed feature.
 NAMED = np.uint32(1 << (KEY_BITS - 1))
+#: Products that are formed together, give or take a row's. Each takes some 100 bytes on the way.
+PRODUCTS_AT_ONCE = 2**21
+#: One pair makes no more than this of one row, which cannot be cut.
+MAX_PRODUCTS_IN_ROW = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,7 @@ def parts(plan: Plan, columns: dict[str, Column], batch: Batch, learning: bool) 
     found = [each for entries in by_column.values() for each in entries]
     for left, right in plan.pairs:
         if left in by_column and right in by_column:
+            _check_products(batch, np.diff(by_column[left][0].ends) * np.diff(by_column[right][0].ends))
             product = crossed(by_column[left][0], by_column[right][0], unordered if left == right else paired)
             found.append(_with_key_bits(product, plan.hash_bits))
     return found
@@ -83,12 +93,47 @@ def _sparse_text_entries(plan: Plan, batch: Batch) -> list[Entries]:
     entries, bits = batch.entries, plan.hash_bits
     assert entries is not None
     if plan.sparse == "vw":
+        for left, right in plan.pairs:
+            _check_products(batch, _most_entries(batch, left) * _most_entries(batch, right))
         products = (Hashing(":".join(pair), "namespaces", bits).entries(batch) for pair in plan.pairs)
         return [_with_key_bits(entries, bits), *products]
     keys = indices = entries.keys
     if int(keys.max(initial=0)) >> bits:  # an index that fits in the bits is its own key, and any other is hashed
         keys = np.where(keys >> bits, paired(keys, keys) >> (KEY_BITS - bits), keys)
     return [replace(entries, keys=keys, spell=lambda places: list(map(str, indices[places].tolist())))]
+
+
+def portions(plan: Plan, batch: Batch) -> list[Batch]:
+    """The batch in pieces whose products fit in memory."""
+    if not (plan.pairs and (plan.sparse or plan.text)):
+        return [batch]
+    sizes = {name: _most_entries(batch, name, name in plan.text) for pair in plan.pairs for name in pair}
+    before = np.append(0, np.sum([sizes[left] * sizes[right] for left, right in plan.pairs], axis=0).cumsum()[:-1])
+    cuts = [0, *(np.flatnonzero(np.diff(before // PRODUCTS_AT_ONCE)) + 1).tolist(), len(batch)]
+    return [batch.between(start, stop) for start, stop in pairwise(cuts)]
+
+
+def _most_entries(batch: Batch, name: str, holds_words: bool = False) -> np.ndarray:
+    """For each row, the features in a namespace, or a bound on those of a column."""
+    if batch.entries:
+        inside = np.zeros(0, bool) if batch.entries.spaces is None else batch.entries.spaces == namespace_hash(name)
+        return np.diff(np.append(0, inside.cumsum())[batch.entries.ends])
+    if holds_words and name in batch and not pa.types.is_nested(batch[name].array.type):
+        # A word and the blank after it take two bytes at least, and make two features at most.
+        return to_numpy(pc.binary_length(batch[name].verbatim())).astype(np.int64) + 1
+    return np.ones(len(batch), np.int64)
+
+
+def _check_products(batch: Batch, counts: np.ndarray) -> None:
+    row = int(counts.argmax())
+    if counts[row] > MAX_PRODUCTS_IN_ROW:
+        raise InputError(
+            f"{batch.source}, {'line' if batch.entries else 'row'} {batch.rows[row]:,}: ",
+            Option("interact"),
+            f" makes {counts[row]:,} products of this row, and the limit is {MAX_PRODUCTS_IN_ROW:,}",
+            source=batch.source,
+            line=int(batch.rows[row]),
+        )
 
 
 def _infer_column(plan: Plan, cell: Cells) -> Column:
@@ -104,8 +149,9 @@ def _infer_column(plan: Plan, cell: Cells) -> Column:
         cell.numbers()
     except NotANumber as fault:
         if DATE.match(text):
-            raise InputError(
-                f"{cell.place(0)}: {quoted(text)} looks like a date. Give its layout, such as ",
+            raise cell.error(
+                0,
+                f"{quoted(text)} looks like a date. Give its layout, such as ",
                 Option("date_format", "%d/%m/%Y"),
                 ", or else give ",
                 Option("categorical", name),
@@ -172,7 +218,7 @@ def _number_entries(cells: Cells, take_log: bool, missing_counts: np.ndarray) ->
     negative = values < 0
     if negative.any():
         row = int(negative.argmax())
-        raise InputError(f"{cells.place(row)}: ", Option("log"), f" needs zero or more, not {values[row]:g}")
+        raise cells.error(row, Option("log"), f" needs zero or more, not {values[row]:g}")
     logs = np.log(np.where(values > 0, values, 1.0))
     return [_named_feature(f"log({name})", logs), _named_feature(f"{name} is zero", values == 0), is_missing]
 

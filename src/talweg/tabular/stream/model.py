@@ -11,12 +11,13 @@ from talweg.errors import InputError, Option
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels
 from talweg.incremental.learner import OnlineLearner, Scores, learner_arrays, learner_from
+from talweg.incremental.memory import COPIES_TO_SAVE, check_room, has_room
 from talweg.incremental.state import SparseRows
 from talweg.incremental.summary import measures, summarise
 from talweg.inputs import LARGEST
 from talweg.io.cells import category_key
 from talweg.io.sparse.entries import Entries, side_by_side
-from talweg.io.sparse.keys import KeyTable
+from talweg.io.sparse.keys import ABSENT, KeyTable
 from talweg.io.table import Batch
 from talweg.saving import container, serialiser
 from talweg.tabular.features.target import Label, Observed, Target, typed_labels
@@ -30,8 +31,8 @@ KIND = "stream"
 MAX_NAMES, MAX_NAME_LENGTH = 100_000, 100
 #: The columns of a learner's responses.
 Y, WEIGHT, OFFSET = range(3)
-#: The products of words or sparse features are made for this many rows at a time. A whole batch's could take gigabytes.
-ROWS_PER_PRODUCT = 256
+#: So many scores are held at a time. With many classes, a whole batch's could take gigabytes.
+SCORES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class StreamDescription:
     two_classes: bool
     rows: int
     position: ReadPosition
+    skipped: int = 0
 
 
 class PreparedBatch(NamedTuple):
@@ -57,6 +59,13 @@ class PreparedBatch(NamedTuple):
     responses: np.ndarray
     columns: dict[str, Column]
     labels: Labels
+
+    def between(self, start: int, stop: int) -> "PreparedBatch":
+        """The rows from `start` up to `stop`, with the columns and the labels of them all."""
+        if stop - start == len(self.batch):
+            return self
+        found = [each.rows(start, stop) for each in self.parts]
+        return self._replace(batch=self.batch.between(start, stop), parts=found, responses=self.responses[start:stop])
 
 
 class StreamModel:
@@ -73,6 +82,9 @@ class StreamModel:
     two_classes : bool
         Whether the loss was a guess that there are two classes, which a third value proves wrong.
     """
+
+    #: How many of `rows_read` were bad, and were passed over. Older pickles lack it.
+    skipped = 0
 
     def __init__(self, plan: Plan, config: LearnerConfig, options: dict[str, Any], two_classes: bool) -> None:
         self.plan = plan
@@ -109,6 +121,7 @@ class StreamModel:
         """What it has learned from, how well it has predicted, and the largest effects."""
         read = f"{counted(self.rows_read, 'row')} ({self.plan.layout})"
         facts = [("Target", self.plan.roles.target), ("Read", read)]
+        facts += [("Skipped", counted(self.skipped, "bad line"))] if self.skipped else []
         return summarise(self.learner, self.labels, self._slot_name, facts)
 
     def _slot_name(self, slot: int) -> str:
@@ -131,16 +144,20 @@ class StreamModel:
             two_classes=self.two_classes,
             rows=self.rows_read,
             position=self.position,
+            skipped=self.skipped,
         )
         lines = "".join(name + "\n" for name in self.names).encode(errors="replace")
         arrays = learner_arrays(self.learner) | {"keys": self.keys.keys, "names": np.frombuffer(lines, np.uint8)}
         serialiser.save(path, KIND, description, arrays)
 
-    def prepare(self, batch: Batch) -> PreparedBatch:
-        """Check and encode a batch, and change nothing. An error about the batch as a whole names its last row."""
+    def prepare(self, batch: Batch, after: PreparedBatch | None = None) -> PreparedBatch:
+        """Check and encode a batch, and change nothing. An error about the batch as a whole names its last row.
+
+        It may come `after` one that has not been learned from yet.
+        """
         roles = self.plan.roles
-        columns = dict(self.columns)
-        labels = Labels(self.labels.codes)
+        columns = dict(after.columns if after else self.columns)
+        labels = Labels(after.labels.codes if after else self.labels.codes)
         responses = self._responses(batch, labels)
         if len(labels.codes) > 2 and (responses[:, OFFSET].any() or self.learner["shifted"]):
             raise batch[roles.target].error(
@@ -150,6 +167,17 @@ class StreamModel:
         if self.plan.pairs and any((np.abs(each.values) > LARGEST).any() for each in found):
             raise batch[roles.target].error(-1, Option("interact"), f" makes a product above {LARGEST:g}, the limit")
         return PreparedBatch(batch, found, responses, columns, labels)
+
+    def check_fits(self, ready: PreparedBatch, delay: int) -> None:
+        """Raise `InputError` if learning from the batch would make the model too large to save."""
+        learner, classes = self.learner, len(ready.labels.codes)
+        waiting = min(delay, len(ready.batch) + learner.waiting)
+        most = learner.slots + sum(len(each.keys) for each in ready.parts)
+        if not has_room(learner, most, classes, waiting, COPIES_TO_SAVE):  # else there is no need to count
+            new = KeyTable()
+            for each in ready.parts:
+                new.add(each.keys[self.keys.find(each.keys) == ABSENT])
+            check_room(learner, learner.slots + new.count, classes, waiting, COPIES_TO_SAVE)
 
     def learn(self, ready: PreparedBatch, delay: int) -> list[Scores]:
         """Predict each row and learn from the one `delay` rows before it. Returns what was predicted."""
@@ -174,6 +202,8 @@ class StreamModel:
     def _observe_classes(self, batch: Batch, labels: Labels) -> Observed:
         cells = batch[self.plan.roles.target]
         positions, texts = cells.categories()
+        if self.two_classes and self.options.get("skip_bad_lines") and len(labels.codes) < 2:
+            cells.numbers()  # a stray word must not become the second class, and so make the true one bad
         spellings = {category_key(label): label for label in labels.codes}
         texts = [spellings.setdefault(category_key(text), text) for text in texts]  # a class keeps its first spelling
         if self.two_classes and len(spellings) > 2:
@@ -237,12 +267,6 @@ class StreamModel:
         return Target(self.plan.roles, loss, self.classes, scale=scale or 1.0)
 
 
-def portions(plan: Plan, batch: Batch) -> list[Batch]:
-    """The batch in pieces whose features fit in memory."""
-    step = ROWS_PER_PRODUCT if plan.pairs and (plan.sparse or plan.text) else len(batch)
-    return [batch] if step >= len(batch) else [batch.between(i, i + step) for i in range(0, len(batch), step)]
-
-
 def read_model(file: container.ModelFile, model_class: type[StreamModel] = StreamModel) -> StreamModel:
     """The model in a file of this `KIND`, as an object of the given class."""
     description = serialiser.restore(StreamDescription, file)
@@ -252,6 +276,7 @@ def read_model(file: container.ModelFile, model_class: type[StreamModel] = Strea
         model.labels = Labels(description.labels)
         model.rows_read = description.rows
         model.position = description.position
+        model.skipped = description.skipped
         model.columns = {column.name: column for column in description.columns}
         model.keys = KeyTable(file.arrays["keys"])
         model.names = file.arrays["names"].tobytes().decode().split("\n")[:-1]

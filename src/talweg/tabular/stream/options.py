@@ -15,7 +15,7 @@ from talweg.tabular.features.spec import LOSS_FOR_NUMBERS, requested_loss
 from talweg.wording import quoted
 
 #: The options that may differ when a stream resumes, because nothing that was learned depends on them.
-MAY_CHANGE = ("delay",)
+MAY_CHANGE = ("delay", "skip_bad_lines")
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,11 @@ class StreamOptions:
     def loss(self) -> Loss | None:
         """The loss that the user chose. None leaves it to the first rows."""
         return requested_loss(self.model, self.columns)
+
+    @property
+    def skip_bad_lines(self) -> bool:
+        """Whether a row that cannot be used is counted and passed over. Otherwise it stops the stream."""
+        return bool(self.given.get("skip_bad_lines"))
 
     def check_new(self) -> None:
         """Raise `InputError` before any row is read, if no new model could be made with these options."""

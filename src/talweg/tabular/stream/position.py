@@ -1,9 +1,10 @@
 """Where a run stopped. Data is known again by its rows, so it may since have been moved, mended or added to."""
 
+import copy
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -26,6 +27,8 @@ class ReadPosition:
     #: How many rows were read, with those that had no target.
     rows: int = 0
     checksums: tuple[int, ...] = ()
+    #: Whether the run was cut short, or was still going on.
+    unfinished: bool = False
 
 
 class PositionTracker:
@@ -48,6 +51,12 @@ class PositionTracker:
             self.checksums.append(_checksum(batch, index))
         self.rows += len(batch)
         self._last = batch
+
+    def copy(self) -> Self:
+        """One that later rows do not change."""
+        twin = copy.copy(self)
+        twin.checksums = list(self.checksums)
+        return twin
 
     def position(self) -> ReadPosition:
         """The position after the rows so far, of which there must be some."""

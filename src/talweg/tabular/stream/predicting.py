@@ -8,8 +8,8 @@ import numpy as np
 from talweg.io.several import SeveralTables
 from talweg.io.table import Batch, Table
 from talweg.tabular.model.predicting import Predictor
-from talweg.tabular.stream.columns import parts
-from talweg.tabular.stream.model import StreamModel, portions
+from talweg.tabular.stream.columns import parts, portions
+from talweg.tabular.stream.model import SCORES_AT_ONCE, StreamModel
 from talweg.tabular.stream.plan import Plan
 
 
@@ -31,7 +31,9 @@ class SavedStream(StreamModel, Predictor):
     def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
         learner, target = self.learner, self.target
         order = np.argsort([target.code(label) for label in self.labels.codes][: len(target.labels)])  # type: ignore[arg-type]
-        for batch in (each for whole in batches for each in portions(self.plan, whole)):
+        step = SCORES_AT_ONCE // learner.outputs
+        pieces = (whole.between(i, min(i + step, len(whole))) for whole in batches for i in range(0, len(whole), step))
+        for batch in (each for piece in pieces for each in portions(self.plan, piece)):
             rows = self._rows(parts(self.plan, self.columns, batch, learning=False), np.zeros((len(batch), 2)), False)
             scores = learner.scores(
                 rows._replace(responses=np.column_stack([rows.responses, self.plan.roles.offsets(batch)]))
