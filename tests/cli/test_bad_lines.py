@@ -32,7 +32,7 @@ BAD = {
         b'{"a": 1, "y": "what"}',
         b'{"kind": "\xff", "y": 1}',
     ],
-    "vw": [b"1 |n a:x", b"what |n a:1", b"1 -2 |n a:1", b"1 |n a:1e999", b"\xff\xfe"],
+    "vw": [b"1 |n a:", b"what |n a:1", b"1 -2 |n a:1", b"1 |n a:1e999", b"\xff\xfe"],
     "libsvm": [b"1 7:", b"what 1:1", b"1 1:1e999", b"1 x:1", b"\xff\xfe"],
 }
 OPTIONS = {"csv": "--target y --log b", "jsonl": "--target y --log b", "vw": "", "libsvm": ""}

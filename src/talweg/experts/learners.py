@@ -146,7 +146,7 @@ class ExpertLearner:
                 f"its shape is {rows.shape}"
             )
         # pandas names the experts, by a table's columns or by one row's index.
-        names = values.keys() if hasattr(values, "keys") else ()
+        names: Any = values.keys() if hasattr(values, "keys") else ()
         if len(names) and isinstance(names[0], str):
             for known, given in zip(vars(self).setdefault("_names", list(names)), names, strict=True):
                 if known != given:

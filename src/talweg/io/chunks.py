@@ -17,7 +17,7 @@ CHUNK_BYTES = 4 * 2**20
 LONG_LINE = b"\xff\xff long line\n"
 #: The name of a handler of decoding errors, whose mark is encoded as a byte that UTF-8 never has.
 UNDECODED = "talweg.undecoded"
-codecs.register_error(UNDECODED, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(UNDECODED, lambda error: ("\udcff", error.end))
 
 
 def line_chunks(
