@@ -1,5 +1,6 @@
 """Predictions as CSV in UTF-8, a batch at a time."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -52,7 +53,7 @@ def csv_lines(columns: Sequence[pa.Array]) -> pa.Array:
 
 def emit(stream: Any, chunk: bytes) -> None:
     """A terminal is shown control characters, and obeys none."""
-    if stream.isatty():
+    if stream is sys.stdout.buffer and sys.stdout.isatty():
         clear_progress()
         stream.write("\n".join(map(printable, chunk.decode().split("\n"))).encode())
         stream.flush()

@@ -67,7 +67,7 @@ def run(
         lookahead = StreamReader(origins, reading, expected, False, lenient, options.columns.ignore)
         with contextlib.closing(lookahead):
             session.find_position(lookahead)
-    continues_unfinished = bool(saved and session.already_read and saved.position.unfinished)
+    continues_unfinished = bool(saved and saved.position.unfinished)
     saver = None if output is None else Saver(session, output, resume, earlier)
 
     with (
