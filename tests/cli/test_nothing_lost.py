@@ -73,7 +73,9 @@ def test_a_diverged_fit_is_saved_beside_the_earlier_file(run, monkeypatch):
     too_fast = talweg.optim.GradientDescent(1e3)
     monkeypatch.setattr("talweg.cli.commands.fit.fit_options", lambda flags: options(flags | {"optimizer": too_fast}))
     options = talweg.options.FitOptions.from_keywords
-    run("fit t.csv --target y -o good.talweg", status=3)
+    Path("r.html").write_bytes(GOOD)
+    run("fit t.csv --target y -o good.talweg --report r.html", status=3)
+    assert Path("r.earlier.html").read_bytes() == GOOD != Path("r.html").read_bytes()
     assert talweg.load("good.unfinished.talweg").result.status == "diverged"
     assert Path("good.talweg").read_bytes() == GOOD
 

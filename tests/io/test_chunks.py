@@ -52,3 +52,9 @@ def test_no_cut_falls_inside_a_quoted_cell():
     csv.writer(text).writerows(rows)
     found = chunks.row_chunks(text.getvalue().encode().splitlines(keepends=True), ",", '"')
     assert [list(csv.reader(io.StringIO(chunk.decode()))) for chunk in found] == [[row] for row in rows]
+
+
+def test_a_chunk_longer_than_the_longest_row_is_still_cut_between_rows(monkeypatch):
+    monkeypatch.setattr(chunks, "MAX_ROW_BYTES", 20)
+    rows = b"1,2\n" * 10
+    assert list(chunks.row_chunks([rows + b'3,"a\n', b'b"\n'], ",", '"')) == [rows, b'3,"a\nb"\n']
