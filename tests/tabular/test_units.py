@@ -136,3 +136,11 @@ def test_the_default_threshold_is_lowered_no_further_than_the_noise_allows():
     x, noise = rng.normal(size=100), rng.uniform(-1, 1, 100)
     model = talweg.fit({"x": x, "y": np.append(10 * x[:-1] + noise[:-1], 5000)}, "y", loss="huber")
     assert 1 < model.target.loss_in_own_units.delta < 2.2
+
+
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_a_far_row_that_lies_on_the_line_does_not_flatten_it(loss):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=199), 1e7)
+    model = talweg.fit({"x": x, "y": 2 * x + rng.normal(size=200)}, "y", loss=loss)
+    assert model.coefficients == pytest.approx({"(intercept)": 0, "x": 2}, abs=0.25)

@@ -24,7 +24,7 @@ from talweg.tabular.features.spec import LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS, LOS
 from talweg.tabular.features.target import Target, typed_labels
 from talweg.tabular.features.terms import Categories, Numbers, Transform, transformed
 from talweg.tabular.fit.table_profile import TableProfile
-from talweg.tabular.fit.units import TargetUnits, target_units
+from talweg.tabular.fit.units import TargetUnits, tame_moments, target_units
 from talweg.wording import listed, quoted
 
 
@@ -157,12 +157,13 @@ class EncodingBuilder:
         levels = {each.name: Levels(each.name, spec.max_categories) for each in not_numeric}
         dates = {each.name: DateProfile(each.name, spec.date_format) for each in not_numeric if not each.declared}
         self.gather([*levels.values(), *dates.values()])
+        tame = tame_moments(self.units, self.profile, self.gather)
         terms: list[Column] = []
         too_many_levels = []
         for column in columns:
             name = column.name
             if column.numeric:
-                terms += self._numeric_terms(column, penalised)
+                terms += self._numeric_terms(column, tame.get(name, column.moments), penalised)
             elif self._holds_dates(column, levels[name], dates.get(name)):
                 terms.append(dates[name].term(self.profile.weight, penalised))
             elif levels[name].too_many and name not in spec.references:
@@ -179,9 +180,9 @@ class EncodingBuilder:
             terms.append(term)
         return terms
 
-    def _numeric_terms(self, column: ColumnProfile, penalised: bool) -> Iterator[Column]:
+    def _numeric_terms(self, column: ColumnProfile, moments: RunningMoments, penalised: bool) -> Iterator[Column]:
         """The term for a column of numbers. An empty column has none."""
-        name, moments = column.name, column.moments
+        name = column.name
         self.remarks += column.remarks()
         if not column.present:
             return

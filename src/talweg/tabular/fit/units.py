@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from talweg.io.table import Batch
+from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import is_builtin
 from talweg.tabular.features.profiles import Gather, RunningMoments
@@ -18,6 +19,8 @@ from talweg.tabular.fit.table_profile import TableProfile
 WILD_DISTANCE = 7.5
 #: Wild targets with this share of the weight may be a population of their own, which some feature tells apart.
 POPULATION_SHARE = 0.01
+#: Wild rows stretch a column if the others have less than this share of its standard deviation.
+STRETCHED = 0.5
 
 
 class TargetUnits(NamedTuple):
@@ -29,8 +32,15 @@ class TargetUnits(NamedTuple):
     #: The rows that were left out of the centre and the scale, and their share of the weight.
     wild: int = 0
     wild_share: float = 0.0
-    #: Where the other targets lie, as the solver sees them.
-    tame_range: tuple[float, float] = (-math.inf, math.inf)
+    #: The other targets lie within `limit` of `middle`.
+    middle: float = 0.0
+    limit: float = math.inf
+
+    @property
+    def tame_range(self) -> tuple[float, float]:
+        """Where the targets that are not wild lie, as the solver sees them."""
+        middle = self.middle - self.centre
+        return (middle - self.limit) / self.scale, (middle + self.limit) / self.scale
 
 
 def target_units(loss: Loss, profile: TableProfile, gather: Gather, l1_ratio: float) -> TargetUnits:
@@ -61,6 +71,26 @@ def target_units(loss: Loss, profile: TableProfile, gather: Gather, l1_ratio: fl
     return TargetUnits(column.moments.mean, column.moments.scale(profile.weight))
 
 
+def tame_moments(units: TargetUnits, profile: TableProfile, gather: Gather) -> dict[str, RunningMoments]:
+    """The moments of the numeric columns that a row with a wild target stretches, without those rows.
+
+    Such a row may lie on the line, far along it. A column in units that it set would need a vast coefficient to explain
+    a target in the units of the rest, and the penalty would forbid that.
+    """
+    if not units.wild:
+        return {}
+    spec, columns = profile.spec, profile.columns
+    names = [name for name in spec.columns if columns[name].numeric and columns[name].moments.deviation]
+    tame = [TrimmedMoments(name, spec.roles.target, units.middle, units.limit) for name in names]
+    gather(tame)
+    # A column that is constant on the other rows, up to rounding, has only the whole table to take its scale from.
+    return {
+        each.name: each.moments
+        for each in tame
+        if EPSILON < each.moments.deviation / columns[each.name].moments.deviation < STRETCHED
+    }
+
+
 def _curvature_at(loss: Loss, mean: float) -> float:
     """A change of units multiplies a deviance and its curvature alike, so a penalty in these terms is free of them."""
     if not mean > 0 or loss.variance_power == 2:  # a bad target is named when the rows are encoded
@@ -73,7 +103,7 @@ def _robust_units(name: str, gather: Gather, l1_ratio: float) -> TargetUnits:
     middle = median(gather, partial(_numbers, name))
     # Ties at the median are passed over, or a target that is mostly zeros would have no spread.
     limit = WILD_DISTANCE * median(gather, partial(_distances_beyond, name, middle, 0.0))
-    tame = TrimmedMoments(name, middle, limit)
+    tame = TrimmedMoments(name, name, middle, limit)
     gather([tame])
     centre, scale = tame.moments.mean, tame.moments.scale(tame.moments.weight)
     wild_share, penalty_scale = tame.wild_weight / (tame.wild_weight + tame.moments.weight), 1.0
@@ -81,8 +111,7 @@ def _robust_units(name: str, gather: Gather, l1_ratio: float) -> TargetUnits:
     # of the model's reach. A lasso's pull is bounded too, and has no unit.
     if tame.wild > 1 and wild_share >= POPULATION_SHARE and l1_ratio < 1:
         penalty_scale = limit / median(gather, partial(_distances_beyond, name, middle, limit))
-    tame_range = (middle - limit - centre) / scale, (middle + limit - centre) / scale
-    return TargetUnits(centre, scale, penalty_scale, tame.wild, wild_share, tame_range)
+    return TargetUnits(centre, scale, penalty_scale, tame.wild, wild_share, middle, limit)
 
 
 def _numbers(name: str, batch: Batch) -> np.ndarray:
@@ -95,10 +124,19 @@ def _distances_beyond(name: str, middle: float, limit: float, batch: Batch) -> n
 
 
 class TrimmedMoments:
-    """Accumulates the moments of the numbers within `limit` of `middle`, and the count and weight of the others."""
+    """Accumulates a column's moments among the rows whose target is not wild, and the count and weight of the others.
 
-    def __init__(self, name: str, middle: float, limit: float) -> None:
+    Parameters
+    ----------
+    name, target : str
+        The column and the target, which may be the same.
+    middle, limit : float
+        A target is wild if it is more than `limit` from `middle`.
+    """
+
+    def __init__(self, name: str, target: str, middle: float, limit: float) -> None:
         self.name = name
+        self.target = target
         self.middle = middle
         self.limit = limit
         self.moments = RunningMoments()
@@ -107,7 +145,8 @@ class TrimmedMoments:
 
     def add(self, batch: Batch, weight: np.ndarray) -> None:
         values = batch[self.name].numbers()
-        is_wild = np.abs(values - self.middle) > self.limit
+        targets = values if self.name == self.target else batch[self.target].numbers()
+        is_wild = np.abs(targets - self.middle) > self.limit
         self.moments.add(values[~is_wild], weight[~is_wild])
         self.wild += int(is_wild.sum())
         self.wild_weight += float(weight[is_wild].sum())
