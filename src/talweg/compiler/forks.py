@@ -17,6 +17,8 @@ from typing import Any
 IMPORT_PATIENCE = 30.0
 #: Seconds between tries. Locks are let go in between, since their holders may take them in any order.
 RETRY_INTERVAL = 0.02
+#: `inspect.CO_GENERATOR`. That module is slow to load.
+GENERATOR_FLAG = 0x20
 
 _locks: list[Any] = []
 _forking = threading.local()
@@ -52,14 +54,15 @@ def _others_import() -> bool:
 
 
 def _imports_for_talweg(innermost: FrameType) -> bool:
-    """Whether this stack is running one of Talweg's modules, or an import that Talweg's code has led to."""
+    """Whether this stack may be running one of Talweg's modules, or an import that Talweg's code has led to."""
     importing = False
     for frame, _ in traceback.walk_stack(innermost):
         module = str(frame.f_globals.get("__name__"))
         importing = importing or module.startswith("importlib._bootstrap") or frame.f_code.co_name == "<module>"
         if importing and module.partition(".")[0] == "talweg":
             return True
-    return False
+    # The thread runs on while its stack is read, and a generator that it has left no longer knows its caller.
+    return bool(frame.f_code.co_flags & GENERATOR_FLAG)
 
 
 def _renew_property_locks() -> None:
