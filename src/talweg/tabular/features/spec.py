@@ -55,6 +55,8 @@ class FeatureSpec:
     hash_bits: int = KEY_BITS
     #: Which rows are held out, if any.
     split: Split | None = None
+    #: Whether the target is kept as numbers and not as it was written, for a loss that makes many passes over it.
+    parses_target: bool = False
 
 
 def requested_loss(model: ModelOptions, columns: ColumnOptions) -> Loss | None:

@@ -115,7 +115,8 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
         check_full_batch(settings.optimizer, None)
     table = open_table(data, options.reader, [] if columns.target is None else [str(columns.target)])
     spec = feature_spec(table, columns)
-    spec = replace(spec, roles=spec.roles.with_weight_kind(options.validation.weight_kind), split=split)
+    roles = spec.roles.with_weight_kind(options.validation.weight_kind)
+    spec = replace(spec, roles=roles, split=split, parses_target=loss is not None and loss.robust)
 
     has_parameter = isinstance(model.loss, Loss) or any(each is not None for each in model.loss_parameters.values())
 

@@ -125,6 +125,8 @@ class TableProfile:
             return {name: self._add_column(batch, name, weight) for name in names}
 
         arrays = {name: batch[name].array for name in (*roles.names, DIVIDED_COUNTS) if name in batch}
+        if y is not None and spec.parses_target:
+            arrays[roles.target] = from_numpy(y)
         shares = [spec.columns[i::threads] for i in range(min(threads, len(spec.columns)))]
         for share in in_parallel(add_columns, shares, threads):
             arrays |= share
