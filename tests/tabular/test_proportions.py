@@ -105,3 +105,11 @@ def test_impossible_proportions_are_refused(y, message):
 def test_it_does_not_learn_row_by_row():
     with pytest.raises(InputError, match="two weighted rows"):
         talweg.LinearRegressor("binomial").partial_fit([[1.0], [2.0]], [0.2, 0.4])
+
+
+def test_a_penalty_that_outweighs_a_rare_outcome_is_pointed_out(trials):
+    rare = {"x": [0, 1], "n": [5e7, 5e7], "share": [2e-5, 6e-5]}
+    assert "so rare" in talweg.fit(rare, "share", loss="binomial", weight="n").training.remarks[0]
+    assert not talweg.fit(trials, "share", loss="binomial", weight="n").training.remarks
+    unpenalised = talweg.fit(rare, "share", loss="binomial", weight="n", alpha=0)
+    assert unpenalised.intervals()["x"]["exp"] == pytest.approx(3, rel=1e-4) and not unpenalised.training.remarks

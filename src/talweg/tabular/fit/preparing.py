@@ -37,6 +37,8 @@ from talweg.wording import counted, quoted
 
 T = TypeVar("T")
 ClassWeight = str | Mapping[Any, float] | None
+#: A penalty of this share of the loss's curvature shrinks a coefficient by about as much.
+NOTABLE_SHRINKAGE = 0.02
 
 
 @dataclass(frozen=True)
@@ -167,10 +169,20 @@ def _prepare(
         settings=settings,
         why_loss=why_loss,
         class_weight=None if class_weight is None else str(class_weight),
-        remarks=tuple(builder.remarks),
+        remarks=(*builder.remarks, *_remarks_on_rare_outcomes(target, profile, settings)),
         backend=backend,
         rows=backend.rows(encoder),
     )
+
+
+def _remarks_on_rare_outcomes(target: Target, profile: TableProfile, settings: Settings) -> list[str]:
+    """Proportions are penalised as their trials would be, and a rare outcome leaves the loss little curvature."""
+    if not target.is_proportion or settings.alpha != Settings.alpha:
+        return []
+    mean = profile.columns[target.roles.target].moments.mean
+    if float(settings.alpha) <= NOTABLE_SHRINKAGE * mean * (1 - mean):
+        return []
+    return ['One outcome is so rare that the default penalty shrinks every effect. Consider an alpha of 0 or "auto".']
 
 
 def _with_default_threshold(prepared: PreparedTable) -> PreparedTable:
