@@ -33,6 +33,9 @@ class Workspace:
     #: θ − slope on every row, before θ is projected.
     dual_change: np.ndarray
 
+    #: The targets, with the wild ones moved closer to their scores.
+    winsorised: np.ndarray
+
     #: The iterate of dual coordinate ascent.
     theta: np.ndarray
     #: The weighted slopes that SAGA and SVRG remember.

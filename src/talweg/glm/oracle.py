@@ -9,9 +9,11 @@ import numpy as np
 
 from talweg.blocks.rows import Block
 from talweg.errors import InputError
+from talweg.glm import rounding
 from talweg.glm.column_stats import ColumnStats, column_stats
 from talweg.glm.problem import Point, Problem
-from talweg.kernels import passes
+from talweg.glm.rounding import Extent, Rounding
+from talweg.kernels import compensated, passes
 from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
 from talweg.maths.penalties.base import Penalty
@@ -20,6 +22,9 @@ from talweg.maths.penalties.base import Penalty
 STATS_ROWS, STATS_NUMBERS = 2000, 300_000
 #: A first gradient this large may come from a value of X that is past the limit, so X is then checked.
 SUSPECT_GRADIENT = 1e80
+#: A column is centred before the sums only if its mean is this many standard deviations. The others lose at most a
+#: digit by being centred afterwards, and keep their zeros.
+FAR_MEAN = 3
 
 
 class Oracle:
@@ -33,7 +38,9 @@ class Oracle:
         #: Work done so far, in reads of all the rows.
         self.passes = 0.0
         self.latest: Point | None = None
-        self._checked_rows = False
+        #: Whether passes use compensated sums. It may be set once a plain pass has been made.
+        self.precise = False
+        self._extent: Extent | None = None
         self._samples_drawn = 0
         for name in ("scores", "line_start", "slopes", "curvature"):
             problem.rows.allocate(name, problem.loss.outputs)
@@ -51,6 +58,12 @@ class Oracle:
             self._stats = column_stats(rows, share)
         return self._stats
 
+    @property
+    def extent(self) -> Extent:
+        """It is known from the first pass."""
+        assert self._extent
+        return self._extent
+
     @cached_property
     def movable(self) -> np.ndarray:
         """The coefficients worth moving. Beside an intercept, a constant column's stays at its least penalty."""
@@ -61,6 +74,11 @@ class Oracle:
     def centre(self) -> np.ndarray:
         """The column means that an intercept can absorb, and a zero for the intercept itself."""
         return np.append(self.stats.mean, 0.0) if self.problem.intercept else np.zeros(self.problem.shape[1])
+
+    @cached_property
+    def rough_centre(self) -> np.ndarray:
+        """What a Hessian's sums measure each column from. A Hessian that finds it far off corrects it for the next."""
+        return np.where(self.centre**2 > FAR_MEAN**2 * np.append(self.stats.variance, 0.0), self.centre, 0.0)
 
     @cached_property
     def mean_squares(self) -> np.ndarray:
@@ -85,18 +103,38 @@ class Oracle:
         """One pass over the rows, with the problem's loss or a smoothed form of it."""
         problem, self.latest = self.problem, None
         loss = smoothed or problem.loss
-        value, gradient = problem.rows.total(passes.evaluate, W, loss, damping)
-        self.passes += 1
-        # Any NaN or infinity in X reaches the gradient, so clean rows need no pass of their own.
-        if not self._checked_rows and not (np.abs(gradient) < SUSPECT_GRADIENT).all():
-            problem.rows.check_finite()
-        self._checked_rows = True
+        value, gradient, masses = self._sums(W, loss, damping)
         if not np.isfinite(gradient).all():
             value = math.inf
         objective = value if loss == problem.loss else self.along(1.0, problem.loss)[0]
         penalty = problem.penalty.value(W)
-        self.latest = Point(W, _or_infinite(objective + penalty), loss, _or_infinite(value + penalty), gradient)
+        errors = self._rounding(W, abs(objective) + penalty, masses)
+        objective, value = _or_infinite(objective + penalty), _or_infinite(value + penalty)
+        self.latest = Point(W, objective, loss, value, gradient, errors)
         return self.latest
+
+    def _sums(self, W: np.ndarray, loss: Loss, damping: float) -> tuple[float, np.ndarray, np.ndarray]:
+        rows = self.problem.rows
+        if self.precise:
+            value, exact_gradient, masses = rows.total(compensated.evaluate, W, loss, damping)
+            self.passes += 2  # one for the scores and one for the gradient
+            return value, exact_gradient.rounded(), masses
+        self.passes += 1
+        if self._extent:
+            return rows.total(passes.evaluate, W, loss, damping)
+        value, gradient, masses, self._extent = rows.total(rounding.evaluate_with_extent, W, loss, damping)
+        # Any NaN or infinity in X reaches the gradient, so clean rows need no pass of their own.
+        if not (np.abs(gradient) < SUSPECT_GRADIENT).all():
+            rows.check_finite()
+        return value, gradient, masses
+
+    def _rounding(self, W: np.ndarray, objective: float, masses: np.ndarray) -> Rounding:
+        loss = self.problem.loss
+        if not self.precise:
+            return rounding.plain_rounding(self.extent, W, loss, objective, masses)
+        shared = rounding.score_error(self.extent, W, precise=True)
+        of_scores = self.problem.rows.total(rounding.rows_error, loss, shared, rounding.FORMULA * rounding.UNIT)
+        return rounding.precise_rounding(self.extent, W, loss, objective, masses, of_scores)
 
     def value_only(self, W: np.ndarray) -> Point:
         """A point to compare others with. If it has only intercepts, X is not read and the gradient is NaN."""
@@ -107,7 +145,8 @@ class Oracle:
         value = _or_infinite(self.along(1.0, problem.loss)[0])
         if math.isinf(value):
             raise InputError(f"the {problem.loss.name} loss overflows before the fit begins: check the offsets")
-        return Point(W, value, problem.loss, value, np.full(problem.shape, math.nan))
+        error = rounding.sum_error(problem.rows.count, False) * abs(value)
+        return Point(W, value, problem.loss, value, np.full(problem.shape, math.nan), Rounding(error, 0.0, 0.0, 0.0))
 
     def at(self, W: np.ndarray) -> Point:
         """`evaluate`, unless this very array was the last one evaluated."""

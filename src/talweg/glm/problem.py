@@ -7,6 +7,7 @@ import numpy as np
 
 from talweg.blocks.rows import Rows
 from talweg.glm.column_stats import column_stats
+from talweg.glm.rounding import Rounding
 from talweg.glm.settings import Settings
 from talweg.maths.losses.base import Loss
 from talweg.maths.penalties.base import Penalty
@@ -40,6 +41,7 @@ class Point(NamedTuple):
     value: float
     #: Of the weighted loss alone, without the penalty.
     gradient: np.ndarray
+    rounding: Rounding
 
     @property
     def smoothing_error(self) -> float:

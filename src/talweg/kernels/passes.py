@@ -3,6 +3,7 @@
 Those marked `singledispatch` have another form for rows on a device, in talweg/torch/passes.py.
 """
 
+import math
 from functools import singledispatch
 from typing import Any
 
@@ -12,13 +13,18 @@ from talweg.blocks.access import prefetch_row
 from talweg.blocks.matrix import Csr, Matrix, stored
 from talweg.blocks.rows import Block
 from talweg.compiler.intrinsics import call, pointer, select
-from talweg.compiler.jit import kernel, loop
+from talweg.compiler.jit import formula, kernel, loop
 from talweg.kernels.callbacks import derivatives
-from talweg.kernels.products import add_rows, arranged, score_rows
+from talweg.kernels.products import add_rows, arranged, note_largest, score_rows
 from talweg.maths.losses.base import Loss
 
 #: About this many stored numbers make a run, which stays in the cache between its two uses.
 RUN = 2048
+#: A partial sum covers at least this many stored numbers for each column, so that adding it to the total costs little.
+ROWS_PER_PARTIAL_SUM = 64
+#: So many rows' scores stay in the first cache.
+LINE_RUN = 256
+NOT_WANTED = np.empty(0)
 
 
 def _run_length(X: Matrix) -> int:
@@ -48,14 +54,33 @@ def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
 
 
 @singledispatch
-def evaluate(block: Block, W: np.ndarray, loss: Loss, damping: float) -> tuple[float, np.ndarray]:
-    """The weighted loss and its gradient. Each row's scores, slopes and curvature stay beside it."""
-    X, workspace, run = block.X, block.workspace, _run_length(block.X)
+def partial_sum_rows(X: Matrix) -> int:
+    """How many rows `evaluate` sums before it adds them to the total. Two levels round far less than one long sum."""
+    rows, run = X.shape[0], _run_length(X)
+    affordable = ROWS_PER_PARTIAL_SUM * X.shape[1] * rows // (stored(X) + 1)
+    return run * (max(math.isqrt(rows), affordable) // run + 1)
+
+
+@singledispatch
+def evaluate(
+    block: Block, W: np.ndarray, loss: Loss, damping: float, largest: np.ndarray = NOT_WANTED
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The weighted loss, its gradient, and the masses Σs|slope| and Σs × curvature, from which its rounding follows.
+
+    Each row's scores, slopes and curvature stay beside it. If `largest` has a zero for each column, it is raised to a
+    bound on that column's values.
+    """
+    X, workspace, run, stride = block.X, block.workspace, _run_length(block.X), partial_sum_rows(block.X)
     G = arranged(X, np.zeros_like(W))
+    part = G if stride >= len(block) else np.zeros_like(G)
     kept = workspace.scores, workspace.slopes, workspace.curvature
-    scratch = np.empty(run * len(W))
+    scratch, masses = np.empty(run * len(W)), np.zeros(2)
     rows = block.every, block.y, block.weight, block.offset
-    return _evaluate(X, *rows, arranged(X, W), *derivatives(loss, damping), *kept, G, run, scratch), G
+    sums = G, part, masses, largest
+    value = _evaluate(X, *rows, arranged(X, W), *derivatives(loss, damping), *kept, *sums, run, stride, scratch)
+    if isinstance(X, Csr):
+        largest[1:] = largest[:1]
+    return value, G, masses
 
 
 @singledispatch
@@ -77,7 +102,7 @@ def slope_change(omega: np.ndarray, change: np.ndarray) -> np.ndarray:
 def along(block: Block, t: float, loss: Loss) -> tuple[float, float]:
     """The weighted loss and its derivative in t, at the scores start + t(scores − start). X is not read."""
     start, end = block.workspace.line_start, block.workspace.scores
-    scratch = np.empty((4, 256 * end.shape[1]))  # 256 rows at a time stay in the first cache
+    scratch = np.empty((4, LINE_RUN * end.shape[1]))
     return _along(block.y, block.weight, start, end, t, *derivatives(loss), scratch)
 
 
@@ -116,10 +141,15 @@ def _evaluate(
     slopes: np.ndarray,
     curvature: np.ndarray,
     G: np.ndarray,
+    part: np.ndarray,
+    masses: np.ndarray,
+    largest: np.ndarray,
     run: int,
+    stride: int,
     scratch: np.ndarray,
 ) -> float:
-    K, total, work = W.shape[0], 0.0, pointer(scratch, 0)
+    K, work = W.shape[0], pointer(scratch, 0)
+    total = subtotal = 0.0
     for first in range(0, len(y), run):
         count, rows, s = min(run, len(y) - first), pointer(every, first), pointer(weight, first)
         z, slope = pointer(scores, first * K), pointer(slopes, first * K)
@@ -132,16 +162,34 @@ def _evaluate(
             loss,
             (pointer(settings, 0), count, pointer(y, first), z, work, slope, pointer(curvature, first * K)),
         )
-        total += _weigh(count, s, work)
+        subtotal += _weigh(count, s, work)
         if K == 1:
+            masses[1] += _weigh(count, s, pointer(curvature, first))
             for r in range(count):
                 work[r] = select(s[r] > 0, s[r] * slope[r], 0.0)
         else:
             for r in range(count):
                 for k in range(r * K, (r + 1) * K):
                     work[k] = s[r] * slope[k]
-        add_rows(X, rows, count, work, G, len(y) - first)
-    return total
+        mass = 0.0
+        for r in range(count * K):
+            mass += abs(work[r])
+        masses[0] += mass
+        add_rows(X, rows, count, work, part, len(y) - first)
+        if len(largest):
+            note_largest(X, first, count, largest)
+        if stride < len(y) and ((first + run) % stride == 0 or first + run >= len(y)):
+            total, subtotal = _plus(total, subtotal), 0.0
+            whole, some = pointer(G, 0), pointer(part, 0)
+            for j in range(G.size):
+                whole[j], some[j] = whole[j] + some[j], 0.0
+    return _plus(total, subtotal)
+
+
+@formula
+def _plus(a: float, b: float) -> float:
+    """An addition that the compiler may not merge with the sums around it."""
+    return a + b
 
 
 @loop

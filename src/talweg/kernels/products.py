@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.blocks.access import add_row, column, dot, is_dense, prefetch_row, row
 from talweg.blocks.matrix import Csr, Matrix
-from talweg.compiler.intrinsics import add_lanes, advanced, pointer
+from talweg.compiler.intrinsics import add_lanes, advanced, bits_to_float, float_to_bits, pointer, select
 from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 
 
@@ -27,6 +27,37 @@ def score_rows(X: Any, rows: Any, count: int, W: Any, z: Any) -> None:
 def add_rows(X: Any, rows: Any, count: int, theta: Any, G: Any, left: int) -> None:
     """G ← G + θᵀX[rows]. These rows are in the cache, so meanwhile it prefetches the next of the `left` rows."""
     raise NotImplementedError("only inside a kernel")
+
+
+def note_largest(X: Any, first: int, count: int, largest: Any) -> None:
+    """Raise `largest` to the sizes in consecutive rows: by column, or for sparse rows all together in largest[0]."""
+    raise NotImplementedError("only inside a kernel")
+
+
+@compiled_as(note_largest, ANY_ORDER)
+def _note_largest(X: Any, first: Any, count: Any, largest: Any) -> Any:
+    def dense(X: Any, first: int, count: int, largest: Any) -> None:
+        d, last, top = X.shape[1], first + count - 1, pointer(largest, 0)
+        for r in range(first, last + 1, 4):
+            x0, x1 = pointer(X, r * d), pointer(X, min(r + 1, last) * d)
+            x2, x3 = pointer(X, min(r + 2, last) * d), pointer(X, min(r + 3, last) * d)
+            for j in range(d):
+                four = _larger(_larger(abs(x0[j]), abs(x1[j])), _larger(abs(x2[j]), abs(x3[j])))
+                top[j] = _larger(four, top[j])
+
+    def sparse(X: Any, first: int, count: int, largest: Any) -> None:
+        # Positive floats are in the order of their bits, and the compiler vectorises only a maximum of integers.
+        values, top = pointer(X.data, X.indptr[first]), float_to_bits(largest[0])
+        for p in range(X.indptr[first + count] - X.indptr[first]):
+            top = max(top, float_to_bits(abs(np.float64(values[p]))))
+        largest[0] = bits_to_float(top)
+
+    return dense if is_dense(X) else sparse
+
+
+@loop
+def _larger(a: float, b: float) -> float:
+    return select(a > b, a, b)
 
 
 @compiled_as(score_rows, ANY_ORDER)

@@ -13,7 +13,7 @@ import torch
 
 from talweg.blocks import matrix, random
 from talweg.blocks.rows import Block
-from talweg.kernels import gram, moments, passes
+from talweg.kernels import compensated, gram, moments, passes
 from talweg.maths.losses.base import Loss, damped
 from talweg.torch.arrays import DeviceArray, members
 
@@ -87,10 +87,13 @@ def _weighted_sum(X: Any, index: Any, theta: Any) -> Any:
 
 
 @passes.evaluate.register
-def _evaluate(block: TensorBlock, W: Any, loss: Loss, damping: float) -> tuple[float, Any]:
+def _evaluate(
+    block: TensorBlock, W: Any, loss: Loss, damping: float, largest: np.ndarray = passes.NOT_WANTED
+) -> tuple[float, Any, Any]:
     X: Any = block.X
     W, workspace = X.beside(W), block.workspace
     total, G, weight = _zeros(X), torch.zeros_like(W), X.beside(block.weight)[:, None]
+    masses, top = _zeros(X, 2), _zeros(X, len(largest))
     for part, rows in runs(X, width=4 * len(W)):
         y, z = block.y[part, None], X.wrap(_scored(rows, W))
         if len(block.offset):
@@ -100,8 +103,41 @@ def _evaluate(block: TensorBlock, W: Any, loss: Loss, damping: float) -> tuple[f
             curvature = damped(value - loss.floor, slope, curvature, damping)
         workspace.scores[part], workspace.slopes[part], workspace.curvature[part] = z, slope, curvature
         total += _weighted(weight[part], X.beside(value)).sum()
-        _add_rows(G, _weighted(weight[part], X.beside(slope)), rows)
-    return float(total), X.wrap(G)
+        theta = _weighted(weight[part], X.beside(slope))
+        _add_rows(G, theta, rows)
+        masses += torch.stack([theta.abs().sum(), _weighted(weight[part], X.beside(curvature)).sum()])
+        if len(largest):
+            low, high = rows.aminmax(dim=0)
+            top = top.maximum(high).maximum(-low)
+    largest[:] = top.cpu().numpy()
+    return float(total), X.wrap(G), X.wrap(masses)
+
+
+@passes.partial_sum_rows.register(ON_DEVICE)
+def _partial_sum_rows(X: Any) -> int:
+    return len(X)  # nothing is known of the order of PyTorch's sums
+
+
+@compensated.scores.register(ON_DEVICE)
+def _compensated_scores(X: Any, index: Any, W: Any, offset: Any) -> Any:
+    W, offset, z = np.asarray(W), np.asarray(offset), np.empty((len(index), len(W)))
+    for part, rows in _runs_on_host(X, index):
+        z[part] = compensated.scores(rows, np.arange(len(rows)), W, offset[part])
+    return X.wrap(z)
+
+
+@compensated.weighted_sum.register(ON_DEVICE)
+def _compensated_sum(X: Any, index: Any, theta: Any) -> compensated.DoubleDouble:
+    theta = np.array(theta)
+    total = compensated.DoubleDouble(*np.zeros((2, theta.shape[1], X.shape[1] + 1)))
+    for part, rows in _runs_on_host(X, index):
+        total += compensated.weighted_sum(rows, np.arange(len(rows)), theta[part])
+    return total
+
+
+def _runs_on_host(X: Any, index: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    """PyTorch does not promise the order of its operations, on which compensated sums rely."""
+    return ((part, matrix.read_only(rows.cpu().numpy())) for part, rows in runs(X, index))
 
 
 @passes.along.register

@@ -9,6 +9,7 @@ a candidate changes need to be read.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,15 @@ from talweg.blocks.rows import Block
 from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
-from talweg.kernels import passes
+from talweg.glm.rounding import sum_error
+from talweg.kernels import compensated, passes
 from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
 
 #: The relative error allowed for a short formula, which rounds a few times.
 ROUNDING = 4 * EPSILON
-#: After balancing, Σsθ must be within this share of Σs|θ|, which is what summing it may leave.
-BALANCED = 1e-12
+#: After balancing, Σsθ must be within this share of Σs|θ|, or the cuts have failed. What is left is paid for.
+BALANCED = 1e-6
 #: A dual point that is scaled by a factor this near one is bounded by convexity, without a look at every row.
 NEARLY_ONE = 1 - 1e-10
 
@@ -35,37 +37,57 @@ def lower_bound(oracle: Oracle, point: Point, candidate: DualCandidate) -> float
     """
     assert point is oracle.latest
     problem = oracle.problem
-    imbalance, groups, offered = problem.rows.total(adopt_candidate, problem.loss, candidate)
+    imbalance, groups = problem.rows.total(adopt_candidate, problem.loss, candidate)
     imbalance = imbalance + point.gradient[:, -1]
-    mass, cuts = np.abs(groups).sum(), np.zeros(len(groups))
-    if problem.intercept and np.abs(imbalance).max() > ROUNDING * mass:
+    cuts = np.zeros(len(groups))
+    # In plain sums, an imbalance within their own error is not worth a cut.
+    if problem.intercept and np.abs(imbalance).max() > point.rounding.gradient:
         cuts = _balancing_cuts(groups, imbalance)
     if not (cuts <= 1).all():
         return -math.inf
-    v = column_sums(oracle, point, cuts)
-    if problem.intercept and not np.abs(v[:, -1]).max() <= BALANCED * mass:
-        return -math.inf
-    factor = problem.penalty.dual_scale(point.W, v)
-    gap = loss_gap(oracle, point, factor) + problem.penalty.fenchel_young_gap(point.W, factor * v)
-    return bound_from(oracle, point, gap, mass / (offered or 1.0))
+    v, error, mass = column_sums(oracle, point, cuts)
+    gap = 0.0
+    if problem.intercept:
+        # A further cut, of a share near leftover/mass, would balance θ exactly. This is the most that it could do.
+        leftover = float((np.abs(v) + error)[:, -1].sum())
+        if not leftover <= BALANCED * mass:
+            return -math.inf
+        error = error + leftover * oracle.extent.largest
+        gap = leftover * (2 * abs(point.objective) / (mass or 1.0) + float(np.abs(point.W[:, -1]).max()))
+    factor = problem.penalty.dual_scale(point.W, v, error)
+    gap += loss_gap(oracle, point, factor) + problem.penalty.fenchel_young_gap(point.W, factor * v, factor * error)
+    return bound_from(point, gap, mass)
 
 
-def bound_from(oracle: Oracle, point: Point, gap: float, slope: float) -> float:
-    """F − gap, less what rounding may have done to F, given the typical size of a row's slope.
-
-    Large coefficients that cancel leave errors in the scores, and F is then known no better than those allow.
-    """
-    score_error = 2 * EPSILON * float(np.linalg.norm(point.W * oracle.stats.root_mean_square))
-    bound = point.objective - gap - ROUNDING * (abs(point.objective) + gap) - slope * score_error
+def bound_from(point: Point, gap: float, mass: float) -> float:
+    """F − gap, less what the rounding of F and of the scores may have added. `mass` bounds Σs|θ|."""
+    errors = point.rounding
+    of_scores = errors.score * (mass - errors.slope_mass)  # the slopes' own share is in the error of F
+    bound = point.objective - gap - ROUNDING * (abs(point.objective) + gap) - errors.objective - of_scores
     return bound if math.isfinite(bound) else -math.inf
 
 
-def column_sums(oracle: Oracle, point: Point, cuts: np.ndarray) -> np.ndarray:
-    """v = Xᵀ(sθ) at the adopted dual point, once each group's θ has been cut by its share."""
-    rows = oracle.problem.rows
-    change, count = rows.total(_column_change, cuts)
+class ColumnSums(NamedTuple):
+    #: Xᵀ(sθ), and a bound on the rounding error of each entry.
+    v: np.ndarray
+    error: np.ndarray
+    #: No less than Σs|θ|.
+    mass: float
+
+
+def column_sums(oracle: Oracle, point: Point, cuts: np.ndarray) -> ColumnSums:
+    """At the adopted dual point, once each group's θ has been cut by its share."""
+    rows, extent, errors = oracle.problem.rows, oracle.extent, point.rounding
+    change, count, change_mass = rows.total(_column_change, cuts, errors.precise)
     oracle.passes += count / rows.count
-    return point.gradient + change
+    if errors.precise:
+        change = change.rounded()
+    of_change = sum_error(min(count, extent.block_rows) + extent.blocks, errors.precise) * change_mass
+    error = (errors.gradient + of_change) * extent.largest + ROUNDING * (np.abs(point.gradient) + np.abs(change))
+    v = point.gradient + change
+    if errors.precise and len(v) > 1:  # each row's θ sums to zero over the classes, but for its last digit
+        v, error = v - v.mean(axis=0), error + error.mean(axis=0)
+    return ColumnSums(v, error, errors.slope_mass + change_mass)
 
 
 def loss_gap(oracle: Oracle, point: Point, factor: float) -> float:
@@ -78,8 +100,8 @@ def loss_gap(oracle: Oracle, point: Point, factor: float) -> float:
     return rows.total(_fenchel_young_gap, loss, factor, True)
 
 
-def adopt_candidate(block: Block, loss: Loss, candidate: DualCandidate) -> tuple[np.ndarray, np.ndarray, float]:
-    """Clip the candidate to the domain and keep it. Returns its change to Σsθ, its Σsθ by group, and its Σs."""
+def adopt_candidate(block: Block, loss: Loss, candidate: DualCandidate) -> tuple[np.ndarray, np.ndarray]:
+    """Clip the candidate to the domain and keep it. Returns its change to Σsθ, and its Σsθ by group."""
     index, change = candidate(block)
     if not block.weight.all():
         live = block.weight[index] > 0
@@ -92,7 +114,7 @@ def adopt_candidate(block: Block, loss: Loss, candidate: DualCandidate) -> tuple
     # Groups are the two signs of θ, or for softmax the classes.
     group = (inside[:, 0] < 0).astype(np.intp) if loss.outputs == 1 else y[:, 0].astype(np.intp)
     block.workspace.dual_point = index, group, inside, change
-    return s @ change, passes.sums_by(group, s, inside, max(2, loss.outputs)), s.sum()
+    return s @ change, passes.sums_by(group, s, inside, max(2, loss.outputs))
 
 
 def _balancing_cuts(groups: np.ndarray, imbalance: np.ndarray) -> np.ndarray:
@@ -111,13 +133,15 @@ def _balancing_cuts(groups: np.ndarray, imbalance: np.ndarray) -> np.ndarray:
     return np.maximum(cuts - (cuts / stationary).min() * stationary, 0.0) / size
 
 
-def _column_change(block: Block, cuts: np.ndarray) -> tuple[np.ndarray, int]:
+def _column_change(block: Block, cuts: np.ndarray, precise: bool) -> tuple[Any, int, float]:
     index, group, theta, change = block.workspace.dual_point
     if cuts.any():
         cut = cuts[group, None] * theta
         change -= cut
         theta -= cut
-    return passes.weighted_sum(block.X, index, block.weight[index, None] * change), len(index)
+    weighted = block.weight[index, None] * change
+    weighted_sum = compensated.weighted_sum if precise else passes.weighted_sum
+    return weighted_sum(block.X, index, weighted), len(index), float(abs(weighted).sum())
 
 
 def _fenchel_young_gap(block: Block, loss: Loss, factor: float, every_row: bool) -> float:

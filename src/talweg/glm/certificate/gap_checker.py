@@ -49,9 +49,17 @@ class GapChecker:
         due = last or (monitor.epoch >= self.next_check and not candidate)
         if monitor.tol > 0 and due and not monitor.converged(point):
             self._tighten(point)
+            if not monitor.converged(point) and monitor.is_limited_by_rounding(point, self._gap_in_sight(point)):
+                oracle.precise = True
+                point = oracle.evaluate(W)
+                self._tighten(point)
             self.next_check = math.ceil(CHECK_SPACING * monitor.epoch)
         monitor.record(point)
         return "converged" if monitor.tol > 0 and monitor.converged(point) else None
+
+    def _gap_in_sight(self, point: Point) -> float:
+        """The gap, but no more than the objective, which stands in where there is no bound."""
+        return min(self.monitor.gap(point), abs(point.objective))
 
     def _tighten(self, point: Point) -> None:
         """Try each way to a bound, the cheapest first."""

@@ -5,16 +5,17 @@ import time
 
 import numpy as np
 
-from talweg.blocks.rows import Block
 from talweg.glm.certificate import dual_candidates
 from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.certificate.duality import lower_bound
 from talweg.glm.certificate.projection import projected_bound
+from talweg.glm.certificate.stiff_columns import rounding_cost
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
 from talweg.glm.quadratic.model import NewtonStep
 from talweg.glm.quadratic.sampled_hessian import SampledHessian
 from talweg.glm.result import Observer, Progress, Result, Status
+from talweg.glm.rounding import rows_error
 from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
 
@@ -24,6 +25,8 @@ MIN_TOL = 32 * EPSILON
 SCORE_ROUNDING = 128 * EPSILON
 #: The share of the rows that is first offered to balance the intercept. Reading them is the whole cost of the bound.
 BALANCING_SHARE = 1 / 16
+#: Plain sums give way to compensated ones when their rounding may make up this share of the gap.
+ROUNDING_SHARE = 0.1
 
 
 def default_tol(loss: Loss) -> float:
@@ -60,7 +63,7 @@ class Monitor:
         return max(max(self.tol, MIN_TOL) * abs(point.objective), noise)
 
     def gap(self, point: Point) -> float:
-        return max(float(point.objective - self.bound), 0.0)
+        return max(float(point.objective - self.bound), 0.0) + point.rounding.objective
 
     def converged(self, point: Point) -> bool:
         return self.gap(point) <= self.goal(point) < math.inf
@@ -83,11 +86,11 @@ class Monitor:
         oracle, penalty = self.oracle, self.oracle.problem.penalty
         if not (penalty.unpenalised & np.isinf(penalty.high - penalty.low)).any():
             self.bound = max(self.bound, lower_bound(oracle, point, candidate))
-        if penalty.unpenalised.any() and not self.converged(point):
+        if (penalty.unpenalised.any() or point.rounding.precise) and not self.converged(point):
             # With no penalty at all, the projection is the exact Newton step, on which no candidate can improve.
             start = candidate if penalty.penalises else None
-            bound, self.obstacle = projected_bound(oracle, point, start, point.W if target is None else target)
-            self.bound = max(self.bound, bound)
+            bound, obstacle = projected_bound(oracle, point, start, point.W if target is None else target)
+            self.bound, self.obstacle = max(self.bound, bound), obstacle if penalty.unpenalised.any() else ""
         return self.converged(point)
 
     def update_from_slopes(self, point: Point) -> bool:
@@ -110,11 +113,16 @@ class Monitor:
         target = self.oracle.problem.penalty.moved(point.W, step.change)
         return self.update_bound(point, dual_candidates.linearised(hessian, step.change), target)
 
+    def is_limited_by_rounding(self, point: Point, gap: float) -> bool:
+        """Whether compensated sums would help to prove a gap of this size, and are not yet in use."""
+        return not self.oracle.precise and rounding_cost(self.oracle, point) > ROUNDING_SHARE * gap
+
     def at_rounding_level(self, point: Point) -> bool:
         """Whether the gap is within what the rounding of the scores does to F. For use when steps fail."""
         rows, loss = self.oracle.problem.rows, self.oracle.problem.loss
-        # Under a link, a score near zero is still a difference of numbers near one.
-        noise = rows.total(_rounding, 0.0 if loss.link == "identity" else 1.0)
+        noise = rows.total(rows_error, loss, 0.0, SCORE_ROUNDING)
+        if point.rounding.precise:  # the bound allows for this error twice, and for a few short formulas
+            noise = max(noise, 4 * point.rounding.objective)
         self.noise = noise if math.isfinite(noise) else 0.0
         self.noise_at = point.W
         if not (loss.classifies and loss.link == "logit") and point.objective - loss.floor <= self.noise:
@@ -168,11 +176,3 @@ class Monitor:
 
 def proof_in_words(objective: float, gap: float) -> str:
     return f"the objective {objective:.8g} is proved to be within {gap:.1e} of the optimum"
-
-
-def _rounding(block: Block, least_score: float) -> float:
-    """Each score has an error of its own size: a huge one, far down a flat tail, says nothing of the others."""
-    live, workspace = block.weight > 0, block.workspace
-    error = SCORE_ROUNDING * np.maximum(np.abs(workspace.scores[live]), least_score)
-    each = np.abs(workspace.slopes[live]) * error + workspace.curvature[live] * error**2
-    return float((block.weight[live] @ each).sum())

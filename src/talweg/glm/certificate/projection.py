@@ -9,19 +9,19 @@ choice between the two affects how tight the bound is, and never whether it is t
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.blocks.rows import Block
-from talweg.glm.certificate import dual_candidates
+from talweg.glm.certificate import dual_candidates, stiff_columns
 from talweg.glm.certificate.dual_candidates import DualCandidate
-from talweg.glm.certificate.duality import adopt_candidate, bound_from, column_sums, loss_gap
+from talweg.glm.certificate.duality import ROUNDING, adopt_candidate, bound_from, column_sums, loss_gap
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
 from talweg.glm.quadratic.cost_model import CostModel
 from talweg.glm.quadratic.sampled_hessian import SampledHessian
-from talweg.kernels import passes
+from talweg.kernels import compensated, passes
 from talweg.kernels.gram import GramRequest, gram
 from talweg.kernels.moments import row_squares
 from talweg.maths.elementary import EPSILON
@@ -33,8 +33,12 @@ MAX_COEFFICIENTS = 2000
 #: The correction that rounding leaves undone must cost less than this share of the gap. It is then under a
 #: thousandth of the step, and so fits in the room that the step is shown to leave in the domain.
 MAX_RESIDUE = 1e-6
+#: A change of the scores up to this moves a probability by under a fifth of itself, and the step left it half.
+MAX_SOFTMAX_CHANGE = 0.1
 #: A row is left out of the projection if its candidate θ is within this share of its change from the domain's edge.
 EDGE = 1e-6
+#: So is a row whose slope is within this share of the edge, which is just more than `outside_domain` forgives.
+ON_EDGE = 1e-11
 #: Held coefficients whose v turns out to have the wrong sign are freed, and the projection is repeated this often.
 MAX_ROUNDS = 4
 #: Each step of iterative refinement gains the digits that the factorisation resolves, four at least.
@@ -62,56 +66,98 @@ def projected_bound(oracle: Oracle, point: Point, candidate: DualCandidate | Non
     free[:, -1] = problem.intercept
     if free.sum() > MAX_COEFFICIENTS:
         return LowerBound(-math.inf, TOO_WIDE)
-    change, count, read = problem.rows.total(_start_from, problem.loss, candidate)
+    change, count, read = problem.rows.total(_start_from, problem.loss, candidate, point.rounding.precise)
     oracle.passes += read / problem.rows.count
+    if point.rounding.precise:
+        change = change.rounded()
     try:
-        return _bound_by_rounds(oracle, point, point.gradient + change, count, free)
+        return Projection(oracle, point, target, point.gradient + change, count).best_bound(free)
     finally:
         problem.rows.each(_finish)
 
 
-def _bound_by_rounds(oracle: Oracle, point: Point, start: np.ndarray, count: int, free: np.ndarray) -> LowerBound:
-    """`start` is v at the candidate, and `count` is the number of rows that take part in the projection."""
-    problem, penalty = oracle.problem, oracle.problem.penalty
-    best = LowerBound(-math.inf, COLLINEAR)
-    for _ in range(MAX_ROUNDS):
-        plan = CostModel(oracle).exact(np.flatnonzero(free[:, :-1].any(axis=0)))
-        hessian = SampledHessian(oracle, plan, "exact_sample", count)
+class Projection:
+    """`start` is v at the candidate, and `count` is the number of rows that take part."""
+
+    def __init__(self, oracle: Oracle, point: Point, target: np.ndarray, start: np.ndarray, count: int) -> None:
+        self.oracle, self.point, self.target, self.start, self.count = oracle, point, target, start, count
+        self.problem, self.penalty = oracle.problem, oracle.problem.penalty
+        #: The latest v, with the columns centred, and its error.
+        self.v, self.error = oracle.centred(start), ROUNDING * (np.abs(start) + np.abs(point.gradient))
+        #: For each penalised column, the curvature above which it is projected too.
+        self.needed = np.full(start.shape[1], math.inf)
+
+    def best_bound(self, free: np.ndarray) -> LowerBound:
+        """Project, and again with any column that turns out to need it."""
+        best = -math.inf
+        self._add_stiff_columns()
+        for _ in range(MAX_ROUNDS):
+            bound = self._bound(free)
+            if bound.obstacle:
+                return LowerBound(best, bound.obstacle)
+            best = max(best, bound.value)
+            wrong = _pulled_off_bound(self.oracle, self.point.W, self.v, self.error) & ~free
+            free = free | wrong
+            if not (self._add_stiff_columns() or wrong.any()) or free.sum() > MAX_COEFFICIENTS:
+                break
+        return LowerBound(best, "" if best > -math.inf else COLLINEAR)
+
+    def _add_stiff_columns(self) -> bool:
+        """Whether there are new ones. They are sought only once plain sums have proved too coarse."""
+        if not self.point.rounding.precise:
+            return False
+        needed = stiff_columns.needed_curvature(self.oracle, self.point, self.target, self.v, self.error)
+        new = np.isfinite(needed) & np.isinf(self.needed)
+        self.needed = np.where(new, needed, self.needed)
+        return bool(new.any())
+
+    def _bound(self, free: np.ndarray) -> LowerBound:
+        oracle, point, rows, loss = self.oracle, self.point, self.problem.rows, self.problem.loss
+        stiff = stiff_columns.stiffest(oracle, self.needed)
+        plan = CostModel(oracle).exact(np.union1d(np.flatnonzero(free[:, :-1].any(axis=0)), stiff))
+        hessian = SampledHessian(oracle, plan, "exact_sample", self.count)
         if not np.isfinite(hessian.cross).all():
-            return LowerBound(best.value, UNBOUNDED)
+            return LowerBound(-math.inf, UNBOUNDED)
         system = FreeSystem(hessian, free)
         if system.drops_a_live_direction():
-            return LowerBound(best.value, COLLINEAR)
-        gradient = hessian.centred(start)
+            return LowerBound(-math.inf, COLLINEAR)
+        wanted = np.zeros(free.shape)
+        if len(stiff):
+            free = free | system.worth_adding(stiff, self.needed)
+            dropped, system = system.dropped, FreeSystem(hessian, free)
+            if system.dropped > dropped:
+                return LowerBound(-math.inf, COLLINEAR)
+            wanted = stiff_columns.wanted_sums(oracle, self.target, hessian.centred(self.start))
+            wanted[:, -1] = 0.0
+        gradient = hessian.centred(self.start) - wanted
         step = hessian.uncentred(system.refined(-system.solve(gradient), gradient))
         # Twice the step must stay in the domain. That leaves room to absorb what rounding leaves of v, and it
         # fails when the optimum is at infinity, since the step then takes some θ right to the domain's edge.
-        if problem.rows.total(_leaves_domain, problem.loss, _corrected_by(hessian, 2 * step)):
-            return LowerBound(best.value, UNBOUNDED)
-        _, groups, offered = problem.rows.total(adopt_candidate, problem.loss, _corrected_by(hessian, step))
-        v = hessian.centred(column_sums(oracle, point, np.zeros(len(groups))))
+        if rows.total(_leaves_domain, loss, _corrected_by(hessian, 2 * step)):
+            return LowerBound(-math.inf, UNBOUNDED)
+        _, groups = rows.total(adopt_candidate, loss, _corrected_by(hessian, step))
+        v, error, mass = column_sums(oracle, point, np.zeros(len(groups)))
+        error = error + (error[:, -1:] + ROUNDING * np.abs(v[:, -1:])) * np.abs(hessian.centre)
+        v = hessian.centred(v)
 
-        # An exactly feasible θ differs from this one by a correction whose squared size is the residue. By the
-        # Cauchy-Schwarz inequality, that moves another column's v by at most √(residue × the column's curvature).
-        residue = float(np.vdot(v, system.solve(v)))
-        v, error = np.where(free, 0.0, v), np.zeros(problem.shape)
+        # A θ with exactly the wanted sums differs from this one by a correction whose squared size is at most the
+        # residue. By the Cauchy-Schwarz inequality, that moves another column's v by at most √(residue × its curvature).
+        residue = system.squared_length(v - wanted, error)
         if not free[:, :-1].all():
-            error = np.where(free, 0.0, np.sqrt(residue * _diagonal(hessian)))
-        factor = penalty.dual_scale(point.W, v, error)
+            error = error + np.sqrt(residue * _diagonal(hessian))
+        v, error = np.where(free, wanted, v), np.where(free, 0.0, error)
+        if len(stiff):
+            projected = free.all(axis=0)
+            original = stiff_columns.originals(oracle, point, np.flatnonzero(projected[:-1]), stiff[~projected[stiff]])
+            v, error = v[:, original], error[:, original]
+        self.v, self.error = v, error
+        factor = self.penalty.dual_scale(point.W, v, error)
         rows_gap = loss_gap(oracle, point, factor)
-        if not residue <= MAX_RESIDUE * rows_gap:
-            return LowerBound(best.value, COLLINEAR)
+        if not (residue <= MAX_RESIDUE * rows_gap or system.has_room(residue, _corrected_by(hessian, step))):
+            return LowerBound(-math.inf, COLLINEAR)
         gap = (math.sqrt(rows_gap) + math.sqrt(2 * residue)) ** 2
-        gap += penalty.fenchel_young_gap(point.W, factor * v, factor * error)
-        bound = bound_from(oracle, point, gap, np.abs(groups).sum() / (offered or 1.0))
-        if bound > best.value:
-            best = LowerBound(bound)
-
-        wrong = _pulled_off_bound(oracle, point.W, v, error) & ~free
-        free = free | wrong
-        if not wrong.any() or free.sum() > MAX_COEFFICIENTS:
-            break
-    return best
+        gap += self.penalty.fenchel_young_gap(point.W, factor * v, factor * error)
+        return LowerBound(bound_from(point, gap, mass))
 
 
 def _pulled_off_bound(oracle: Oracle, W: np.ndarray, v: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -131,10 +177,38 @@ class FreeSystem:
         chosen = self.free[:, hessian.columns].ravel()
         self.decomposition = scaled_eigh(hessian.matrix()[np.ix_(chosen, chosen)])
         self.resolved = self.decomposition.resolved()
+        self.dropped = int(np.count_nonzero(~self.resolved))
         self.root = self.decomposition.inverse_root(self.resolved)
 
     def solve(self, G: np.ndarray) -> np.ndarray:
         return self._placed(self.root @ (self.root.T @ G[self.free]))
+
+    def squared_length(self, G: np.ndarray, error: np.ndarray) -> float:
+        """The largest gᵀH⁻¹g for any g within `error` of G."""
+        length = np.linalg.norm(G[self.free] @ self.root) + np.linalg.norm(error[self.free] @ np.abs(self.root))
+        return float(length**2)
+
+    def has_room(self, residue: float, candidate: DualCandidate) -> bool:
+        """Whether the candidate stays in the domain under every correction of this squared size."""
+        hessian, (K, p) = self.hessian, self.free.shape
+        scales = np.zeros((K, p))
+        scales[self.free] = self.decomposition.scale**2
+        # In variables scaled to a unit diagonal, the correction's step is no longer than this.
+        length = math.sqrt(residue / self.decomposition.values[self.resolved].min(initial=math.inf))
+        rows, loss = hessian.oracle.problem.rows, hessian.oracle.problem.loss
+        hessian.oracle.passes += 1
+        return not rows.total(_lacks_room, loss, candidate, hessian.centre, scales.max(axis=0), length)
+
+    def worth_adding(self, columns: np.ndarray, needed: np.ndarray) -> np.ndarray:
+        """Which of these columns, in this order, have the curvature that they need beyond the free ones'."""
+        hessian, (K, p) = self.hessian, self.free.shape
+        block = sum(hessian.cross[k, k] for k in range(K)) / K
+        first = np.flatnonzero(self.free.any(axis=0))[::-1]
+        order = np.searchsorted(hessian.columns, np.concatenate([first, columns]))
+        least = np.where(self.free.any(axis=0), 0.0, needed)[hessian.columns]
+        added = np.zeros(p, bool)
+        added[columns] = stiff_columns.independent(block, order, least)[order[len(first) :]]
+        return added
 
     def refined(self, V: np.ndarray, gradient: np.ndarray | float) -> np.ndarray:
         """V, after iterative refinement of the equations HV + gradient = 0."""
@@ -145,7 +219,7 @@ class FreeSystem:
     def drops_a_live_direction(self) -> bool:
         """Whether some unresolved direction moves a row's score by more than the rounding of that product."""
         oracle = self.hessian.oracle
-        if self.resolved.all():
+        if not self.dropped:
             return False
         empty = np.append(oracle.stats.density == 0, False)
         dropped = [self._placed(vector) for vector in self.decomposition.directions[:, ~self.resolved].T]
@@ -175,7 +249,7 @@ def _block_diagonal(block: Block, request: GramRequest) -> np.ndarray:
     return gram(block.X, index, omega.sum(axis=1), request)[1]
 
 
-def _start_from(block: Block, loss: Loss, candidate: DualCandidate | None) -> tuple[np.ndarray, int, int]:
+def _start_from(block: Block, loss: Loss, candidate: DualCandidate | None, precise: bool) -> tuple[Any, int, int]:
     """Keep the candidate, and choose the rows that have room to change further.
 
     Returns its change to v, how many rows were chosen, and how many were read.
@@ -191,9 +265,12 @@ def _start_from(block: Block, loss: Loss, candidate: DualCandidate | None) -> tu
         dual_change[index] = change
         beyond = workspace.slopes[index] + (1 + EDGE) * change
         chosen[index[loss.outside_domain(block.y[index, None], beyond).any(axis=1)]] = False
+    if loss.outputs == 1:  # damping lends curvature to rows whose θ is on the edge
+        chosen &= ~loss.outside_domain(block.y[:, None], workspace.slopes * (1 + ON_EDGE))[:, 0]
     workspace.dual_change = dual_change
     workspace.exact_sample = block.every[chosen], omega[chosen]
-    moved = passes.weighted_sum(block.X, index, block.weight[index, None] * dual_change[index])
+    weighted_sum = compensated.weighted_sum if precise else passes.weighted_sum
+    moved = weighted_sum(block.X, index, block.weight[index, None] * dual_change[index])
     return moved, int(np.count_nonzero(chosen)), len(index)
 
 
@@ -220,11 +297,28 @@ def _leaves_domain(block: Block, loss: Loss, candidate: DualCandidate) -> int:
     return int(np.count_nonzero(loss.outside_domain(block.y[index, None], theta)))
 
 
+def _lacks_room(
+    block: Block, loss: Loss, candidate: DualCandidate, centre: np.ndarray, scales: np.ndarray, length: float
+) -> int:
+    """How many of the projection's rows a step of this length, in scaled variables, could take out of the domain."""
+    workspace = block.workspace
+    index = workspace.exact_sample[0]
+    change = length * np.sqrt(row_squares(block.X, centre[:-1], scales[:-1]) + scales[-1])[index, None]
+    if loss.outputs > 1:
+        return int(np.count_nonzero(~(change <= MAX_SOFTMAX_CHANGE)))
+    theta, change = (workspace.slopes + candidate(block)[1])[index], change * workspace.curvature[index]
+    y = block.y[index, None]
+    return int(np.count_nonzero(loss.outside_domain(y, theta - change) | loss.outside_domain(y, theta + change)))
+
+
 def _moved_rows(block: Block, directions: np.ndarray, size: np.ndarray, outputs: int) -> int:
-    lengths = np.linalg.norm((directions * size).reshape(-1, outputs * len(size)), axis=1).repeat(outputs)
+    lengths = np.linalg.norm((directions * size).reshape(-1, outputs * len(size)), axis=1)
     row_lengths = np.sqrt(1 + row_squares(block.X, np.zeros(len(size) - 1), size[:-1] ** -2))
     live, moved = block.every[block.weight > 0], 0
     for index in np.array_split(live, 1 + len(live) * len(directions) // 2**20):  # 8 MB of scores at a time
-        allowed = 16 * EPSILON * row_lengths[index, None] * lengths
-        moved += int(np.count_nonzero(~(np.abs(passes.scores(block.X, index, directions)) <= allowed)))
+        change = passes.scores(block.X, index, directions).reshape(len(index), len(directions) // outputs, outputs)
+        if outputs > 1:  # softmax ignores what the classes share
+            change = change - change.mean(axis=2, keepdims=True)
+        allowed = 16 * EPSILON * row_lengths[index, None, None] * lengths[:, None]
+        moved += int(np.count_nonzero(~(np.abs(change) <= allowed)))
     return moved

@@ -23,10 +23,11 @@ def solve_by_faces(
     enough: Enough,
     max_products: int,
     trust_above: float,
+    max_face_products: int = MAX_FACE_PRODUCTS,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Guess the face, solve on it by conjugate gradients, and hold the variables that leave it.
 
-    `value` is the size of the objective. The first guess is returned unchecked if it is mostly right and predicts a
+    `value` is the size of the objective, or infinity for no damping. The first guess is returned unchecked if it is mostly right and predicts a
     decrease of more than `trust_above`. Returns the change in W, and the smooth part's gradient after it.
     """
     penalty, movable = hessian.oracle.problem.penalty, hessian.oracle.movable
@@ -49,7 +50,7 @@ def solve_by_faces(
 
     for _ in range(MAX_FACES):
         face_slope = slope + face.gradient
-        limit = min(max_products, MAX_FACE_PRODUCTS)
+        limit = min(max_products, max_face_products)
         move, residual, used = conjugate_gradients(
             times, hessian.inverse_among(free), face_slope, enough_on_face, limit
         )

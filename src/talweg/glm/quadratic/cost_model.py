@@ -43,9 +43,6 @@ EASY_PASSES, GROWTH, STEP_PASSES = 8, 1.5, 2
 #: column that matters fewer than this many times.
 LONG_FIT_PASSES, MIN_SIGHTINGS = 15, 5
 
-#: A column is centred before the sums only if its mean is this many standard deviations. The others lose at most a
-#: digit by being centred afterwards, and keep their zeros.
-FAR_MEAN = 3
 #: A partial factorisation starts from this many pivots, which the kernel for pairs takes in one go.
 MIN_PIVOTS = 4
 #: If this many columns hold half the non-zeros, as common words do, more pivots repay two further passes.
@@ -71,9 +68,7 @@ class CostModel:
         #: What the next may cost beyond the usual.
         self.extra = 0.0
         self.passes_at_last_plan = oracle.passes
-        far = problem.intercept & (stats.mean**2 > FAR_MEAN**2 * stats.variance)
-        self.centre = np.append(np.where(far, stats.mean, 0.0), 0.0)
-        self.density = np.append(np.where(far, 1.0, stats.density), 1.0)
+        self.density = np.where(oracle.rough_centre != 0, 1.0, np.append(stats.density, 1.0))
         self.nonzeros_per_row = self.density.sum()
         self.stiffness = _stiffness(oracle)
         curvature = oracle.mean_squares * min(problem.loss.most_curvature, 1.0)
@@ -170,7 +165,8 @@ class CostModel:
         fits = entries <= max(self.max_entries, (MIN_PIVOTS + 1) * p)
         cost = rows * per_row + grams * CALL + factoring if fits else np.inf
         by_leverage = self.rarity > rows / MIN_SIGHTINGS or self.spent > LONG_FIT_PASSES * self.pass_cost
-        return HessianPlan(rows, GramRequest(pivots, self.centre, wide, by_pairs < by_blas), coupled, by_leverage, cost)
+        request = GramRequest(pivots, self.oracle.rough_centre.copy(), wide, by_pairs < by_blas)
+        return HessianPlan(rows, request, coupled, by_leverage, cost)
 
     def _sample_size(self, per_row: float, variables: float) -> int:
         count = self.oracle.problem.rows.count

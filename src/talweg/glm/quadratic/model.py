@@ -23,6 +23,9 @@ MAX_PRODUCTS, MAX_PROOF_PRODUCTS = 200, 20
 GOAL_SHARE, DECREASE_SHARE = 0.8, 0.75
 #: Less than this share of the decrease is rounding, as the square of a float's precision is 5e-32.
 ROUNDING = 1e-28
+#: With compensated products, conjugate gradients refine a factorisation's step this often. Each direction that it
+#: could not resolve takes two or three, and the preconditioned residual cannot tell that one is left.
+REFINEMENTS = 8
 
 
 class NewtonStep(NamedTuple):
@@ -42,6 +45,8 @@ class QuadraticModel:
         self.penalty = self.oracle.problem.penalty
         self.goal, self.forcing = goal, forcing
         self.gradient = hessian.centred(self.oracle.smooth_gradient(point))
+        if len(point.W) > 1:  # the loss's gradient sums to zero over the classes, and rounding must not say otherwise
+            self.gradient -= (self.gradient - self.penalty.l2 * point.W).mean(axis=0)
 
     @classmethod
     def proof_step(cls, hessian: SampledHessian, point: Point, goal: float) -> NewtonStep:
@@ -57,6 +62,8 @@ class QuadraticModel:
             matrix = hessian.matrix() + np.diag(np.tile(hessian.ridge[hessian.columns], len(W)))
             x, slope = solve_explicit(matrix, hessian.columns, penalty, W, self.gradient, self.oracle.movable)
             change = x - W
+            if self.oracle.precise and penalty.separable:
+                change, slope = self._refine_on_faces(x)
         elif penalty.separable:
             trust_above = math.inf if checked else self.goal
             value = abs(self.point.value)
@@ -68,6 +75,8 @@ class QuadraticModel:
 
     def _solve_smooth(self, checked: bool, max_products: int) -> tuple[np.ndarray, np.ndarray]:
         hessian, W = self.hessian, self.point.W
+        if hessian.explicit and self.oracle.precise:
+            return conjugate_gradients(hessian.ridged_times, hessian.inverse(), self.gradient, _never, REFINEMENTS)[:2]
         if hessian.explicit and not checked:
             return -hessian.inverse()(self.gradient), np.zeros(W.shape)
 
@@ -78,6 +87,15 @@ class QuadraticModel:
             hessian.ridged_times, hessian.inverse(), self.gradient, enough, max_products, hessian.consistent
         )
         return change, slope
+
+    def _refine_on_faces(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Go on from the minimum that the matrix gave, along any direction that is too flat for it to resolve."""
+        change = x - self.point.W
+        slope = self.gradient + self.hessian.ridged_times(change)
+        further, slope = solve_by_faces(
+            self.hessian, x, slope, math.inf, _never, 4 * REFINEMENTS, math.inf, REFINEMENTS
+        )
+        return change + further, slope
 
     def _solve_by_products(self, max_products: int) -> tuple[np.ndarray, np.ndarray]:
         hessian, W = self.hessian, self.point.W
@@ -108,3 +126,7 @@ class QuadraticModel:
         v[:, penalty.unpenalised] = 0.0
         penalty_gap = penalty.fenchel_young_gap(W, v * penalty.dual_scale(W, v))
         return 0 < left <= ROUNDING * decrease or penalty_gap <= GOAL_SHARE * self.goal - DECREASE_SHARE * decrease
+
+
+def _never(x: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
+    return False

@@ -14,7 +14,7 @@ from talweg.glm.oracle import Oracle
 from talweg.glm.quadratic.cholesky import PartialCholesky
 from talweg.glm.quadratic.hessians import flattened, hessian_blocks
 from talweg.glm.quadratic.sampling import draw_sample, keep_all
-from talweg.kernels import passes
+from talweg.kernels import compensated, passes
 from talweg.kernels.gram import GramRequest, gram
 from talweg.maths.elementary import Value
 from talweg.maths.lbfgs import Operator
@@ -22,7 +22,10 @@ from talweg.maths.lbfgs import Operator
 #: Curvature below this share of a column's own is lost in the rounding of the sums.
 ROUNDING_RIDGE = 1e-14
 #: A column that shows less than this share of the usual curvature is given that much, which keeps steps finite.
+#: The solver lowers it while whole steps succeed, as the usual may be due to one wild value that no longer counts.
 MIN_CURVATURE = 1e-12
+#: A centre that is off by the square root of this many deviations has cost six digits, so later sums use a better one.
+FAR_CENTRE = 1e6
 #: A sample stands for the whole Hessian in products only if it has this many rows for each variable.
 ROWS_PER_VARIABLE = 10
 #: Classes whose total curvatures are within this ratio share a factorisation.
@@ -45,10 +48,12 @@ class HessianPlan(NamedTuple):
 class SampledHessian:
     """At the oracle's latest point, from the `count` rows that each block's workspace keeps under `name`."""
 
-    def __init__(self, oracle: Oracle, plan: HessianPlan, name: SampleName, count: int) -> None:
+    def __init__(
+        self, oracle: Oracle, plan: HessianPlan, name: SampleName, count: int, floor: float = MIN_CURVATURE
+    ) -> None:
         problem = oracle.problem
         K, p = problem.shape
-        self.plan, self.name, self.pivots = plan, name, plan.request.pivots
+        self.plan, self.name, self.pivots, self.floor = plan, name, plan.request.pivots, floor
         #: The variables that the formed part covers.
         self.columns = np.arange(p) if plan.request.wide else self.pivots
         #: Whether `matrix` is there to use.
@@ -63,24 +68,31 @@ class SampledHessian:
         self.consistent = not self.too_few and (K == 1 or plan.coupled)
         self.centre = plan.request.centre.copy()
         if problem.intercept:
-            self._finish_centring()
+            self._finish_centring(oracle.rough_centre)
         self.attach(oracle)
 
     @classmethod
-    def drawn(cls, oracle: Oracle, plan: HessianPlan) -> Self:
+    def drawn(cls, oracle: Oracle, plan: HessianPlan, floor: float = MIN_CURVATURE) -> Self:
         """From a new sample."""
-        return cls(oracle, plan, "sample", draw_sample(oracle, plan.rows, plan.by_leverage))
+        return cls(oracle, plan, "sample", draw_sample(oracle, plan.rows, plan.by_leverage), floor)
 
     def attach(self, oracle: Oracle) -> None:
         """Serve this oracle, whose penalty may differ from the one that the rows were read under."""
         self.oracle = oracle
         self._smooth_inverse: Operator | None = None
-        least = MIN_CURVATURE * self.class_mass.mean() * np.append(oracle.stats.variance, 1.0)[self.columns]
+        least = self.floor * self.class_mass.mean() * np.append(oracle.stats.variance, 1.0)[self.columns]
         #: What is added to the diagonal: the penalty's curvature, and a trace against flat directions.
         self.ridge = oracle.problem.penalty.l2.copy()
         l2 = self.ridge[self.columns]
         floored = np.where(self.diagonal < least, np.maximum(l2, least), l2)
+        #: Whether the floor decides the step in some column.
+        self.floored = bool((floored > l2).any())
         self.ridge[self.columns] = floored + ROUNDING_RIDGE * self.diagonal
+        #: The same in products. Compensated ones resolve twice the digits of the formed part.
+        self.product_ridge = self.ridge
+        if oracle.precise:
+            self.product_ridge = self.ridge.copy()
+            self.product_ridge[self.columns] = floored + ROUNDING_RIDGE**2 * self.diagonal
 
     def centred(self, G: np.ndarray) -> np.ndarray:
         """A gradient, in the centred variables."""
@@ -94,11 +106,15 @@ class SampledHessian:
         """The Hessian of the loss on the sample, times V. This reads the rows."""
         if self.too_few:
             self.use_all_rows()
-        self.oracle.passes += self.share
-        return self.centred(self.oracle.problem.rows.total(_product, self.name, self.uncentred(V)))
+        oracle, rows = self.oracle, self.oracle.problem.rows
+        if oracle.precise:
+            oracle.passes += 2 * self.share
+            return self.centred(rows.total(_precise_product, self.name, self.uncentred(V)).rounded())
+        oracle.passes += self.share
+        return self.centred(rows.total(_product, self.name, self.uncentred(V)))
 
     def ridged_times(self, V: np.ndarray) -> np.ndarray:
-        return self.times(V) + self.ridge * V
+        return self.times(V) + self.product_ridge * V
 
     def use_all_rows(self) -> None:
         """Let products use every row, at the latest point. The formed part stays, as a preconditioner."""
@@ -151,7 +167,7 @@ class SampledHessian:
 
         return solve
 
-    def _finish_centring(self) -> None:
+    def _finish_centring(self, rough_centre: np.ndarray) -> None:
         """Move the centre from the request's rough one to the curvature-weighted mean."""
         cross, own = self.cross, np.arange(len(self.cross))
         sums = cross[..., -1].copy()  # each column against the intercept's
@@ -167,6 +183,8 @@ class SampledHessian:
             cross[0, 0, -1, :-1] = cross[0, 0, :-1, -1] = 0.0
         self.diagonal = np.maximum(self.diagonal - shift * sums[0, 0], 0.0)
         self.centre[self.columns] += shift
+        far = self.columns[shift * sums[0, 0] > FAR_CENTRE * self.diagonal]
+        rough_centre[far] = self.centre[far]
 
 
 def uncentred(V: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -179,6 +197,12 @@ def uncentred(V: np.ndarray, centre: np.ndarray) -> np.ndarray:
 def _product(block: Block, name: SampleName, V: np.ndarray) -> np.ndarray:
     index, omega = getattr(block.workspace, name)
     return passes.curvature_product(block.X, index, omega, V)
+
+
+def _precise_product(block: Block, name: SampleName, V: np.ndarray) -> compensated.DoubleDouble:
+    index, omega = getattr(block.workspace, name)
+    change = compensated.scores(block.X, index, V, block.offset[:0])
+    return compensated.weighted_sum(block.X, index, passes.slope_change(omega, change))
 
 
 def _form(

@@ -91,7 +91,7 @@ class LinearObjective(Objective):
         problem, W = self.problem, self.coefficients(w)
         if self.batches:
             self.batch = self.batch or next(self.batches)
-            value, gradient = passes.evaluate(self.batch, W, problem.loss, 0.0)
+            value, gradient, _ = passes.evaluate(self.batch, W, problem.loss, 0.0)
             value += problem.penalty.value(W)
             self.oracle.passes += len(self.batch) / problem.rows.count
         else:

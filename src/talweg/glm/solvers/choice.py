@@ -14,6 +14,7 @@ from talweg.glm.solvers.named import NamedRun
 from talweg.glm.solvers.prox_newton import ProxNewton
 from talweg.glm.solvers.start import first_point
 from talweg.glm.solvers.stopping import CertifiedStop
+from talweg.glm.solvers.wild_targets import refit_winsorised
 from talweg.maths.methods.named import method_named
 
 #: Far more than the automatic solver needs, so that the limit only ends a fit that has gone wrong.
@@ -48,6 +49,8 @@ def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Res
             name, reason = PROX_NEWTON
             point = first_point(oracle, monitor.point.W if monitor.point else start)
             status = ProxNewton(oracle, point).run(CertifiedStop(monitor), max_epochs - monitor.epoch)
+        if status in ("converged", "stalled") and not method and oracle.problem.loss.robust:
+            refit_winsorised(monitor)
     except KeyboardInterrupt:
         if monitor.point is None:
             raise

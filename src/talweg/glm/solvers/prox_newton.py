@@ -9,7 +9,7 @@ Mahoney (2019), Sub-sampled Newton methods.
 
 import math
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
 from talweg.glm.quadratic.cost_model import CostModel
 from talweg.glm.quadratic.model import NewtonStep, QuadraticModel
-from talweg.glm.quadratic.sampled_hessian import SampledHessian
+from talweg.glm.quadratic.sampled_hessian import MIN_CURVATURE, SampledHessian
 from talweg.glm.result import Status
 from talweg.glm.solvers.line_search import line_search
 from talweg.maths.elementary import EPSILON
@@ -39,6 +39,8 @@ NEWTON_SLACK, LBFGS_SLACK = 0.5, 0.9
 POOR_LENGTH, GOOD_LENGTH = 0.2, 0.9
 #: Damping starts at the first of these, moves by the factor, and is dropped below the last.
 FIRST_DAMPING, DAMPING_FACTOR, MIN_DAMPING = 0.01, 10, 1e-9
+#: Where rounding matters, it is what cuts short a step that predicts less than this share of F. Damping cannot help.
+UNSEEN = 1e-7
 #: A loss whose curvature jumps is smoothed from this width, a third of the margin. Each later width is this share.
 FIRST_WIDTH, NARROWING = 0.3, 1 / 4
 #: Convergence is slow while each predicted decrease is above this share of the one before.
@@ -46,6 +48,13 @@ SLOW = 0.02
 #: Once F has fallen by this share, the rows' curvature has changed enough to be worth half the cost of measuring it.
 #: Otherwise a Hessian serves for its own cost and this many passes more.
 MOVED, PATIENCE_PASSES = 0.01, 6
+#: The factor by which the floor on the curvature falls after a whole step that it held back.
+FLOOR_DECAY = 1e-4
+#: On an exponential tail each predicted decrease is 1/e of the last. So many ratios in a row between this one and its
+#: inverse call for an exact line search, and so does a step that was stretched beyond this length.
+TAIL_STEPS, TAIL_RATIO, LONG = 4, 0.25, 2.0
+#: Stretched steps count as progress, though F may not show it, up to this many steps. A tail may have no end.
+MAX_TAIL_STEPS = 60
 #: The fit has stalled after this many steps in a row without progress, and a relative fall below this is none.
 MAX_FAILURES, MIN_PROGRESS = 3, 1e-14
 
@@ -64,6 +73,9 @@ class StoppingRule(Protocol):
 
     def is_met(self, solver: "ProxNewton", step: NewtonStep, last: bool) -> bool:
         """Whether to stop at the solver's point, given the step from it. If `last`, it stops in any case."""
+
+    def needs_precision(self, point: Point, stalled: bool) -> bool:
+        """Whether to go on with compensated sums, after `is_met` has said no."""
 
     def smoothing_tolerance(self, point: Point) -> float:
         """How far the smoothed objective may be from the true one."""
@@ -91,6 +103,8 @@ class ProxNewton:
         #: What each step that was taken under this penalty predicted, and the length of the last.
         self.decreases: list[float] = []
         self.length = 1.0
+        #: The least curvature that a column is given, as a share of the usual.
+        self.floor = MIN_CURVATURE
         if not oracle.problem.loss.smooth:
             self._smooth_to(point.objective - oracle.problem.penalty.value(point.W))
 
@@ -110,6 +124,10 @@ class ProxNewton:
             step = self._next_step(rule.goal(self.point), rule.checked)
             if rule.is_met(self, step, last):
                 return "converged"
+            if not self.oracle.precise and rule.needs_precision(self.point, stalled):
+                self._use_compensated_sums()
+                failures, lowest = 0, math.inf
+                continue
             if last:
                 break
             width = self.width
@@ -118,6 +136,7 @@ class ProxNewton:
             self._take(step)
             value, error = self.point.value, self.point.smoothing_error
             progress = value < lowest - MIN_PROGRESS * abs(value) or (self.length > 0 and shrinking)
+            progress |= self.length > LONG and len(self.decreases) < MAX_TAIL_STEPS
             failures = 0 if progress else failures + 1
             too_wide = step.predicted_decrease <= error and error > rule.smoothing_tolerance(self.point)
             if self.width == width and too_wide:
@@ -153,6 +172,14 @@ class ProxNewton:
         smooth = self.oracle.problem.penalty.smooth and not (self.width or self.damping)
         return smooth and len(self.decreases) < MAX_LBFGS_STEPS
 
+    @property
+    def _is_on_a_tail(self) -> bool:
+        """Whether Newton's steps gain only a steady factor each, as they do down an exponential tail."""
+        if self.width or self.length < GOOD_LENGTH or not self.hessian.explicit or len(self.decreases) <= TAIL_STEPS:
+            return False
+        recent = self.decreases[-TAIL_STEPS - 1 :]
+        return self.length > LONG or all(TAIL_RATIO * a < b < a / TAIL_RATIO for a, b in pairwise(recent))
+
     def _next_step(self, goal: float, checked: bool) -> NewtonStep:
         if self._needs_new_hessian(goal):
             self._form_hessian()
@@ -183,27 +210,35 @@ class ProxNewton:
         oracle, before, change = self.oracle, self.point, step.change
         loss, penalty = oracle.problem.loss, oracle.problem.penalty
         newton = self.hessian.explicit or not self._uses_lbfgs
-        if (
-            len(change) > 1
-        ):  # softmax ignores a shift of all classes, so where that is free, rounding must not choose one
+        # Softmax ignores a shift of all classes, so where that is free, rounding must not choose one.
+        if len(change) > 1:
             shiftable = penalty.unpenalised & np.isinf(penalty.low) & np.isinf(penalty.high)
             shiftable[-1] = True
             change[:, shiftable] -= change[:, shiftable].mean(axis=0)
-        self.point, self.length = line_search(
-            oracle, before, change, self.damping, NEWTON_SLACK if newton else LBFGS_SLACK
-        )
         self.decreases.append(step.predicted_decrease)
+        slack = 0.0 if self._is_on_a_tail else NEWTON_SLACK if newton else LBFGS_SLACK
+        self.point, self.length = line_search(oracle, before, change, self.damping, slack)
+        if self.length < POOR_LENGTH:
+            self.floor = MIN_CURVATURE
+        elif self.hessian.floored and self.length >= GOOD_LENGTH:
+            self.floor *= FLOOR_DECAY
         if penalty.smooth:
             self.lbfgs.add(self.point.W - before.W, oracle.smooth_gradient(self.point) - oracle.smooth_gradient(before))
         misled = newton and self.length < POOR_LENGTH and not self.width
         if misled and loss.smoothed(FIRST_WIDTH) != loss:
             if step.predicted_decrease > EPSILON * abs(before.value):  # or else it was rounding that cut it short
                 self._smooth_to(FIRST_WIDTH)
-        elif misled and loss.outputs == 1:
+        elif misled and loss.outputs == 1 and not (oracle.precise and step.predicted_decrease < UNSEEN * before.value):
             self.damping = min(1.0, max(DAMPING_FACTOR * self.damping, FIRST_DAMPING))
             self.point = oracle.evaluate(self.point.W, self.point.loss, self.damping)
         elif self.length >= GOOD_LENGTH:
             self.damping = self.damping / DAMPING_FACTOR if self.damping > MIN_DAMPING else 0.0
+
+    def _use_compensated_sums(self) -> None:
+        self.oracle.precise, self.damping = True, 0.0
+        self.point = self.oracle.evaluate(self.point.W, self.point.loss)
+        self.lbfgs.clear()
+        self.in_use = None
 
     def _smooth_to(self, width: float) -> None:
         self.width = width
@@ -236,7 +271,11 @@ class ProxNewton:
 
     def _form_hessian(self) -> None:
         inherited = bool(self.in_use and self.in_use.inherited)
-        hessian = SampledHessian.drawn(self.oracle, self.costs.plan(self.point))
+        hessian = SampledHessian.drawn(self.oracle, self.costs.plan(self.point), self.floor)
+        if not (hessian.class_mass.any() or self.damping or self.width):  # every row is on a straight part of the loss
+            self.damping = 1.0
+            self.point = self.oracle.evaluate(self.point.W, self.point.loss, self.damping)
+            hessian = SampledHessian.drawn(self.oracle, hessian.plan, self.floor)
         self.in_use = HessianInUse(hessian, self.costs.spent, self.point.value, inherited)
         if hessian.explicit:  # it knows more than the pairs do
             self.lbfgs.clear()

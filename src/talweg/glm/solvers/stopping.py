@@ -13,6 +13,8 @@ SMALL = 20_000
 POLISHED = 1e-22
 #: The share of the goal that may go to the smoothing of a kink.
 SMOOTHING_SHARE = 0.3
+#: A fit that has taken so many steps, or whose proof has failed, is checked for being held back by rounding.
+SLOW_EPOCHS = 30
 
 
 class CertifiedStop:
@@ -53,6 +55,10 @@ class CertifiedStop:
         monitor.epoch += 1
         return False
 
+    def needs_precision(self, point: Point, stalled: bool) -> bool:
+        in_trouble = self.caution < 1 or self.monitor.epoch >= SLOW_EPOCHS
+        return stalled or (in_trouble and self.monitor.is_limited_by_rounding(point, self.monitor.goal(point)))
+
     def smoothing_tolerance(self, point: Point) -> float:
         return SMOOTHING_SHARE * self.monitor.goal(point)
 
@@ -92,6 +98,9 @@ class EstimatedStop:
         # A hundredth of the smoothing's own error is not worth a step.
         little = max(self.of_objective * abs(point.objective), self.of_largest * largest, point.smoothing_error / 100)
         return not step.predicted_decrease > little
+
+    def needs_precision(self, point: Point, stalled: bool) -> bool:
+        return False
 
     def smoothing_tolerance(self, point: Point) -> float:
         return self.smoothing * abs(point.objective)

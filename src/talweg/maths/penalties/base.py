@@ -165,7 +165,9 @@ class Penalty(ABC):
             # Where a bound is close, paying for the way to it costs less than scaling the whole dual point.
             blocked = self.room(W, -v) <= self.norm(W) / np.where(self.l1 > 0, self.l1, math.inf)
             size = np.where(blocked, 0.0, size)
-        norms = self.dual_norm(size) if error is None else self.dual_norm(size) + self.dual_norm(error)
+        norms = (
+            self.dual_norm(size) if error is None else self.dual_norm(size) + self.dual_norm(self._margin(W, v, error))
+        )
         worst = float((norms * (self.l2 == 0)).max()) * (1 + DUAL_MARGIN)
         return 1 / worst if worst > 1 else 1.0
 
@@ -177,7 +179,7 @@ class Penalty(ABC):
         """
         gap, pull = 0.0, -v
         if self.has_norm:
-            margin = None if error is None else np.where((self.l2 == 0) & (self.l1 > 0), error, 0.0)
+            margin = None if error is None else self._margin(W, v, error)
             if margin is not None and not self.dual_norm(margin).max() <= 1:
                 return math.inf
             Z = self.dual_part(pull, margin)
@@ -188,6 +190,13 @@ class Penalty(ABC):
         if error is None:
             return gap + float(self._best_gain(W, pull).sum())
         return gap + float(np.maximum(self._best_gain(W, pull - error), self._best_gain(W, pull + error)).sum())
+
+    def _margin(self, W: np.ndarray, v: np.ndarray, error: np.ndarray) -> np.ndarray:
+        """The part of the error that the norm must absorb, since neither a quadratic term nor a bound does."""
+        absorbed = (self.l2 > 0) | (self.l1 == 0)
+        if self.bounds:  # no entry of a subgradient exceeds l1 × √(size of its group)
+            absorbed = absorbed | ((self.room(W, -v) == 0) & (np.abs(v) - error > self.l1 * math.sqrt(len(self.l1))))
+        return np.where(absorbed, 0.0, error)
 
     def _best_gain(self, W: np.ndarray, pull: np.ndarray) -> np.ndarray:
         """For each coefficient, the largest pull × d − l2 × d²/2 over the moves d that the bounds allow."""
