@@ -1,9 +1,13 @@
 """Gradient descent that sets its own step size and proves how close it got."""
 
+# scikit-learn and Dask need these two, which cannot be loaded once the main thread has ended.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from talweg import legacy
+from talweg.compiler import forks  # noqa: F401  # in place before any name loads, since a fork may come meanwhile
 from talweg.errors import ConvergenceWarning, InputError
 from talweg.version import __version__ as __version__
 

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import talweg
-from talweg.blocks.cluster import PRIVATE, Cluster, PartActor, again_if_rows_change
+from talweg.blocks.cluster import PRIVATE, Cluster, PartActor
 from talweg.estimators.dask_arrays import predicted_with
 
 W, NAMES = np.array([1.0, -2.0]), ["a", "b"]
@@ -106,6 +106,7 @@ def test_rows_keep_their_targets_weights_and_offsets(current, source):
 def test_predictions_come_with_their_own_targets(source):
     predicted, y, weight, _ = predicted_with(exact(), *SOURCES[source]())
     assert y - predicted == pytest.approx(9 * (weight == 0))
+    assert exact().score(*SOURCES[source]()) == pytest.approx(1)
 
 
 def test_arrays_that_dask_made_apart_from_a_changing_frame_are_refused(current):
@@ -164,7 +165,7 @@ def test_the_same_rows_in_another_order_go_on_after_a_loss(current, monkeypatch,
 def test_a_table_that_changes_is_examined_again(current, monkeypatch, caplog):
     data = dd.from_map(drawn_frame, range(3))
     lose_a_part(monkeypatch, "_begin")
-    model = again_if_rows_change(lambda: talweg.fit(data, "y", weight="w", offset="o", alpha=0))
+    model = talweg.fit(data, "y", weight="w", offset="o", alpha=0)
     assert [model.coefficients[name] for name in NAMES] == pytest.approx(W)
     assert "starting over" in caplog.text
 

@@ -176,3 +176,31 @@ def child():
 print(in_child(child), store.get(handle).sum(), store.get(store.put(np.ones(2))).sum())
 """
     assert printed(program) == ["0", "10.0", "2.0"]
+
+
+@needs_fork
+def test_the_first_use_of_an_estimator_may_come_during_a_fork_and_after_the_main_thread():
+    program = """
+import os, signal, threading, time
+import talweg
+
+def late():
+    threading.main_thread().join()
+    talweg.LinearRegressor
+
+def fork():
+    threading.main_thread().join()
+    time.sleep(0.05)
+    if not os.fork():
+        signal.alarm(60)
+        os._exit(not talweg.LinearRegressor)
+    print(os.wait()[1])
+
+threading.Thread(target=late).start()
+if sys.version_info < (3, 12):  # later versions refuse to fork so late
+    threading.Thread(target=fork).start()
+else:
+    print(0)
+"""
+    ran = subprocess.run([sys.executable, "-c", "import sys" + program], capture_output=True, text=True, timeout=300)
+    assert (ran.stdout, ran.stderr) == ("0\n", "")

@@ -12,6 +12,10 @@ import pytest
 import talweg
 from talweg import InputError
 from talweg.io.folders import partition_of
+from talweg.io.options import ReadOptions
+from talweg.io.origin import stream_origins
+from talweg.io.streaming import StreamReader
+from talweg.io.table import Batch
 
 FRAME = pd.DataFrame(
     {
@@ -95,3 +99,9 @@ def test_a_folder_without_data(tmp_path):
     (tmp_path / "_SUCCESS").touch()
     with pytest.raises(InputError, match="no data files"):
         talweg.fit(tmp_path, "y")
+
+
+def test_a_stream_has_the_columns_of_folders(folder):
+    items = list(StreamReader(stream_origins([str(folder)]), ReadOptions(), ["y"], tags=False))
+    years = [year for item in items if isinstance(item, Batch) for year in item["year"].numbers()]
+    assert sorted(years) == sorted(FRAME["year"])

@@ -183,3 +183,8 @@ def test_an_index_is_there_for_whoever_names_it(path):
     for target, options in ("id", {}), ("y", {"weight": "id"}), ("y", {"ignore": "id"}):
         found = talweg.fit([path, path], target, **options).coefficients
         assert found == pytest.approx(talweg.fit(frame, target, **options).coefficients)
+
+
+def test_an_index_that_is_given_a_treatment_is_a_feature(path):
+    pd.DataFrame({"id": [1, 1, 2, 2], "x": [1, 3, 2, 4], "y": Y}).set_index("id").to_parquet(path)
+    assert list(talweg.fit(path, "y", categorical="id").coefficients)[1:] == ["x", "id=1", "id=2"]

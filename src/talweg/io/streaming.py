@@ -26,7 +26,7 @@ from talweg.io.options import ReadOptions, as_strings
 from talweg.io.origin import Origin, Pipe, TextBuffer
 from talweg.io.sources import SUFFIXES, UNREAD_SUFFIXES, open_file, partitions
 from talweg.io.sparse.scanning import count_line_ends
-from talweg.io.sparse_text import SparseTable
+from talweg.io.sparse_text import SPARSE_FORMATS, SparseTable
 from talweg.io.table import Batch, NoRows, Table, folded
 from talweg.wording import quoted
 
@@ -162,7 +162,8 @@ class StreamReader:
                         f"{origin.name}: Parquet must be read from its end, so give a file and not a pipe",
                         source=origin.name,
                     )
-                if kind == "parquet" or (kind is None and origin.suffix in UNREAD_SUFFIXES):
+                in_folders = partition and not isinstance(origin, Pipe) and kind not in SPARSE_FORMATS
+                if kind == "parquet" or in_folders or (kind is None and origin.suffix in UNREAD_SUFFIXES):
                     self._read_table(open_file(origin, self.options, self.expected, partition))
                 else:
                     self._read_text(origin)

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from talweg.errors import InputError, Message, Option
 from talweg.io.arrays import from_strings, to_numpy
-from talweg.io.cells import MISSING, Cells, category_key
+from talweg.io.cells import MISSING, Cells, hashed_spelling
 from talweg.io.limits import MAX_COEFFICIENTS
 from talweg.io.sparse.entries import Entries, crossed, side_by_side
 from talweg.io.sparse.keys import ABSENT, KeyTable, paired
@@ -242,7 +242,7 @@ def _categories(cells: Cells) -> Entries:
     def spell(places: np.ndarray) -> list[str]:
         return [category_label(cells.name, texts[i]) for i in positions[places].tolist()]
 
-    keys = text_keys(map(category_key, texts))[positions]
+    keys = text_keys(map(hashed_spelling, texts))[positions]
     return Entries(np.arange(len(keys) + 1), keys, np.ones(len(keys)), spell=spell)
 
 

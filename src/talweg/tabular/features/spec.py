@@ -102,9 +102,11 @@ def feature_spec(table: Table, options: ColumnOptions) -> FeatureSpec:
     treatments: dict[str, Collection[str]] = {"reference": references, "text": text, "log": logs, "bins": bins}
     _check_are_features({**treatments, "interact": [name for pair in pairs for name in pair]}, not_features)
     _check_no_overlap({"categorical": set(categorical) - set(references), **treatments})
+    named = {*categorical, *references, *text, *logs, *bins, *(name for pair in pairs for name in pair)}
+    names = [*table.names, *(name for name in table.spare if name in named)]
     return FeatureSpec(
         roles=roles,
-        columns=tuple(name for name in table.names if name not in not_features),
+        columns=tuple(name for name in names if name not in not_features),
         declared=frozenset({*categorical, *references, *text}),
         ignored=ignored,
         references=references,

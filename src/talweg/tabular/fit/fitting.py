@@ -50,6 +50,7 @@ def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool)
         columns=tuple(table.names),
         positional=table.positional,
         na=table.options.na,
+        decodes_extensions=table.options.decodes_extensions,
         rows=profile.rows,
         without_target=profile.unlabelled,
         without_weight=profile.read - profile.unlabelled - profile.usable,

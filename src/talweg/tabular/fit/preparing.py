@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from talweg.blocks.cluster import connected, is_dask
+from talweg.blocks.cluster import again_if_rows_change, connected, is_dask
 from talweg.blocks.cluster_rows import check_full_batch
 from talweg.blocks.threads import thread_count
 from talweg.errors import InputError, Option
@@ -128,7 +128,7 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
             return work(prepared if has_parameter else _with_default_threshold(prepared))
 
     if on_cluster:
-        return _on_cluster(work_with, table, solver.cluster, memory)
+        return again_if_rows_change(lambda: _on_cluster(work_with, table, solver.cluster, memory))
     return work_with(LocalBackend(table, memory, thread_count(settings.n_jobs)))
 
 

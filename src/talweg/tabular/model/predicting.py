@@ -9,7 +9,8 @@ import numpy as np
 from talweg.errors import InputError, Option
 from talweg.glm.predict import class_probabilities
 from talweg.io.cells import category_key
-from talweg.io.options import ReadOptions
+from talweg.io.delimited import are_positional
+from talweg.io.options import ReadOptions, UndecodedOptions
 from talweg.io.origin import NoFile
 from talweg.io.sources import open_table
 from talweg.io.table import Batch, Table
@@ -128,7 +129,8 @@ class Predictor:
 
     def open(self, data: Any, **reader: Any) -> Table:
         """The table, to be read with the format and the missing marks that the model was fitted with."""
-        options = ReadOptions.given(**reader)
+        decodes = getattr(self.training, "decodes_extensions", True)
+        options = (ReadOptions if decodes else UndecodedOptions).given(**reader)
         sparse = self.training.sparse
         if sparse and options.format not in (None, sparse):
             raise InputError(f"the model was fitted on {self.training.layout} text, and reads no other format")
@@ -146,7 +148,9 @@ class Predictor:
 
     def _check_positions(self, table: Table) -> None:
         """Positions can be trusted if the columns are as many as in training, or if only a last target is gone."""
-        trained, width = self.training.columns, len(table.names)
+        # Columns from the names of folders have no position.
+        trained = tuple(name for name in self.training.columns if are_positional([name]))
+        width = sum(are_positional([name]) for name in table.names)
         if width != len(trained) and trained[width:] != (self.target.roles.target,):
             raise InputError(
                 f"{table.source} has {counted(width, 'column')} and no header, and the model was fitted on "

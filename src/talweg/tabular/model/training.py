@@ -60,3 +60,5 @@ class Training:
     divided: int = 0
     #: Whether the weights are whole numbers, and the user did not say what they stand for.
     may_be_counts: bool = False
+    #: As in `ReadOptions`. A model from before periods were dates goes on reading them as it did.
+    decodes_extensions: bool = False
