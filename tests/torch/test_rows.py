@@ -232,3 +232,13 @@ def test_a_loss_that_assigns_in_place_leaves_the_scores_alone(device):
     z = DeviceArray(torch.ones(2, dtype=torch.float64, device=device))
     slope = InPlace().slope(z + 2, z)
     assert (type(slope), slope.tensor.tolist(), z.tensor.tolist()) == (DeviceArray, [-1, -1], [1, 1])
+
+
+@pytest.mark.parametrize("loss", ["squared", "softmax", "quantile"])
+def test_large_means_are_certified_in_compensated_sums(tensor, loss):
+    case = draw_case(0, loss, (100, 3), alpha=1e-5, l1_ratio=1.0, intercept=True, standardize=False)
+    case.X = np.round(case.X / case.X.std(axis=0) * 1024)
+    best = case.optimum()
+    case.X = case.X + 2.0**42  # exactly the same problem
+    result = case.fit(tensor).result_
+    assert best - 1e-7 <= result.objective <= best + result.gap

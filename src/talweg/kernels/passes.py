@@ -169,6 +169,7 @@ def _evaluate(
                 work[r] = select(s[r] > 0, s[r] * slope[r], 0.0)
         else:
             for r in range(count):
+                masses[1] += s[r]  # the probabilities sum to one
                 for k in range(r * K, (r + 1) * K):
                     work[k] = s[r] * slope[k]
         mass = 0.0

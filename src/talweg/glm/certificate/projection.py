@@ -141,7 +141,7 @@ class Projection:
         v = hessian.centred(v)
 
         # A θ with exactly the wanted sums differs from this one by a correction whose squared size is at most the
-        # residue. By the Cauchy-Schwarz inequality, that moves another column's v by at most √(residue × its curvature).
+        # residue. By the Cauchy-Schwarz inequality, it moves another column's v by at most √(residue × curvature).
         residue = system.squared_length(v - wanted, error)
         if not free[:, :-1].all():
             error = error + np.sqrt(residue * _diagonal(hessian))

@@ -27,8 +27,9 @@ def solve_by_faces(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Guess the face, solve on it by conjugate gradients, and hold the variables that leave it.
 
-    `value` is the size of the objective, or infinity for no damping. The first guess is returned unchecked if it is mostly right and predicts a
-    decrease of more than `trust_above`. Returns the change in W, and the smooth part's gradient after it.
+    `value` is the size of the objective, or infinity for no damping. The first guess is returned unchecked if it is
+    mostly right and predicts a decrease of more than `trust_above`. Returns the change in W, and the smooth part's
+    gradient after it.
     """
     penalty, movable = hessian.oracle.problem.penalty, hessian.oracle.movable
     x, slope, decrease, release = W, gradient, 0.0, True

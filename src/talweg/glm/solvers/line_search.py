@@ -7,12 +7,9 @@ import numpy as np
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
 from talweg.maths.elementary import EPSILON
-from talweg.maths.penalties.base import Penalty
 
 #: A search ends where the slope is within this share of the first, either way: the strong Wolfe condition.
 WOLFE = 0.1
-#: The share for a search of the minimum itself. On an exponential tail it takes fourteen units of score in one step.
-EXACT_WOLFE = 1e-6
 #: It also ends when the bracket's ends are within this ratio, at this many times the step, or after so many trials.
 NARROW, MAX_LENGTH, MAX_TRIALS = 0.95, 1000, 60
 #: Until the minimum is bracketed, each trial is between these multiples of the last.
@@ -30,8 +27,7 @@ def line_search(
     """A lower point on the line and its step length, which is zero if there is none.
 
     The whole step is taken unless it leaves more than the share `slack` of the first derivative, either way. Under a
-    penalty that is not smooth, it is taken whenever it is no higher. A `slack` of zero asks for the line's minimum,
-    which may lie beyond the step under any penalty.
+    penalty that is not smooth, it is taken whenever it is no higher, and never exceeded.
     """
     W, penalty, loss = point.W, oracle.problem.penalty, point.loss
 
@@ -50,7 +46,7 @@ def line_search(
     ceiling = point.value + 8 * EPSILON * abs(point.value)  # a rise lost in rounding is no reason to refuse
     oracle.start_line()
     trial = oracle.evaluate(at(1.0), loss, damping)
-    if trial.value <= ceiling and slack and not penalty.smooth:
+    if trial.value <= ceiling and not penalty.smooth:
         return trial, 1.0
     t, value, slope = 1.0, trial.value, float(np.vdot(trial.gradient, direction)) + penalty_slope(1.0)
     if value <= ceiling and abs(slope) <= -slack * first:
@@ -58,18 +54,17 @@ def line_search(
 
     low, low_slope = 0.0, first
     high, high_slope = math.inf, math.nan
-    wolfe, longest = WOLFE if slack else EXACT_WOLFE, _longest(penalty, W, direction)
     for trials in range(MAX_TRIALS):
-        if value <= ceiling and slope <= -wolfe * first:
+        if value <= ceiling and slope <= -WOLFE * first:
             low, low_slope = t, slope
-            if slope >= wolfe * first:
+            if slope >= WOLFE * first:
                 break
         else:
             high, high_slope = t, slope
-        if low >= NARROW * high or low >= longest:
+        if low >= NARROW * high or low > MAX_LENGTH:
             break
         if math.isinf(high):
-            t = min(low * min(MAX_GROWTH, max(MIN_GROWTH, first / min(first - slope, -1e-300))), longest)
+            t = low * min(MAX_GROWTH, max(MIN_GROWTH, first / min(first - slope, -1e-300)))
         else:
             root = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.0
             t = low + (high - low) * min(max(root, MARGIN), 1 - MARGIN if trials < SECANT_TRIALS else 0.5)
@@ -83,11 +78,3 @@ def line_search(
     if found.value > ceiling + 2 * point.rounding.objective:
         return oracle.evaluate(W, loss, damping), 0.0
     return found, low
-
-
-def _longest(penalty: Penalty, W: np.ndarray, direction: np.ndarray) -> float:
-    """The step length at which the line meets a bound. The whole step is within them."""
-    if not penalty.bounds:
-        return MAX_LENGTH
-    moving = direction != 0
-    return max(1.0, float((penalty.room(W, direction)[moving] / np.abs(direction[moving])).min(initial=MAX_LENGTH)))

@@ -9,7 +9,7 @@ Mahoney (2019), Sub-sampled Newton methods.
 
 import math
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import count
 from typing import Protocol
 
 import numpy as np
@@ -48,13 +48,13 @@ SLOW = 0.02
 #: Once F has fallen by this share, the rows' curvature has changed enough to be worth half the cost of measuring it.
 #: Otherwise a Hessian serves for its own cost and this many passes more.
 MOVED, PATIENCE_PASSES = 0.01, 6
-#: The factor by which the floor on the curvature falls after a whole step that it held back.
-FLOOR_DECAY = 1e-4
-#: On an exponential tail each predicted decrease is 1/e of the last. So many ratios in a row between this one and its
-#: inverse call for an exact line search, and so does a step that was stretched beyond this length.
-TAIL_STEPS, TAIL_RATIO, LONG = 4, 0.25, 2.0
-#: Stretched steps count as progress, though F may not show it, up to this many steps. A tail may have no end.
-MAX_TAIL_STEPS = 60
+#: The factor by which the floor on the curvature falls after a whole step that it held back, and its lowest value.
+FLOOR_DECAY, MIN_FLOOR = 1e-4, 1e-60
+#: Down an exponential tail, each Newton step predicts 1/e of the last. A wild value can hide the rest of its column
+#: until its row is far down, so such steps count as progress until they predict only this share of F.
+TAIL_DEPTH = 1e-30
+#: With the whole Hessian at hand, L-BFGS gives way to Newton steps after this many, as it creeps down such a tail.
+MAX_EXPLICIT_LBFGS_STEPS = 20
 #: The fit has stalled after this many steps in a row without progress, and a relative fall below this is none.
 MAX_FAILURES, MIN_PROGRESS = 3, 1e-14
 
@@ -115,7 +115,7 @@ class ProxNewton:
 
     def run(self, rule: StoppingRule, max_steps: int) -> Status:
         """Step until the rule is met, nothing helps, or so many steps have been taken."""
-        failures, lowest = 0, math.inf
+        failures, lowest, least = 0, math.inf, math.inf
         for taken in count():
             if status := rule.observe(self.point):
                 return status
@@ -131,13 +131,12 @@ class ProxNewton:
             if last:
                 break
             width = self.width
-            # Progress is a lower value or, once rounding hides that, a step that predicts much less.
-            shrinking = not self.decreases or step.predicted_decrease < self.decreases[-1] / 4
             self._take(step)
             value, error = self.point.value, self.point.smoothing_error
-            progress = value < lowest - MIN_PROGRESS * abs(value) or (self.length > 0 and shrinking)
-            progress |= self.length > LONG and len(self.decreases) < MAX_TAIL_STEPS
-            failures = 0 if progress else failures + 1
+            # Progress is a lower value or, once rounding hides that, a step that predicts much less than any since.
+            fell, shrank = value < lowest - MIN_PROGRESS * abs(value), step.predicted_decrease < least / 4
+            failures = 0 if fell or (shrank and self.length > 0) or self._is_passing_a_wild_value else failures + 1
+            least = step.predicted_decrease if fell else min(least, step.predicted_decrease)
             too_wide = step.predicted_decrease <= error and error > rule.smoothing_tolerance(self.point)
             if self.width == width and too_wide:
                 self._smooth_to(NARROWING * width)
@@ -170,15 +169,19 @@ class ProxNewton:
     @property
     def _uses_lbfgs(self) -> bool:
         smooth = self.oracle.problem.penalty.smooth and not (self.width or self.damping)
-        return smooth and len(self.decreases) < MAX_LBFGS_STEPS
+        cheap_newton = self.in_use and self.hessian.explicit and self.hessian.share > 1 / 2
+        return smooth and len(self.decreases) < (MAX_EXPLICIT_LBFGS_STEPS if cheap_newton else MAX_LBFGS_STEPS)
 
     @property
-    def _is_on_a_tail(self) -> bool:
-        """Whether Newton's steps gain only a steady factor each, as they do down an exponential tail."""
-        if self.width or self.length < GOOD_LENGTH or not self.hessian.explicit or len(self.decreases) <= TAIL_STEPS:
+    def _is_passing_a_wild_value(self) -> bool:
+        """Whether steps go down an exponential tail, or grow as the floor on the curvature falls."""
+        if self.length < GOOD_LENGTH or len(self.decreases) < 2:
             return False
-        recent = self.decreases[-TAIL_STEPS - 1 :]
-        return self.length > LONG or all(TAIL_RATIO * a < b < a / TAIL_RATIO for a, b in pairwise(recent))
+        before, last = self.decreases[-2:]
+        if self.hessian.floored and self.floor > MIN_FLOOR:
+            return last > before / 4
+        on_a_tail = self.oracle.problem.loss.link != "identity" and before / 4 < last < 0.9 * before
+        return on_a_tail and last > TAIL_DEPTH * abs(self.point.value)
 
     def _next_step(self, goal: float, checked: bool) -> NewtonStep:
         if self._needs_new_hessian(goal):
@@ -216,12 +219,12 @@ class ProxNewton:
             shiftable[-1] = True
             change[:, shiftable] -= change[:, shiftable].mean(axis=0)
         self.decreases.append(step.predicted_decrease)
-        slack = 0.0 if self._is_on_a_tail else NEWTON_SLACK if newton else LBFGS_SLACK
+        slack = NEWTON_SLACK if newton else LBFGS_SLACK
         self.point, self.length = line_search(oracle, before, change, self.damping, slack)
         if self.length < POOR_LENGTH:
-            self.floor = MIN_CURVATURE
+            self.floor = min(self.floor / FLOOR_DECAY**2, MIN_CURVATURE)
         elif self.hessian.floored and self.length >= GOOD_LENGTH:
-            self.floor *= FLOOR_DECAY
+            self.floor = max(FLOOR_DECAY * self.floor, MIN_FLOOR)
         if penalty.smooth:
             self.lbfgs.add(self.point.W - before.W, oracle.smooth_gradient(self.point) - oracle.smooth_gradient(before))
         misled = newton and self.length < POOR_LENGTH and not self.width

@@ -1,9 +1,9 @@
 """Fits under a robust loss, where a few wild targets make up nearly all of the objective.
 
 The tolerance is a share of the objective, so such targets would excuse a poor fit of all the others. But far from its
-target a robust loss is a straight line, and it has the same slope if the target is moved closer. So the fit goes on with
-the wild residuals winsorised. That objective is never below the true one less a constant, and equals it at the start,
-so the true objective falls at least as far, and the bound that was proved still holds.
+target a robust loss is a straight line, and it has the same slope if the target is moved closer. So the fit goes on
+with the wild residuals winsorised. That objective is never below the true one less a constant, and equals it at the
+start, so the true objective falls at least as far, and the bound that was proved still holds.
 """
 
 import math
