@@ -109,7 +109,7 @@ def test_degenerate_tables():
         talweg.LinearRegressor(alpha="auto").fit(np.where(np.arange(9) == 3, np.nan, 1)[:, None], np.arange(9.0))
 
 
-def test_a_corner_on_wide_rows_is_chosen_as_exact_fits_would():
+def test_a_kink_on_wide_rows_is_chosen_as_exact_fits_would():
     rng = np.random.default_rng(0)
     X = (rng.random((500, 3000)) < np.minimum(0.5, 8 / np.arange(1, 3001))).astype(float)
     y = (X[:, :10] @ np.tile([1, -1], 5) + rng.normal(size=500) / 2 > 0).astype(int)

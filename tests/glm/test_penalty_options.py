@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 import statsmodels.api as sm
@@ -232,6 +233,9 @@ def test_a_constant_column_rests_on_its_nearest_bound(data):
         ({"bounds": (np.nan, 1)}, "bounds leave no usable value"),
         ({"bounds": ([0, 0], 1)}, r"bounds must be \(low, high\).*6 columns"),
         ({"bounds": [(0, 1)] * 6}, r"bounds must be \(low, high\)"),
+        ({"bounds": {2: (0, 9), 3: (-9, 9)}}, r"bounds must be \(low, high\).*dict"),
+        ({"bounds": pd.DataFrame({0: np.zeros(6), 1: np.ones(6)})}, r"bounds must be \(low, high\)"),
+        ({"penalty_factor": {"a": 1.0}}, "penalty_factor has the labels 'a', but the columns of X have no names"),
         ({"bounds": 0}, r"bounds must be \(low, high\)"),
         ({"bounds": ("0", "1")}, r"bounds must be \(low, high\)"),
         ({"bounds": (1e4, INF), "loss": "gamma"}, "overflows.*bounds"),
@@ -248,11 +252,28 @@ def test_a_bad_option_is_named(data, options, message):
 
 
 def test_two_pairs_for_two_columns_are_not_misread(data):
-    with pytest.raises(InputError, match="could also be a pair for each column"):
-        LinearRegressor(bounds=[(0, 1), (0, 1)]).fit(data[0][:, :2], data[1])
+    for pairs in [(0, 1), (0, 2)], ((0, None), (0, None)), [[0, None], [None, 1]], ((0, INF), (0, INF)):
+        with pytest.raises(InputError, match="could also be a pair for each column"):
+            LinearRegressor(bounds=pairs).fit(data[0][:, :2], data[1])
     scipys = LinearRegressor(bounds=scipy.optimize.Bounds(0, [0.1, 1])).fit(data[0][:, :2], data[1])
     own = LinearRegressor(bounds=([0, 0], [0.1, 1])).fit(data[0][:, :2], data[1])
     np.testing.assert_array_equal(scipys.coef_, own.coef_)
+
+
+def test_labelled_options_are_matched_by_label(data):
+    X, y, backwards = pd.DataFrame(data[0], columns=list("abcdef")), data[1], list("fedcba")
+    plain = {"groups": list("zzkkmm"), "penalty_factor": [5, 1, 0], "bounds": ([0, -1, 0, 0, 0, 0], 0.9)}
+    labelled = {
+        "groups": pd.Series(list("mmkkzz"), backwards),
+        "penalty_factor": {"z": 0, "k": 5, "m": 1},
+        "bounds": (pd.Series([0, 0, 0, 0, -1, 0], backwards), 0.9),
+    }
+    boxed = plain | {"bounds": talweg.constraints.Box(*plain["bounds"])}
+    expected, *others = (LinearRegressor(alpha=0.1, l1_ratio=1, **each).fit(X, y) for each in (plain, labelled, boxed))
+    for model in others:
+        np.testing.assert_array_equal(model.coef_, expected.coef_)
+    with pytest.raises(InputError, match=r"has the labels 'u', .* but they must be 'a', 'b'"):
+        LinearRegressor(penalty_factor=pd.Series(1.0, list("uvwxyz"))).fit(X, y)
 
 
 @pytest.mark.parametrize("option", [{"penalty_factor": np.ones(6)}, {"bounds": (0, 1)}, {"groups": np.arange(6)}])

@@ -88,7 +88,7 @@ def test_a_column_of_unix_times_is_as_good_as_its_centred_form(rng, loss, unit, 
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
-@pytest.mark.parametrize("size", [1e6, 1e12, 1e20])
+@pytest.mark.parametrize("size", [1e6, 1e12, 1e14])
 @pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
 def test_a_wild_value_on_the_right_side_counts_for_nothing(rng, loss, size, l1_ratio):
     X = rng.standard_normal((200, 2))

@@ -247,7 +247,7 @@ def test_classes_may_come_late(loss):
     assert sum(model.predict_proba_one({"new": 3}).values()) == pytest.approx(1)
 
 
-def test_one_row_has_the_same_chances_while_others_wait():
+def test_one_row_has_the_same_probabilities_while_others_wait():
     (X, y), model = labelled(), Classifier()
     model.progressive(X, y, delay=3)
     found = model.predict_proba_one(dicts(X)[0])

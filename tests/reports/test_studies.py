@@ -106,7 +106,7 @@ def test_the_commands_write_a_page(command, options, tmp_path, capsys, parsed):
     assert main(words) == 0
     page, out = parsed((tmp_path / "r.html").read_text(encoding="utf-8")), " ".join(capsys.readouterr().out.split())
     assert "svg" in page.tags and "script" not in page.tags and out[:60] in page.text
-    assert ("corner" in out or "kink" in out) == ("hinge" in options)
+    assert ("kink" in out) == ("hinge" in options)
 
 
 def test_without_an_optimum_only_the_lowest_method_arrives():

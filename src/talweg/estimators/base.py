@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from talweg.blocks.cluster import is_dask
 from talweg.errors import InputError, Option
 from talweg.estimators.dask_arrays import predicted_with
+from talweg.estimators.labelled import in_column_order
 from talweg.estimators.tensors import as_rows, on_device, on_host
 from talweg.glm.checks import check_offset
 from talweg.glm.fit import Solution, warn_unless_converged
@@ -153,7 +154,8 @@ class LinearModel(BaseEstimator):
         asked = {name: getattr(self, name) for name in names}
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             asked["random_state"] = int(check_random_state(self.random_state).randint(2**31 - 1))
-        return Settings(**asked)
+        names = getattr(self, "feature_names_in_", None)
+        return Settings(**asked | in_column_order(self.penalty_factor, self.bounds, self.groups, names))
 
     def _starting_intercept(self, weighted: np.ndarray | None) -> Any:
         """The last fit's intercept, as a start for rows in which these classes have weight."""

@@ -142,4 +142,4 @@ def _least_score(loss: Loss) -> float:
 def _other_sums(extent: Extent, W: np.ndarray, loss: Loss) -> float:
     """The relative error of the penalty and, for a loss that is smoothed, of the sum by `passes.along`."""
     along = 0 if loss.smooth else min(extent.block_rows, passes.LINE_RUN) + extent.block_rows // passes.LINE_RUN
-    return sum_error(np.count_nonzero(W) + along, False)
+    return sum_error(int(np.count_nonzero(W)) + along, False)

@@ -147,7 +147,7 @@ class Projection:
             error = error + np.sqrt(residue * _diagonal(hessian))
         v, error = np.where(free, wanted, v), np.where(free, 0.0, error)
         if len(stiff):
-            projected = free.all(axis=0)
+            projected = np.asarray(free.all(axis=0))
             original = stiff_columns.originals(oracle, point, np.flatnonzero(projected[:-1]), stiff[~projected[stiff]])
             v, error = v[:, original], error[:, original]
         self.v, self.error = v, error

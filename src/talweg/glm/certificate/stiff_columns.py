@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from talweg.blocks.rows import Block
+from talweg.blocks.rows import Block, summed
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
 from talweg.kernels import passes
@@ -100,4 +100,4 @@ def originals(oracle: Oracle, point: Point, projected: np.ndarray, others: np.nd
 def _nonzero_scores(block: Block, directions: np.ndarray) -> np.ndarray:
     live = block.every[block.weight > 0]
     batches = np.array_split(live, 1 + len(live) * len(directions) // 2**20)  # 8 MB of scores at a time
-    return sum(np.array(np.count_nonzero(passes.scores(block.X, index, directions), axis=0)) for index in batches)
+    return summed(np.array(np.count_nonzero(passes.scores(block.X, index, directions), axis=0)) for index in batches)

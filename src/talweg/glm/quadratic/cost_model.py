@@ -47,6 +47,8 @@ LONG_FIT_PASSES, MIN_SIGHTINGS = 15, 5
 MIN_PIVOTS = 4
 #: If this many columns hold half the non-zeros, as common words do, more pivots repay two further passes.
 COMMON_COLUMNS = 200
+#: In the ranking of pivots, a free column has this share of the least penalty, and density counts this little.
+NO_PENALTY, TIE_BREAK = 1e-12, 1e-3
 
 
 class CostModel:
@@ -181,5 +183,5 @@ def _stiffness(oracle: Oracle) -> np.ndarray:
     l2 = penalty.l2[:-1]
     if not penalty.strongly_convex:  # a column with no penalty at all goes before the others
         usual = l2[l2 > 0].min() if l2.any() else 1.0
-        l2 = np.where(l2 > 0, l2, usual * np.where(penalty.unpenalised[:-1], 1e-12, 1.0))
-    return oracle.mean_squares / l2 * (1 + 1e-3 * oracle.stats.density)
+        l2 = np.where(l2 > 0, l2, usual * np.where(penalty.unpenalised[:-1], NO_PENALTY, 1.0))
+    return oracle.mean_squares / l2 * (1 + TIE_BREAK * oracle.stats.density)

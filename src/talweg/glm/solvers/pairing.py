@@ -40,7 +40,13 @@ def _objection(method: Method, problem: Problem, batch_size: int | None) -> Mess
 
 def _objection_to_sdca(problem: Problem) -> Message:
     if not problem.penalty.l2.any():
-        return ("needs an L2 penalty: set alpha above 0 and l1_ratio below 1, or use saga",)
+        return (
+            "needs an L2 penalty: set ",
+            Option("alpha"),
+            " above 0 and ",
+            Option("l1_ratio"),
+            " below 1, or use saga",
+        )
     if not problem.penalty.strongly_convex:
         return (
             "needs an L2 penalty on every column, so it cannot honour a zero in ",

@@ -83,9 +83,15 @@ def _factors(penalty_factor: Any, count: int, grouped: bool) -> np.ndarray:
 
 def _box(bounds: Any, columns: int) -> Box | None:
     option, form = Option("bounds"), f" must be (low, high), each a number or one for each of the {columns} columns"
-    ends = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds  # SciPy's Bounds
-    if columns == 2 and isinstance(ends, list) and len(ends) == 2 and all(isinstance(end, tuple) for end in ends):
-        raise InputError(option, f"{form}. A list of two pairs could also be a pair for each column: give two lists")
+    ends = bounds
+    if hasattr(bounds, "lb"):  # SciPy's Bounds
+        ends = bounds.lb, bounds.ub
+    elif isinstance(bounds, Box):
+        ends = bounds.low, bounds.high
+    elif not (isinstance(bounds, tuple | list | np.ndarray) and np.iterable(bounds) and len(bounds) == 2):
+        raise InputError(option, f"{form}. It is not a pair of ends, but this {type(bounds).__name__}")
+    elif columns == 2 and _looks_like_pairs(bounds):
+        raise InputError(option, f"{form}. These could also be a pair for each column: give two arrays")
     try:
         low, high = ends
         low, high = _end(low, -math.inf, columns, ends is not bounds), _end(high, math.inf, columns, ends is not bounds)
@@ -102,6 +108,15 @@ def _box(bounds: Any, columns: int) -> Box | None:
     if np.isinf(low).all() and np.isinf(high).all():
         return None
     return Box(np.append(low, -math.inf), np.append(high, math.inf))
+
+
+def _looks_like_pairs(bounds: Any) -> bool:
+    """Whether two sequences of two are more likely SciPy's (low, high) for each of two columns."""
+    if not all(isinstance(end, tuple | list) and len(end) == 2 for end in bounds):
+        return False
+    first, second = bounds
+    is_list_of_tuples = isinstance(bounds, list) and isinstance(first, tuple)
+    return is_list_of_tuples or None in (*first, *second) or list(first) == list(second)
 
 
 def _end(values: Any, infinite: float, columns: int, broadcasts: bool) -> np.ndarray:
