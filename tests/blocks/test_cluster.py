@@ -75,6 +75,9 @@ def test_wild_targets_proportions_counts_and_dates_are_the_same_anywhere(client,
         assert model.training.held != "in memory" and model.training.wild == expected.training.wild
         assert model.encoding["day"] == expected.encoding["day"]
         assert model.intervals("robust")["a"] == pytest.approx(expected.intervals("robust")["a"], rel=1e-6)
+        if model.training.wild:
+            chosen = talweg.fit(tmp_path / "d.parquet", target, alpha="auto", **options, **where)
+            assert chosen.coefficients["a"] == pytest.approx(expected.coefficients["a"], abs=0.01)
     chosen = talweg.fit(tmp_path / "d.parquet", "up", alpha="auto", holdout=0.2, **options, **where)
     assert chosen.coefficients["a"] == pytest.approx(
         expected.coefficients["a"], abs=2 * expected.intervals()["a"]["error"]

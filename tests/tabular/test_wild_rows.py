@@ -35,3 +35,16 @@ def test_one_wild_target_barely_moves_the_fit_and_its_size_not_at_all(loss, zero
     assert np.abs(first - clean).max() < 0.05 * data["y"].std()
     for each in others:
         assert np.abs(each - first).max() < 0.01 * data["y"].std()
+
+
+@pytest.mark.parametrize("memory", [None, "1MB"])
+@pytest.mark.parametrize("loss", ["huber", "quantile"])
+def test_one_wild_target_does_not_sway_the_choice_of_alpha(loss, memory):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(1500, 60))).add_prefix("x")
+    data["y"] = data["x0"] / 5 + rng.normal(size=1500)
+    clean, wild = (
+        talweg.fit(table, "y", loss=loss, alpha="auto", memory=memory).training.alpha
+        for table in (data, data.assign(y=data["y"].mask(data.index == 1499, -1e30)))
+    )
+    assert clean / 3 < wild < 3 * clean

@@ -3,12 +3,12 @@
 import numpy as np
 
 from talweg.errors import InputError
-from talweg.glm.fit import fit_rows
 from talweg.glm.result import Progress
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.fit.scored import Scored, Scorer, share_to_score
 from talweg.tabular.fit.separation import explain_separation
 from talweg.tabular.fit.standard_errors import with_errors
+from talweg.tabular.fit.tame_rows import solve_table
 from talweg.tabular.model.table_model import TableModel
 from talweg.tabular.model.training import Training
 from talweg.wording import counted, progress
@@ -32,7 +32,7 @@ def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool)
         Any held-out rows, as the model scores them.
     """
     table, profile, target = prepared.table, prepared.profile, prepared.target
-    solution = fit_rows(prepared.rows, prepared.loss, prepared.settings, target.labels, observer=_show_progress)
+    solution = solve_table(prepared, _show_progress)
     solution, standard_errors = with_errors(prepared, solution, errors, at_any_cost)
     result = explain_separation(prepared, solution.result)
     coef = solution.coef * target.scale

@@ -37,6 +37,11 @@ class TargetUnits(NamedTuple):
     limit: float = math.inf
 
     @property
+    def has_population(self) -> bool:
+        """Whether the wild targets are too many to be taken for mistakes."""
+        return self.wild > 1 and self.wild_share >= POPULATION_SHARE
+
+    @property
     def tame_range(self) -> tuple[float, float]:
         """Where the targets that are not wild lie, as the solver sees them."""
         middle = self.middle - self.centre
@@ -106,12 +111,13 @@ def _robust_units(name: str, gather: Gather, l1_ratio: float) -> TargetUnits:
     tame = TrimmedMoments(name, name, middle, limit)
     gather([tame])
     centre, scale = tame.moments.mean, tame.moments.scale(tame.moments.weight)
-    wild_share, penalty_scale = tame.wild_weight / (tame.wild_weight + tame.moments.weight), 1.0
+    wild_share = tame.wild_weight / (tame.wild_weight + tame.moments.weight)
+    units = TargetUnits(centre, scale, 1.0, tame.wild, wild_share, middle, limit)
     # A robust loss pulls with bounded force, so a ridge in the units of the rest would keep a whole population out
     # of the model's reach. A lasso's pull is bounded too, and has no unit.
-    if tame.wild > 1 and wild_share >= POPULATION_SHARE and l1_ratio < 1:
-        penalty_scale = limit / median(gather, partial(_distances_beyond, name, middle, limit))
-    return TargetUnits(centre, scale, penalty_scale, tame.wild, wild_share, middle, limit)
+    if units.has_population and l1_ratio < 1:
+        return units._replace(penalty_scale=limit / median(gather, partial(_distances_beyond, name, middle, limit)))
+    return units
 
 
 def _numbers(name: str, batch: Batch) -> np.ndarray:
