@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.matrix import Csr, as_matrix, check_finite, read_only, stored
+from talweg.blocks.matrix import as_matrix, check_finite, read_only, stored
 from talweg.blocks.pieces import RowChunk, joined
 from talweg.blocks.random import shuffled, spread
 from talweg.blocks.rows import Block, summed
@@ -109,7 +109,7 @@ class DiskRows:
         waiting.clear()
         piece = RowChunk(as_matrix(X), read_only(y, float), weight, None if offset is None else read_only(offset))
         self.blocks.append(StoredBlock(self.store.put(piece), self.count))
-        self.columns, self.sparse = X.shape[1], isinstance(X, Csr)
+        self.columns, self.sparse = X.shape[1], not isinstance(X, np.ndarray)
         self.count += len(y)
         self.stored += stored(X)
         self.mass += weight.sum()

@@ -1,4 +1,4 @@
-"""The two layouts that kernels read: a C-ordered array, and compressed sparse rows."""
+"""Two layouts that kernels read: a C-ordered array, and compressed sparse rows. The third is in coded.py."""
 
 from functools import singledispatch
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ def read_only(array: Any, dtype: Any = None) -> np.ndarray:
     return view
 
 
+@singledispatch
 def as_matrix(X: Any) -> Matrix:
     """An array or anything in CSR form as kernels take it, sharing its memory wherever that is usable."""
     sparse = hasattr(X, "indptr")
@@ -50,6 +51,7 @@ def as_matrix(X: Any) -> Matrix:
     return matrix
 
 
+@singledispatch
 def is_canonical(X: Matrix) -> bool:
     """Whether every row's indices rise. Indices outside the matrix are refused."""
     if not isinstance(X, Csr):
@@ -69,17 +71,20 @@ def canonical_copy(X: Any) -> Matrix:
     return as_matrix(copy)
 
 
+@singledispatch
 def stored(X: Matrix) -> int:
     """How many numbers a pass reads."""
     return int(X.indptr[-1] - X.indptr[0]) if isinstance(X, Csr) else X.size
 
 
+@singledispatch
 def row_range(X: Matrix, start: int, stop: int) -> Matrix:
     if isinstance(X, Csr):
         return Csr(X.data, X.indices, X.indptr[start : stop + 1], (stop - start, X.shape[1]))
     return X[start:stop]
 
 
+@singledispatch
 def take_rows(X: Matrix, index: np.ndarray) -> Matrix:
     if not isinstance(X, Csr):
         values = np.empty((len(index), X.shape[1]), X.dtype)
@@ -91,7 +96,25 @@ def take_rows(X: Matrix, index: np.ndarray) -> Matrix:
     return Csr(read_only(values), read_only(columns), read_only(starts), (len(index), X.shape[1]))
 
 
-def check_finite(X: Matrix) -> None:
+@singledispatch
+def stacked(first: Matrix, *others: Any) -> Matrix:
+    """The rows of some matrices of one layout, one after another."""
+    parts = (first, *others)
+    if not isinstance(first, Csr):
+        return np.concatenate([np.asarray(X) for X in parts])
+    ends = np.concatenate([[0], *(np.diff(X.indptr) for X in parts)]).cumsum()
+    data = np.concatenate([X.data[X.indptr[0] : X.indptr[-1]] for X in parts])
+    indices = np.concatenate([X.indices[X.indptr[0] : X.indptr[-1]] for X in parts])
+    return Csr(data, indices, ends, (len(ends) - 1, first.shape[1]))
+
+
+@singledispatch
+def stored_bytes(X: Matrix) -> int:
+    return stored(X) * (12 if isinstance(X, Csr) else 8)
+
+
+@singledispatch
+def check_finite(X: Matrix, first_row: int = 0) -> None:
     """Name the first entry that is NaN, infinite or too large to square and sum. Call it on suspicion only."""
     values = X.data[X.indptr[0] : X.indptr[-1]] if isinstance(X, Csr) else X.reshape(-1)
     run = 1 << 20  # keeps the temporary arrays small
@@ -106,7 +129,7 @@ def check_finite(X: Matrix) -> None:
             i, j = int(np.searchsorted(X.indptr, place, "right")) - 1, int(X.indices[place])
         else:
             i, j = divmod(place, X.shape[1])
-        raise extreme_value(value, i, j)
+        raise extreme_value(value, first_row + i, j)
 
 
 def extreme_value(value: float, i: int, j: int) -> InputError:

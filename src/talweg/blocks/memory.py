@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from talweg.blocks.matrix import (
+    Csr,
     as_matrix,
     canonical_copy,
     check_finite,
@@ -64,7 +65,7 @@ class MemoryRows:
         parts = max(1, min(self.threads, work // MIN_WORK))
         parts *= 1 + work // (parts * MAX_WORK)
         edges = np.linspace(0, self.count, parts + 1).astype(int)
-        if not isinstance(whole.X, np.ndarray) and parts > 1:  # equal work, not equal rows
+        if isinstance(whole.X, Csr) and parts > 1:  # equal work, not equal rows
             done = whole.X.indptr[:-1] - whole.X.indptr[0] + ROW_WORK * whole.every
             edges[1:-1] = np.searchsorted(done, work * np.arange(1, parts) // parts)
         self.blocks = [
