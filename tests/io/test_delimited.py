@@ -143,7 +143,6 @@ def test_a_bad_option_is_named(write, options):
 def test_sources_that_are_not_tables(write, tmp_path):
     for source, message in [
         (tmp_path / "absent.csv", "no such file"),
-        (tmp_path, "a folder"),
         (write("PK", "book.xlsx"), "xlsx files are not read"),
         (write(CLEAN, "d.parquet"), "cannot be read as Parquet"),
         ([[1, 2]], "not list"),

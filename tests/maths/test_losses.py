@@ -97,6 +97,8 @@ def test_a_registered_loss_states_true_facts(name):
     assert (loss.value(y, z) >= loss.floor).all()
     assert (loss.curvature(y, z) <= loss.most_curvature).all()
     assert loss.quadratic == (loss.smooth and np.ptp(loss.curvature(y, z)) == 0)
+    if loss.scale_equivariant:
+        assert np.ptp(loss.rescaled(10).value(10 * y + 3, 10 * z + 3) / loss.value(y, z)) < 1e-9
     if loss.family:
         assert loss.family.canonical == np.allclose(loss.curvature(y, z), loss.curvature(y[::-1], z))
         np.testing.assert_allclose(

@@ -64,7 +64,8 @@ def connected(cluster: Any) -> Iterator[Any]:
     local = cluster == "local"
     with contextlib.ExitStack() as stack:
         if cluster is None or local:
-            processes = {"n_workers": thread_count(-1), "threads_per_worker": 1} if cluster else {"processes": False}
+            workers, threads = (thread_count(-1), 1) if local else (1, thread_count(-1))
+            processes = {"n_workers": workers, "threads_per_worker": threads, "processes": local}
             cluster = stack.enter_context(
                 distributed.LocalCluster(**processes, **PRIVATE, silence_logs=logging.CRITICAL)
             )

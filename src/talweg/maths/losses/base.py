@@ -57,6 +57,8 @@ class Loss(Component):
     quadratic: ClassVar[bool] = False
     #: Whether a target far from its score pulls on the fit no harder for being farther, on either side.
     robust: ClassVar[bool] = False
+    #: Whether shifting and scaling the target, with `rescaled`, does the same to the fit. Tables then do so.
+    scale_equivariant: ClassVar[bool] = False
     #: Under a log link, p if the variance is in proportion to meanᵖ. Only then may the target be rescaled freely, and
     #: an exposure act as a weight on the rate. Otherwise an exposure is an offset.
     variance_power: ClassVar[float | None] = None

@@ -78,6 +78,7 @@ class Quantile(Kinked):
 
     name = "quantile"
     robust = True
+    scale_equivariant = True
     quantile: float = 0.5
 
     def __post_init__(self) -> None:

@@ -15,6 +15,7 @@ class Squared(Loss):
     name = "squared"
     family: ClassVar[Family | None] = Family("constant-variance linear", canonical=True, estimates_dispersion=True)
     quadratic = True
+    scale_equivariant = True
     floor = 0.0
     most_curvature = 1.0
 
