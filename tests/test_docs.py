@@ -12,7 +12,10 @@ from talweg.cli import main
 from talweg.cli.options import parser
 
 ROOT = Path(__file__).parent.parent
-PAGES = {page.stem: page for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    page.stem: page
+    for page in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 
 
 def blocks(page):

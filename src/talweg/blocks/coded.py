@@ -5,16 +5,18 @@ a number with few values, a date and a spline on a discretised number are all of
 gradients are histograms, and the design matrix is never formed (Wood, Li, Shaddick and Augustin, 2017).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from talweg.blocks import matrix
-from talweg.blocks.matrix import Csr, read_only
+from talweg.blocks.matrix import Csr, Matrix, read_only
 
 CODE_TYPES = (np.uint8, np.uint16, np.uint32)
+#: About so many entries are written out at a time, for a pass that reads only compressed sparse rows.
+WRITTEN_RUN = 1 << 19
 
 
 def code_type(levels: int) -> type[np.unsignedinteger]:
@@ -25,10 +27,9 @@ def code_type(levels: int) -> type[np.unsignedinteger]:
 def basis_of(levels: int, level: Any, feature: Any, value: Any = 1.0) -> Csr:
     """The basis in which each `level` sets its `feature` to its `value`. They broadcast, and no pair may come twice."""
     level, feature, value = (each.ravel() for each in np.broadcast_arrays(level, feature, value))
-    kept = np.flatnonzero(value != 0)
-    kept = kept[np.lexsort((feature[kept], level[kept]))]
+    kept, width = np.flatnonzero(value != 0), int(feature.max()) + 1 if len(feature) else 0
+    kept = kept[np.argsort(level[kept].astype(np.int64) * width + feature[kept], kind="stable")]
     starts = np.searchsorted(level[kept], np.arange(levels + 1))
-    width = int(feature.max(initial=-1)) + 1
     return Csr(value[kept].astype(float), feature[kept].astype(np.uint32), starts, (levels, width))
 
 
@@ -44,6 +45,13 @@ class Coding:
     starts: np.ndarray
     #: The term that sets each feature, counting plain numbers first. It is −1 for the others.
     owner: np.ndarray
+    #: Each term's features, rising.
+    features: tuple[np.ndarray, ...]
+    #: For each feature, the largest size that a level gives it.
+    largest: np.ndarray
+    #: The most features that the numbers and terms set in one row, and the most levels that set one feature.
+    row_length: int
+    column_length: int
 
 
 def coding_of(columns: int, numeric: Sequence[int], bases: Sequence[Csr]) -> Coding:
@@ -58,7 +66,13 @@ def coding_of(columns: int, numeric: Sequence[int], bases: Sequence[Csr]) -> Cod
     starts = np.cumsum([0, *(each.shape[0] for each in bases)])
     values, indices = read_only(whole.data, float), read_only(whole.indices, np.uint32)
     basis = Csr(values, indices, read_only(whole.indptr, np.int64), (int(starts[-1]), columns))
-    return Coding(columns, read_only(np.array(numeric, np.intp)), basis, read_only(starts, np.intp), read_only(owner))
+    order = np.argsort(owner, kind="stable")
+    by_term = np.split(order, np.searchsorted(owner[order], len(numeric) + np.arange(len(bases))))[1:]
+    largest = np.zeros(columns)
+    np.maximum.at(largest, indices, np.abs(values))
+    row_length = len(numeric) + sum(int(np.diff(each.indptr).max(initial=0)) for each in bases)
+    lengths = row_length, int(np.bincount(indices).max(initial=0))
+    return Coding(columns, np.array(numeric, np.intp), basis, starts, owner, tuple(by_term), largest, *lengths)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +105,20 @@ class CodedMatrix:
         return Csr(read_only(whole.data), read_only(whole.indices), read_only(whole.indptr, np.int64), self.shape)
 
 
+def by_rows(X: Any, index: np.ndarray) -> tuple[Matrix, np.ndarray]:
+    """A matrix that holds these rows of X in a layout that is read row by row, and their numbers in it."""
+    return (_take_rows(X, index).to_csr(), np.arange(len(index))) if isinstance(X, CodedMatrix) else (X, index)
+
+
+def row_runs(X: Any, index: np.ndarray) -> Iterator[tuple[slice, Matrix, np.ndarray]]:
+    """Stretches of the index, each with what `by_rows` gives. Few coded rows are written out at a time."""
+    run = max(len(index), 1)
+    if isinstance(X, CodedMatrix):
+        run = WRITTEN_RUN // (1 + X.coding.row_length + (matrix.stored(X.rest) // max(X.rows, 1) if X.rest else 0)) + 1
+    for first in range(0, len(index), run):
+        yield slice(first, first + run), *by_rows(X, index[first : first + run])
+
+
 def coded_matrix(
     coding: Coding, rows: int, numbers: Sequence[np.ndarray], codes: Sequence[np.ndarray], rest: Any = None
 ) -> CodedMatrix:
@@ -111,6 +139,7 @@ def coded_matrix(
         used = rest.indices[rest.indptr[0] : rest.indptr[-1]]
         if rest.shape != (rows, coding.columns) or (coding.owner[used] >= 0).any():
             raise ValueError("the sparse part must have the shape of the whole, and features of its own")
+        rest = rest._replace(data=read_only(rest.data, np.float64), indices=read_only(rest.indices, np.uint32))
     plain = tuple(read_only(x, np.float32 if x.dtype == np.float32 else np.float64) for x in numbers)
     return CodedMatrix(coding, rows, plain, tuple(narrow), rest)
 
@@ -155,6 +184,5 @@ def _stacked(first: CodedMatrix, *others: Any) -> Any:
 
 @matrix.check_finite.register
 def _check_finite(X: CodedMatrix, first_row: int = 0) -> None:
-    run = 1 << 16  # keeps the rows that are written out few
-    for start in range(0, X.rows, run):
-        matrix.check_finite(_row_range(X, start, start + run).to_csr(), first_row + start)
+    for part, rows, _ in row_runs(X, np.arange(X.rows)):
+        matrix.check_finite(rows, first_row + part.start)

@@ -166,3 +166,14 @@ def twin_reader(twin: Any) -> Any:
         return result(address), build
 
     return read
+
+
+@intrinsic
+def pointer_at(typing: Any, address: Any, kind: Any) -> Any:
+    """A pointer to numbers of a NumPy type, from an address. The caller keeps their array alive."""
+    result = types.CPointer(kind.instance_type)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(result))
+
+    return result(types.intp, kind), build

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.blocks.matrix import Csr
 from talweg.blocks.rows import Block
 from talweg.kernels import passes
 from talweg.maths.elementary import EPSILON, Value
@@ -55,11 +54,8 @@ def evaluate_with_extent(
     """`passes.evaluate`, which in the same read of the rows finds their extent."""
     X, largest = block.X, np.zeros(block.X.shape[1])
     sums = passes.evaluate(block, W, loss, damping, largest)
-    row_length = int(np.diff(X.indptr).max()) if isinstance(X, Csr) else X.shape[1]
-    stride = passes.partial_sum_rows(X)
-    depth = min(len(block), stride + len(block) // stride + 1)
     offset = float(abs(block.offset).max()) if len(block.offset) else 0.0
-    return *sums, Extent(np.append(largest, 1.0), offset, row_length, len(block), depth)
+    return *sums, Extent(np.append(largest, 1.0), offset, passes.row_length(X), len(block), passes.gradient_depth(X))
 
 
 class Rounding(NamedTuple):

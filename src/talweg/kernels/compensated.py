@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from talweg.blocks.access import column, row
+from talweg.blocks.coded import row_runs
 from talweg.blocks.matrix import Matrix
 from talweg.blocks.rows import Block
 from talweg.compiler.intrinsics import fused, pointer
@@ -56,7 +57,8 @@ class DoubleDouble:
 def scores(X: Matrix, index: np.ndarray, W: np.ndarray, offset: np.ndarray) -> np.ndarray:
     """X[index] Wᵀ, plus the intercept, plus the offsets of these rows if there are any."""
     z = np.array(offset, order="C") if len(offset) else np.zeros((len(index), len(W)))
-    _add_scores(X, index, np.ascontiguousarray(W), z)
+    for part, rows, lines in row_runs(X, index):
+        _add_scores(rows, lines, np.ascontiguousarray(W), z[part])
     return z
 
 
@@ -64,7 +66,8 @@ def scores(X: Matrix, index: np.ndarray, W: np.ndarray, offset: np.ndarray) -> n
 def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> DoubleDouble:
     """θᵀX[index], with the sum of θ in the intercept's place."""
     high, low = np.zeros((2, theta.shape[1], X.shape[1] + 1))
-    _weighted_sum(X, index, np.ascontiguousarray(theta), high, low)
+    for part, rows, lines in row_runs(X, index):
+        _weighted_sum(rows, lines, np.ascontiguousarray(theta[part]), high, low)
     return DoubleDouble(high, low)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.blocks.access import dot, prefetch_row, prefetch_start, row
+from talweg.blocks.coded import by_rows
 from talweg.blocks.matrix import Csr, Matrix
 from talweg.blocks.rows import Block
 from talweg.compiler.intrinsics import call, pointer, prefetch
@@ -34,11 +35,12 @@ class Feed(NamedTuple):
 
 def feed(block: Block, order: np.ndarray, loss: Callback, scores: int, weight_factor: float) -> Feed:
     """`weight_factor` multiplies the weights. Zero says that they are all the same, and count as one."""
-    X, lines, y = block.X, order, np.empty(len(order))
+    (X, lines), y = by_rows(block.X, order), np.empty(len(order))
     _pick(block.y, order, 1, y)
     if isinstance(X, Csr):
-        X, lines = Csr(X.data, X.indices, np.empty((len(order), 2), np.int64), X.shape), block.every[: len(order)]
-        _pick(block.X.indptr, order, 2, X.indptr)  # type: ignore[union-attr]
+        extents = np.empty((len(order), 2), np.int64)
+        _pick(X.indptr, lines, 2, extents)
+        X, lines = X._replace(indptr=extents), block.every[: len(order)]
     weight = weight_factor * block.weight.take(order) if weight_factor else np.empty(0)
     offset = block.offset.take(order if len(block.offset) else order[:0], axis=0)
     scratch = np.empty(3 * scores + 1)

@@ -7,9 +7,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from talweg.blocks.access import column, prefetch_row, row
+from talweg.blocks.coded import CodedMatrix, by_rows, row_runs
 from talweg.blocks.matrix import Matrix
 from talweg.compiler.intrinsics import advanced, pointer, select
 from talweg.compiler.jit import kernel, loop
+from talweg.kernels.coded_gram import coded_gram
 
 
 class GramRequest(NamedTuple):
@@ -28,8 +30,11 @@ def gram(X: Matrix, index: np.ndarray, omega: np.ndarray, request: GramRequest) 
     """The matrix's columns at the pivots, cut to the pivots' rows unless `wide`, and the matching diagonal."""
     pivots, p = request.pivots, X.shape[1] + 1
     wide = request.wide and len(pivots) < p
-    out, diagonal = np.zeros((p if wide else len(pivots), len(pivots))), np.zeros(p)
-    (_by_pairs if request.pairwise else _by_blas)(X, index, omega, request, wide, out, diagonal)
+    if isinstance(X, CodedMatrix) and not X.rest:
+        out, diagonal = coded_gram(X, index, omega, pivots, request.centre, wide)
+    else:
+        out, diagonal = np.zeros((p if wide else len(pivots), len(pivots))), np.zeros(p)
+        (_by_pairs if request.pairwise else _by_blas)(X, index, omega, request, wide, out, diagonal)
     if not wide:
         return out, out.diagonal().copy()
     diagonal[pivots] = out[pivots, np.arange(len(pivots))]
@@ -51,7 +56,7 @@ def _by_blas(
     buffer, root = np.empty((min(run, len(index)), p)), np.sqrt(omega)
     for first in range(0, len(index), run):
         rows = buffer[: len(index) - first]
-        _gather(X, index[first:], root[first:], request.centre, rows)
+        _gather(*by_rows(X, index[first : first + run]), root[first:], request.centre, rows)
         chosen = rows if len(request.pivots) == p else rows.take(request.pivots, axis=1)
         out += (rows if wide else chosen).T @ chosen
         if wide:
@@ -73,7 +78,8 @@ def _by_pairs(
     shifted = np.flatnonzero((request.centre != 0) & ((slot >= 0) | wide))
     inner = np.zeros((len(pivots), len(pivots)))
     places, values = np.zeros((2, p + 4), np.intp), np.zeros((2, p + 4))
-    _pairs(X, index, omega, slot, shifted, request.centre, wide, inner, out, diagonal, places, values)
+    for part, rows, lines in row_runs(X, index):
+        _pairs(rows, lines, omega[part], slot, shifted, request.centre, wide, inner, out, diagonal, places, values)
     out[pivots if wide else slice(None)] = inner + inner.T
 
 

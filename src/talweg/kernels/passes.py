@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.access import prefetch_row
+from talweg.blocks.coded import CodedMatrix
 from talweg.blocks.matrix import Csr, Matrix, stored
 from talweg.blocks.rows import Block
 from talweg.compiler.intrinsics import call, pointer, select
 from talweg.compiler.jit import formula, kernel, loop
+from talweg.kernels import lookups
 from talweg.kernels.callbacks import derivatives
-from talweg.kernels.products import add_rows, arranged, note_largest, score_rows
+from talweg.kernels.products import add_rows, arranged, collected, note_largest, prefetch_rows, readable, score_rows
 from talweg.maths.losses.base import Loss
 
 #: About this many stored numbers make a run, which stays in the cache between its two uses.
@@ -30,6 +31,8 @@ NOT_WANTED = np.empty(0)
 def _run_length(X: Matrix) -> int:
     """On wide sparse rows the coefficients and the gradient evict each other, so there they take long turns."""
     rows, columns = X.shape
+    if isinstance(X, CodedMatrix):
+        return lookups.RUN
     if isinstance(X, Csr) and columns > 4 * RUN:
         # A turn reads eight numbers for each coefficient, up to as many rows as keep their own numbers in the cache.
         return min(8 * columns * rows // (stored(X) + 1), 16384) + 1
@@ -41,7 +44,7 @@ def _run_length(X: Matrix) -> int:
 def scores(X: Matrix, index: np.ndarray, W: np.ndarray) -> np.ndarray:
     """X[index] Wᵀ, the intercept included."""
     z = np.empty((len(index), len(W)))
-    _scores(X, index, arranged(X, W), z, _run_length(X))
+    _scores(readable(X), index, arranged(X, W), z, _run_length(X))
     return z
 
 
@@ -49,15 +52,16 @@ def scores(X: Matrix, index: np.ndarray, W: np.ndarray) -> np.ndarray:
 def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """θᵀX[index], with the sum of θ in the intercept's place."""
     G = arranged(X, np.zeros((theta.shape[1], X.shape[1] + 1)))
-    _weighted_sum(X, index, np.ascontiguousarray(theta), G, _run_length(X))
-    return G
+    _weighted_sum(readable(X), index, np.ascontiguousarray(theta), G, _run_length(X))
+    return collected(X, G)
 
 
 @singledispatch
 def partial_sum_rows(X: Matrix) -> int:
     """How many rows `evaluate` sums before it adds them to the total. Two levels round far less than one long sum."""
     rows, run = X.shape[0], _run_length(X)
-    affordable = ROWS_PER_PARTIAL_SUM * X.shape[1] * rows // (stored(X) + 1)
+    sums = X.shape[1] + (X.coding.basis.shape[0] if isinstance(X, CodedMatrix) else 0)
+    affordable = ROWS_PER_PARTIAL_SUM * sums * rows // (stored(X) + 1)
     return run * (max(math.isqrt(rows), affordable) // run + 1)
 
 
@@ -77,18 +81,36 @@ def evaluate(
     scratch, masses = np.empty(run * len(W)), np.zeros(2)
     rows = block.every, block.y, block.weight, block.offset
     sums = G, part, masses, largest
-    value = _evaluate(X, *rows, arranged(X, W), *derivatives(loss, damping), *kept, *sums, run, stride, scratch)
+    function = derivatives(loss, damping)
+    value = _evaluate(readable(X), *rows, arranged(X, W), *function, *kept, *sums, run, stride, scratch)
     if isinstance(X, Csr):
         largest[1:] = largest[:1]
-    return value, G, masses
+    elif isinstance(X, CodedMatrix) and len(largest):
+        np.maximum(largest, X.coding.largest, out=largest)
+        if X.rest:
+            largest[X.coding.owner < 0] = abs(X.rest.data[X.rest.indptr[0] : X.rest.indptr[-1]]).max(initial=0.0)
+    return value, collected(X, G), masses
+
+
+def row_length(X: Matrix) -> int:
+    """The most products in a score."""
+    if isinstance(X, CodedMatrix):
+        return X.coding.row_length + (row_length(X.rest) if X.rest else 0)
+    return int(np.diff(X.indptr).max()) if isinstance(X, Csr) else X.shape[1]
+
+
+def gradient_depth(X: Matrix) -> int:
+    """The most additions that a row's term passes through in the gradient of `evaluate`."""
+    rows, stride = X.shape[0], partial_sum_rows(X)
+    return min(rows, stride + rows // stride + 1 + (X.coding.column_length if isinstance(X, CodedMatrix) else 0))
 
 
 @singledispatch
 def curvature_product(X: Matrix, index: np.ndarray, omega: np.ndarray, V: np.ndarray) -> np.ndarray:
     """The product with V of the Hessian that these rows, with the weighted curvatures ω, make up."""
     G, run = arranged(X, np.zeros_like(V)), _run_length(X)
-    _curvature_product(X, index, omega, arranged(X, V), G, run, np.empty(run * len(V)))
-    return G
+    _curvature_product(readable(X), index, omega, arranged(X, V), G, run, np.empty(run * len(V)))
+    return collected(X, G)
 
 
 @singledispatch
@@ -115,8 +137,7 @@ def sums_by(group: np.ndarray, weight: np.ndarray, values: np.ndarray, groups: i
 @kernel
 def _scores(X: Any, index: np.ndarray, W: np.ndarray, z: np.ndarray, run: int) -> None:
     for first in range(0, len(index), run):
-        for ahead in range(first + run, min(first + run + min(run, 128), len(index))):
-            prefetch_row(X, index[ahead])
+        prefetch_rows(X, index, first + run, min(first + run + min(run, 128), len(index)))
         score_rows(X, pointer(index, first), min(run, len(index) - first), W, pointer(z, first * len(W)))
 
 

@@ -9,14 +9,46 @@ from typing import Any
 import numpy as np
 
 from talweg.blocks.access import add_row, column, dot, is_dense, prefetch_row, row
+from talweg.blocks.coded import CodedMatrix
 from talweg.blocks.matrix import Csr, Matrix
 from talweg.compiler.intrinsics import add_lanes, advanced, bits_to_float, float_to_bits, pointer, select
 from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
+from talweg.kernels import lookups
 
 
 def arranged(X: Matrix, W: np.ndarray) -> np.ndarray:
     """Coefficients in the order that suits X: a sparse entry wants all its classes in one cache line."""
+    if isinstance(X, CodedMatrix):
+        return lookups.table_of(X, W)
     return np.array(W, dtype=float, order="F" if isinstance(X, Csr) else "C")
+
+
+def collected(X: Matrix, G: np.ndarray) -> np.ndarray:
+    """Sums in the shape of the coefficients, from sums that are `arranged`."""
+    return lookups.folded(X, G) if isinstance(X, CodedMatrix) else G
+
+
+def readable(X: Matrix) -> Any:
+    """X as a kernel's argument."""
+    return lookups.lookup(X) if isinstance(X, CodedMatrix) else X
+
+
+def _is_coded(X: Any) -> bool:
+    return getattr(X, "instance_class", None) is lookups.Lookup
+
+
+def prefetch_rows(X: Any, index: Any, start: int, stop: int) -> None:
+    """Prefetch the rows index[start:stop]. Coded rows are read a column at a time, which needs no help."""
+    raise NotImplementedError("only inside a kernel")
+
+
+@compiled_as(prefetch_rows, ANY_ORDER)
+def _prefetch_rows(X: Any, index: Any, start: Any, stop: Any) -> Any:
+    def each(X: Any, index: Any, start: int, stop: int) -> None:
+        for ahead in range(start, stop):
+            prefetch_row(X, index[ahead])
+
+    return (lambda X, index, start, stop: None) if _is_coded(X) else each
 
 
 def score_rows(X: Any, rows: Any, count: int, W: Any, z: Any) -> None:
@@ -52,6 +84,8 @@ def _note_largest(X: Any, first: Any, count: Any, largest: Any) -> Any:
             top = max(top, float_to_bits(abs(np.float64(values[p]))))
         largest[0] = bits_to_float(top)
 
+    if _is_coded(X):
+        return lambda X, first, count, largest: lookups.note_largest_numbers(X, first, count, largest)
     return dense if is_dense(X) else sparse
 
 
@@ -109,11 +143,13 @@ def _score_rows(X: Any, rows: Any, count: Any, W: Any, z: Any) -> Any:
                 w2, w3 = pointer(W, column(columns, p2) * K), pointer(W, column(columns, p3) * K)
                 _add_run(K, advanced(z, r * K), (x0, x1, x2, x3), (w0, w1, w2, w3))
 
+    if _is_coded(X):
+        return lambda X, rows, count, W, z: lookups.look_up(X, rows, count, W, z)
     return dense if is_dense(X) else sparse if W.layout == "C" else sparse_classes
 
 
 @compiled_as(add_rows, ANY_ORDER)
-def _add_rows(X: Any, rows: Any, count: Any, theta: Any, G: Any, left: int) -> Any:
+def _add_rows(X: Any, rows: Any, count: Any, theta: Any, G: Any, left: Any) -> Any:
     def dense(X: Any, rows: Any, count: int, theta: Any, G: Any, left: int) -> None:
         K, d = G.shape[0], X.shape[1]
         for r in range(0, count, 4):
@@ -153,6 +189,8 @@ def _add_rows(X: Any, rows: Any, count: Any, theta: Any, G: Any, left: int) -> A
             for p in range(length):
                 _add_run(K, pointer(G, column(columns, p) * K), (np.float64(values[p]),), (advanced(theta, r * K),))
 
+    if _is_coded(X):
+        return lambda X, rows, count, theta, G, left: lookups.tally(X, rows, count, theta, G)
     return dense if is_dense(X) else sparse if G.layout == "C" else sparse_classes
 
 

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from talweg.blocks.coded import CodedMatrix
 from talweg.blocks.matrix import Csr, Matrix
 from talweg.blocks.rows import Block
 from talweg.kernels import passes
@@ -39,7 +40,9 @@ def greatest(block: Block, loss: Loss) -> np.ndarray:
 def hessian(block: Block, loss: Loss, curvatures: Curvatures, request: GramRequest | None = None) -> np.ndarray:
     """On all the rows that have weight. By default it covers every column, uncentred."""
     p, live = block.X.shape[1] + 1, block.every[block.weight > 0]
-    request = request or GramRequest(np.arange(p), np.zeros(p), wide=False, pairwise=isinstance(block.X, Csr))
+    request = request or GramRequest(
+        np.arange(p), np.zeros(p), wide=False, pairwise=isinstance(block.X, Csr | CodedMatrix)
+    )
     return hessian_blocks(block.X, live, (block.weight[:, None] * curvatures(block, loss))[live], request)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from talweg.blocks.coded import by_rows
 from talweg.blocks.matrix import Csr, take_rows
 from talweg.blocks.rows import Block
 from talweg.glm.certificate.projection import MAX_COEFFICIENTS
@@ -62,7 +63,7 @@ def _ranges(block: Block, groups: int, target: Target) -> np.ndarray:
     ranges = np.tile([[np.inf], [-np.inf]], (groups, 1, width))
     for k, (low, high) in enumerate(ranges):
         members = block.y < 1 if target.is_proportion and k == 0 else group == k
-        X = take_rows(block.X, np.flatnonzero(members & (block.weight > 0)))
+        X = take_rows(*by_rows(block.X, np.flatnonzero(members & (block.weight > 0))))
         if isinstance(X, Csr):
             columns = X.indices.astype(np.intp)
             has_zero = np.bincount(columns, minlength=width) < X.shape[0]

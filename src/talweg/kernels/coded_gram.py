@@ -1,0 +1,221 @@
+"""The weighted Gram matrix of coded rows, a block for each pair of terms, from histograms of their codes.
+
+Li and Wood (2020), Faster model matrix crossproducts for large generalized linear models with discretized covariates.
+"""
+
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.blocks.access import column, row
+from talweg.blocks.coded import CodedMatrix, Coding, basis_of
+from talweg.blocks.matrix import Csr, as_matrix, row_range
+from talweg.compiler.intrinsics import advanced, pointer
+from talweg.compiler.jit import kernel
+from talweg.kernels.lookups import add_transposed
+
+#: A term with more features than this is split into its pivots and the others, so that no large block goes unused.
+WIDE_TERM = 256
+#: Plain numbers are gathered for so many rows at a time, which then stay in the second cache.
+NUMBER_RUN = 4096
+#: A histogram of two codes is kept to this many cells, which is 8 MB.
+MAX_CELLS = 1 << 20
+#: A product in BLAS costs about this share of one in a loop.
+BLAS_SHARE = 0.15
+
+
+class Side(NamedTuple):
+    """Some features of one term."""
+
+    term: int
+    features: np.ndarray
+    #: A row for each level and a column for each of these features. The array is there if it is mostly filled.
+    basis: Csr
+    dense: np.ndarray | None
+
+    def transposed_times(self, by_level: np.ndarray) -> np.ndarray:
+        if self.dense is not None:
+            return self.dense.T @ by_level
+        out = np.zeros((len(self.features), by_level.shape[1]))
+        add_transposed(self.basis, by_level, out)
+        return out
+
+    @property
+    def effort(self) -> float:
+        """Of `transposed_times`, for each column."""
+        return len(self.basis.data) * (1.0 if self.dense is None else BLAS_SHARE)
+
+
+def coded_gram(
+    X: CodedMatrix, index: np.ndarray, omega: np.ndarray, pivots: np.ndarray, centre: np.ndarray, wide: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `gram`, for rows that have no sparse part."""
+    p, omega = X.shape[1] + 1, np.array(omega)
+    slot = np.full(p, -1)
+    slot[pivots] = np.arange(len(pivots))
+    line = np.arange(p) if wide else slot
+    out, diagonal, sums = np.zeros((p if wide else len(pivots), len(pivots))), np.zeros(p), np.zeros(p)
+
+    def write(first: np.ndarray, second: np.ndarray, block: np.ndarray) -> None:
+        for a, b, part in ((first, second, block), (second, first, block.T)):
+            rows, columns = line[a] >= 0, slot[b] >= 0
+            if rows.any() and columns.any():
+                part = part if rows.all() and columns.all() else part[rows][:, columns]
+                out[_cells(line[a[rows]], slot[b[columns]])] = part
+
+    sides, left = _sides(X.coding, slot >= 0, centre, wide)
+    codes = {t: X.codes[t].take(index).astype(np.uint32, copy=False) for t in {side.term for side in sides}}
+    plain = np.append(X.coding.numeric, p - 1)
+    inner, by_level = _with_numbers(X, index, omega, centre[plain], codes)
+    write(plain, plain, inner)
+    diagonal[plain], sums[plain] = inner.diagonal(), inner[-1]
+    for side in sides:
+        block = side.transposed_times(by_level[side.term])
+        write(side.features, plain, block)
+        sums[side.features] = block[:, -1]
+        if wide:
+            mass = np.repeat(by_level[side.term][:, -1], np.diff(side.basis.indptr))
+            diagonal[side.features] = np.bincount(side.basis.indices, mass * side.basis.data**2, len(side.features))
+    wanted = [bool((slot[side.features] >= 0).any()) for side in sides]
+    for i, j in combinations_with_replacement(range(len(sides)), 2):
+        if wanted[i] or wanted[j]:
+            a, b = sorted((sides[i], sides[j]), key=lambda side: -side.effort / side.basis.shape[0])
+            if a.term == b.term:
+                every = np.arange(a.basis.shape[0], dtype=np.uint32)
+                block = _between(a, b, every, every, by_level[a.term][:, -1].copy())
+            else:
+                block = _between(a, b, codes[a.term], codes[b.term], omega)
+            write(a.features, b.features, (block + block.T) / 2 if i == j else block)
+    if left.any():
+        rows, mass = slice(None) if wide else pivots, inner[-1, -1]
+        half = sums - mass * left / 2
+        out -= np.outer(left[rows], half[pivots]) + np.outer(half[rows], left[pivots])
+        diagonal -= 2 * left * half
+    return out, np.maximum(diagonal, 0.0)
+
+
+def _cells(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray | slice, ...]:
+    """An index to a block of a matrix. Slices are much faster, where they serve."""
+    if all((np.diff(each) == 1).all() for each in (rows, columns)):
+        return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    return np.ix_(rows, columns)
+
+
+def _sides(coding: Coding, pivot: np.ndarray, centre: np.ndarray, wide: bool) -> tuple[list[Side], np.ndarray]:
+    """The sides that are needed, and the part of the centre that is left to be taken from their sums.
+
+    A feature is centred in its basis if that is filled anyway, or if centring it afterwards could cost digits.
+    """
+    sides, left = [], centre.copy()
+    left[coding.numeric] = 0.0
+    for term, own in enumerate(coding.features):
+        basis = row_range(coding.basis, *coding.starts[term : term + 2])
+        levels, span = basis.shape[0], slice(basis.indptr[0], basis.indptr[-1])  # type: ignore[union-attr]
+        for features in (own[pivot[own]], own[~pivot[own]]) if len(own) > WIDE_TERM else (own,):
+            if not len(features) or not (wide or pivot[features].any()):
+                continue
+            if len(features) == len(own) and span.stop - span.start == levels * len(own):
+                dense = coding.basis.data[span].reshape(levels, -1) - centre[own]
+                sides.append(Side(term, own, _filled(dense), dense))
+                left[own] = 0.0
+                continue
+            place = np.full(len(centre), -1)
+            place[features] = np.arange(len(features))
+            level = np.repeat(np.arange(levels), np.diff(basis.indptr))  # type: ignore[union-attr]
+            feature, value = place[coding.basis.indices[span]], coding.basis.data[span]
+            level, value, feature = (each[feature >= 0] for each in (level, value, feature))
+            common = 2 * np.bincount(feature, minlength=len(features)) > levels
+            early = (centre[features] != 0) & (common | (2 * abs(centre[features]) > coding.largest[features]))
+            moved, filled = early[feature], np.tile(-centre[features[early]], (levels, 1))
+            filled[level[moved], (early.cumsum() - 1)[feature[moved]]] += value[moved]
+            added = np.broadcast_arrays(np.arange(levels)[:, None], np.flatnonzero(early), filled)
+            entries = (np.append(a[~moved], b) for a, b in zip((level, feature, value), added, strict=True))
+            sides.append(Side(term, features, as_matrix(basis_of(levels, *entries)), None))  # type: ignore[arg-type]
+            left[features[early]] = 0.0
+    return sides, left
+
+
+def _filled(dense: np.ndarray) -> Csr:
+    levels, width = dense.shape
+    indices = np.tile(np.arange(width, dtype=np.uint32), levels)
+    return as_matrix(Csr(dense.ravel(), indices, width * np.arange(levels + 1), (levels, width)))  # type: ignore[return-value]
+
+
+def _with_numbers(
+    X: CodedMatrix, index: np.ndarray, omega: np.ndarray, centre: np.ndarray, codes: dict[int, np.ndarray]
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The block of the plain numbers and the intercept, and their weighted sums by each term's level."""
+    size, levels = len(centre), np.diff(X.coding.starts)
+    inner, by_level = np.zeros((size, size)), {t: np.zeros((levels[t], size)) for t in codes}
+    run = NUMBER_RUN if X.numbers else max(len(index), 1)
+    for first in range(0, len(index), run):
+        part = slice(first, first + run)
+        values = np.ones((size, len(index[part])))
+        for j, x in enumerate(X.numbers):
+            values[j] = x.take(index[part])
+        values -= centre[:, None]
+        weighted = np.multiply(values.T, omega[part, None], order="C")
+        inner += values @ weighted
+        for t, sums in by_level.items():
+            _add_by_code(codes[t][part], weighted, sums)
+    return (inner + inner.T) / 2, by_level
+
+
+def _between(a: Side, b: Side, first: np.ndarray, second: np.ndarray, omega: np.ndarray) -> np.ndarray:
+    """Σ ω a[first]ᵀ b[second]"""
+    rows, columns, width = a.basis.shape[0], b.basis.shape[0], len(b.features)
+    by_rows = len(omega) * (1 + len(b.basis.data) / columns / (1 if b.dense is None else 4))
+    if rows * columns <= MAX_CELLS and len(omega) + rows * (columns + b.effort) / 4 < by_rows:
+        return a.transposed_times(
+            np.ascontiguousarray(b.transposed_times(histogram(second, first, omega, columns, rows)).T)
+        )
+    half = np.zeros((rows, width))
+    _add_levels(first, second, omega, b.basis, half)
+    return a.transposed_times(half)
+
+
+def histogram(first: np.ndarray, second: np.ndarray, omega: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """The sum of ω for each pair of codes, which are uint32."""
+    out = np.zeros((rows, columns))
+    _histogram(first, second, omega, out)
+    return out
+
+
+@kernel
+def _histogram(first: np.ndarray, second: np.ndarray, omega: np.ndarray, out: np.ndarray) -> None:
+    a, b, s, cell, width = pointer(first, 0), pointer(second, 0), pointer(omega, 0), pointer(out, 0), out.shape[1]
+    quarter = len(omega) // 4
+    for i in range(quarter):  # neighbouring rows often share a cell, and would wait for each other
+        for r in (i, i + quarter, i + 2 * quarter, i + 3 * quarter):
+            cell[a[r] * width + b[r]] += s[r]
+    for r in range(4 * quarter, len(omega)):
+        cell[a[r] * width + b[r]] += s[r]
+
+
+@kernel
+def _add_levels(first: np.ndarray, second: np.ndarray, omega: np.ndarray, basis: Csr, out: np.ndarray) -> None:
+    """out[first] += ω basis[second]"""
+    a, b, s, width = pointer(first, 0), pointer(second, 0), pointer(omega, 0), out.shape[1]
+    for r in range(len(omega)):
+        values, columns, count = row(basis, np.intp(b[r]))
+        target, factor = pointer(out, a[r] * width), s[r]
+        if count == width:
+            for p in range(count):
+                target[p] += factor * values[p]
+        else:
+            for p in range(count):
+                target[column(columns, p)] += factor * values[p]
+
+
+@kernel
+def _add_by_code(codes: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    code, width, x, sums = pointer(codes, 0), values.shape[1], pointer(values, 0), pointer(out, 0)
+    if width == 1:
+        for r in range(len(codes)):
+            sums[code[r]] += x[r]
+        return
+    for r in range(len(codes)):
+        source, target = advanced(x, r * width), advanced(sums, code[r] * width)
+        for j in range(width):
+            target[j] += source[j]
