@@ -12,9 +12,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from talweg.compiler.intrinsics import load_each, pointer, prefetch, store_each
+from talweg.compiler.intrinsics import load_each, pointer, store_each
 from talweg.compiler.jit import compiled_as
-from talweg.maths.elementary import where
+from talweg.maths.elementary import sqrt, where
 from talweg.maths.methods.adaptive import AdaGrad
 
 #: Each base learner's rate, and the factor by which its sums of squares decay at a step. Four converge and four track
@@ -83,6 +83,11 @@ def _elementwise(function: Any, result: SimdVector, emit: Any) -> None:
         return bodies[len(kinds)] if any(isinstance(kind, SimdVector) for kind in kinds) else None
 
 
+def _square_root(builder: Any, x: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), [x])
+
+
 _elementwise(operator.add, FLOATS, ir.IRBuilder.fadd)
 _elementwise(operator.sub, FLOATS, ir.IRBuilder.fsub)
 _elementwise(operator.mul, FLOATS, ir.IRBuilder.fmul)
@@ -91,6 +96,7 @@ _elementwise(operator.neg, FLOATS, ir.IRBuilder.fneg)
 _elementwise(operator.lt, BOOLEANS, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
 _elementwise(operator.gt, BOOLEANS, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
 _elementwise(where, FLOATS, ir.IRBuilder.select)
+_elementwise(sqrt, FLOATS, _square_root)
 
 
 @intrinsic
@@ -117,12 +123,17 @@ def learner_count(typing: Any, rule: Any) -> Any:
 def load(typing: Any, rule: Any, address: Any, index: Any) -> Any:
     """Pack number `index` behind a pointer."""
     kind, result = (_VECTOR, FLOATS) if _is_ensemble(rule) else (ir.DoubleType(), types.float64)
+    return result(rule, address, types.intp), lambda context, builder, _, values: _load(builder, kind, *values[1:])
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _, start, offset = values
-        return builder.load(builder.gep(builder.bitcast(start, kind.as_pointer()), [offset]), align=ALIGNMENT)
 
-    return result(rule, address, types.intp), build
+@intrinsic
+def load_vector(typing: Any, address: Any, index: Any) -> Any:
+    """Vector number `index` behind a pointer, whatever the rule."""
+    return FLOATS(address, types.intp), lambda context, builder, _, values: _load(builder, _VECTOR, *values)
+
+
+def _load(builder: Any, kind: Any, start: Any, offset: Any) -> Any:
+    return builder.load(builder.gep(builder.bitcast(start, kind.as_pointer()), [offset]), align=ALIGNMENT)
 
 
 @intrinsic
@@ -176,6 +187,19 @@ def _store_state(rule: Any, rule_state: Any, index: Any, state: Any) -> Any:
     return lambda rule, rule_state, index, state: store_each(rule_state, index, state)
 
 
+@intrinsic
+def prefetch_far(typing: Any, address: Any) -> Any:
+    """Ask for a cache line, but not into the first level, which has room for few requests and drops the rest."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, locality, is_data = map(cgutils.int32_t, (0, 1, 1))
+        builder.call(function, [builder.bitcast(values[0], cgutils.voidptr_t), for_reading, locality, is_data])
+
+    return types.void(address), build
+
+
 def prefetch_state(rule_state: Any, index: int) -> None:
     """Prefetch from the first of a rule's arrays, if it has any."""
     raise NotImplementedError("only inside a kernel")
@@ -184,5 +208,5 @@ def prefetch_state(rule_state: Any, index: int) -> None:
 @compiled_as(prefetch_state)
 def _prefetch_state(rule_state: Any, index: Any) -> Any:
     if len(rule_state):
-        return lambda rule_state, index: prefetch(rule_state[0], index)
+        return lambda rule_state, index: prefetch_far(pointer(rule_state[0], index))
     return lambda rule_state, index: None

@@ -1,5 +1,6 @@
 """An online learner's arrays, which grow with its features and classes, and the calls of its kernel."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from talweg.incremental.state import (
     MIXED,
     PRIOR,
     RATE,
+    STAGED_ENTRIES,
+    STAGED_FIELDS,
     STALE,
     WEIGHT,
     LearnerState,
@@ -41,6 +44,8 @@ COORDINATES_PER_MIX = 1024
 #: After a full fit, the prior weight of each faster base learner beside the slowest. It takes about seven units of
 #: log loss to overturn.
 WARM_START_PRIOR = 1e-3
+#: As on x86-64. Elsewhere they are only less apt.
+CACHE_LINE_BYTES, HUGE_PAGE_BYTES = 64, 2**21
 ROW_TYPES = np.int64, np.uint32, np.float64, np.float64
 #: The compiled kernel for each kind of rule.
 _COMPILED: dict[Any, Any] = {}
@@ -95,12 +100,15 @@ class OnlineLearner:
             rule_state=tuple(coef.copy() for _ in range(config.rule.slots)),
             ensemble=ensemble,
             class_totals=np.zeros(2),
+            staged_slots=np.zeros(STAGED_ENTRIES, np.uint32),
+            staged=_aligned_zeros((STAGED_FIELDS, STAGED_ENTRIES), np.dtype(float)),
             # The rest get their sizes from `_resize_for_outputs` and `reserve`.
             pending=np.zeros(0),
             pending_keys=np.zeros(0, np.int64),
             loss_settings=np.zeros(0),
             coordinates=np.zeros(0, np.int64),
             inputs=np.zeros(0),
+            inverse_scales=np.zeros(0),
             scratch=np.zeros(0),
         )
         self._resize_for_outputs(1)
@@ -135,7 +143,7 @@ class OnlineLearner:
         needed = 2 * (entries + len(self.state.columns) + 1)
         if needed > len(s.coordinates):
             room = 2 * needed
-            self._replace(coordinates=np.empty(room, np.int64), inputs=np.empty(2 * room))
+            self._replace(coordinates=np.empty(room, np.int64), inputs=np.empty(room), inverse_scales=np.empty(room))
 
     def add_class(self) -> None:
         """Know one class more. From the third on, each adds a score and makes the pending predictions stale."""
@@ -304,7 +312,7 @@ class OnlineLearner:
         """Copy the coefficients and the rule's state to arrays with room for so many slots and scores."""
 
         def moved(array: np.ndarray) -> np.ndarray:
-            larger = np.zeros((2 * slots, outputs, array.shape[2]))
+            larger = _aligned_zeros((2 * slots, outputs, array.shape[2]), array.dtype)
             larger[: 2 * self.slots, : array.shape[1]] = array[: 2 * self.slots]
             return larger
 
@@ -372,6 +380,15 @@ def learner_from(config: LearnerConfig, arrays: dict[str, np.ndarray], labels: i
 
 def _grown(array: np.ndarray, length: int) -> np.ndarray:
     """A longer copy. Pages of zeros take no memory until they are written to."""
-    grown = np.zeros((length, *array.shape[1:]), array.dtype)
+    grown = _aligned_zeros((length, *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line, so that no pack lies across two, or if they are many, on a huge page."""
+    size = math.prod(shape) * dtype.itemsize
+    unit = HUGE_PAGE_BYTES if size >= HUGE_PAGE_BYTES // 2 else CACHE_LINE_BYTES
+    memory = np.zeros(size + 2 * unit, np.uint8)
+    start = -memory.ctypes.data % unit
+    return memory[start : start + size].view(dtype).reshape(shape)

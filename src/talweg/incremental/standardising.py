@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from talweg.compiler.intrinsics import pointer, prefetch
+from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import formula, loop
-from talweg.incremental.ensemble import prefetch_state
-from talweg.incremental.state import IDENTITY, LOG, LOGIT, LearnerState, SparseRows
+from talweg.incremental.ensemble import WIDTH, load_vector, prefetch_far, prefetch_state, store
+from talweg.incremental.state import IDENTITY, LOG, LOGIT, STAGED_ENTRIES, STAGED_FIELDS, LearnerState, SparseRows
 from talweg.maths.elementary import Value, clip, maximum, minimum, sqrt, where
 
 #: The density at which a feature starts to be centred, and that below which it stops. They lie apart so that a
@@ -21,14 +21,18 @@ from talweg.maths.elementary import Value, clip, maximum, minimum, sqrt, where
 START_CENTRING, STOP_CENTRING = 0.5, 0.25
 #: The values of a column's field `centred`. The last marks a centred feature that the row at hand has.
 UNCENTRED, CENTRED, PRESENT = 0.0, 1.0, 2.0
+#: The rows of `LearnerState.staged`. VALUE is first an entry's deviation from the mean, and then its input.
+COUNT, MEAN, SQUARES, DENSITY, PRESENCE, VALUE, INVERSE_SCALE = range(STAGED_FIELDS)
 #: Zero is an ordinary value of a feature up to this many standard deviations from its mean. By twice as many it is
 #: read as missing, and stands for the mean.
 ORDINARY_ZERO = 3.0
 #: A standardised value is clipped here, unless the model must be linear. Without a link a far value may well have a
 #: far target, so there the limit moves out as the root of the number of rows.
 MAX_STANDARD_VALUE = 4.0
-#: So many coefficients stay in the cache without being prefetched.
-CACHED_COEFFICIENTS = 4096
+#: So many coefficients stay in the second level of the cache, with their rule's state, without being prefetched.
+CACHED_COEFFICIENTS = 2**15
+#: How many entries ahead a feature's state is fetched. So many take longer than a read from main memory does.
+PREFETCH_DISTANCE = 40
 #: Until about this many rows, a value far beyond the others is more likely the true scale than a glitch.
 WARM_UP_ROWS = 100.0
 #: The exponential of a log-link offset or score this large can still be squared and summed.
@@ -72,61 +76,112 @@ def feature_scale(count: Value, mean: Value, squares: Value, density: Value, lin
 @loop
 def _append(s: LearnerState, n: int, coordinate: Any, value: float, inverse_scale: float) -> int:
     """Add an input to the `n` that the row has so far, unless it is zero. Returns their new number."""
-    if value == 0:
-        return n
     pointer(s.coordinates, n)[0] = coordinate
-    entry = pointer(s.inputs, 2 * n)
-    entry[0] = value
-    entry[1] = inverse_scale
-    return n + 1
+    pointer(s.inputs, n)[0] = value
+    pointer(s.inverse_scales, n)[0] = inverse_scale
+    return n + (value != 0)
 
 
 @loop
-def _append_standardised(
-    s: LearnerState,
-    n: int,
-    slot: int,
-    x: float,
-    density: float,
-    centre: float,
-    learning: bool,
-    linear: bool,
-    limit: float,
+def _staged(s: LearnerState, field: int) -> Any:
+    return pointer(s.staged, field * STAGED_ENTRIES)
+
+
+@loop
+def _stage(
+    s: LearnerState, rows: SparseRows, start: int, stop: int, per_row: float, learning: bool, linear: bool
 ) -> int:
-    """Add the inputs of a value that is present. `centre` is the density for a centred feature, and otherwise zero."""
-    column = s.columns[slot]
-    coordinate = 2 * np.int64(slot)
-    count = column.count + 1
-    mean, squares = welford_update(count, column.mean, column.squares, x, 1.0, 0.0 if linear else count)
-    if learning:
-        column.count, column.mean, column.squares = count, mean, squares
-    if centre == 1:  # every row has had it, so it needs no indicator
-        inverse = math.sqrt(count / squares) if squares > 0 else 0.0
-        return _append(s, n, coordinate, clip((x - mean) * inverse, -limit, limit), inverse)
-    gap, inverse = feature_scale(count, mean, squares, density, linear)
-    if not centre and density >= START_CENTRING and learning:
-        h = s.header[0]
-        s.centred_slots[int(h.n_centred)] = slot
-        h.n_centred += 1
-        column.centred = PRESENT
-        centre = density
-        _shift_intercept(s, slot, density * gap * inverse, density)
-    n = _append(s, n, coordinate, clip((x - mean + (1 - centre) * gap) * inverse, -limit, limit), inverse)
-    return _append(s, n, coordinate + 1, 0.0 if linear else 1 - centre, 1.0)
+    """Take some entries into their features' moments, and stage those that are present. Returns how many are."""
+    h = s.header[0]
+    steps = h.steps
+    slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
+    m = 0
+    for p in range(start, stop):
+        _prefetch_ahead(s, rows, p)
+        x, slot = values[p], slots[p]
+        if not abs(x) > 0 or slot == 0:
+            continue
+        column = s.columns[slot]
+        count = column.count + 1
+        mean, squares = welford_update(count, column.mean, column.squares, x, 1.0, 0.0 if linear else count)
+        if learning:
+            column.count, column.mean, column.squares = count, mean, squares
+        density = minimum(count * per_row, 1.0)
+        presence = 1.0
+        if column.centred:
+            column.centred = PRESENT
+            if count > steps:  # every row has had it, so it needs no indicator
+                density = 1.0
+            presence = 1 - density
+        elif density >= START_CENTRING and learning:
+            s.centred_slots[int(h.n_centred)] = slot
+            h.n_centred += 1
+            column.centred = PRESENT
+            gap, inverse = feature_scale(count, mean, squares, density, linear)
+            _shift_intercept(s, slot, density * gap * inverse, density)
+            presence = 1 - density
+        pointer(s.staged_slots, 0)[m] = slot
+        _staged(s, COUNT)[m] = count
+        _staged(s, MEAN)[m] = mean
+        _staged(s, SQUARES)[m] = squares
+        _staged(s, DENSITY)[m] = density
+        _staged(s, PRESENCE)[m] = presence
+        _staged(s, VALUE)[m] = x - mean
+        m += 1
+    return m
 
 
 @loop
-def _append_max_abs(s: LearnerState, n: int, slots: Any, values: Any, entries: range, learning: bool) -> int:
-    """Add each value, divided by the largest size that its feature has had."""
-    for p in entries:
+def _append_staged(s: LearnerState, n: int, count: int, linear: bool, limit: float) -> int:
+    """Scale the staged entries a vector at a time, since roots and quotients are slow, and add their inputs."""
+    for v in range((count + WIDTH - 1) // WIDTH):
+        gap, inverse = feature_scale(
+            load_vector(_staged(s, COUNT), v),
+            load_vector(_staged(s, MEAN), v),
+            load_vector(_staged(s, SQUARES), v),
+            load_vector(_staged(s, DENSITY), v),
+            linear,
+        )
+        value = (load_vector(_staged(s, VALUE), v) + load_vector(_staged(s, PRESENCE), v) * gap) * inverse
+        store(_staged(s, VALUE), v, clip(value, -limit, limit))
+        store(_staged(s, INVERSE_SCALE), v, inverse)
+    for m in range(count):
+        coordinate = 2 * np.int64(pointer(s.staged_slots, 0)[m])
+        n = _append(s, n, coordinate, _staged(s, VALUE)[m], _staged(s, INVERSE_SCALE)[m])
+        if not linear:
+            n = _append(s, n, coordinate + 1, _staged(s, PRESENCE)[m], 1.0)
+    return n
+
+
+@loop
+def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int) -> None:
+    """Ask for all that a later entry will need, which may be in a later row. Waiting for memory is the main cost."""
+    if s.coef.size > CACHED_COEFFICIENTS:
+        slot = np.int64(pointer(rows.slots, 0)[min(p + PREFETCH_DISTANCE, len(rows.slots) - 1)])
+        width = s.coef.shape[1] * s.coef.shape[2]
+        prefetch_far(pointer(s.columns, slot))
+        prefetch_far(pointer(s.columns, slot + 1))  # a record may reach into the next cache line
+        for coordinate in (2 * slot, 2 * slot + 1):
+            prefetch_far(pointer(s.coef, coordinate * width))
+            prefetch_state(s.rule_state, coordinate * width)
+
+
+@loop
+def _append_uncentred(s: LearnerState, n: int, rows: SparseRows, i: int, max_abs: bool, learning: bool) -> int:
+    """Add each value as it is, or with `max_abs` divided by the largest size that its feature has had."""
+    slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
+    for p in range(rows.ends[i], rows.ends[i + 1]):
+        _prefetch_ahead(s, rows, p)
         x, slot = values[p], slots[p]
         if abs(x) > 0 and slot:
-            column = s.columns[slot]
-            largest = maximum(abs(x), column.mean)
-            if learning:
-                column.count += 1
-                column.mean = largest
-            n = _append(s, n, 2 * np.int64(slot), x / largest, 1.0)
+            if max_abs:
+                column = s.columns[slot]
+                largest = maximum(abs(x), column.mean)
+                if learning:
+                    column.count += 1
+                    column.mean = largest
+                x /= largest
+            n = _append(s, n, 2 * np.int64(slot), x, 1.0)
     return n
 
 
@@ -159,9 +214,8 @@ def _append_absent(s: LearnerState, n: int, per_row: float, learning: bool, line
 def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool) -> int:
     """List row i's coordinates and their values, the intercept first, and return how many. Learning keeps moments."""
     h = s.header[0]
-    slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
     n = _append(s, 0, 0, h.intercept, 0.0)
-    linear, adaptive = h.linear > 0, h.adaptive > 0
+    linear = h.linear > 0
     steps = h.steps
     per_row = h.centring / (steps + 1)  # turns a count into a density, which without centring is taken as zero
     if linear:
@@ -170,32 +224,12 @@ def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool) -
         limit = MAX_STANDARD_VALUE + math.sqrt(steps + 1)
     else:
         limit = MAX_STANDARD_VALUE
-    if s.coef.size > CACHED_COEFFICIENTS:
-        per_slot = 2 * s.coef.shape[1] * s.coef.shape[2]
-        for p in range(rows.ends[i], rows.ends[i + 1]):
-            prefetch(s.columns, slots[p])
-            prefetch(s.coef, slots[p] * per_slot)
-            prefetch_state(s.rule_state, slots[p] * per_slot)
-    if h.max_abs:
-        return _append_max_abs(s, n, slots, values, range(rows.ends[i], rows.ends[i + 1]), learning)
-    for p in range(rows.ends[i], rows.ends[i + 1]):
-        x, slot = values[p], slots[p]
-        if not abs(x) > 0 or slot == 0:
-            continue
-        column = s.columns[slot]
-        # Each call is inlined with its own constants, so a dense feature pays for none of the other cases.
-        if not adaptive:
-            n = _append(s, n, 2 * np.int64(slot), x, 1.0)
-        elif not column.centred:
-            density = minimum((column.count + 1) * per_row, 1.0)
-            n = _append_standardised(s, n, slot, x, density, 0.0, learning, linear, limit)
-        elif column.count >= steps:
-            n = _append_standardised(s, n, slot, x, 1.0, 1.0, learning, linear, limit)
-            column.centred = PRESENT
-        else:
-            density = (column.count + 1) * per_row
-            n = _append_standardised(s, n, slot, x, density, density, learning, linear, limit)
-            column.centred = PRESENT
+    if h.max_abs or not h.adaptive:
+        return _append_uncentred(s, n, rows, i, h.max_abs > 0, learning)
+    end = rows.ends[i + 1]
+    for start in range(rows.ends[i], end, STAGED_ENTRIES):
+        count = _stage(s, rows, start, min(start + STAGED_ENTRIES, end), per_row, learning, linear)
+        n = _append_staged(s, n, count, linear, limit)
     return _append_absent(s, n, per_row, learning, linear, limit)
 
 

@@ -67,6 +67,8 @@ MADE_AT, MIXED = 0, 1
 STALE = -1.0
 #: The columns of `SparseRows.responses`. There may be an offset for each score, or none.
 TARGET, ROW_WEIGHT, OFFSETS = range(3)
+#: The shape of `LearnerState.staged`. The entries are a whole number of vectors, and few enough to stay in the cache.
+STAGED_FIELDS, STAGED_ENTRIES = 7, 96
 
 
 class LearnerState(NamedTuple):
@@ -87,9 +89,13 @@ class LearnerState(NamedTuple):
     pending_keys: np.ndarray
     #: The first argument of the loss's callback.
     loss_settings: np.ndarray
+    #: Room for some entries on their way to being standardised: their slots, and their numbers by field.
+    staged_slots: np.ndarray
+    staged: np.ndarray
     #: Room for one row's coordinates, for the value and inverse scale of each, and for numbers by score and learner.
     coordinates: np.ndarray
     inputs: np.ndarray
+    inverse_scales: np.ndarray
     scratch: np.ndarray
 
 

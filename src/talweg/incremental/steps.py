@@ -197,13 +197,14 @@ def _predict(s: LearnerState, rule: Any, count: int, responses: np.ndarray, i: i
     record[MADE_AT] = h.steps
     finite = True
     for k in range(K):
-        iterate = predicted = 0.0 * mixture
+        iterate = other = predicted = 0.0 * mixture
         for p in range(count):
             at = coordinates[p] * room + k
-            iterate = iterate + load(rule, coef, at) * inputs[2 * p]
+            # Two sums take turns, so that an addition need not wait for the one before.
+            iterate, other = other, iterate + load(rule, coef, at) * inputs[p]
             if _averages(rule):
-                predicted = predicted + _averaged(rule, load(rule, coef, at), s.rule_state, at, h.steps) * inputs[2 * p]
-        iterate = clip(iterate, -limit, limit)
+                predicted = predicted + _averaged(rule, load(rule, coef, at), s.rule_state, at, h.steps) * inputs[p]
+        iterate = clip(iterate + other, -limit, limit)
         predicted = clip(predicted, -limit, limit) if _averages(rule) else iterate
         offset = responses[i, OFFSETS + k] if responses.shape[1] > OFFSETS + k else 0.0
         base = baseline(h, s.class_totals, k, K) + offset
@@ -355,7 +356,7 @@ def _inverse_norm(s: LearnerState, rule: Any, count: int) -> float:
     inputs = pointer(s.inputs, 0)
     square_norm = 0.0
     for p in range(count):
-        square_norm += inputs[2 * p] * inputs[2 * p]
+        square_norm += inputs[p] * inputs[p]
     h.square_norm += (square_norm - h.square_norm) * (1 / h.steps)
     return 1 / math.sqrt(max(h.square_norm, square_norm if learner_count(rule) == 1 else 0.0, MIN_SQUARE_NORM))
 
@@ -399,16 +400,16 @@ def _step(
             at = coordinates[p] * room + k
             w = load(rule, coef, at)
             state = load_state(rule, s.rule_state, at, forgetting)
-            w, state = rule.step(w, slope * inputs[2 * p], state, score_rates, steps)
+            w, state = rule.step(w, slope * inputs[p], state, score_rates, steps)
             store(coef, at, w)
             store_state(rule, s.rule_state, at, state)
         # The penalty is lazy: a coordinate pays for all the steps since it last moved.
         for p in range(unpenalised, count):
             at = coordinates[p] * room + k
             elapsed = steps - s.columns[coordinates[p] >> 1].last_step
-            inverse_scale = inputs[2 * p + 1] if h.raw_columns else 1.0
+            inverse_scale = s.inverse_scales[p] if h.raw_columns else 1.0
             w = load(rule, coef, at)
-            gradient = slope * inputs[2 * p] + explicit_steps * l2 * w
+            gradient = slope * inputs[p] + explicit_steps * l2 * w
             w, state = rule.step(w, gradient, load_state(rule, s.rule_state, at, forgetting), score_rates, steps)
             stride = rule.stride(state, rates, steps) * inverse_scale
             w = soft_threshold(w, elapsed * l1 * score_scale * stride)
