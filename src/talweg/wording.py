@@ -72,3 +72,35 @@ def listed(values: Sequence[object], most: int = 12) -> str:
     """
     shown = ", ".join(map(quoted, values[:most]))
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def category_label(name: str, level: str) -> str:
+    """Name the indicator of one category, as every kind of model does.
+
+    Parameters
+    ----------
+    name : str
+        The column.
+    level : str
+        The category. The empty one stands for a missing cell.
+
+    Returns
+    -------
+    str
+    """
+    return f"{name}={level}" if level else f"{name} is missing"
+
+
+def product_label(left: str, right: str) -> str:
+    """Name the product of two features, as every kind of model does.
+
+    Parameters
+    ----------
+    left, right : str
+        The names of the factors.
+
+    Returns
+    -------
+    str
+    """
+    return f"{left} × {right}"

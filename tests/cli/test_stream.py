@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import json
 import signal
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 import talweg
+from talweg.blocks.threads import in_background, thread_count
 from talweg.io import streaming
 from talweg.online import Classifier, Regressor
 from talweg.online.features import digest
@@ -276,3 +278,60 @@ def test_a_slow_pipe_is_answered_row_by_row_and_a_signal_loses_nothing(run, tabl
         process.send_signal(stop)
         assert process.wait(30) == (-stop if stop == signal.SIGKILL else 128 + stop)
     assert state("model") == state("expected")
+
+
+def test_the_number_of_threads_changes_no_bit(run, table, monkeypatch):
+    write("t.vw", lines(table, "vw")[1])
+    monkeypatch.setattr(streaming, "CHUNK_BYTES", 500)
+    limits = []
+    monkeypatch.setattr(
+        streaming, "in_background", lambda *call: limits.append(thread_count(-1)) or in_background(*call)
+    )
+    for threads in 1, 3:
+        limits.clear()
+        run(f"stream t.vw --interact n:n --threads {threads} -o m{threads}")
+        assert set(limits) == {threads}
+    assert state("m1") == state("m3")
+    assert "--threads must not be 0" in run("stream t.vw --threads 0", status=2).err
+
+
+def test_a_stream_describes_and_names_its_terms_as_a_fit_does(run, table):
+    table = table.assign(day=pd.date_range("2023-12-01", periods=N, freq="7h"), a=table.a.where(table.index % 9 != 8))
+    table.to_csv("t.csv", index=False)
+    run("stream t.csv --target y --log b --interact a:kind -o m")
+    stream, fit = talweg.load("m"), talweg.fit("t.csv", "y", log="b", interact="a:kind", alpha=0.1)
+    ours = {name: (each.holds, each.transform) for name, each in stream.columns.items()}
+    fitted = {term.name: (term.description.holds, term.description.transform) for term in fit.encoding.columns}
+    assert (ours.pop("b"), fitted.pop("b")) == (("numbers", "log_or_zero"), ("numbers", "log1p"))
+    assert ours == fitted
+    assert set(stream.names) - set(fit.coefficients) == {"log(b)", "b is zero"}
+    assert {"a", "a is missing", "kind=x", "day year", "a × kind=x"} <= set(stream.names)
+
+
+def test_a_model_of_the_first_release_goes_on_reading_a_period_as_its_count(run, table):
+    periods = table.assign(month=pd.period_range("2001-01", periods=N, freq="M"))
+    periods.to_parquet("periods.parquet")
+    periods.assign(month=periods.month.array.asi8).to_parquet("counts.parquet")
+    run("stream periods.parquet --target y -o new")
+    assert talweg.load("new").columns["month"].holds == "dates"
+    table[::-1].assign(month=np.arange(N)).to_parquet("start.parquet")
+    run("stream start.parquet --target y -o old")
+    old = talweg.load("old")
+    old.plan = dataclasses.replace(old.plan, decodes_extensions=False)  # as for a file that lacks the field
+    old.save("old")
+    np.testing.assert_array_equal(old.predict_proba("periods.parquet"), old.predict_proba("counts.parquet"))
+    for name in "periods", "counts":
+        run(f"stream {name}.parquet --resume old -o {name}")
+    assert state("periods") == state("counts")
+
+
+def test_the_summary_gives_the_parameters_of_the_loss(run, table):
+    table.to_csv("t.csv", index=False)
+    assert "quantile at 0.8" in run("stream t.csv --target a --loss quantile --quantile 0.8").out
+    assert " with theta 2.5" in run("stream t.csv --target b --loss negative_binomial --theta 2.5").out
+
+
+def test_a_tag_that_is_not_utf8_is_still_copied(run):
+    Path("t.vw").write_bytes("1 'é|a x\n0 |a y\n".encode() + b"1 'b\xff|a x\n")
+    out = run("stream t.vw --predictions -").out
+    assert [line.rpartition(",")[2] for line in out.splitlines()] == ["tag", "é", "", "b\ufffd"]

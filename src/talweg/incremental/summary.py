@@ -61,6 +61,9 @@ def summarise(
         method = f"{config.method.name}, at {'an automatic rate' if config.adaptive else 'the given rate'}"
     else:
         method = f"a mix of {len(config.base_learners)} AdaGrad learners"
+    loss = config.loss.name
+    for parameter, value in config.loss.parameters.items():  # one that has its loss's name need not repeat it
+        loss += f" at {value:g}" if parameter == config.loss.name else f" with {parameter} {value:g}"
     learned = counted(int(learner["steps"]), "row")
     waiting = np.count_nonzero(learner.delayed.responses[:, ROW_WEIGHT]) if learner.delayed else 0
     if waiting:
@@ -69,7 +72,7 @@ def summarise(
         *heading,
         ("Learned from", learned),
         ("Features", f"{learner.slots - 1:,}"),
-        ("Loss", config.loss.name + (f", for the classes {listed(labels.sorted)}" if labels.codes else "")),
+        ("Loss", loss + (f", for the classes {listed(labels.sorted)}" if labels.codes else "")),
         ("Penalty", f"alpha {config.alpha:g}, l1_ratio {config.l1_ratio:g}" if config.alpha else "none"),
         ("Method", method),
         ("Progressive", format_measures(learner)),

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from talweg.blocks.threads import in_parallel, thread_count
 from talweg.errors import InputError, Message, Option
-from talweg.io.arrays import from_numpy, from_strings
+from talweg.io.arrays import from_numpy
 from talweg.io.chunks import file_chunks
 from talweg.io.errors import BadLine
 from talweg.io.options import ReadOptions
@@ -117,8 +117,7 @@ class SparseTable(Table):
     def batch_of(self, parsed: ParsedChunk, names: Sequence[str], lines_above: int) -> Batch:
         """The rows of a chunk, with these columns."""
         columns = [
-            from_strings(parsed.tags()) if name == "tag" and parsed.tags else from_numpy(parsed.numbers[name])
-            for name in names
+            parsed.tags() if name == "tag" and parsed.tags else from_numpy(parsed.numbers[name]) for name in names
         ]
         records = pa.RecordBatch.from_arrays(columns, names=list(names))
         return Batch(records, self.source, parsed.lines + (lines_above + 1), self.options, parsed.entries)

@@ -1,5 +1,6 @@
 """Batches of rows from a stream. One thread reads, others parse, and the caller takes the batches in order."""
 
+import contextvars
 import json
 import queue
 import re
@@ -99,10 +100,11 @@ class StreamReader:
         #: Set this, even from a signal handler, to end. The rows that have been read from a pipe still come.
         self.stopping = False
         self._queue: queue.Queue[Item] = queue.Queue(READ_AHEAD)
-        self._thread = threading.Thread(target=self._read, daemon=True)
+        self._thread = threading.Thread(target=lambda: self._context.run(self._read), daemon=True)
 
     def __iter__(self) -> Iterator[StreamItem]:
         np.empty(MMAP_THRESHOLD_BYTES, np.uint8)
+        self._context = contextvars.copy_context()  # it has the caller's limit on threads
         self._thread.start()
         rows_above = lines_above = 0
         while True:

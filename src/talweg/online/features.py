@@ -13,7 +13,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.incremental.labels import is_missing, plain
 from talweg.inputs import LARGEST
-from talweg.wording import notes, quoted
+from talweg.wording import category_label, notes, product_label, quoted
 
 #: A name is a dict's key, or else a tuple that starts with one of these.
 CATEGORY, PRODUCT, BUCKET = "=", "×", "#"
@@ -67,7 +67,7 @@ class FeatureIndex:
         for a, b in self.pairs:
             if a in found and b in found:
                 name = PRODUCT, plain(found[a][0]), plain(found[b][0])
-                entries.append((name, _number(f"{a} × {b}", found[a][1] * found[b][1])))
+                entries.append((name, _number(product_label(a, b), found[a][1] * found[b][1])))
         return [name for name, value in entries if abs(value) > 0], [value for _, value in entries if abs(value) > 0]
 
     def find(self, names: Iterable[Hashable], add: bool) -> tuple[list[int], int]:
@@ -146,8 +146,7 @@ def _pair(spec: Any) -> tuple[Any, Any]:
 
 def _spelled(name: Any) -> str:
     if isinstance(name, tuple) and len(name) == 3 and name[0] in (CATEGORY, PRODUCT):
-        separator = CATEGORY if name[0] == CATEGORY else f" {PRODUCT} "
-        return separator.join(map(_spelled, name[1:]))
+        return (category_label if name[0] == CATEGORY else product_label)(*map(_spelled, name[1:]))
     if isinstance(name, tuple) and len(name) == 2 and name[0] == BUCKET:
         return f"{BUCKET}{name[1]}"
     return str(name)

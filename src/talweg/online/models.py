@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from talweg.maths.losses.registry import classification_loss, regression_loss
 from talweg.maths.methods.rule import Method
 from talweg.online.batches import BatchReader
 from talweg.online.features import FeatureIndex
+from talweg.online.locks import give_lock
 from talweg.online.single import RowBuffer
 from talweg.saving import container, serialiser
 from talweg.wording import counted
@@ -60,13 +60,15 @@ class OnlineDescription:
 class OnlineModel:
     """What the classifier and the regressor share. Calls from several threads take turns."""
 
+    _lock: Any
+
     def _start(self, learner: OnlineLearner, features: FeatureIndex, labels: Labels, width: int | None = None) -> None:
         self._learner = learner
         self._features = features
         self._labels = labels
         self._batches = BatchReader(learner, features, width)
         self._row = RowBuffer(learner, features)
-        self._lock = threading.Lock()
+        give_lock(self)
         self._link = learner.config.loss.link
         self._target_floor = _target_floor(learner.config.loss)
 

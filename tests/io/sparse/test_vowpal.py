@@ -42,7 +42,7 @@ def test_what_is_written_is_read_back(rows, ending):
     assert len(set(zip(labels, entries.keys.tolist(), strict=True))) == len(set(labels)) == len(set(entries.keys))
     filled = [head + (math.nan, 1, 0)[len(head) :] for head, *_ in rows]
     np.testing.assert_array_equal(np.column_stack(list(parsed.numbers.values())), filled)
-    assert parsed.tags() == [tag.format(name).strip().removeprefix("'") for _, tag, name, _ in rows]
+    assert parsed.tags().to_pylist() == [tag.format(name).strip().removeprefix("'") for _, tag, name, _ in rows]
 
 
 def test_hashes_are_those_that_model_files_were_written_with():

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TextIO
 
+from talweg.blocks.threads import thread_count
 from talweg.cli.answers import Answers
 from talweg.cli.arguments import as_keywords
 from talweg.cli.earlier import EarlierFiles, name_for_unfinished
@@ -17,14 +18,16 @@ from talweg.cli.process import handling
 from talweg.cli.spelling import flag_name
 from talweg.cli.status import DONE, SIGNALLED
 from talweg.errors import InputError, Option
+from talweg.glm.settings import Settings
 from talweg.incremental.learner import Diverged
 from talweg.incremental.summary import method_name
 from talweg.io.cells import category_key
-from talweg.io.options import ReadOptions
+from talweg.io.options import ReadOptions, UndecodedOptions
 from talweg.io.origin import stream_origins
 from talweg.io.streaming import StreamReader
-from talweg.options import split_group
+from talweg.options import SolverOptions, split_group
 from talweg.saving import container
+from talweg.tabular.fit.thread_limit import thread_limit
 from talweg.tabular.stream.model import KIND, StreamModel, read_model
 from talweg.tabular.stream.options import StreamOptions
 from talweg.tabular.stream.session import Session
@@ -39,10 +42,12 @@ def run(
     predictions: str | None = None,
     keep: Sequence[str] = (),
     as_json: bool = False,
+    n_jobs: int | None = SolverOptions.n_jobs,
     **flags: Any,
 ) -> int:
     reader_flags, model_flags = split_group(ReadOptions, flags)
     reading = ReadOptions.given(**reader_flags)
+    threads = thread_count(Settings(n_jobs=n_jobs).n_jobs)
     if checkpoint_every is not None and (checkpoint_every < 1 or output is None):
         raise InputError(Option("checkpoint_every"), " takes a number of rows, 1 or more, and needs -o MODEL")
     if keep and predictions is None:
@@ -54,6 +59,8 @@ def run(
     expected = [] if options.columns.target is None else [options.columns.target]
     if saved:
         expected += saved.columns
+        if not saved.plan.decodes_extensions:
+            reading = UndecodedOptions.given(**reader_flags)
         na = tuple(dict.fromkeys((*saved.plan.na, *reading.na)))
         reading = replace(reading, na=na, format=reading.format or saved.plan.sparse)
     origins = stream_origins(data)
@@ -65,12 +72,13 @@ def run(
     reader = StreamReader(origins, reading, expected, predictions is not None, lenient, options.columns.ignore)
     if saved:
         lookahead = StreamReader(origins, reading, expected, False, lenient, options.columns.ignore)
-        with contextlib.closing(lookahead):
+        with thread_limit(threads), contextlib.closing(lookahead):
             session.find_position(lookahead)
     continues_unfinished = bool(saved and saved.position.unfinished)
     saver = None if output is None else Saver(session, output, resume, earlier)
 
     with (
+        thread_limit(threads),
         earlier.reported(),
         contextlib.closing(reader),
         contextlib.closing(answers) if answers else contextlib.nullcontext(),

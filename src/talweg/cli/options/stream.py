@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
 
 from talweg.cli.options import groups
 from talweg.cli.spelling import flag_name
-from talweg.options import ColumnOptions, OnlineOptions, StreamModelOptions
+from talweg.options import ColumnOptions, OnlineOptions, SolverOptions, StreamModelOptions
 
 PURPOSE = "predict each row of a file or a pipe, then learn from it"
 USAGE = "[DATA...] [--target COL] [-o MODEL]"
@@ -33,6 +33,7 @@ def add_options(command: ArgumentParser) -> None:
     add("--keep", action="append", metavar="COL,...", help="copy these columns to the predictions")
     add("--skip-bad-lines", action=BooleanOptionalAction, help="count the lines that cannot be used, and go on")
     groups.add_flags(command, OnlineOptions)
+    groups.add_flags(command, SolverOptions, only=["n_jobs"])
     add("--json", dest="as_json", action="store_true", help="print the result as one JSON object")
     groups.add_model(command, StreamModelOptions)
     groups.add_columns(command, without=BATCH_ONLY)

@@ -8,6 +8,7 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel, loop
+from talweg.wording import product_label
 
 #: Rows up to this long are sorted by counting each key's rank, which is quadratic but has no branch to mispredict.
 MAX_RANK_SORT = 1024
@@ -55,7 +56,13 @@ class Entries:
 
     def where(self, keep: np.ndarray) -> "Entries":
         """All the rows, with only some of their entries."""
-        return self if keep.all() else self._taken(keep, _offsets(keep)[self.ends])
+        return self if keep.all() else self._taken(np.flatnonzero(keep), self.ends_where(keep))
+
+    def ends_where(self, keep: np.ndarray) -> np.ndarray:
+        """What `ends` would be with only some of the entries."""
+        ends = np.empty(len(self.ends), np.int64)
+        _count_kept(_plain(self.ends, np.int64), _plain(keep, np.bool_).view(np.uint8), ends)
+        return ends
 
     def canonical(self) -> "Entries":
         """With each row's keys rising, and the values of a repeated key summed."""
@@ -100,14 +107,15 @@ def side_by_side(parts: Sequence[Entries], widths: Sequence[int]) -> Entries:
     """
     if len(parts) == 1:
         return parts[0]
-    ends = np.sum([part.ends for part in parts], axis=0)
+    ends = np.zeros(len(parts[0].ends), np.int64)
+    for part in parts:
+        ends += part.ends
     keys, values = np.empty(ends[-1], np.uint32), np.empty(ends[-1])
     filled = ends[:-1].copy()
     for part, first in zip(parts, _offsets(widths)[:-1].tolist(), strict=True):
-        lengths = np.diff(part.ends)
-        places = np.repeat(filled - part.ends[:-1], lengths) + np.arange(len(part.keys))
-        keys[places], values[places] = part.keys + first, part.values
-        filled += lengths
+        if len(part.keys):
+            given = _plain(part.ends, np.int64), _plain(part.keys, np.uint32), _plain(part.values, np.float64)
+            _append_to_rows(*given, first, filled, keys, values)
     return Entries(ends, keys, values)
 
 
@@ -125,23 +133,64 @@ def crossed(left: Entries, right: Entries, key: Callable[[np.ndarray, np.ndarray
     -------
     Entries
     """
-    rows = np.repeat(np.arange(len(left.ends) - 1), np.diff(left.ends))
-    first = np.arange(len(rows)) if left is right else right.ends[rows]
-    partners = right.ends[rows + 1] - first
-    starts = _offsets(partners)
+    lengths = np.diff(left.ends)
+    ends = _offsets(lengths * (lengths + 1) // 2 if left is right else lengths * np.diff(right.ends))
     # Product k is of the left entry a[k] and the right entry b[k].
-    a = np.repeat(np.arange(len(rows)), partners)
-    b = np.arange(len(a)) + (first - starts[:-1])[a]
+    a, b = np.empty(ends[-1], np.int64), np.empty(ends[-1], np.int64)
+    _list_pairs(_plain(left.ends, np.int64), _plain(right.ends, np.int64), left is right, a, b)
 
     def spell(places: np.ndarray) -> list[str]:
         assert left.spell and right.spell
-        return list(map("{} × {}".format, left.spell(a[places]), right.spell(b[places])))
+        return list(map(product_label, left.spell(a[places]), right.spell(b[places])))
 
-    return Entries(starts[left.ends], key(left.keys[a], right.keys[b]), left.values[a] * right.values[b], spell=spell)
+    return Entries(ends, key(left.keys[a], right.keys[b]), left.values[a] * right.values[b], spell=spell)
 
 
 def _offsets(lengths: Any) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def _plain(array: np.ndarray, dtype: type) -> np.ndarray:
+    """In the one form for which the kernels are compiled."""
+    return np.require(array, dtype, ["C", "W"])
+
+
+@kernel
+def _count_kept(ends: np.ndarray, keep: np.ndarray, out: np.ndarray) -> None:
+    count = out[0] = 0
+    for i in range(1, len(ends)):
+        for p in range(ends[i - 1], ends[i]):
+            count += pointer(keep, 0)[p] != 0
+        out[i] = count
+
+
+@kernel
+def _append_to_rows(
+    ends: np.ndarray,
+    keys: np.ndarray,
+    values: np.ndarray,
+    shift: int,
+    filled: np.ndarray,
+    out_keys: np.ndarray,
+    out_values: np.ndarray,
+) -> None:
+    """Copy each row's entries to where `filled` says, and move that on."""
+    for i in range(len(filled)):
+        at = filled[i]
+        for p in range(ends[i], ends[i + 1]):
+            out_keys[at], out_values[at] = keys[p] + shift, values[p]
+            at += 1
+        filled[i] = at
+
+
+@kernel
+def _list_pairs(left_ends: np.ndarray, right_ends: np.ndarray, once: bool, a: np.ndarray, b: np.ndarray) -> None:
+    k = 0
+    for i in range(len(left_ends) - 1):
+        for p in range(left_ends[i], left_ends[i + 1]):
+            for q in range(p if once else right_ends[i], right_ends[i + 1]):
+                a[k], b[k] = p, q
+                k += 1
 
 
 @loop

@@ -77,9 +77,12 @@ def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     -------
     ndarray of uint32
     """
-    mixed = ((first.astype(np.uint64) << 32) | second) * MIX_MULTIPLIERS[0]
-    mixed = (mixed ^ (mixed >> 31)) * MIX_MULTIPLIERS[1]
-    return (mixed >> 32).astype(np.uint32)
+    mixed = (first.astype(np.uint64) << 32) | second
+    mixed *= MIX_MULTIPLIERS[0]
+    mixed ^= mixed >> 31
+    mixed *= MIX_MULTIPLIERS[1]
+    mixed >>= 32
+    return mixed.astype(np.uint32)
 
 
 @loop

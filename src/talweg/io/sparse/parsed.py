@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from talweg.io.sparse.entries import Entries
 
@@ -29,4 +30,4 @@ class ParsedChunk(NamedTuple):
     entries: Entries
     lines: np.ndarray
     line_count: int
-    tags: Callable[[], list[str]] | None = None
+    tags: Callable[[], pa.Array] | None = None

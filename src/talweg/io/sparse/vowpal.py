@@ -10,10 +10,12 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import formula, kernel
 from talweg.inputs import LARGEST
+from talweg.io.arrays import TEXT, from_strings
 from talweg.io.sparse.entries import Entries
 from talweg.io.sparse.parsed import ParsedChunk
 from talweg.io.sparse.scanning import (
@@ -140,8 +142,14 @@ def _feature_names(text: bytes, starts: np.ndarray, ordinals: np.ndarray, places
     return spelled
 
 
-def _tags(text: bytes, starts: np.ndarray, ends: np.ndarray) -> list[str]:
-    return [text[a:b].decode(errors="replace") for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+def _tags(text: bytes, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
+    offsets = np.append(0, (ends - starts).cumsum())
+    chars = np.frombuffer(text, np.uint8)[np.repeat(starts - offsets[:-1], ends - starts) + np.arange(offsets[-1])]
+    tags = pa.Array.from_buffers(pa.large_binary(), len(starts), [None, pa.py_buffer(offsets), pa.py_buffer(chars)])
+    try:
+        return tags.cast(TEXT)
+    except pa.ArrowInvalid:  # a tag is only copied, so it need not be UTF-8
+        return from_strings([tag.decode(errors="replace") for tag in tags.to_pylist()])
 
 
 @formula

@@ -17,6 +17,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.io.cells import MISSING, Cells
 from talweg.io.table import Batch
+from talweg.tabular.features.description import TermDescription
 from talweg.tabular.features.profiles import RunningMoments
 from talweg.tabular.features.terms import Encoded, Note, Notes, Scaled, one_hot
 from talweg.wording import quoted
@@ -94,8 +95,13 @@ class Dates(Scaled):
     def width(self) -> int:
         return 1 + len(self.levels)
 
+    @property
+    def description(self) -> TermDescription:
+        return TermDescription(self.name, "dates")
+
     def label(self, feature: int) -> str:
-        return f"{self.name} {LEVELS[self.levels[feature - 1]] if feature else 'year'}"
+        described = self.description
+        return described.part_label(LEVELS[self.levels[feature - 1]]) if feature else described.number_label
 
     def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
         positions, dates = read_dates(batch[self.name], self.format)

@@ -18,6 +18,7 @@ from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.hashed import Hashed, check_keys
 from talweg.tabular.features.interactions import Interaction
 from talweg.tabular.features.terms import Categories, Encoded, Note, Numbers, Slot, Term, as_entries
+from talweg.wording import product_label
 
 #: Rows are stored densely while they have at most this many features for each that can be non-zero. Up to
 #: there, skipping the zeros saves less than reading an index for each value costs.
@@ -86,7 +87,7 @@ class Encoding:
             return self.columns[place].label(feature)
         each = self.interactions[place - len(self.columns)]
         left, right = divmod(int(each.keys[feature]), self[each.right].width)
-        return f"{self[each.left].label(left)} × {self[each.right].label(right)}"
+        return product_label(self[each.left].label(left), self[each.right].label(right))
 
     def in_own_units(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Express a model on numbers that are neither centred nor scaled.

@@ -23,8 +23,9 @@ from talweg.io.sparse.entries import Entries, crossed, side_by_side
 from talweg.io.sparse.keys import ABSENT, KeyTable, paired
 from talweg.io.sparse.vowpal import namespace_hash
 from talweg.io.table import Batch
-from talweg.tabular.features.terms import NO_CATEGORY, Encoded, Note, Notes, Term, category_label
-from talweg.wording import printable, quoted, shortened
+from talweg.tabular.features.description import TermDescription
+from talweg.tabular.features.terms import NO_CATEGORY, Encoded, Note, Notes, Term
+from talweg.wording import category_label, printable, quoted, shortened
 
 NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
 #: Products that are formed together. Each takes some 50 bytes on the way, and a whole batch's could take gigabytes.
@@ -60,6 +61,11 @@ class Hashing(Term):
     @property
     def reads(self) -> list[str]:
         return [self.name] if self.unit in ("words", "categories") else []
+
+    @property
+    def description(self) -> TermDescription | None:
+        """None for sparse text, which has no columns."""
+        return TermDescription(self.name, self.unit) if self.unit in ("words", "categories") else None  # type: ignore[arg-type]
 
     def entries(self, batch: Batch) -> Entries:
         """Each row's keys, with their values."""

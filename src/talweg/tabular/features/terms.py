@@ -12,14 +12,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from talweg.errors import Option
-from talweg.io.cells import MISSING, NUMBER, Cells, category_key
+from talweg.io.cells import MISSING, NUMBER, category_key
 from talweg.io.sparse.entries import Entries
 from talweg.io.table import Batch
-from talweg.wording import counted, quoted
+from talweg.tabular.features.description import TermDescription, Transform, transformed
+from talweg.wording import category_label, counted, quoted
 
-Transform = Literal["none", "log", "log1p"]
-TRANSFORM_LABELS = {"none": "{}", "log": "log({})", "log1p": "log(1 + {})"}
 #: The codes of categories that have no feature. `one_hot` gives no entry for a code below zero.
 REFERENCE_CODE = -1
 UNSEEN_CODE = -2
@@ -144,40 +142,18 @@ class Numbers(Scaled):
     def width(self) -> int:
         return 2 if self.missing else 1
 
+    @property
+    def description(self) -> TermDescription:
+        return TermDescription(self.name, "numbers", self.transform)
+
     def label(self, feature: int) -> str:
-        return f"{self.name} is missing" if feature else TRANSFORM_LABELS[self.transform].format(self.name)
+        return category_label(self.name, "") if feature else self.description.number_label
 
     def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
         first, missing = self.standardised(transformed(batch[self.name], self.transform))
         if self.missing:
             return [first, Slot(1, missing)], {}
         return [first], {Note("missing cell", "got the training mean"): int(missing.sum())}
-
-
-def transformed(cells: Cells, transform: Transform) -> np.ndarray:
-    """Read cells as numbers, and transform them.
-
-    Parameters
-    ----------
-    cells : Cells
-        A number that is outside the transform's domain is an error.
-    transform : {"none", "log", "log1p"}
-        What to apply.
-
-    Returns
-    -------
-    ndarray
-        With NaN for a missing cell.
-    """
-    values = cells.numbers()
-    if transform == "none":
-        return values
-    wrong = values <= 0 if transform == "log" else values < 0
-    if wrong.any():
-        index = int(wrong.argmax())
-        need = "above zero, as they were in training" if transform == "log" else "of zero or more"
-        raise cells.error(index, Option("log"), f" needs numbers {need}, not {values[index]:g}")
-    return np.log(values) if transform == "log" else np.log1p(values)
 
 
 @dataclass(frozen=True)
@@ -227,6 +203,10 @@ class Categories(Term):
         pairs = zip(values, self._codes.values(), strict=True)
         return {value: code for value, code in pairs if value is not None and repeats[value] == 1}
 
+    @property
+    def description(self) -> TermDescription:
+        return TermDescription(self.name, "categories")
+
     def label(self, feature: int) -> str:
         return category_label(self.name, self.levels[feature])
 
@@ -259,11 +239,6 @@ def _value_of(key: str) -> Decimal | datetime | None:
     with contextlib.suppress(ValueError, ArithmeticError):
         return Decimal(key) if re.match(NUMBER, key) else datetime.fromisoformat(key)
     return None
-
-
-def category_label(name: str, level: str) -> str:
-    """The name of the indicator of one category of a column."""
-    return f"{name}={level}" if level else f"{name} is missing"
 
 
 def one_hot(features: np.ndarray) -> Slot:

@@ -15,6 +15,7 @@ from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import make_loss
 from talweg.tabular.features.bins import Bins, decimal_numbers
 from talweg.tabular.features.dates import DateProfile, parse_date
+from talweg.tabular.features.description import Transform, transformed
 from talweg.tabular.features.encoding import Column, Encoding
 from talweg.tabular.features.hashed import Hashing, Vocabulary
 from talweg.tabular.features.interactions import Products
@@ -22,7 +23,7 @@ from talweg.tabular.features.profiles import DATE, ColumnProfile, Gather, Levels
 from talweg.tabular.features.quantiles import quantiles
 from talweg.tabular.features.spec import LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS, LOSS_FOR_PROPORTIONS
 from talweg.tabular.features.target import Target, typed_labels
-from talweg.tabular.features.terms import Categories, Numbers, Transform, transformed
+from talweg.tabular.features.terms import Categories, Numbers
 from talweg.tabular.fit.table_profile import TableProfile
 from talweg.tabular.fit.units import TargetUnits, tame_moments, target_units
 from talweg.wording import listed, quoted

@@ -129,8 +129,7 @@ class Predictor:
 
     def open(self, data: Any, **reader: Any) -> Table:
         """The table, to be read with the format and the missing marks that the model was fitted with."""
-        decodes = getattr(self.training, "decodes_extensions", True)
-        options = (ReadOptions if decodes else UndecodedOptions).given(**reader)
+        options = (ReadOptions if self.training.decodes_extensions else UndecodedOptions).given(**reader)
         sparse = self.training.sparse
         if sparse and options.format not in (None, sparse):
             raise InputError(f"the model was fitted on {self.training.layout} text, and reads no other format")

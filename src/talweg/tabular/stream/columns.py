@@ -1,8 +1,7 @@
 """A batch's cells as keyed entries. The first value in a column says what it holds."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Literal
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +15,12 @@ from talweg.io.sparse.keys import paired
 from talweg.io.sparse.vowpal import namespace_hash
 from talweg.io.table import Batch
 from talweg.tabular.features.dates import LEVELS, calendar_parts, parse_date
+from talweg.tabular.features.description import TermDescription, Transform, transformed
 from talweg.tabular.features.hashed import Hashing, text_keys, unordered
 from talweg.tabular.features.profiles import DATE, PLACEHOLDER
 from talweg.tabular.features.spec import KEY_BITS
 from talweg.tabular.stream.plan import Plan, is_formatted_number
-from talweg.wording import quoted
+from talweg.wording import category_label, quoted
 
 #: A column of categories is checked for this many cells, in case it is really numbers under a stray word.
 CHECKED_CELLS = 1000
@@ -29,6 +29,8 @@ MIN_NUMBERS = 10
 MAX_NUMBER_SHARE = 0.75
 #: Set in the key of a number, which must not share its moments with a hashed feature.
 NAMED = np.uint32(1 << (KEY_BITS - 1))
+#: What the option `log` means on a stream.
+LOG: Transform = "log_or_zero"
 #: Products that are formed together, give or take a row's. Each takes some 100 bytes on the way.
 PRODUCTS_AT_ONCE = 2**21
 #: One pair makes no more than this of one row, which cannot be cut.
@@ -36,14 +38,18 @@ MAX_PRODUCTS_IN_ROW = 25_000_000
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(TermDescription):
     """What a stream has found out about one column."""
 
-    name: str
-    holds: Literal["numbers", "categories", "words", "dates"]
     #: The cells that have been checked, and those among them that look like numbers.
     cells: int = 0
     numbers: int = 0
+
+
+def with_transforms(plan: Plan, columns: dict[str, Column]) -> dict[str, Column]:
+    """The columns of a stored model. The first release had a column's transform only in its plan."""
+    lacking = [name for name in plan.logs if columns.get(name) == Column(name, "numbers")]
+    return columns | {name: Column(name, "numbers", LOG) for name in lacking}
 
 
 def parts(plan: Plan, columns: dict[str, Column], batch: Batch, learning: bool) -> list[Entries]:
@@ -93,7 +99,8 @@ def _sparse_text_entries(plan: Plan, batch: Batch) -> list[Entries]:
     entries, bits = batch.entries, plan.hash_bits
     assert entries is not None
     if plan.sparse == "vw":
-        for left, right in plan.pairs:
+        may_be_too_long = plan.pairs and np.diff(entries.ends).max(initial=0) ** 2 > MAX_PRODUCTS_IN_ROW
+        for left, right in plan.pairs if may_be_too_long else ():
             _check_products(batch, _most_entries(batch, left) * _most_entries(batch, right))
         products = (Hashing(":".join(pair), "namespaces", bits).entries(batch) for pair in plan.pairs)
         return [_with_key_bits(entries, bits), *products]
@@ -107,7 +114,7 @@ def portions(plan: Plan, batch: Batch) -> list[Batch]:
     """The batch in pieces whose products fit in memory."""
     if not (plan.pairs and (plan.sparse or plan.text)):
         return [batch]
-    sizes = {name: _most_entries(batch, name, name in plan.text) for pair in plan.pairs for name in pair}
+    sizes = {name: _most_entries(batch, name, name in plan.text) for name in set(chain(*plan.pairs))}
     before = np.append(0, np.sum([sizes[left] * sizes[right] for left, right in plan.pairs], axis=0).cumsum()[:-1])
     cuts = [0, *(np.flatnonzero(np.diff(before // PRODUCTS_AT_ONCE)) + 1).tolist(), len(batch)]
     return [batch.between(start, stop) for start, stop in pairwise(cuts)]
@@ -115,9 +122,8 @@ def portions(plan: Plan, batch: Batch) -> list[Batch]:
 
 def _most_entries(batch: Batch, name: str, holds_words: bool = False) -> np.ndarray:
     """For each row, the features in a namespace, or a bound on those of a column."""
-    if batch.entries:
-        inside = np.zeros(0, bool) if batch.entries.spaces is None else batch.entries.spaces == namespace_hash(name)
-        return np.diff(np.append(0, inside.cumsum())[batch.entries.ends])
+    if batch.entries and batch.entries.spaces is not None:
+        return np.diff(batch.entries.ends_where(batch.entries.spaces == namespace_hash(name)))
     if holds_words and name in batch and not pa.types.is_nested(batch[name].array.type):
         # A word and the blank after it take two bytes at least, and make two features at most.
         return to_numpy(pc.binary_length(batch[name].verbatim())).astype(np.int64) + 1
@@ -159,7 +165,7 @@ def _infer_column(plan: Plan, cell: Cells) -> Column:
         if name in plan.logs or is_formatted_number(text):
             raise _not_numbers(fault, name) from None
         return Column(name, "categories")
-    return Column(name, "numbers")
+    return Column(name, "numbers", LOG if name in plan.logs else "none")
 
 
 def _not_numbers(fault: NotANumber, name: str) -> InputError:
@@ -195,9 +201,9 @@ def _column_entries(plan: Plan, column: Column, batch: Batch, start: int) -> lis
     """The first part is what an interaction takes. Before row `start` the column was not yet known."""
     missing_counts = np.arange(len(batch)) >= (len(batch) if plan.omits_missing else start)
     if column.holds == "numbers":
-        return _number_entries(batch[column.name], column.name in plan.logs, missing_counts)
+        return _number_entries(batch[column.name], column, missing_counts)
     if column.holds == "dates":
-        return _date_entries(batch[column.name], plan.date_format, missing_counts)
+        return _date_entries(batch[column.name], column, plan.date_format, missing_counts)
     hashed = Hashing(column.name, column.holds, KEY_BITS).entries(batch)
     hashed = _with_key_bits(replace(hashed, keys=paired(text_keys([column.name]), hashed.keys)), plan.hash_bits)
     if column.holds == "words":
@@ -205,34 +211,30 @@ def _column_entries(plan: Plan, column: Column, batch: Batch, start: int) -> lis
     return [hashed if missing_counts.all() else hashed.where(missing_counts | ~batch[column.name].missing())]
 
 
-def _number_entries(cells: Cells, take_log: bool, missing_counts: np.ndarray) -> list[Entries]:
-    """The number or its logarithm, and indicators. `missing_counts` marks the rows where a blank is a feature."""
-    name = cells.name
+def _number_entries(cells: Cells, term: TermDescription, missing_counts: np.ndarray) -> list[Entries]:
+    """The transformed number, and indicators. `missing_counts` marks the rows where a blank is a feature."""
     try:
-        values = cells.numbers()
+        values = transformed(cells, term.transform)
     except NotANumber as fault:
-        raise _not_numbers(fault, name) from None
-    is_missing = _named_feature(f"{name} is missing", np.isnan(values) & missing_counts)
-    if not take_log:
-        return [_named_feature(name, values), is_missing]
-    negative = values < 0
-    if negative.any():
-        row = int(negative.argmax())
-        raise cells.error(row, Option("log"), f" needs zero or more, not {values[row]:g}")
-    logs = np.log(np.where(values > 0, values, 1.0))
-    return [_named_feature(f"log({name})", logs), _named_feature(f"{name} is zero", values == 0), is_missing]
+        raise _not_numbers(fault, term.name) from None
+    indicators = term.indicators(values if term.transform == "none" else cells.numbers())
+    is_missing = np.isnan(values) & missing_counts
+    features = {term.number_label: values, **indicators, category_label(term.name, ""): is_missing}
+    return [_named_feature(name, each) for name, each in features.items()]
 
 
-def _date_entries(cells: Cells, date_format: str | None, missing_counts: np.ndarray) -> list[Entries]:
+def _date_entries(
+    cells: Cells, term: TermDescription, date_format: str | None, missing_counts: np.ndarray
+) -> list[Entries]:
     """Indicators of the calendar, and the year as a number."""
     years, levels = calendar_parts(cells, date_format)  # a few levels for each row, with −1 for none
     levels[-1, np.isnan(years) & ~missing_counts] = -1  # the last of them marks a missing date
-    names = [f"{cells.name} {level}" for level in LEVELS]
+    names = list(map(term.part_label, LEVELS))
     codes = levels.T.ravel()
     keys = (text_keys(names) | NAMED)[codes]
     ends = len(levels) * np.arange(len(years) + 1)
     indicators = Entries(ends, keys, np.ones(len(keys)), None, lambda places: [names[k] for k in codes[places]])
-    return [indicators.where(codes >= 0), _named_feature(f"{cells.name} year", years)]
+    return [indicators.where(codes >= 0), _named_feature(term.number_label, years)]
 
 
 def _once_per_row(entries: Entries) -> Entries:
@@ -246,9 +248,13 @@ def _once_per_row(entries: Entries) -> Entries:
 def _named_feature(name: str, values: np.ndarray) -> Entries:
     """One feature, which has no entry where it is zero or NaN."""
     present = np.abs(values, dtype=float) > 0
-    values = values[present].astype(float, copy=False)
+    if present.all():
+        ends = np.arange(len(values) + 1)
+    else:
+        ends = np.append(0, present.cumsum()) if present.any() else np.zeros(len(values) + 1, np.int64)
+        values = values[present]
     keys = np.full(len(values), text_keys([name])[0] | NAMED)
-    return Entries(np.append(0, present.cumsum()), keys, values, None, lambda places: [name] * len(places))
+    return Entries(ends, keys, values.astype(float, copy=False), None, lambda places: [name] * len(places))
 
 
 def _with_key_bits(entries: Entries, bits: int) -> Entries:

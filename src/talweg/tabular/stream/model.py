@@ -21,7 +21,7 @@ from talweg.io.sparse.keys import ABSENT, KeyTable
 from talweg.io.table import Batch
 from talweg.saving import container, serialiser
 from talweg.tabular.features.target import Label, Observed, Target, typed_labels
-from talweg.tabular.stream.columns import Column, parts
+from talweg.tabular.stream.columns import Column, parts, with_transforms
 from talweg.tabular.stream.plan import Plan
 from talweg.tabular.stream.position import ReadPosition
 from talweg.wording import counted, listed, quoted
@@ -105,6 +105,7 @@ class StreamModel:
         if "bookmark" in state:  # its name in the first release
             state["position"] = state.pop("bookmark")
         vars(self).update(state)
+        self.columns = with_transforms(self.plan, self.columns)
 
     def __repr__(self) -> str:
         rows = counted(int(self.learner["steps"]), "row")
@@ -192,7 +193,7 @@ class StreamModel:
         responses = np.zeros((len(batch), 3))
         usable, _ = roles.usable(batch)
         if len(usable):
-            places = batch.rows.searchsorted(usable.rows)
+            places = slice(None) if len(usable) == len(batch) else batch.rows.searchsorted(usable.rows)
             observed = self._observe_classes(usable, labels) if classify else self.target.observe(usable)
             responses[places, Y] = observed.y
             responses[places, WEIGHT] = observed.weight
@@ -277,7 +278,7 @@ def read_model(file: container.ModelFile, model_class: type[StreamModel] = Strea
         model.rows_read = description.rows
         model.position = description.position
         model.skipped = description.skipped
-        model.columns = {column.name: column for column in description.columns}
+        model.columns = with_transforms(model.plan, {column.name: column for column in description.columns})
         model.keys = KeyTable(file.arrays["keys"])
         model.names = file.arrays["names"].tobytes().decode().split("\n")[:-1]
         if model.keys.count + 1 != model.learner.slots:

@@ -40,6 +40,8 @@ class Plan:
     na: tuple[str, ...]
     #: Whether a row simply leaves out what it lacks, so that a missing cell is no feature.
     omits_missing: bool
+    #: As in `ReadOptions`. The first release read a period in a file as its count, and its models still do.
+    decodes_extensions: bool = False
 
     def __post_init__(self) -> None:
         if not (1 <= self.hash_bits <= KEY_BITS and all(len(pair) == 2 for pair in self.pairs)):
@@ -88,6 +90,7 @@ def make_plan(table: Table, is_pipe: bool, options: ColumnOptions) -> Plan:
         positional=table.positional,
         na=table.options.na,
         omits_missing=table.omits_missing,
+        decodes_extensions=table.options.decodes_extensions,
     )
 
 

@@ -259,7 +259,7 @@ class Session:
         if self._rewinds and is_delivered and (self._journal is None or self._journal.is_full):
             self._journal = None  # the old copy goes before the new one is made
             self._journal = Journal(model, self.tracker)
-        good_above = np.append(0, good.cumsum())
+        good_above = np.arange(len(good) + 1) if good.all() else np.append(0, good.cumsum())
         step = SCORES_AT_ONCE // max(len(ready.labels.codes) if ready else 0, 1)
         for start in range(0, len(batch), step):
             stop = min(start + step, len(batch))
