@@ -4,7 +4,8 @@ import atexit
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import ContextVar
 from functools import cache, partial
@@ -138,6 +139,17 @@ def one_ahead(items: Iterator[Any]) -> Iterator[Any]:
         item = coming.result()
 
 
+def mapped_ahead(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """The function of each item, in order, with the next few being worked out by other threads meanwhile."""
+    coming: deque[Future[Any]] = deque()
+    for item in items:
+        coming.append(in_background(function, item))
+        if len(coming) > thread_count(-1):
+            yield coming.popleft().result()
+    while coming:
+        yield coming.popleft().result()
+
+
 def in_parallel(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
     """The function of each item, in order. The calling thread takes its share."""
 
@@ -155,6 +167,14 @@ def in_parallel(function: Callable[[Any], Any], items: Sequence[Any], threads: i
             wait(_pool.unfinished.intersection(others))
             raise
     return results
+
+
+def shared_out(function: Callable[[Any], Any], items: Sequence[Any], threads: int) -> list[Any]:
+    """As `in_parallel`, for many items of unequal cost: each thread takes the next when it is free."""
+    places = iter(range(len(items)))
+    outcomes = [Deferred(partial(function, item)) for item in items]
+    in_parallel(lambda _: [outcomes[i].exception() for i in places], range(min(threads, len(items))), threads)
+    return [outcome.result() for outcome in outcomes]
 
 
 @cache

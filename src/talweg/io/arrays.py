@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 #: The one type of text that the readers use. Its 64-bit offsets let an array pass 2 GB.
 TEXT = pa.large_string()
+#: Cells from which a column's variety is judged. Half of them are repeats if it has up to some 40,000 values.
+SAMPLE_CELLS = 2**16
 
 
 def from_numpy(values: np.ndarray) -> pa.Array:
@@ -82,3 +84,28 @@ def text_bytes(array: pa.Array) -> bytes:
     _, offsets, data = array.buffers()
     start, end = np.frombuffer(offsets, np.int64)[[array.offset, array.offset + len(array)]]
     return data[start:end].to_pybytes() if end > start else b""
+
+
+def is_coded(kind: pa.DataType) -> bool:
+    """Whether this is only a compact form of its values. A source's own categories have signed indices."""
+    return pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type)
+
+
+def coded(codes: np.ndarray, values: pa.Array) -> pa.Array:
+    """The cells `values[codes]`, with neither copied. No code may be negative."""
+    return pa.DictionaryArray.from_arrays(from_numpy(codes.view(f"u{codes.itemsize}")), values, safe=False)
+
+
+def in_order_of_use(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each cell's position among the distinct values, and those values as they first occur. A null is one of them."""
+    if not pa.types.is_dictionary(array.type):
+        encoded = array.dictionary_encode("encode")
+        return to_numpy(encoded.indices), encoded.dictionary
+    encoded = array.indices.dictionary_encode("encode")
+    return to_numpy(encoded.indices), array.dictionary.take(encoded.dictionary)
+
+
+def mostly_repeats(array: pa.Array) -> bool:
+    """Whether the first cells have so few distinct values that work on each of those saves work on each cell."""
+    sample = array.slice(0, SAMPLE_CELLS)
+    return 2 * len(sample.unique()) <= len(sample)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from talweg.errors import InputError, Message, Option
 from talweg.inputs import LARGEST
-from talweg.io.arrays import TEXT, from_numpy, from_strings, text_scalar, to_numpy
+from talweg.io.arrays import TEXT, from_numpy, from_strings, in_order_of_use, is_coded, text_scalar, to_numpy
 from talweg.io.options import ReadOptions
 from talweg.wording import quoted, shortened
 
@@ -98,7 +98,7 @@ class Cells:
     Parameters
     ----------
     array : pyarrow.Array
-        The cells, as text or in the source's own type.
+        The cells, as text or in the source's own type. If they are coded, each distinct value is read only once.
     name, source : str
         The names of the column and of its table.
     rows : ndarray of int
@@ -117,13 +117,39 @@ class Cells:
     unit: str = "row"
 
     @property
+    def is_coded(self) -> bool:
+        return is_coded(self.array.type)
+
+    @property
+    def kind(self) -> pa.DataType:
+        """The type of the cells, whether or not they are coded."""
+        return self.array.type.value_type if self.is_coded else self.array.type
+
+    @property
     def typed_as_numbers(self) -> bool:
-        kind = self.array.type
+        kind = self.kind
         return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
     @property
     def typed_as_categories(self) -> bool:
-        return pa.types.is_dictionary(self.array.type)
+        return pa.types.is_dictionary(self.kind)
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Of coded cells, each one's position in the dictionary."""
+        return to_numpy(self.array.indices)
+
+    def dictionary_numbers(self) -> np.ndarray:
+        """Of coded cells, the number that each code stands for. A value that no cell has may be out of range."""
+        values = self._dictionary._unchecked_numbers()
+        if (np.abs(values) > LARGEST).any():
+            self._check_numbers(values.take(self.codes))
+        return values
+
+    @property
+    def _dictionary(self) -> "Cells":
+        """It has no places to name in an error."""
+        return replace(self, array=self.array.dictionary)
 
     def place(self, index: int) -> str:
         """Where a cell is, in words."""
@@ -138,11 +164,11 @@ class Cells:
         """The cells as text, with a null as the empty text."""
         try:
             array = self.array
-            if self.typed_as_categories:
+            if pa.types.is_dictionary(array.type):
                 array = array.dictionary.cast(TEXT).take(array.indices)
             array = array.cast(TEXT)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            raise unusable_type(self.source, self.name, self.array.type) from None
+            raise unusable_type(self.source, self.name, self.kind) from None
         return pc.coalesce(array, text_scalar("")) if array.null_count else array
 
     def text(self) -> pa.Array:
@@ -156,13 +182,20 @@ class Cells:
 
     def missing(self) -> np.ndarray:
         """Whether each cell is missing."""
+        if self.is_coded:
+            missing = self._dictionary.missing()
+            return missing.take(self.codes) if missing.any() else np.zeros(len(self.array), bool)
         if self.typed_as_numbers or self.options.na:
             return np.isnan(self._unchecked_numbers())
         return to_numpy(self._is_missing_mark(self.text()))
 
     def numbers(self) -> np.ndarray:
         """The cells as float64, with NaN where they are missing. Any other cell raises `NotANumber`."""
-        values = self._unchecked_numbers()
+        if self.is_coded:
+            return self.dictionary_numbers().take(self.codes)
+        return self._check_numbers(self._unchecked_numbers())
+
+    def _check_numbers(self, values: np.ndarray) -> np.ndarray:
         wrong = np.abs(values) > LARGEST
         if wrong.any():
             index = int(wrong.argmax())
@@ -171,22 +204,16 @@ class Cells:
 
     def categories(self) -> tuple[np.ndarray, list[str]]:
         """Each cell's position in a list of texts, and that list. Texts may repeat. The user's marks become empty."""
-        array = self.array
-        if self.typed_as_categories:  # only the entries in use
-            encoded = array.indices.dictionary_encode("encode")
-            distinct = array.dictionary.take(encoded.dictionary)
-        else:
-            if array.type not in (TEXT, pa.float64()):
-                array = self.verbatim()
-            encoded = array.dictionary_encode("encode")
-            distinct = encoded.dictionary
+        is_ready = pa.types.is_dictionary(self.array.type) or self.kind in (TEXT, pa.float64())
+        positions, distinct = in_order_of_use(self.array if is_ready else self.verbatim())
         texts = replace(self, array=distinct).text().to_pylist()
-        if pa.types.is_floating(distinct.type):  # Arrow gives a long code an exponent, which a whole number lacks
+        # Arrow gives a long code an exponent, which a whole number lacks.
+        if self.kind == pa.float64() or (self.typed_as_categories and pa.types.is_floating(distinct.type)):
             texts = [f"{float(text):.0f}" if "e+" in text and float(text).is_integer() else text for text in texts]
         if self.options.na:
             marks = set(map(category_key, self.options.na))
             texts = ["" if category_key(text) in marks else text for text in texts]
-        return to_numpy(encoded.indices), texts
+        return positions, texts
 
     def _is_missing_mark(self, text: pa.Array) -> pa.Array:
         return pc.is_in(text, value_set=_missing_marks(self.options.na))
@@ -225,7 +252,7 @@ class Cells:
         return to_numpy(pc.if_else(is_number, text, text_scalar(UNREADABLE)).cast(pa.float64()))
 
     def _why_not_a_number(self, index: int) -> Message:
-        text = self.text()[index].as_py()
+        text = replace(self, array=self.array.slice(index, 1)).text()[0].as_py()
         shown = quoted(text)
         if self.options.decimal == "," and re.fullmatch(r"[+-]?[\d,]*\.[\d.,]*", text):
             return f"{shown} has a point, but ", Option("decimal"), " says that the decimal mark is a comma"

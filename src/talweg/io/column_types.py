@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from talweg.errors import InputError
-from talweg.io.arrays import TEXT, from_numpy, from_strings, to_numpy
+from talweg.io.arrays import TEXT, from_numpy, from_strings, is_coded, to_numpy
 
 UNITS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 PERIOD, INTERVAL = "pandas.period", "pandas.interval"
@@ -39,7 +39,8 @@ def normalised_column(array: pa.Array, field: pa.Field | None = None, decode: bo
     ):  # its library has not been loaded
         return _from_extension(name.decode(), field.metadata.get(b"ARROW:extension:metadata", b""), array)
     if pa.types.is_dictionary(kind):
-        return pa.DictionaryArray.from_arrays(array.indices, normalised_column(array.dictionary))
+        indices = array.indices.cast(pa.int64()) if is_coded(kind) else array.indices
+        return pa.DictionaryArray.from_arrays(indices, normalised_column(array.dictionary))
     if pa.types.is_run_end_encoded(kind):
         return normalised_column(pc.run_end_decode(array))
     if pa.types.is_duration(kind):

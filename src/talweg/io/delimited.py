@@ -14,13 +14,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from talweg.errors import InputError, Message, Option
-from talweg.io.arrays import TEXT, from_strings, text_bytes, text_scalar
+from talweg.io.arrays import TEXT, from_strings, is_coded, text_bytes, text_scalar
 from talweg.io.cells import NUMBER
+from talweg.io.chunks import line_chunks
+from talweg.io.delimited_chunks import parsed_chunks
 from talweg.io.errors import BadLine
 from talweg.io.limits import MAX_ROW_BYTES
 from talweg.io.options import SEPARATOR_NAMES, ReadOptions
 from talweg.io.origin import Origin
-from talweg.io.table import NoRows, Table, folded
+from talweg.io.table import Batch, NoRows, Table, folded
 from talweg.wording import counted, notes, quoted
 
 #: In order of preference. Commas come late because they also turn up inside cells, as decimal marks and in prose.
@@ -86,6 +88,9 @@ class DelimitedTable(Table):
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         return self._read_aligned(positions) if self.sep == " " else self._read_with_arrow(positions)
 
+    def read_coded(self, positions: list[int]) -> Iterator[Batch]:
+        return self.read_batches(positions) if self.sep == " " else self._numbered(self._read_in_parallel(positions))
+
     def pieces(self, count: int) -> list[Table]:
         """A cut inside a quoted cell leaves a quote open in the piece before it, which reading refuses."""
         first, *rest = self.origin.pieces(count, self.options)
@@ -126,26 +131,49 @@ class DelimitedTable(Table):
                 columns = [from_strings([cells[i] for cells in batch]) for i in positions]
                 yield pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
 
+    def _read_in_parallel(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        """Each line is taken for a row. At the first doubt `read` takes over, which can say what is wrong and where."""
+        done = 0
+        chunks = line_chunks(self.origin, self.options.encoding, self._block_bytes)
+        with contextlib.suppress(pa.ArrowInvalid, InputError), contextlib.closing(chunks):
+            for records in parsed_chunks(chunks, len(self.names), self.lines_above, self._parse_options):
+                if self._is_suspect(records):
+                    break
+                yield records.select(positions)
+                done += len(records)
+            else:
+                return
+        for records in self.read(positions):
+            yield records[min(done, len(records)) :]
+            done = max(done - len(records), 0)
+
+    @property
+    def _block_bytes(self) -> int:
+        return max(MAX_ROW_BYTES, min(BLOCK_BYTES_PER_COLUMN * len(self.names), MAX_BLOCK_BYTES))
+
+    @property
+    def _parse_options(self) -> pyarrow.csv.ParseOptions:
+        return pyarrow.csv.ParseOptions(
+            delimiter=self.sep,
+            quote_char=self.options.quote or False,
+            newlines_in_values=True,
+            ignore_empty_lines=len(self.names) > 1,  # in a single column, an empty line is a missing cell
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        )
+
     def _read_with_arrow(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         columns = [str(i) for i in range(len(self.names))]
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,
-            block_size=max(MAX_ROW_BYTES, min(BLOCK_BYTES_PER_COLUMN * len(columns), MAX_BLOCK_BYTES)),
+            block_size=self._block_bytes,
             skip_rows=self.lines_above,
             column_names=columns,
             encoding=self.options.encoding,
         )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self.sep,
-            quote_char=self.options.quote or False,
-            newlines_in_values=True,
-            ignore_empty_lines=len(columns) > 1,  # in a single column, an empty line is a missing cell
-            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-        )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, TEXT))
         with self.origin.opened(self.options.encoding) as stream:
             try:
-                for records in pyarrow.csv.open_csv(stream, reading, parsing, converting):
+                for records in pyarrow.csv.open_csv(stream, reading, self._parse_options, converting):
                     if not self._checked and self._is_suspect(records):
                         self._check_rows()
                     yield records.select(positions)
@@ -155,14 +183,14 @@ class DelimitedTable(Table):
 
     def _is_suspect(self, records: pa.RecordBatch) -> bool:
         """A stray quote swallows the lines after it, so a cell with a line break is reason enough to look closer."""
-        return any(map(_has_line_break, records.columns)) or self._may_repeat_header(records)
+        return any(_has_line_break(_spellings(cells)) for cells in records.columns) or self._may_repeat_header(records)
 
     def _may_repeat_header(self, records: pa.RecordBatch) -> bool:
         """Files that were joined end to end keep their headers, and perhaps a byte-order mark in the first cell."""
         if not self.header or records.num_columns == 1:
             return False
         pairs = zip(records.columns[1:], self._head[0].cells[1:], strict=True)
-        return all(pc.any(pc.equal(cells, text_scalar(name))).as_py() for cells, name in pairs)
+        return all(pc.any(pc.equal(_spellings(cells), text_scalar(name))).as_py() for cells, name in pairs)
 
     def _first_row_recurs(self) -> bool:
         """Whether some cell of the first row comes again below it, as values do and names do not."""
@@ -289,6 +317,10 @@ def are_positional(names: Sequence[str]) -> bool:
 
 def _is_blank(cells: list[str]) -> bool:
     return len(cells) <= 1 and not "".join(cells).strip()
+
+
+def _spellings(column: pa.Array) -> pa.Array:
+    return column.dictionary if is_coded(column.type) else column
 
 
 def _has_line_break(column: pa.Array) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from talweg.errors import InputError, Message, Option
-from talweg.io.arrays import from_numpy
+from talweg.io.arrays import coded, from_numpy, in_order_of_use, is_coded
 from talweg.io.cells import Cells, unusable_type
 from talweg.io.limits import MAX_COLUMNS
 from talweg.io.options import ReadOptions
@@ -43,6 +43,8 @@ class Batch:
         How its cells are to be read.
     entries : Entries, optional
         The features of sparse text.
+    repeats : ndarray of int, optional
+        In a batch of one column's distinct values, the number of cells that have each. `rows` has the first of them.
     """
 
     records: pa.RecordBatch
@@ -50,6 +52,7 @@ class Batch:
     rows: np.ndarray
     options: ReadOptions
     entries: Entries | None = None
+    repeats: np.ndarray | None = None
 
     @property
     def nbytes(self) -> int:
@@ -70,7 +73,11 @@ class Batch:
         if keep.all():
             return self
         entries = self.entries.where_rows(keep) if self.entries else None
-        return replace(self, records=self.records.filter(from_numpy(keep)), rows=self.rows[keep], entries=entries)
+        kept = self.records.filter(from_numpy(keep))
+        # The spellings of rows that are left out must not become categories.
+        columns = [coded(*in_order_of_use(each)) if is_coded(each.type) else each for each in kept.columns]
+        records = pa.RecordBatch.from_arrays(columns, kept.schema.names)
+        return replace(self, records=records, rows=self.rows[keep], entries=entries)
 
     def between(self, start: int, stop: int) -> "Batch":
         """The rows from `start` up to `stop`, as in a slice."""
@@ -128,8 +135,15 @@ class Table:
 
     def read_batches(self, positions: list[int]) -> Iterator[Batch]:
         """What `read` gives, with the number of each row."""
+        return self._numbered(self.read(positions))
+
+    def read_coded(self, positions: list[int]) -> Iterator[Batch]:
+        """As `read_batches`, but a column may be coded. Its dictionary has the batch's values as they first occur."""
+        return self.read_batches(positions)
+
+    def _numbered(self, parts: Iterable[pa.RecordBatch]) -> Iterator[Batch]:
         done = 0
-        for records in self.read(positions):
+        for records in parts:
             yield Batch(records, self.source, np.arange(done + 1, done + len(records) + 1), self.options)
             done += len(records)
 
@@ -195,7 +209,7 @@ class Table:
         self.check_unique(found)
         done = 0
         # With no column at all a batch would not know its length.
-        for batch in self.read_batches([self._positions[name] for name in found] or [0]):
+        for batch in self.read_coded([self._positions[name] for name in found] or [0]):
             for name, kind in zip(names, batch.records.schema.types, strict=False):
                 if pa.types.is_nested(kind):
                     raise unusable_type(self.source, name, kind)

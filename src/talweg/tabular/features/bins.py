@@ -74,6 +74,6 @@ def decimal_numbers(name: str, batch: Batch) -> np.ndarray:
     """
     cells = batch[name]
     values = cells.numbers()
-    if cells.array.type != pa.float32():
+    if cells.kind != pa.float32():
         return values
     return to_numpy(from_numpy(values).cast(pa.float32()).cast(TEXT).cast(pa.float64()))

@@ -18,7 +18,7 @@ from talweg.errors import InputError
 from talweg.io.cells import MISSING, Cells
 from talweg.io.table import Batch
 from talweg.tabular.features.description import TermDescription
-from talweg.tabular.features.profiles import RunningMoments
+from talweg.tabular.features.profiles import OfOneColumn, RunningMoments
 from talweg.tabular.features.terms import Encoded, Note, Notes, Scaled, one_hot
 from talweg.wording import quoted
 
@@ -277,7 +277,7 @@ def _parts_of(dates: Sequence[datetime | None]) -> tuple[np.ndarray, np.ndarray]
     return found[:, 0], found[:, 1:].T.astype(np.intp)
 
 
-class DateProfile:
+class DateProfile(OfOneColumn):
     """The profile of a column that is taken for dates until a cell says otherwise.
 
     Parameters
@@ -315,7 +315,7 @@ class DateProfile:
             self.first = np.fmin.reduce(months, initial=self.first)
             self.last = np.fmax.reduce(months, initial=self.last)
             self.offsets |= {_offset(when) for when in dates if when}
-            self.zones.add(getattr(batch[self.name].array.type, "tz", None))
+            self.zones.add(getattr(batch[self.name].kind, "tz", None))
 
     def merge(self, other: Self) -> None:
         self.error = self.error or other.error

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -68,21 +68,21 @@ class Encoding:
     @property
     def width(self) -> int:
         """The number of features."""
-        return self._starts[-1]
+        return self.starts[-1]
 
     @cached_property
     def _places(self) -> dict[str, int]:
         return {column.name: i for i, column in enumerate(self.columns)}
 
     @cached_property
-    def _starts(self) -> list[int]:
+    def starts(self) -> list[int]:
         """The first feature of each term, and then the width."""
         return [0, *accumulate(term.width for term in self.terms)]
 
     def label(self, feature: int) -> str:
         """The name of a feature, for people."""
-        place = bisect_right(self._starts, feature) - 1
-        feature -= self._starts[place]
+        place = bisect_right(self.starts, feature) - 1
+        feature -= self.starts[place]
         if place < len(self.columns):
             return self.columns[place].label(feature)
         each = self.interactions[place - len(self.columns)]
@@ -141,9 +141,9 @@ class Encoding:
 
     def _factors(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """For each interaction: its first feature, and the two features that each of its own is the product of."""
-        for each, start in zip(self.interactions, self._starts[len(self.columns) :], strict=False):
+        for each, start in zip(self.interactions, self.starts[len(self.columns) :], strict=False):
             a, b = np.divmod(each.keys.astype(np.intp), max(self[each.right].width, 1))
-            yield start, a + self._starts[self._places[each.left]], b + self._starts[self._places[each.right]]
+            yield start, a + self.starts[self._places[each.left]], b + self.starts[self._places[each.right]]
 
     def encode(self, batch: Batch, unseen: Unseen) -> Matrix:
         """Turn rows into features.
@@ -164,7 +164,7 @@ class Encoding:
         slots: list[Slot] = []
         keyed: list[Entries] = []
         encoded: dict[str, Encoded] = {}
-        for column, start in zip(self.columns, self._starts, strict=False):
+        for column, start in zip(self.columns, self.starts, strict=False):
             features, notes = column.encode(batch)
             encoded[column.name] = features
             for note, count in notes.items():
@@ -173,12 +173,16 @@ class Encoding:
                 keyed.append(features)
             else:
                 slots += [Slot(start + feature, value) for feature, value in features]
-        for each in self.interactions:
-            factors = {name: as_entries(encoded[name], rows) for name in (each.left, each.right)}
-            keyed.append(each.encode(factors[each.left], factors[each.right], self[each.right].width))
+        keyed += self.products(encoded, rows)
         if not keyed and self.width <= DENSE_RATIO * len(slots):
             return self._dense(slots, rows)
         return self._sparse(slots, keyed, rows)
+
+    def products(self, encoded: Mapping[str, Encoded], rows: int) -> Iterator[Entries]:
+        """The features of each interaction, from those of the columns."""
+        for each in self.interactions:
+            factors = {name: as_entries(encoded[name], rows) for name in (each.left, each.right)}
+            yield each.encode(factors[each.left], factors[each.right], self[each.right].width)
 
     def remarks(self, unseen: Unseen) -> list[str]:
         """What became of the cells that `encode` counted in `unseen`."""
@@ -195,7 +199,7 @@ class Encoding:
 
     def _sparse(self, slots: list[Slot], keyed: list[Entries], rows: int) -> Csr:
         """The slots are those of the first terms, and each later term has its entries in `keyed`."""
-        keyed_starts = self._starts[len(self._starts) - 1 - len(keyed) :]
+        keyed_starts = self.starts[len(self.starts) - 1 - len(keyed) :]
         parts = keyed
         widths = np.diff(keyed_starts).tolist()
         if slots:

@@ -24,6 +24,7 @@ from talweg.io.sparse.keys import ABSENT, KeyTable, paired
 from talweg.io.sparse.vowpal import namespace_hash
 from talweg.io.table import Batch
 from talweg.tabular.features.description import TermDescription
+from talweg.tabular.features.profiles import OfOneColumn
 from talweg.tabular.features.terms import NO_CATEGORY, Encoded, Note, Notes, Term
 from talweg.wording import category_label, printable, quoted, shortened
 
@@ -163,7 +164,7 @@ def check_keys(name: str, keys: np.ndarray, limit: int) -> None:
         raise ValueError(f"the keys of {quoted(name)} are out of order or out of range")
 
 
-class Vocabulary:
+class Vocabulary(OfOneColumn):
     """Collects the keys that occur, and a name for each.
 
     Parameters
@@ -173,6 +174,7 @@ class Vocabulary:
     """
 
     def __init__(self, hashing: Hashing) -> None:
+        self.name = hashing.name
         self.hashing = hashing
         self.table = KeyTable()
         self.names: list[str] = []

@@ -54,6 +54,12 @@ class Accumulator(Protocol):
         """Take in what one of the same class found in the rows that follow."""
 
 
+class OfOneColumn:
+    """An accumulator that reads a single column, so that it can be given each distinct value once, with its weight."""
+
+    name: str
+
+
 #: Makes one pass that adds every row to some accumulators, wherever the rows are.
 Gather = Callable[[Sequence[Accumulator]], None]
 
@@ -143,30 +149,40 @@ class ColumnProfile:
     def numeric(self) -> bool:
         return not self.declared and self.error is None
 
-    def add(self, cells: Cells, weight: np.ndarray) -> np.ndarray | None:
-        """Take in some cells. Returns them as numbers, for as long as the column is numeric."""
+    def add(self, cells: Cells, weight: np.ndarray | None) -> np.ndarray | None:
+        """Take in some cells, with any weights. Unless they are coded, returns them as numbers while they are such."""
         self.declared |= cells.typed_as_categories
         if not self.numeric:
             return None
         try:
-            numbers = values = cells.numbers()
+            values = cells.dictionary_numbers() if cells.is_coded else cells.numbers()
         except NotANumber as error:
             self.error = copy(error)  # without its traceback, which holds the batch
             return None
-        self.moments.add(values, weight)
-        missing = np.isnan(values)
-        if missing.any():
-            self.missing += int(missing.sum())
-            values = values[~missing]
+        if not cells.is_coded:
+            self.moments.add(values, np.ones(len(values)) if weight is None else weight)
+            self._add_values(values, len(values), int(np.isnan(values).sum()))
+            return values
+        counts = np.bincount(cells.codes, minlength=len(values))
+        totals = counts.astype(float) if weight is None else np.bincount(cells.codes, weight, len(values))
+        used = counts > 0
+        self.moments.add(values[used], totals[used])
+        self._add_values(values[used], len(cells.array), int(counts[np.isnan(values)].sum()))
+        return None
+
+    def _add_values(self, values: np.ndarray, cells: int, missing: int) -> None:
+        """The values of so many cells, in the order in which they first occur."""
+        if missing:
+            self.missing += missing
+            values = values[~np.isnan(values)]
         if len(values):
             low, high = float(values.min()), float(values.max())
             if len(self.some_values) < DISTINCT_VALUES:
                 between = (values > low) & (values < high)
                 self.some_values.update([low, high, values[between.argmax()]])
             self.whole = self.whole and bool((values == np.rint(values)).all())
-            rising = self.rising and bool((values[1:] > values[:-1]).all())
-            self._extend(len(values), low, high, rising)
-        return numbers
+            rising = self.rising and len(values) == cells - missing and bool((values[1:] > values[:-1]).all())
+            self._extend(cells - missing, low, high, rising)
 
     def merge(self, other: Self) -> None:
         self.declared |= other.declared
@@ -214,7 +230,7 @@ class ColumnProfile:
         return self.rising or span == self.present or named
 
 
-class Levels:
+class Levels(OfOneColumn):
     """Counts the categories of one column.
 
     Parameters
@@ -242,7 +258,8 @@ class Levels:
     def add(self, batch: Batch, weight: np.ndarray) -> None:
         if not self.too_many:
             codes, texts = batch[self.name].categories()
-            self._count(texts, np.bincount(codes).tolist(), np.bincount(codes, weight).tolist())
+            counts = np.bincount(codes, batch.repeats).astype(np.intp)
+            self._count(texts, counts.tolist(), np.bincount(codes, weight).tolist())
 
     def merge(self, other: Self) -> None:
         if not self.too_many:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from talweg.blocks.matrix import Matrix
 from talweg.blocks.pieces import RowChunk
 from talweg.glm.checks import check_targets
 from talweg.inputs import LARGEST
@@ -23,8 +24,8 @@ class RowEncoder:
     factors: np.ndarray | None
     has_offset: bool
 
-    def encode(self, batch: Batch) -> RowChunk:
-        """The features, standardised targets, weights and offsets of rows that are usable."""
+    def encode(self, batch: Batch, X: Matrix | None = None) -> RowChunk:
+        """The features, unless they are given, and the standardised targets, weights and offsets of usable rows."""
         target = self.target
         y, weight = target.observe(batch)
         check_targets(y, weight, target.loss, intercept=False)
@@ -34,4 +35,4 @@ class RowEncoder:
         y = (y - target.centre) / target.scale
         if target.loss.robust:  # a wild target is not in the scale, and at the limit it pulls just as it would beyond
             y = y.clip(-LARGEST / 2, LARGEST / 2)
-        return RowChunk(self.encoding.encode(batch, Counter()), y, weight, offset)
+        return RowChunk(self.encoding.encode(batch, Counter()) if X is None else X, y, weight, offset)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from talweg.blocks.threads import in_parallel
+from talweg.blocks.threads import shared_out
 from talweg.errors import InputError
 from talweg.io.arrays import TEXT, from_numpy
 from talweg.io.cells import NotANumber
@@ -106,7 +106,7 @@ class TableProfile:
         return training, self._without_names(held_out) if len(held_out) else None
 
     def add(self, batch: Batch, threads: int) -> Batch:
-        """Profile rows that are to be fitted, and return them with numbers parsed and categories numbered."""
+        """Profile rows that are to be fitted, and return them with the numbers of uncoded columns parsed."""
         spec, roles = self.spec, self.spec.roles
         weight, target = roles.weights(batch), batch[roles.target]
         self.rows += len(batch)
@@ -114,22 +114,21 @@ class TableProfile:
         self.whole_weights &= roles.weight is None or bool((weight == np.rint(weight)).all())
         self.weighted_exposure += float((weight if roles.exposure is None else weight * roles.exposures(batch)).sum())
         self.any_offset |= bool(roles.offsets(batch).any())
-        self.boolean_target |= pa.types.is_boolean(target.array.type)
-        y = self.columns[roles.target].add(target, weight)
+        self.boolean_target |= pa.types.is_boolean(target.kind)
+        unequal = None if roles.weight is None else weight
+        y = self.columns[roles.target].add(target, unequal)
+        if target.is_coded and self.columns[roles.target].numeric:
+            y = target.numbers()
         if y is not None and not spec.split:
             self._note_last_row(y, batch)
         for vocabulary in self.vocabularies:
             vocabulary.add(batch, weight)
 
-        def add_columns(names: tuple[str, ...]) -> dict[str, pa.Array]:
-            return {name: self._add_column(batch, name, weight) for name in names}
-
         arrays = {name: batch[name].array for name in (*roles.names, DIVIDED_COUNTS) if name in batch}
-        if y is not None and spec.parses_target:
+        if y is not None and spec.parses_target and not target.is_coded:
             arrays[roles.target] = from_numpy(y)
-        shares = [spec.columns[i::threads] for i in range(min(threads, len(spec.columns)))]
-        for share in in_parallel(add_columns, shares, threads):
-            arrays |= share
+        columns = shared_out(lambda name: self._add_column(batch, name, unequal), spec.columns, threads)
+        arrays |= dict(zip(spec.columns, columns, strict=True))
         return self._without_names(replace(batch, records=pa.RecordBatch.from_pydict(arrays)))
 
     def _note_last_row(self, y: np.ndarray, batch: Batch) -> None:
@@ -143,7 +142,7 @@ class TableProfile:
         spaces = batch.entries.spaces if crosses_namespaces else None
         return replace(batch, entries=replace(batch.entries, spell=None, spaces=spaces))
 
-    def _add_column(self, batch: Batch, name: str, weight: np.ndarray) -> pa.Array:
+    def _add_column(self, batch: Batch, name: str, weight: np.ndarray | None) -> pa.Array:
         """Profile one column, and return it in its most compact form."""
         cells, column, layout = batch[name], self.columns[name], self.spec.date_format
         if layout and column.numeric and not column.present and are_digit_dates(cells, layout):

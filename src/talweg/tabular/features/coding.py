@@ -1,0 +1,89 @@
+"""Rows as a coded matrix. A term is encoded once for each distinct value, and the codes are used as they are."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from talweg.blocks.coded import CodedMatrix, coded_matrix, coding_of
+from talweg.blocks.matrix import Csr, stacked
+from talweg.io.sparse.entries import Entries, side_by_side
+from talweg.io.table import Batch
+from talweg.tabular.features.encoding import Encoding, Unseen
+from talweg.tabular.features.terms import Encoded, Numbers, Scaled, Term, as_entries
+from talweg.tabular.store.dictionary import Dictionary
+
+#: With fewer rows, writing out every entry takes no time and no memory worth saving.
+MIN_CODED_ROWS = 50_000
+#: A pass over a block reads each basis once, so a number keeps its codes only with this many rows for each value.
+ROWS_PER_NUMBER = 16
+
+
+class Coder:
+    """Turns batches with coded columns into a `CodedMatrix`.
+
+    Parameters
+    ----------
+    encoding : Encoding
+    dictionaries : mapping
+        For each column that is coded in every row, its values.
+    """
+
+    def __init__(self, encoding: Encoding, dictionaries: Mapping[str, Dictionary]) -> None:
+        self.encoding = encoding
+        self.starts = {term.name: start for term, start in zip(encoding.columns, encoding.starts, strict=False)}
+        self.coded = [term.name for term in encoding.columns if term.name in dictionaries]
+        #: Those with a value of a kind that training never saw.
+        self.noted: set[str] = set()
+        bases = [self._basis(encoding[name], dictionaries[name]) for name in self.coded]
+        self.uncoded = [term for term in encoding.columns if term.name not in dictionaries]
+        numeric = [self.starts[term.name] for term in self.uncoded if isinstance(term, Scaled)]
+        self.coding = coding_of(encoding.width, numeric, bases)
+
+    @classmethod
+    def if_worthwhile(cls, encoding: Encoding, dictionaries: Mapping[str, Dictionary], rows: int) -> "Coder | None":
+        """A coder for so many rows, unless they are few or none of their columns repeats."""
+        chosen = {
+            term.name: dictionaries[term.name]
+            for term in encoding.columns
+            if term.reads and term.name in dictionaries and dictionaries[term.name].complete
+            if not isinstance(term, Numbers) or ROWS_PER_NUMBER * len(dictionaries[term.name].values) <= rows
+        }
+        return cls(encoding, chosen) if chosen and rows >= MIN_CODED_ROWS else None
+
+    def _basis(self, term: Term, dictionary: Dictionary) -> Csr:
+        parts = []
+        for values in dictionary.batches():
+            features, notes = term.encode(values)
+            if any(notes.values()):
+                self.noted.add(term.name)
+            parts.append(self._placed([(self.starts[term.name], as_entries(features, len(values)))]))
+        return stacked(*parts)
+
+    def encode(self, batch: Batch, codes: Mapping[str, np.ndarray], unseen: Unseen | None = None) -> CodedMatrix:
+        """The features of some rows, whose coded columns have these codes. `unseen` is as for `Encoding.encode`."""
+        encoding, rows = self.encoding, len(batch)
+        needed = {term.name for term in self.uncoded} | (set() if unseen is None else self.noted)
+        needed.update(name for each in encoding.interactions for name in (each.left, each.right))
+        encoded: dict[str, Encoded] = {}
+        for term in (term for term in encoding.columns if term.name in needed):
+            encoded[term.name], notes = term.encode(batch)
+            if unseen is not None:
+                unseen.update({(term.name, note): count for note, count in notes.items()})
+        numbers, rest = [], []
+        for term in self.uncoded:
+            features = encoded[term.name]
+            if isinstance(term, Scaled) and not isinstance(features, Entries):
+                number, *features = features
+                numbers.append(number.value)
+            if isinstance(features, Entries) or features:
+                rest.append((self.starts[term.name], as_entries(features, rows)))
+        rest += zip(encoding.starts[len(encoding.columns) :], encoding.products(encoded, rows), strict=False)
+        sparse = self._placed(rest) if rest else None
+        return coded_matrix(self.coding, rows, numbers, [codes[name] for name in self.coded], sparse)
+
+    def _placed(self, parts: list[tuple[int, Entries]]) -> Csr:
+        """The entries of some terms, each with its first feature, in a matrix as wide as the whole."""
+        starts, entries = zip(*parts, strict=True)
+        width = self.encoding.width
+        whole = side_by_side(list(entries), np.diff([*starts, width]).tolist()) if len(parts) > 1 else entries[0]
+        return Csr(whole.values, whole.keys + np.uint32(starts[0]), whole.ends, (len(whole.ends) - 1, width))
