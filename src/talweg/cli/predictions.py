@@ -8,14 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from talweg.blocks.threads import mapped_ahead
 from talweg.cli.messages import clear_progress
 from talweg.errors import InputError
 from talweg.io.arrays import TEXT, from_numpy, from_strings, text_bytes, text_scalar
-from talweg.io.table import Table
+from talweg.io.table import Batch, Table
 from talweg.wording import printable, quoted
 
 FORMULA = r"^\s*[=+\-@]\s*\S"
 SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?\s*$"
+#: Rows that one thread writes out at a time: a few megabytes of text.
+ROWS_AT_ONCE = 2**16
 
 
 def csv_chunks(model: Any, table: Table, keep: Sequence[str], per_exposure: bool) -> Iterator[bytes]:
@@ -23,13 +26,23 @@ def csv_chunks(model: Any, table: Table, keep: Sequence[str], per_exposure: bool
     with_chances = model.target.predicts_probabilities
     header = csv_header(["prediction", *(f"p_{label}" for label in model.classes if with_chances)], keep)
     labels = cells(from_strings([str(label) for label in model.classes]))
-    for batch, scores in model.scored(table, keep, per_exposure):
+
+    def text(scored: tuple[Batch, np.ndarray]) -> bytes:
+        batch, scores = scored
         values = model.predictions(batch, scores, per_exposure)
         columns = [labels.take(from_numpy(values)) if model.classes else numbers(values)]
         if with_chances:
             columns += map(numbers, model.probabilities(scores).T)
         columns += (cells(batch[name].verbatim()) for name in keep)
-        yield header + csv_rows(columns)
+        return csv_rows(columns)
+
+    parts = (
+        (batch.between(start, start + ROWS_AT_ONCE), scores[start : start + ROWS_AT_ONCE])
+        for batch, scores in model.scored(table, keep, per_exposure)
+        for start in range(0, len(batch), ROWS_AT_ONCE)
+    )
+    for rows in mapped_ahead(text, parts):
+        yield header + rows
         header = b""
 
 

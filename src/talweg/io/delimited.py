@@ -17,8 +17,8 @@ from talweg.errors import InputError, Message, Option
 from talweg.io.arrays import TEXT, from_strings, is_coded, text_bytes, text_scalar
 from talweg.io.cells import NUMBER
 from talweg.io.chunks import line_chunks
-from talweg.io.delimited_chunks import parsed_chunks
 from talweg.io.errors import BadLine
+from talweg.io.fast_csv.parsing import parsed_chunks
 from talweg.io.limits import MAX_ROW_BYTES
 from talweg.io.options import SEPARATOR_NAMES, ReadOptions
 from talweg.io.origin import Origin

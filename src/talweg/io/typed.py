@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from talweg.blocks.dask_chunks import digest, one_at_a_time
+from talweg.blocks.threads import mapped_ahead, thread_count
 from talweg.errors import InputError
-from talweg.io.arrays import text_scalar
+from talweg.io.arrays import TEXT, coded, in_order_of_use, text_scalar
 from talweg.io.column_types import from_cells, from_series, normalised, normalised_column
 from talweg.io.options import ReadOptions
 from talweg.io.origin import Origin
-from talweg.io.table import Table
+from talweg.io.table import Batch, Table
 from talweg.wording import listed
 
 #: A batch is large enough that Python's work on it does not show, and small enough (16 MB of numbers) to copy freely.
@@ -25,6 +26,8 @@ MAX_BATCH_CELLS = 2**21
 MIN_BATCH_ROWS = 256
 #: Each column of a Parquet file has a buffer, so a small one keeps a wide file in little memory.
 PARQUET_BUFFER_BYTES = 2**16
+#: Parquet stores a text's length in this many bytes, so a column with fewer for each row is kept as codes.
+MAX_CODE_BYTES = 4
 #: What pandas and Dask call the column in which they store an index that has no name.
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 #: What messages call a table that has no file.
@@ -61,9 +64,13 @@ class ParquetTable(Table):
             schema = file.schema_arrow
             self._row_groups = list(range(file.num_row_groups))
             frame = schema.pandas_metadata or {}
+            repeating = _repeating_columns(file.metadata)
             self._durations = _categories_of_durations(file.metadata.metadata or {})
         # Arrow restores a frame's categories only if they are text.
         self._categorical = {c.get("name") for c in frame.get("columns", []) if c.get("pandas_type") == "categorical"}
+        texts = [each.name for each in schema if each.type in (TEXT, pa.string()) and not _is_extension(each)]
+        #: The columns of plain text that the file itself keeps as codes.
+        self._texts = [name for name in texts if name in repeating and name not in self._categorical]
         self._partition = {name: value for name, value in {**partition, **spare}.items() if name not in schema.names}
         in_folders = [name for name in self._partition if name in partition]
         own, index = _without_index(schema, options, expected, len(in_folders))
@@ -79,12 +86,26 @@ class ParquetTable(Table):
         return [self.altered(_row_groups=groups.tolist()) for groups in shares]
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        return self._read(positions, ())
+
+    def read_coded(self, positions: list[int]) -> Iterator[Batch]:
+        return self._numbered(self._read(positions, self._texts))
+
+    def _read(self, positions: list[int], to_code: Sequence[str]) -> Iterator[pa.RecordBatch]:
         names = [self._stored[i] for i in positions]
         inside = [name for name in dict.fromkeys(names) if name not in self._partition]
-        with self._opened() as file:
-            for records in file.iter_batches(_batch_rows(positions), self._row_groups, inside):
-                columns = [self._column(records, name) for name in names]
-                yield pa.RecordBatch.from_arrays(columns, names=names)
+        to_code = [name for name in to_code if name in inside]
+
+        def converted(records: pa.RecordBatch) -> pa.RecordBatch:
+            columns = [
+                coded(*in_order_of_use(records[name])) if name in to_code else self._column(records, name)
+                for name in names
+            ]
+            return pa.RecordBatch.from_arrays(columns, names=names)
+
+        with self._opened(to_code) as file:
+            batches = file.iter_batches(_batch_rows(positions), self._row_groups, inside, thread_count(-1) > 1)
+            yield from mapped_ahead(converted, batches)
 
     def _column(self, records: pa.RecordBatch, name: str) -> pa.Array:
         if name in self._partition:
@@ -96,13 +117,14 @@ class ParquetTable(Table):
         return column.dictionary_encode() if name in self._categorical else column
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self, as_dictionaries: Sequence[str] = ()) -> Iterator[Any]:
         import pyarrow.parquet
 
         try:
             with pa.OSFile(self.origin.path) as handle:  # given a name, Arrow would follow a URL
                 yield pyarrow.parquet.ParquetFile(
                     handle,
+                    read_dictionary=list(as_dictionaries),
                     buffer_size=PARQUET_BUFFER_BYTES,
                     pre_buffer=False,
                     page_checksum_verification=True,
@@ -227,6 +249,19 @@ def _without_index(
         index = [name for name in index if name.startswith("__index_level_")]
     index = [name for name in index if name not in expected]
     return [name for name in schema.names if name not in index], index
+
+
+def _repeating_columns(metadata: Any) -> set[str]:
+    """Those that take so little room in the first row group that they can hardly be anything but codes."""
+    if not metadata.num_row_groups:
+        return set()
+    group = metadata.row_group(0)
+    chunks = map(group.column, range(group.num_columns))
+    return {each.path_in_schema for each in chunks if each.total_uncompressed_size < MAX_CODE_BYTES * group.num_rows}
+
+
+def _is_extension(field: pa.Field) -> bool:
+    return b"ARROW:extension:name" in (field.metadata or {})
 
 
 def _categories_of_durations(metadata: Mapping[bytes, bytes]) -> dict[str, pa.DataType]:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talweg.glm.predict import linear_scores
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.target import Target
 from talweg.tabular.model import metrics
+from talweg.tabular.model.scoring import scored_batches
 from talweg.tabular.model.training import Measure
 
 #: Past this many scores, only an even share of the rows is measured, so that memory stays bounded.
@@ -98,17 +98,20 @@ class Scorer:
     #: The share of the rows to score.
     share: float
 
-    def score(self, batch: Batch) -> Scored:
-        """An even share of the batch's rows, with their scores."""
+    def score(self, batches: Iterable[Batch]) -> list[Scored]:
+        """An even share of the rows, with their scores."""
+        some = (each.where(np.bincount(thinned(len(each), self.share), minlength=len(each)) > 0) for each in batches)
+        scored = scored_batches(self.encoding, self.coef, self.intercept, some, Counter())
+        return [self._with_targets(batch, scores) for batch, scores in scored]
+
+    def _with_targets(self, batch: Batch, scores: np.ndarray) -> Scored:
         target = self.target
-        batch = batch.where(np.bincount(thinned(len(batch), self.share), minlength=len(batch)) > 0)
         if target.labels:
             positions, texts = batch[target.roles.target].categories()
             codes = np.array([UNKNOWN if code is None else code for code in map(target.code, texts)], float)
             y, weight = codes[positions], target.roles.weights(batch)
         else:
             y, weight = target.observe(batch)
-        scores = linear_scores(self.encoding.encode(batch, Counter()), self.coef, self.intercept)
         offset = target.offsets(batch)
         return Scored(y, weight, target.exposure_factors(batch), offset, scores + offset[:, None])
 

@@ -122,7 +122,7 @@ class StagedRows(Part):
 
     def score_held_out(self, scorer: Scorer) -> list[Scored]:
         """The held-out rows with their scores, batch by batch."""
-        return [scorer.score(self.held_out_store.get(handle)) for handle in self.held_out_handles]
+        return scorer.score(map(self.held_out_store.get, self.held_out_handles))
 
     def coder(self, encoder: RowEncoder) -> Coder | None:
         """What turns the stored codes into features, if they are worth keeping."""

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from talweg.glm.predict import linear_scores
 from talweg.io.table import Batch
 from talweg.tabular.features.encoding import Unseen
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.model_file import write_model
 from talweg.tabular.model.predicting import Predictor
+from talweg.tabular.model.scoring import scored_batches
 from talweg.tabular.model.summary import summarise
 from talweg.wording import counted, notes, quoted
 
@@ -131,8 +131,7 @@ class TableModel(FittedTable, Predictor):
 
     def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
         unseen: Unseen = Counter()
-        for batch in batches:
-            scores = linear_scores(self.encoding.encode(batch, unseen), self.coef, self.intercept)
+        for batch, scores in scored_batches(self.encoding, self.coef, self.intercept, batches, unseen):
             yield batch, scores + self.target.roles.offsets(batch)[:, None]
         for remark in self.encoding.remarks(unseen):
             notes.warning("%s", remark)

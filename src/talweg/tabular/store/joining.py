@@ -1,5 +1,6 @@
 """A reader's batches, joined into larger ones whose columns share a dictionary."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -40,19 +41,20 @@ class Joiner:
         self.dictionary_bytes = memory / 8
         self.dictionaries: dict[str, Dictionary] = {}
 
-    def runs(self, batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    def runs(self, batches: Iterable[Batch], most_rows: float = math.inf) -> Iterator[list[Batch]]:
         """Consecutive batches that can be joined. Sparse text stays as it is."""
         run: list[Batch] = []
-        size = 0
+        size = rows = 0
         for batch in batches:
             if run and not _are_alike(run[0], batch):
                 yield run
-                run, size = [], 0
+                run, size, rows = [], 0, 0
             run.append(batch)
             size += batch.nbytes + WORDS_EXPANSION * sum(batch.records[name].nbytes for name in self.words)
-            if size >= self.batch_bytes or batch.entries:
+            rows += len(batch)
+            if size >= self.batch_bytes or rows >= most_rows or batch.entries:
                 yield run
-                run, size = [], 0
+                run, size, rows = [], 0, 0
         if run:
             yield run
 
