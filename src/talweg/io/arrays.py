@@ -35,6 +35,11 @@ def from_numpy(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
+def pooled(length: int, dtype: type[np.generic]) -> np.ndarray:
+    """As `np.empty`, from Arrow's allocator. It reuses large blocks, where the system's would map new pages."""
+    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
+
+
 def from_strings(values: Sequence[str]) -> pa.Array:
     """Copy Python strings into Arrow.
 
