@@ -9,14 +9,12 @@ import pyarrow.csv
 
 from talweg.blocks.threads import mapped_ahead
 from talweg.io.arrays import TEXT, coded, mostly_repeats, to_numpy
-from talweg.io.fast_csv.scanning import Scanner
+from talweg.io.fast_csv.scanning import scan
 from talweg.io.limits import MAX_ROW_BYTES
 
 CODED_TEXT = pa.dictionary(pa.int32(), TEXT)
 #: Arrow parses so many chunks first, so that a small file never waits for the compiler.
 CHUNKS_BEFORE_SCANNING = 4
-#: Cells from which the scanner's hash tables get their first sizes. They grow as they need to.
-SIZING_CELLS = 2**13
 
 
 def parsed_chunks(
@@ -47,16 +45,13 @@ def parsed_chunks(
     types = dict.fromkeys(map(str, range(width)), TEXT)
     first = _parse(_checked(next(chunks, b"")), types, parsing, lines_above)
     yield from first
-    repeating = {name: records[name] for records in first[:1] for name in types if mostly_repeats(records[name])}
-    types |= dict.fromkeys(repeating, CODED_TEXT)
-    spellings = [len(repeating[name][:SIZING_CELLS].unique()) if name in repeating else 0 for name in types]
-    scanner = Scanner(parsing.delimiter, parsing.quote_char or "", spellings)
-    del first, repeating
+    types |= {name: CODED_TEXT for records in first[:1] for name in types if mostly_repeats(records[name])}
+    to_code = [kind == CODED_TEXT for kind in types.values()]
 
     def parse(chunk: tuple[int, bytes]) -> list[pa.RecordBatch]:
         number, text = chunk
         is_worth_scanning = number >= CHUNKS_BEFORE_SCANNING and width > 1 and sys.byteorder == "little"
-        if is_worth_scanning and (columns := scanner.scan(text)):
+        if is_worth_scanning and (columns := scan(text, parsing.delimiter, parsing.quote_char or "", to_code)):
             return [pa.RecordBatch.from_arrays(columns, list(types))]
         return _parse(text, types, parsing, 0)
 

@@ -1,6 +1,7 @@
 """A compiled parser for the commonest delimited text: whole rows, one to a line, with no quote inside a cell.
 
-In one pass it finds the cells, and numbers each column's spellings through a hash table whose keys are their bytes.
+It finds the cells, and then numbers one column's spellings at a time, so that its hash table stays in the cache. A cell
+is known by the positions of the byte `before` it and the byte `after` it.
 """
 
 from collections.abc import Sequence
@@ -28,89 +29,73 @@ LONG = np.uint64(0xFF << 56)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 #: A hash table has this many slots for each spelling that it can take, so that few collide.
 SLOTS_PER_SPELLING = 4
+#: The first table that is tried has two to this power slots, which fit the fastest caches.
+SMALL_TABLE_BITS = 14
 #: Spellings that collide more often than this for each cell are left to Arrow, so that time stays linear.
 MAX_PROBES = 8
-#: What `_scan` gives in place of a number of rows.
-DECLINED, TABLE_FULL = -1, -2
 #: The bit of each byte in a word that ASCII never sets.
 BEYOND_ASCII = np.uint64(0x8080808080808080)
 
 
-class Scanner:
-    """Parses the chunks of one file.
+def scan(text: bytes, sep: str, quote: str, to_code: Sequence[bool]) -> list[pa.Array] | None:
+    """Parse some lines, if they are of the commonest kind.
 
     Parameters
     ----------
+    text : bytes
+        Under 2 GB, and ending in a line feed.
     sep, quote : str
         The separator, and the quotation mark or the empty text.
-    spellings : sequence of int
-        For each of two or more columns, about how many spellings a chunk has, or 0 if it is not to be coded.
+    to_code : sequence of bool
+        For each of two or more columns, whether to code it.
+
+    Returns
+    -------
+    list of pyarrow.Array or None
+        None if any line is blank or has the wrong number of cells, or a cell has a line break or a quotation mark.
+
+    Raises
+    ------
+    pyarrow.ArrowInvalid
+        If the text is not UTF-8.
     """
-
-    def __init__(self, sep: str, quote: str, spellings: Sequence[int]) -> None:
-        self.sep = ord(sep)
-        self.quote = ord(quote) if quote else NO_QUOTE
-        #: The size of each column's hash table, as a power of two. It has no effect on the codes.
-        self.bits = np.array([_table_bits(2 * count) for count in spellings])
-
-    def scan(self, text: bytes) -> list[pa.Array] | None:
-        """Parse some lines, if they are of the commonest kind.
-
-        Parameters
-        ----------
-        text : bytes
-            Under 4 GB, and ending in a line feed.
-
-        Returns
-        -------
-        list of pyarrow.Array or None
-            None if a line is blank or has the wrong number of cells, or a cell has a line break or a quotation mark.
-
-        Raises
-        ------
-        pyarrow.ArrowInvalid
-            If the text is not UTF-8.
-        """
-        chars = pooled(len(text) + LANES, np.uint8)
-        chars[:-LANES], chars[-LANES:] = np.frombuffer(text, np.uint8), 0
-        rows, returns, quotes = _count_marks(chars, len(text), self.quote)
-        width, quote = len(self.bits), self.quote if quotes else NO_QUOTE
-        if rows * width > len(text):
+    chars = pooled(len(text) + LANES, np.uint8)
+    chars[:-LANES], chars[-LANES:] = np.frombuffer(text, np.uint8), 0
+    rows, returns, quotes = _count_marks(chars, len(text), ord(quote) if quote else NO_QUOTE)
+    mark, width = ord(quote) if quotes else NO_QUOTE, len(to_code)
+    if rows * width > len(text):
+        return None
+    bounds = pooled((width + 1) * rows, np.int32).reshape(-1, rows)
+    if _find_cells(chars, len(text), ord(sep), mark, bounds) != (rows, returns):
+        return None
+    columns = []
+    for before, after, wanted in zip(bounds, bounds[1:], to_code, strict=False):
+        if mark != NO_QUOTE:
+            before, after = before.copy(), after.copy()
+            quotes -= _unquote(chars, mark, before, after)
+        column = _coded(chars, before, after) if wanted else _text(chars, before, after)
+        if column is None:
             return None
-        # For a coded column, the keys, starts and stops are those of its spellings, and otherwise of its cells.
-        codes, starts, stops = pooled(3 * width * rows, np.uint32).reshape(3, width, rows)
-        keys = pooled(width * rows, np.uint64).reshape(width, rows)
-        while True:
-            bits, counts = self.bits, np.zeros(width, np.int64)
-            table = pooled(int((1 << bits).sum()), np.uint32)
-            table[:] = 0
-            edges = np.append(0, (1 << bits).cumsum())
-            found = _scan(chars, len(text), self.sep, quote, bits, edges, table, counts, keys, codes, starts, stops)
-            if found[0] != TABLE_FULL:
-                break
-            self.bits = np.where(2 * SLOTS_PER_SPELLING * counts > 1 << bits, bits + 2, bits)
-        if found != (rows, returns, quotes):
-            return None
-        return [
-            coded(own, _text(chars, start[:count], stop[:count])) if count else _text(chars, start, stop)
-            for own, start, stop, count in zip(map(_narrowed, codes, counts), starts, stops, counts, strict=True)
-        ]
+        columns.append(column)
+    return None if quotes else columns
 
 
-def _table_bits(spellings: int) -> int:
-    return (SLOTS_PER_SPELLING * spellings).bit_length()
+def _coded(chars: np.ndarray, before: np.ndarray, after: np.ndarray) -> pa.Array | None:
+    rows = len(before)
+    codes, firsts, keys = pooled(rows, np.uint32), pooled(rows, np.uint32), pooled(rows, np.uint64)
+    enough = (SLOTS_PER_SPELLING * rows).bit_length()
+    for bits in sorted({min(SMALL_TABLE_BITS, enough), enough}):
+        if count := _number_cells(chars, before, after, np.zeros(2**bits, np.uint32), bits, keys, firsts, codes):
+            spellings = _text(chars, before.take(firsts[:count]), after.take(firsts[:count]))
+            return coded(codes.astype(code_type(count)), spellings)
+    return None
 
 
-def _narrowed(codes: np.ndarray, count: int) -> np.ndarray:
-    """A copy, which lets the scanner's arrays go."""
-    return codes.astype(code_type(count)) if count else codes
-
-
-def _text(chars: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> pa.Array:
-    offsets = pooled(len(starts) + 1, np.int64)
-    copied = pooled(_offsets(starts, stops, offsets) + WORD, np.uint8)
-    is_ascii = _copy_cells(chars, starts, offsets, np.ndarray(offsets[-1] + 1, np.uint64, copied, strides=(1,)))
-    text = pa.Array.from_buffers(TEXT, len(starts), [None, pa.py_buffer(offsets), pa.py_buffer(copied)])
+def _text(chars: np.ndarray, before: np.ndarray, after: np.ndarray) -> pa.Array:
+    offsets = pooled(len(before) + 1, np.int64)
+    copied = pooled(_offsets(before, after, offsets) + WORD, np.uint8)
+    is_ascii = _copy_cells(chars, before, offsets, np.ndarray(offsets[-1] + 1, np.uint64, copied, strides=(1,)))
+    text = pa.Array.from_buffers(TEXT, len(before), [None, pa.py_buffer(offsets), pa.py_buffer(copied)])
     if not is_ascii:
         text.validate(full=True)
     return text
@@ -129,27 +114,13 @@ def _count_marks(text: np.ndarray, length: int, quote: int) -> tuple[int, int, i
 
 
 @kernel
-def _scan(
-    text: np.ndarray,
-    length: int,
-    sep: int,
-    quote: int,
-    bits: np.ndarray,
-    edges: np.ndarray,
-    table: np.ndarray,
-    counts: np.ndarray,
-    all_keys: np.ndarray,
-    all_codes: np.ndarray,
-    all_starts: np.ndarray,
-    all_stops: np.ndarray,
-) -> tuple[int, int, int]:
-    """Fill the arrays. Returns what `_count_marks` does, but only of the marks that end a row or enclose a cell."""
-    chars, slots, sizes, firsts = pointer(text, 0), pointer(table, 0), pointer(bits, 0), pointer(edges, 0)
-    keys, codes = pointer(all_keys, 0), pointer(all_codes, 0)
-    starts, stops = pointer(all_starts, 0), pointer(all_stops, 0)
-    width, rows = all_codes.shape
-    i = j = returns = quotes = following = 0
-    probes = MAX_PROBES * width * rows
+def _find_cells(text: np.ndarray, length: int, sep: int, quote: int, all_bounds: np.ndarray) -> tuple[int, int]:
+    """Write the position before each row and after each of its cells. Counts whole rows, and their carriage returns."""
+    chars, bounds = pointer(text, 0), pointer(all_bounds, 0)
+    rows = all_bounds.shape[1]
+    last_column = all_bounds.size - rows
+    i = returns = 0
+    at, line_end = rows, -1  # `at` is where the next bound goes
     quoted = np.uint64(0)
     for block in range(0, length, LANES):
         ends = bytes_equal(chars, block, sep) | bytes_equal(chars, block, LINE_FEED)
@@ -157,41 +128,69 @@ def _scan(
             quoted = _between(bytes_equal(chars, block, quote), quoted)
             ends &= ~quoted
         while ends:
-            start, stop = following, block + lowest_bit(ends)
+            end = block + lowest_bit(ends)
             ends &= ends - np.uint64(1)
-            following = stop + 1
-            is_last = chars[stop] == LINE_FEED
-            if is_last != (j == width - 1):
-                return DECLINED, 0, 0
-            if is_last and stop > start and chars[stop - 1] == RETURN:
-                stop, returns = stop - 1, returns + 1
-            if quote != NO_QUOTE and chars[start] == quote and stop - start >= 2 and chars[stop - 1] == quote:
-                start, stop, quotes = start + 1, stop - 1, quotes + 2
-            top = j * rows  # where the column starts in each array
-            if sizes[j]:
-                key = _key(chars, start, stop - start)
-                slot = np.int64(((key ^ (key >> np.uint64(29))) * GOLDEN) >> np.uint64(64 - sizes[j]))
-                while True:
-                    code = np.int64(slots[firsts[j] + slot]) - 1  # an empty slot holds zero
-                    if code < 0:
-                        code = counts[j]
-                        if SLOTS_PER_SPELLING * code >= 1 << sizes[j]:
-                            return TABLE_FULL, 0, 0
-                        counts[j] = slots[firsts[j] + slot] = code + 1
-                        keys[top + code], starts[top + code], stops[top + code] = key, start, stop
-                        break
-                    if keys[top + code] == key and (
-                        stop - start < WORD or _same_bytes(chars, start, stop, starts[top + code], stops[top + code])
-                    ):
-                        break
-                    slot, probes = (slot + 1) & ((1 << sizes[j]) - 1), probes - 1
-                    if probes < 0:
-                        return DECLINED, 0, 0
-                codes[top + i] = code
+            if (chars[end] == LINE_FEED) != (at >= last_column):
+                return -1, 0
+            if at < last_column:
+                bounds[at] = end
+                at += rows
             else:
-                starts[top + i], stops[top + i] = start, stop
-            i, j = (i + 1, 0) if is_last else (i, j + 1)
-    return i, returns, quotes
+                has_return = chars[end - 1] == RETURN
+                bounds[i], bounds[at] = line_end, end - has_return
+                i, returns, line_end = i + 1, returns + has_return, end
+                at = rows + i
+    return i, returns
+
+
+@kernel
+def _unquote(text: np.ndarray, quote: int, before: np.ndarray, after: np.ndarray) -> int:
+    """Move the bounds of each cell that is in quotes on to them, and count those marks."""
+    chars, marks = pointer(text, 0), 0
+    for i in range(len(before)):
+        if after[i] - before[i] > 2 and chars[before[i] + 1] == quote and chars[after[i] - 1] == quote:
+            before[i] += 1
+            after[i] -= 1
+            marks += 2
+    return marks
+
+
+@kernel
+def _number_cells(
+    text: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    table: np.ndarray,
+    bits: int,
+    all_keys: np.ndarray,
+    all_firsts: np.ndarray,
+    codes: np.ndarray,
+) -> int:
+    """Write each cell's code, and each code's key and first row. Returns their number, or 0 if they do not fit."""
+    chars, slots, keys, firsts = pointer(text, 0), pointer(table, 0), pointer(all_keys, 0), pointer(all_firsts, 0)
+    shift, last = np.uint64(64 - bits), len(table) - 1
+    count, probes = 0, MAX_PROBES * len(before)
+    for i in range(len(before)):
+        start, stop = before[i] + 1, np.int64(after[i])
+        key = _key(chars, start, stop - start)
+        slot = np.int64(((key ^ (key >> np.uint64(29))) * GOLDEN) >> shift)
+        while True:
+            code = np.int64(slots[slot]) - 1  # an empty slot holds zero
+            if code < 0:
+                if SLOTS_PER_SPELLING * count > last:
+                    return 0
+                code, count = count, count + 1
+                slots[slot], keys[code], firsts[code] = count, key, i
+                break
+            if keys[code] == key and (
+                stop - start < WORD or _same_bytes(chars, start, stop, before[firsts[code]] + 1, after[firsts[code]])
+            ):
+                break
+            slot, probes = (slot + 1) & last, probes - 1
+            if probes < 0:
+                return 0
+        codes[i] = code
+    return count
 
 
 @formula
@@ -217,7 +216,7 @@ def _key(chars: Any, start: int, length: int) -> np.uint64:
 @formula
 def _same_bytes(chars: Any, start: int, stop: int, other_start: int, other_stop: int) -> bool:
     """Of two cells that are at least a word long."""
-    if stop - start != np.int64(other_stop) - np.int64(other_start):
+    if stop - start != other_stop - other_start:
         return False
     same = word_at(chars, stop - WORD) == word_at(chars, other_stop - WORD)
     for p in range(0, stop - start - WORD, WORD):
@@ -226,21 +225,21 @@ def _same_bytes(chars: Any, start: int, stop: int, other_start: int, other_stop:
 
 
 @kernel
-def _offsets(starts: np.ndarray, stops: np.ndarray, offsets: np.ndarray) -> int:
+def _offsets(before: np.ndarray, after: np.ndarray, offsets: np.ndarray) -> int:
     """Write where each cell starts when they are put end to end, and return their length in all."""
     total = offsets[0] = 0
-    for i in range(len(starts)):
-        total += np.int64(stops[i]) - np.int64(starts[i])
+    for i in range(len(before)):
+        total += after[i] - before[i] - 1
         offsets[i + 1] = total
     return total
 
 
 @kernel
-def _copy_cells(text: np.ndarray, starts: np.ndarray, offsets: np.ndarray, words: np.ndarray) -> bool:
+def _copy_cells(text: np.ndarray, before: np.ndarray, offsets: np.ndarray, words: np.ndarray) -> bool:
     """Returns true only if they are ASCII. A word that runs past its cell is overwritten by the next."""
     chars, seen = pointer(text, 0), np.uint64(0)
-    for i in range(len(starts)):
+    for i in range(len(before)):
         for p in range(0, offsets[i + 1] - offsets[i], WORD):
-            word = words[offsets[i] + p] = word_at(chars, starts[i] + p)
+            word = words[offsets[i] + p] = word_at(chars, before[i] + 1 + p)
             seen |= word
     return not seen & BEYOND_ASCII
