@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from talweg.blocks.coded import CodedMatrix, coded_matrix, coding_of
+from talweg.blocks.coded import CodedMatrix, basis_of, coded_matrix, coding_of
 from talweg.blocks.matrix import Csr, stacked
 from talweg.io.sparse.entries import Entries, side_by_side
 from talweg.io.table import Batch
+from talweg.tabular.features.bins import Bins
 from talweg.tabular.features.encoding import Encoding, Unseen
-from talweg.tabular.features.terms import Encoded, Numbers, Scaled, Term, as_entries
+from talweg.tabular.features.terms import Encoded, Numbers, Term, as_entries
 from talweg.tabular.store.dictionary import Dictionary
 
 #: With fewer rows, writing out every entry takes no time and no memory worth saving.
@@ -36,7 +37,13 @@ class Coder:
         self.noted: set[str] = set()
         bases = [self._basis(encoding[name], dictionaries[name]) for name in self.coded]
         self.uncoded = [term for term in encoding.columns if term.name not in dictionaries]
-        numeric = [self.starts[term.name] for term in self.uncoded if isinstance(term, Scaled)]
+        numeric: list[int] = []
+        for term in self.uncoded:
+            features = np.arange(term.width) + self.starts[term.name]
+            if isinstance(term, Numbers):
+                numeric += features.tolist()
+            elif isinstance(term, Bins) and term.width:  # the code 0 is no feature
+                bases.append(basis_of(term.width + 1, np.arange(term.width) + 1, features))
         self.coding = coding_of(encoding.width, numeric, bases)
 
     @classmethod
@@ -69,17 +76,18 @@ class Coder:
             encoded[term.name], notes = term.encode(batch)
             if unseen is not None:
                 unseen.update({(term.name, note): count for note, count in notes.items()})
-        numbers, rest = [], []
+        numbers, all_codes, rest = [], [codes[name] for name in self.coded], []
         for term in self.uncoded:
             features = encoded[term.name]
-            if isinstance(term, Scaled) and not isinstance(features, Entries):
-                number, *features = features
-                numbers.append(number.value)
-            if isinstance(features, Entries) or features:
+            if isinstance(features, Entries) or not isinstance(term, Numbers | Bins):
                 rest.append((self.starts[term.name], as_entries(features, rows)))
+            elif isinstance(term, Numbers):
+                numbers += (value.astype(np.float32) if feature else value for feature, value in features)
+            else:
+                all_codes += ((feature + 1) * is_set for feature, is_set in features)
         rest += zip(encoding.starts[len(encoding.columns) :], encoding.products(encoded, rows), strict=False)
         sparse = self._placed(rest) if rest else None
-        return coded_matrix(self.coding, rows, numbers, [codes[name] for name in self.coded], sparse)
+        return coded_matrix(self.coding, rows, numbers, all_codes, sparse)
 
     def _placed(self, parts: list[tuple[int, Entries]]) -> Csr:
         """The entries of some terms, each with its first feature, in a matrix as wide as the whole."""

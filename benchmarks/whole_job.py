@@ -1,0 +1,174 @@
+"""From a CSV file to a saved logistic model, start-up included, beside Arrow's bare read and two usual pipelines.
+
+    python benchmarks/whole_job.py FOLDER [--table events levels floats decimals text] [--megabytes 400] [--no-peers]
+    python benchmarks/whole_job.py FOLDER --csv FILE --target COLUMN [--categorical A,B] [--text C]
+
+Generated files are written to FOLDER, and used again if they are there. Every pipeline standardises the numbers, makes
+an indicator of each category, and minimises the mean log loss under the same ridge penalty, to its own default
+tolerance. Talweg also splits dates into their parts and hashes pairs of words, where the others take a date for a
+category, and hash single words (scikit-learn) or leave text out (glum). Peak memory needs Linux.
+"""
+
+import argparse
+import itertools
+import pickle
+import sys
+from pathlib import Path
+
+from made_files import timed
+
+ALPHA = 1e-4
+PART_ROWS = 100_000
+#: The generated tables, each with its columns of free text.
+TABLES = {"events": "", "levels": "", "floats": "", "decimals": "", "text": "note"}
+
+
+def generated_part(kind, rng):
+    """Some rows, whose label follows a logistic model of all the columns."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    truth, columns, score = np.random.default_rng(1), {}, np.zeros(PART_ROWS)
+
+    def number(values):
+        score[:] += truth.normal(0, 0.3) * (values - values.mean()) / values.std()
+        columns[f"x{len(columns)}"] = values
+
+    def drawn(levels, prefix):
+        """By Zipf's law."""
+        codes = ((levels + 1) ** rng.random(PART_ROWS)).astype(int) - 1
+        score[:] += truth.normal(0, 0.3, levels)[codes]
+        return pc.binary_join_element_wise(prefix, pa.array(codes).cast(pa.string()), "")
+
+    for levels in {"events": (3, 20, 100, 4000), "levels": (10, 1000, 9000, 50_000, 500_000)}.get(kind, (5, 50)):
+        columns[f"of{levels}"] = drawn(levels, "level_")
+    if kind == "events":
+        hours = np.datetime64("2024-01-01T00:00:00") + 3600 * rng.integers(8760, size=PART_ROWS)
+        columns["when"] = hours
+    if kind == "text":
+        columns["note"] = pc.binary_join_element_wise(*(drawn(2000, "word") for _ in range(10)), " ")
+    for _ in range({"events": 10, "floats": 20, "decimals": 40}.get(kind, 3)):
+        values = rng.normal(size=PART_ROWS)
+        number(values if kind == "floats" else np.round(300 * values) / (100 if kind == "decimals" else 1))
+    return pa.table(columns | {"y": (score > rng.logistic(size=PART_ROWS)).astype(int)})
+
+
+def generate(path, kind, size):
+    import numpy as np
+    import pyarrow.csv
+
+    rng = np.random.default_rng(0)
+    with open(f"{path}.part", "wb") as file:
+        for part in itertools.takewhile(lambda _: file.tell() < float(size), itertools.count()):
+            options = pyarrow.csv.WriteOptions(include_header=part == 0, quoting_style="none")
+            pyarrow.csv.write_csv(generated_part(kind, rng), file, options)
+    Path(f"{path}.part").rename(path)
+
+
+def to_parquet(path, output):
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(path), output)
+
+
+def with_scikit_learn(path, output, target, categorical, text):
+    import pandas as pd
+    from sklearn.compose import make_column_transformer
+    from sklearn.feature_extraction.text import HashingVectorizer
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    X = pd.read_csv(path, engine="pyarrow")
+    y, words = X.pop(target), names(text)
+    numbers = [name for name in X.select_dtypes("number") if name not in names(categorical)]
+    features = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
+        (OneHotEncoder(handle_unknown="ignore"), [name for name in X if name not in numbers + words]),
+        *((HashingVectorizer(binary=True, norm=None, alternate_sign=False), name) for name in words),
+    )
+    model = make_pipeline(features, LogisticRegression(C=1 / (ALPHA * len(y)), max_iter=1000)).fit(X, y)
+    Path(output).write_bytes(pickle.dumps(model))
+
+
+def with_glum(path, output, target, categorical, text):
+    import polars as pl
+    from glum import GeneralizedLinearRegressor
+
+    table = pl.read_csv(path, infer_schema_length=PART_ROWS).drop(names(text))
+    y, X = table[target].rank("dense").to_numpy() - 1.0, table.drop(target)
+    X = X.select(
+        ((column - column.mean()) / column.std()).fill_null(0)
+        if column.dtype.is_numeric() and column.name not in names(categorical)
+        else column.cast(pl.String).fill_null("").cast(pl.Categorical(column.name))
+        for column in X
+    )
+    model = GeneralizedLinearRegressor(family="binomial", alpha=ALPHA, l1_ratio=0, solver="lbfgs", max_iter=1000)
+    Path(output).write_bytes(pickle.dumps(model.fit(X, y)))
+
+
+#: What runs in a process of its own, so that this one stays small: a child's peak memory starts from its parent's.
+STEPS = {step.__name__: step for step in (generate, to_parquet, with_scikit_learn, with_glum)}
+
+
+def names(text):
+    return text.split(",") if text else []
+
+
+def compare(folder, path, target, categorical, text, peers, runs):
+    parquet, model = folder / f"{path.stem}.parquet", folder / "model"
+    if not parquet.exists():
+        timed(sys.executable, __file__, "to_parquet", path, parquet)
+    options = ["--target", target, "--alpha", ALPHA, "-o", model]
+    options += [f"--{flag}={value}" for flag, value in (("categorical", categorical), ("text", text)) if value]
+    jobs = {
+        "Arrow, reading only": ["-c", "import sys, pyarrow.csv; pyarrow.csv.read_csv(sys.argv[1])", path],
+        "`talweg fit`": ["-m", "talweg", "fit", path, *options],
+        "`talweg fit --memory 512MB`": ["-m", "talweg", "fit", path, *options, "--memory", "512MB"],
+        "`talweg fit` on Parquet": ["-m", "talweg", "fit", parquet, *options],
+        "`talweg predict`": ["-m", "talweg", "predict", model, path, "-o", folder / "predictions.csv"],
+        "`talweg evaluate`": ["-m", "talweg", "evaluate", model, path],
+    }
+    if peers:
+        arguments = [path, folder / "peer.pickle", target, categorical, text]
+        jobs["pandas and scikit-learn"] = [__file__, "with_scikit_learn", *arguments]
+        jobs["Polars and glum"] = [__file__, "with_glum", *arguments]
+    size, reading = path.stat().st_size / 1e6, 0.0
+    print(f"\n| {path.name}, {size:,.0f} MB | Seconds | Over Arrow's | Peak memory | Over the file |")
+    print("|---|---|---|---|---|")
+    for name, command in jobs.items():
+        seconds, peak = min(timed(sys.executable, *command)[1:] for _ in range(runs))
+        reading = reading or seconds
+        print(f"| {name} | {seconds:.1f} | {seconds / reading:.1f} | {peak:,.0f} MB | {peak / size:.1f} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--table", nargs="+", choices=TABLES, default=["events"])
+    parser.add_argument("--megabytes", type=int, default=400)
+    parser.add_argument("--csv", type=Path)
+    parser.add_argument("--target", default="y")
+    parser.add_argument("--categorical", default="")
+    parser.add_argument("--text", default="")
+    parser.add_argument("--runs", type=int, default=2, help="the quickest counts, so that none waits for the compiler")
+    parser.add_argument("--no-peers", dest="peers", action="store_false")
+    given = parser.parse_args()
+    if given.csv:
+        compare(given.folder, given.csv, given.target, given.categorical, given.text, given.peers, given.runs)
+        return
+    for kind in given.table:
+        path = given.folder / f"{kind}{given.megabytes}.csv"
+        if not path.exists():
+            timed(sys.executable, __file__, "generate", path, kind, given.megabytes * 1e6)
+        compare(given.folder, path, "y", "", TABLES[kind], given.peers, given.runs)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] and sys.argv[1] in STEPS:
+        STEPS[sys.argv[1]](*sys.argv[2:])
+    else:
+        main()
