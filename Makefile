@@ -9,6 +9,7 @@ LOWEST_TESTS := tests/io tests/saving tests/released/test_model_files.py tests/t
 .PHONY: demo test test-lowest lint
 
 demo: .venv/has-core
+	$(BIN)/talweg compile tables
 	$(BIN)/talweg fit examples/penguins.csv --target species -o penguins.talweg
 	$(BIN)/talweg predict penguins.talweg examples/penguins.csv -o .venv/penguins-predicted.csv
 	head -n 6 .venv/penguins-predicted.csv

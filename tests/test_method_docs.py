@@ -81,14 +81,14 @@ def test_a_users_rule_and_loss_step_without_python(extended):
 
 
 def test_a_users_rule_never_enters_the_disk_cache_even_inside_an_average(extended, monkeypatch):
-    paths, original = [], cache.KernelCache.path
+    paths, original = [], cache.KernelCache.file_name
 
-    def spy(self, signature, codegen):
-        path = original(self, signature, codegen)
-        paths.extend([path] * ("RMSProp" in str(signature)))
+    def spy(self, description, classes):
+        path = original(self, description, classes)
+        paths.extend([path] * ("RMSProp" in description))
         return path
 
-    monkeypatch.setattr(cache.KernelCache, "path", spy)
+    monkeypatch.setattr(cache.KernelCache, "file_name", spy)
     rule = extended["RMSProp"](0.01, average=True)
     talweg.LinearRegressor(optimizer=rule, max_epochs=1, tol=0).fit(extended["X"], extended["y"])
     assert set(paths) == {None}

@@ -125,8 +125,8 @@ from talweg.compiler.cache import KernelCache
 from talweg.extras import extra
 from talweg.glm.oracle import Oracle
 
-load = KernelCache.load_overload
-KernelCache.load_overload = lambda *arguments: pause() or load(*arguments)
+load = KernelCache.read
+KernelCache.read = lambda *arguments: pause() or load(*arguments)
 meanwhile(fit)
 print(in_child(fit), flush=True)
 best = fit()

@@ -30,4 +30,10 @@ def test_a_csv_needs_neither_pandas_nor_scikit_learn():
         "evaluate m penguins.csv",
     )
     assert "pyarrow" in modules
-    assert not modules & {"pandas", "sklearn", "scipy.sparse"}
+    assert not modules & {"pandas", "sklearn", "scipy.sparse", "scipy.linalg"}
+
+
+def test_a_run_that_compiles_nothing_does_not_import_numba():
+    commands = "fit penguins.csv --target species -o m", "stream penguins.csv --target species"
+    imported_by(*commands)
+    assert "numba" not in imported_by(*commands)

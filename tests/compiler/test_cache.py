@@ -5,11 +5,11 @@ import sys
 import zipfile
 from pathlib import Path
 
-import numba
 import pytest
 
 import talweg
 from talweg.compiler import cache as kernel_cache
+from talweg.compiler.machine_code import MachineCode
 
 PROGRAM = """
 import logging
@@ -68,24 +68,21 @@ def test_a_damaged_kernel_is_compiled_again_and_replaced(tmp_path):
 
 
 def test_no_damaged_file_is_even_unpickled(tmp_path, monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    compiled = numba.njit(lambda x: x + 1)
-    assert compiled(1) == 2
-    [(signature, result)] = compiled.overloads.items()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     kept, other = (kernel_cache.KernelCache(f"talweg.kernels.{name}") for name in ("one", "other"))
-    kept.save_overload(signature, result)
-    path = kept.path(signature, result.codegen)
+    code = MachineCode((bytes(range(256)) * 4,), "entry", ())
+    kept.write("()", [], code)
+    [path] = tmp_path.rglob("*.kernel")
     content = path.read_bytes()
-    monkeypatch.setattr(kernel_cache.CompileResult, "_rebuild", lambda *_: "loaded")
-    assert kept.load_overload(signature, compiled.targetctx) == "loaded"
+    assert kept.read("()", []) == code
 
     monkeypatch.setattr(kernel_cache, "pickle", None)
     flipped = [content[:i] + bytes([content[i] ^ 1 << i % 8]) + content[i + 1 :] for i in range(0, len(content), 29)]
     for damaged in [*flipped, b"", content[:32], content[:-1], content + b"\0", bytes(len(content))]:
         path.write_bytes(damaged)
-        assert kept.load_overload(signature, compiled.targetctx) is None
-    other.path(signature, result.codegen).write_bytes(content)
-    assert other.load_overload(signature, compiled.targetctx) is None
+        assert kept.read("()", []) is None
+    path.with_name(other.file_name("()", [])).write_bytes(content)
+    assert other.read("()", []) is None
 
 
 def test_a_full_disk_leaves_no_part_of_a_kernel(tmp_path):

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import types
 
+from talweg.compiler.deferred import types
 from talweg.compiler.intrinsics import item_size, like, pointer, prefetch
 from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 

@@ -4,36 +4,35 @@ Numba's own cache misses edits to a callee in another file, and two processes th
 can pair a signature with the wrong code. Here each kernel is one file, named by a hash of all that shaped it
 and moved into place atomically, so there is no index to go wrong. A file starts with a checksum, since damaged machine
 code would kill the process or compute something else.
+
+The kernels that were built with the package are files of the same kind. They are always tried first, so that what the
+cache holds never decides which code runs.
 """
 
 import contextlib
 import hashlib
-import logging
 import os
 import pickle
-import secrets
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-import llvmlite
-import numba
+import llvmlite.binding
 import numpy as np
-import platformdirs
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 
-log = logging.getLogger("talweg.compiler")
+from talweg.compiler import processor
+from talweg.compiler.machine_code import MachineCode
 
 #: A kernel is built from these parts, its own, and those of its arguments' classes, and from no other.
 SHARED_SOURCES = ("compiler", "maths", "blocks", "kernels", "inputs")
-#: Numba's switches that change the code, and are often set for one run of a debugger.
-SWITCHES = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
+#: The package's folder of kernels that were built with it.
+BUILT = "built"
+#: While a wheel is built, these variables give the folder to fill and the level of processor to fill it for.
+BUILD_FOLDER, BUILD_LEVEL = "TALWEG_BUILD_FOLDER", "TALWEG_BUILD_LEVEL"
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -61,21 +60,44 @@ def _digest(*facts: Any) -> str:
     return hashlib.sha256(" ".join(map(str, facts)).encode()).hexdigest()
 
 
-def _checksum(path: Path, payload: bytes) -> bytes:
+def _checksum(folder: Traversable, name: str, payload: bytes) -> bytes:
     """It covers the name too, so that one kernel's file cannot pass for another's."""
-    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + payload).digest()
+    return hashlib.sha256(f"{folder.name}/{name}".encode() + payload).digest()
+
+
+def _folder_name(*facts: Any) -> str:
+    """Code is good for one platform, one layout of Python's objects and one version of the shared sources."""
+    platform = llvmlite.binding.get_process_triple(), object.__basicsize__
+    return _digest(*platform, *map(source_digest, SHARED_SOURCES), *facts)[:16]
+
+
+def built_directory() -> Traversable | None:
+    """The folder of the kernels built for this processor's level. None if Numba is told to compile in another way."""
+    return None if processor.switches() else files("talweg") / BUILT / _folder_name(processor.levels()[0])
 
 
 def directory() -> Path | None:
-    """The folder for these versions of the shared sources, the compiler and Python. None for a user with no home."""
+    """The folder for what this processor, compiler and Python compile. None for a user with no home."""
+    import platformdirs  # most runs find all that they need among the built kernels
+
+    if BUILD_FOLDER in os.environ:
+        return Path(os.environ[BUILD_FOLDER], _folder_name(os.environ[BUILD_LEVEL]))
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
     try:
-        root = numba.config.CACHE_DIR or platformdirs.user_cache_dir()
+        root = chosen or platformdirs.user_cache_dir()
     except RuntimeError:
         return None
-    if not numba.config.CACHE_DIR and not os.path.isabs(root):  # an older platformdirs leaves the ~ as it is
+    if not chosen and not os.path.isabs(root):  # an older platformdirs leaves the ~ as it is
         return None
-    versions = numba.__version__, llvmlite.__version__, np.__version__, sys.version
-    return Path(root, "talweg", _digest(*versions, *map(source_digest, SHARED_SOURCES))[:16])
+    versions = _numba_version(), llvmlite.__version__, np.__version__, sys.version
+    return Path(root, "talweg", _folder_name(*versions, processor.exact(), processor.switches()))
+
+
+@cache
+def _numba_version() -> str:
+    from importlib.metadata import version
+
+    return version("numba")
 
 
 def is_ours(kind: Any) -> bool:
@@ -83,8 +105,8 @@ def is_ours(kind: Any) -> bool:
     return str(kind.__module__).startswith("talweg.")
 
 
-class KernelCache(NullCache):
-    """Stands in for Numba's cache on one compiled function."""
+class KernelCache:
+    """The files of one function. Each version is known by a description of its arguments, and by their classes."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -92,42 +114,38 @@ class KernelCache(NullCache):
         for part in (*SHARED_SOURCES, name.split(".")[1]):
             source_digest(part)
 
-    def path(self, signature: Any, codegen: Any) -> Path | None:
-        """The file for these argument types, or None if some source is not hashed, as that of a user's class."""
-        arguments = getattr(signature, "args", signature)
-        nested = [part for each in arguments for part in (each, *getattr(each, "types", ()))]
-        kinds = [each.instance_class for each in nested if hasattr(each, "instance_class")]
-        if not all(map(is_ours, kinds)):
+    def file_name(self, description: str, classes: Sequence[type]) -> str | None:
+        """None if some source is not hashed, as that of a user's class."""
+        if not all(map(is_ours, classes)):
             return None
-        parts = sorted({name.split(".")[1] for name in (self.name, *(kind.__module__ for kind in kinds))})
-        folder = directory()
-        if folder is None or not all(map(source_digest, (*SHARED_SOURCES, *parts))):
+        parts = sorted({name.split(".")[1] for name in (self.name, *(kind.__module__ for kind in classes))})
+        if not all(map(source_digest, (*SHARED_SOURCES, *parts))):
             return None
-        switches = [getattr(numba.config, name) for name in SWITCHES]
-        key = _digest(self.name, *map(source_digest, parts), arguments, codegen.magic_tuple(), *switches)
-        return folder / f"{key[:32]}.kernel"
+        return f"{_digest(self.name, *map(source_digest, parts), description)[:32]}.kernel"
 
-    def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
-        if path := self.path(sig, target_context.codegen()):
-            with contextlib.suppress(OSError):
-                content = path.read_bytes()
-                checksum, payload = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
-                if checksum == _checksum(path, payload):
-                    return CompileResult._rebuild(target_context, *pickle.loads(payload))
-        log.info("compiling %s", self.name)
-        return None
+    def read(self, description: str, classes: Sequence[type]) -> MachineCode | None:
+        name = self.file_name(description, classes)
+        return (_read(built_directory(), name) or _read(directory(), name)) if name else None
 
-    def save_overload(self, sig: Any, cres: CompileResult) -> None:
-        # Code that holds the address of a large global array is good in this process only.
-        path = self.path(sig, cres.codegen)
-        if path is None or cres.library.has_dynamic_globals:
+    def write(self, description: str, classes: Sequence[type], code: MachineCode) -> None:
+        if not (name := self.file_name(description, classes)) or not (folder := directory()):
             return
-        temporary = path.with_name(secrets.token_hex(8))  # tempfile's would be unreadable to the cache's other users
+        temporary = folder / os.urandom(8).hex()  # tempfile's would be unreadable to the cache's other users
         with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
-            path.parent.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
             try:
-                payload = dumps(cres._reduce())
-                temporary.write_bytes(_checksum(path, payload) + payload)
-                temporary.replace(path)
+                payload = pickle.dumps(tuple(code))
+                temporary.write_bytes(_checksum(folder, name, payload) + payload)
+                temporary.replace(folder / name)
             finally:
                 temporary.unlink(missing_ok=True)
+
+
+def _read(folder: Traversable | None, name: str) -> MachineCode | None:
+    if folder is not None:
+        with contextlib.suppress(OSError):
+            content = (folder / name).read_bytes()
+            checksum, payload = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
+            if checksum == _checksum(folder, name, payload):
+                return MachineCode(*pickle.loads(payload))
+    return None

@@ -1,19 +1,19 @@
 """Plain Python objects whose methods also run inside kernels."""
 
-import secrets
+import os
 from collections import namedtuple
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import cache, partial
 from inspect import Parameter, Signature, getattr_static, isfunction
 from numbers import Real
 from typing import Any, ClassVar, dataclass_transform
 
-from numba import types
-from numba.core.typing.templates import infer_getattr, make_overload_method_template
-
 from talweg.compiler.cache import is_ours
+from talweg.compiler.deferred import LazyModule, types, with_numba
 from talweg.compiler.jit import compiled_as
 from talweg.compiler.rebinding import as_written, rebinding
+
+templates = LazyModule("numba.core.typing.templates")
 
 
 @dataclass_transform(frozen_default=True)
@@ -33,13 +33,13 @@ class Component:
         dataclass(frozen=True)(cls)
         names = [field.name for field in fields(cls)] + ["padding"]  # Numba drops an empty tuple as `self`
         # Numba tells named tuples apart by name and fields, so a class that is defined anew would run the old code.
-        unique = cls.__name__ if is_ours(cls) else f"{cls.__name__}_{secrets.token_hex(4)}"
+        unique = cls.__name__ if is_ours(cls) else f"{cls.__name__}_{os.urandom(4).hex()}"
         cls.Twin = namedtuple(unique, names, module=cls.__module__)  # type: ignore[misc]
         cls.Twin.__qualname__ = f"{cls.__qualname__}.Twin"
         cls.Twin.original = cls
         for name, member in vars(cls).items():
             if isfunction(member) and not name.startswith("__"):
-                _expose(name, as_written(member).__code__.co_argcount)
+                with_numba(partial(_expose, name, as_written(member).__code__.co_argcount))
         for name in cls._formulas:
             member = getattr_static(cls, name)
             if isfunction(member) and not is_ours(member):
@@ -64,8 +64,10 @@ def _expose(name: str, count: int) -> None:
     compiled_as(find)(find)
     key = f"{name}/{count}"  # Numba keeps one body for each key
 
-    @infer_getattr
-    class Lookup(make_overload_method_template(types.BaseNamedTuple, key, find, inline="never")):  # type: ignore[misc]
+    template: Any = templates.make_overload_method_template(types.BaseNamedTuple, key, find, inline="never")
+
+    @templates.infer_getattr
+    class Lookup(template):
         """As `overload_method`, which would also hide the field of this name in every other named tuple."""
 
         def _resolve(self, kind: Any, attribute: str) -> Any:

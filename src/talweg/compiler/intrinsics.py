@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from talweg.compiler.deferred import cgutils, ir, types
+from talweg.compiler.jit import intrinsic
 
 
 def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
@@ -45,6 +43,12 @@ def truncate(typing: Any, x: Any) -> Any:
         return builder.trunc(builder.bitcast(shifted, ir.IntType(64)), ir.IntType(32))
 
     return types.int32(types.float64), build
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The number of zeros below the lowest set bit of an integer."""
+    return bits(bits), lambda context, builder, _, values: builder.cttz(values[0], cgutils.false_bit)
 
 
 @intrinsic

@@ -1,55 +1,136 @@
-"""The compile policy. Nothing is compiled until it is first called."""
+"""The compile policy. Nothing is compiled, and Numba is not imported, until a call finds no code on disk."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import logging
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, update_wrapper
+from typing import Any, TypeVar, cast
 
-import numba
-from llvmlite.binding import ffi
-from numba.core import sigutils
-from numba.core.ccallback import CFunc
-from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload, register_jitable
-
+from talweg.compiler import backend, clock, machine_code
+from talweg.compiler.arguments import describe, guards, named_tuples
+from talweg.compiler.backend import Compiled
 from talweg.compiler.cache import KernelCache
-from talweg.compiler.forks import hold_across_forks
+from talweg.compiler.deferred import LOCK, extending, numba, types, with_numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Kernels never allocate: without reference counts an array view costs nothing, and they load faster.
+log = logging.getLogger("talweg.compiler")
+
+# Kernels never allocate: without reference counts an array view costs nothing, and they need no run-time library.
 # NaN and infinity keep their meaning everywhere, since that is how bad input and divergence are noticed.
 IN_ORDER: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 ANY_ORDER: dict[str, Any] = IN_ORDER | {"fastmath": {"contract", "reassoc", "nsz"}}
-INLINED: dict[str, Any] = {"forceinline": True, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+NO_WRAPPERS: dict[str, Any] = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+INLINED: dict[str, Any] = NO_WRAPPERS | {"forceinline": True}
 
-hold_across_forks(global_compiler_lock._lock, ffi.lib._lock._lock)
+
+class Kernel:
+    """A function with a version in machine code for each set of argument types. Arguments go by position."""
+
+    __qualname__: str
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+        self._addresses: dict[tuple[Any, ...], int] = {}
+        self._versions: tuple[Callable[..., Any], ...] = ()
+
+    def __call__(self, *arguments: Any) -> Any:
+        for version in self._versions:
+            if (result := version(*arguments)) is not NotImplemented:
+                return result
+        return self._add_version(arguments)(*arguments)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def _add_version(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        description, classes = describe(arguments), named_tuples(arguments)
+        with LOCK:
+            if (key := (description, *classes)) not in self._addresses:
+                self._addresses[key] = _address(
+                    self._cache, description, classes, lambda: backend.compile_kernel(self._dispatcher, arguments)
+                )
+            version = machine_code.as_function(self._addresses[key], (g for each in arguments for g in guards(each)))
+            self._versions = (version, *self._versions)
+        return version
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        return numba.njit(**ANY_ORDER, **NO_WRAPPERS)(self._function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba takes it for when another kernel calls it."""
+        return types.Dispatcher(self._dispatcher)
+
+
+class Intrinsic:
+    """A function that writes LLVM's instructions into the kernel that calls it."""
+
+    def __init__(self, definition: Callable[..., Any], **options: Any) -> None:
+        update_wrapper(self, definition)
+        self._make = lambda: extending.intrinsic(**options)(definition) if options else extending.intrinsic(definition)
+
+    def __call__(self, *arguments: Any) -> Any:
+        raise NotImplementedError("only inside a kernel")
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        self._made = self._make()  # Numba holds it weakly
+        context = machine_code.registry.cpu_target.typing_context
+        context.refresh()
+        return context.resolve_value_type(self._made)
+
+
+def _address(cache: KernelCache, description: str, classes: Sequence[type], make: Callable[[], Compiled]) -> int:
+    with LOCK, clock.stopped():
+        code = cache.read(description, classes)
+        if code is None:
+            log.info("compiling %s for %s", cache.name, description)
+            code, movable = make()
+            if movable:
+                cache.write(description, classes, code)
+        return machine_code.load(code)
 
 
 def kernel(function: F) -> F:
     """Compile a loop that Python calls. It releases the GIL, may reorder sums, and is cached on disk."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **ANY_ORDER)(function)
-    compiled._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
-    return compiled
+    return cast(F, Kernel(function))
 
 
 def loop(function: F) -> F:
     """Mark a part of a kernel, which is inlined and may reorder sums."""
-    return register_jitable(**ANY_ORDER, **INLINED)(function)
+    with_numba(lambda: extending.register_jitable(**ANY_ORDER, **INLINED)(function))
+    return function
 
 
 def formula(function: F) -> F:
     """Mark arithmetic that runs as written, both inside kernels and on arrays."""
-    return register_jitable(**IN_ORDER, **INLINED)(function)
+    with_numba(lambda: extending.register_jitable(**IN_ORDER, **INLINED)(function))
+    return function
 
 
 def compiled_as(function: Callable[..., Any], options: dict[str, Any] = IN_ORDER) -> Callable[[F], F]:
     """Register a chooser that is given argument types and returns the body of `function` inside kernels."""
-    return overload(function, strict=False, jit_options=options | INLINED)
+
+    def register(chooser: F) -> F:
+        with_numba(lambda: extending.overload(function, strict=False, jit_options=options | INLINED)(chooser))
+        return chooser
+
+    return register
 
 
-def callback(function: Callable[..., Any], signature: Any, keep: bool) -> CFunc:
-    """Compile a function that kernels call by address, so that they need not be rebuilt for each one."""
-    compiled = CFunc(function, sigutils.normalize_signature(signature), {}, dict(IN_ORDER))
-    if keep:
-        compiled._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
-    compiled.compile()
-    return compiled
+def intrinsic(definition: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """As Numba's decorator of this name."""
+    return Intrinsic(definition, **options) if definition else partial(Intrinsic, **options)
+
+
+def callback(make: Callable[[Any], tuple[Callable[..., Any], Any]], kind: type) -> int:
+    """The address of a function that kernels call, so that they need not be rebuilt for each one.
+
+    `make(kind)` gives the function and its signature, and is called only if they must be compiled.
+    """
+    cache = KernelCache(f"{make.__module__}.{make.__qualname__}")
+    description = f"{kind.__module__}.{kind.__qualname__}"
+    return _address(cache, description, [kind], lambda: backend.compile_callback(*make(kind), IN_ORDER))

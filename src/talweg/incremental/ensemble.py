@@ -5,15 +5,12 @@ a float. LLVM will not vectorise a loop this short without tests that cost more 
 """
 
 import operator
+from functools import cache
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
-
+from talweg.compiler.deferred import cgutils, extending, ir, types
 from talweg.compiler.intrinsics import load_each, pointer, store_each
-from talweg.compiler.jit import compiled_as
+from talweg.compiler.jit import compiled_as, intrinsic
 from talweg.maths.elementary import sqrt, where
 from talweg.maths.methods.adaptive import AdaGrad
 
@@ -41,62 +38,64 @@ class AdaGradEnsemble(AdaGrad):
         return (rate * guess) * (1.5 - (0.5 * state[0] * guess) * guess)
 
 
-class SimdVector(types.Type):
-    """Numba's type for an LLVM vector with an element for each base learner."""
-
-    def __init__(self, name: str, element: Any) -> None:
-        super().__init__(name)
-        self.element = element
+def _vector() -> Any:
+    return ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-@register_model(SimdVector)
-class _SimdVectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: SimdVector) -> None:
-        super().__init__(manager, kind, ir.VectorType(kind.element, WIDTH))
+@cache
+def _packs() -> dict[type, Any]:
+    """Numba's types for LLVM vectors of floats and of booleans, with an element for each base learner."""
 
+    class SimdVector(types.Type):  # type: ignore[name-defined]
+        def __init__(self, name: str, element: Any) -> None:
+            super().__init__(name)
+            self.element = element
 
-FLOATS = SimdVector("float_pack", ir.DoubleType())
-BOOLEANS = SimdVector("boolean_pack", ir.IntType(1))
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+    @extending.register_model(SimdVector)
+    class Model(extending.models.PrimitiveModel):  # type: ignore[name-defined]
+        def __init__(self, manager: Any, kind: SimdVector) -> None:
+            super().__init__(manager, kind, ir.VectorType(kind.element, WIDTH))
+
+    return {float: SimdVector("float_pack", ir.DoubleType()), bool: SimdVector("boolean_pack", ir.IntType(1))}
 
 
 def _broadcast(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if isinstance(kind, SimdVector):
+    if kind in _packs().values():
         return value
     number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(_VECTOR(None), number, cgutils.int32_t(0))
+    first = builder.insert_element(_vector()(None), number, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, WIDTH)(None))
 
 
-def _elementwise(function: Any, result: SimdVector, emit: Any) -> None:
+def _elementwise(function: Any, result: type, emit: Any) -> None:
     """Let a function of up to three arguments take vectors, and broadcast any plain number among them."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
         return emit(builder, *(_broadcast(context, builder, kind, value) for kind, value in pairs))
 
-    apply = intrinsic(lambda typing, arguments: (result(arguments), build))
+    apply = intrinsic(lambda typing, arguments: (_packs()[result](arguments), build))
     bodies = {1: lambda a: apply((a,)), 2: lambda a, b: apply((a, b)), 3: lambda a, b, c: apply((a, b, c))}
 
     @compiled_as(function)
     def choose(*kinds: Any) -> Any:
-        return bodies[len(kinds)] if any(isinstance(kind, SimdVector) for kind in kinds) else None
+        return bodies[len(kinds)] if any(kind in _packs().values() for kind in kinds) else None
 
 
 def _square_root(builder: Any, x: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    kind = ir.FunctionType(_vector(), [_vector()])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64"), [x])
 
 
-_elementwise(operator.add, FLOATS, ir.IRBuilder.fadd)
-_elementwise(operator.sub, FLOATS, ir.IRBuilder.fsub)
-_elementwise(operator.mul, FLOATS, ir.IRBuilder.fmul)
-_elementwise(operator.truediv, FLOATS, ir.IRBuilder.fdiv)
-_elementwise(operator.neg, FLOATS, ir.IRBuilder.fneg)
-_elementwise(operator.lt, BOOLEANS, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
-_elementwise(operator.gt, BOOLEANS, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-_elementwise(where, FLOATS, ir.IRBuilder.select)
-_elementwise(sqrt, FLOATS, _square_root)
+_elementwise(operator.add, float, lambda builder, *values: builder.fadd(*values))
+_elementwise(operator.sub, float, lambda builder, *values: builder.fsub(*values))
+_elementwise(operator.mul, float, lambda builder, *values: builder.fmul(*values))
+_elementwise(operator.truediv, float, lambda builder, *values: builder.fdiv(*values))
+_elementwise(operator.neg, float, lambda builder, *values: builder.fneg(*values))
+_elementwise(operator.lt, bool, lambda builder, a, b: builder.fcmp_ordered("<", a, b))
+_elementwise(operator.gt, bool, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
+_elementwise(where, float, lambda builder, *values: builder.select(*values))
+_elementwise(sqrt, float, _square_root)
 
 
 @intrinsic
@@ -104,9 +103,9 @@ def _rough_inverse_root(typing: Any, x: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = ir.VectorType(ir.IntType(64), WIDTH)
         half = builder.lshr(builder.bitcast(values[0], bits), bits([1] * WIDTH))
-        return builder.bitcast(builder.sub(bits([INVERSE_ROOT_BITS] * WIDTH), half), _VECTOR)
+        return builder.bitcast(builder.sub(bits([INVERSE_ROOT_BITS] * WIDTH), half), _vector())
 
-    return FLOATS(FLOATS), build
+    return _packs()[float](_packs()[float]), build
 
 
 def _is_ensemble(rule: Any) -> bool:
@@ -122,14 +121,14 @@ def learner_count(typing: Any, rule: Any) -> Any:
 @intrinsic
 def load(typing: Any, rule: Any, address: Any, index: Any) -> Any:
     """Pack number `index` behind a pointer."""
-    kind, result = (_VECTOR, FLOATS) if _is_ensemble(rule) else (ir.DoubleType(), types.float64)
+    kind, result = (_vector(), _packs()[float]) if _is_ensemble(rule) else (ir.DoubleType(), types.float64)
     return result(rule, address, types.intp), lambda context, builder, _, values: _load(builder, kind, *values[1:])
 
 
 @intrinsic
 def load_vector(typing: Any, address: Any, index: Any) -> Any:
     """Vector number `index` behind a pointer, whatever the rule."""
-    return FLOATS(address, types.intp), lambda context, builder, _, values: _load(builder, _VECTOR, *values)
+    return _packs()[float](address, types.intp), lambda context, builder, _, values: _load(builder, _vector(), *values)
 
 
 def _load(builder: Any, kind: Any, start: Any, offset: Any) -> Any:
@@ -152,7 +151,7 @@ def total(typing: Any, pack: Any) -> Any:
     """The sum over the base learners, pairwise and in a fixed order."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if pack != FLOATS:
+        if pack != _packs()[float]:
             return values[0]
         terms = [builder.extract_element(values[0], cgutils.int32_t(m)) for m in range(WIDTH)]
         while len(terms) > 1:

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from talweg.errors import InputError
@@ -47,8 +46,6 @@ WARM_START_PRIOR = 1e-3
 #: As on x86-64. Elsewhere they are only less apt.
 CACHE_LINE_BYTES, HUGE_PAGE_BYTES = 64, 2**21
 ROW_TYPES = np.int64, np.uint32, np.float64, np.float64
-#: The compiled kernel for each kind of rule.
-_COMPILED: dict[Any, Any] = {}
 
 
 class Diverged(InputError):
@@ -229,10 +226,7 @@ class OnlineLearner:
         return np.arange(int(self["head"]), int(self["tail"])) % len(self.state.pending_keys)
 
     def bind(self, rows: SparseRows, out: np.ndarray, count: int) -> Callable[..., tuple[int, int]]:
-        """`steps.predict_update` with its arguments up to `out`, good for `count` steps or until `state` is replaced.
-
-        Numba's dispatcher takes longer to choose the code than a row takes to learn, so this is the code itself.
-        """
+        """`steps.predict_update` with its arguments up to `out`, for `count` steps or until `state` is replaced."""
         done = int(self["steps"])
         loss = self.config.loss_for(self.outputs)
         rule = self.config.rule
@@ -240,13 +234,8 @@ class OnlineLearner:
         address, _ = callbacks.derivatives(loss)
         rows = SparseRows(*map(np.ascontiguousarray, rows, ROW_TYPES))
         bound = self.state, rule.twin(), address, loss.outputs > 1, rates, done, rows, out
-        kind = type(rule), type(getattr(rule, "inner", None)), rule.slots
-        if kind not in _COMPILED:
-            signature = (*map(numba.typeof, bound), *[numba.intp] * 5)  # start, stop, delay, actions and key
-            _COMPILED[kind] = steps.predict_update.compile(signature)  # type: ignore[attr-defined]
         # River sizes a model by following its references up to any function. A `partial` would lead it all over Numba.
-        code = _COMPILED[kind]
-        return lambda *rest: code(*(bound + rest))
+        return lambda *rest: steps.predict_update(*(bound + rest))
 
     def diverged(self) -> Diverged:
         """The error to raise once a score or a coefficient has overflowed."""

@@ -1,13 +1,13 @@
 """The state behind the estimators' `partial_fit`."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from talweg.compiler.clock import working_time
 from talweg.errors import InputError
 from talweg.glm.checks import check_offset, check_weight
 from talweg.glm.fit import Solution
@@ -70,7 +70,7 @@ class PartialFit:
         Solution
             The model so far, with classes in sorted order.
         """
-        began = time.perf_counter()
+        began = working_time()
         learner = self.learner
         X = checked_matrix(X)
         weight = checked_weights(weight, len(y))
@@ -99,7 +99,7 @@ class PartialFit:
             offsets = linear_scores(X, base[:, :-1], base[:, -1]) + (0.0 if offset is None else offsets)
         for rows in as_rows(X, np.column_stack([y, weight, offsets]), lambda columns: columns.astype(np.uint32) + 1):
             deque(learner.run(rows), maxlen=0)  # the predictions are not wanted
-        return self._solution(time.perf_counter() - began)
+        return self._solution(working_time() - began)
 
     def _order(self) -> list[int]:
         """The codes of the sorted labels."""

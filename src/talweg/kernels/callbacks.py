@@ -9,9 +9,8 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from talweg.compiler.cache import is_ours
+from talweg.compiler.deferred import types
 from talweg.compiler.intrinsics import advanced, twin_reader
 from talweg.compiler.jit import callback
 from talweg.maths.losses.base import Loss, damped
@@ -20,33 +19,34 @@ from talweg.maths.losses.softmax import Softmax, softmax_rows
 #: The address of the code, and the settings to pass to it as its first argument.
 Callback = tuple[int, np.ndarray]
 
-_NUMBERS = types.CPointer(types.float64)
-
 
 def derivatives(loss: Loss, damping: float = 0.0) -> Callback:
     """f(settings, count, y, z, value, slope, curvature) fills in the last three for `count` rows.
 
     With `damping`, the curvature is `damped`.
     """
-    return _compiled(_derivatives, loss.Twin).address, np.array([*loss.twin(), damping])
+    return _compiled(_derivatives, loss.Twin), np.array([*loss.twin(), damping])
 
 
 def slopes(loss: Loss) -> Callback:
     """f(settings, y, z, slope) for one row, all by pointer. `slope` has room for 2 × outputs + 1 numbers."""
-    return _compiled(_slopes, loss.Twin).address, np.array(loss.twin())
+    return _compiled(_slopes, loss.Twin), np.array(loss.twin())
 
 
 def dual_steps(loss: Loss) -> Callback:
     """f(settings, y, z, q, theta) replaces the number behind the pointer `theta` by `Loss.dual_step`."""
-    return _compiled(_dual_step, loss.Twin).address, np.array(loss.twin())
+    return _compiled(_dual_step, loss.Twin), np.array(loss.twin())
 
 
 @cache
-def _compiled(make: Callable[[Any], tuple[Any, Any]], twin: Any) -> Any:
-    kind = twin.original
-    function, arguments = make(kind)
-    function.__qualname__ = f"{make.__name__}.{kind.__qualname__}"
-    return callback(function, types.void(_NUMBERS, *arguments), keep=is_ours(kind))
+def _compiled(make: Callable[[Any], tuple[Any, Any]], twin: Any) -> int:
+    return callback(make, twin.original)
+
+
+def _signature(*scalars: Any, pointers: int) -> Any:
+    """The settings, then the scalars, then so many pointers to numbers."""
+    numbers = types.CPointer(types.float64)
+    return types.void(numbers, *scalars, *[numbers] * pointers)
 
 
 def _derivatives(kind: Any) -> tuple[Any, Any]:
@@ -65,7 +65,7 @@ def _derivatives(kind: Any) -> tuple[Any, Any]:
     def coupled(settings: Any, count: int, y: Any, z: Any, value: Any, slope: Any, curvature: Any) -> None:
         softmax_rows(count, int(settings[0]), y, z, value, slope, curvature)
 
-    return coupled if kind is Softmax else scalar, (types.intp, *[_NUMBERS] * 5)
+    return coupled if kind is Softmax else scalar, _signature(types.intp, pointers=5)
 
 
 def _slopes(kind: Any) -> tuple[Any, Any]:
@@ -78,7 +78,7 @@ def _slopes(kind: Any) -> tuple[Any, Any]:
         classes = int(settings[0])
         softmax_rows(1, classes, y, z, advanced(slope, 2 * classes), slope, advanced(slope, classes))
 
-    return coupled if kind is Softmax else scalar, [_NUMBERS] * 3
+    return coupled if kind is Softmax else scalar, _signature(pointers=3)
 
 
 def _dual_step(kind: Any) -> tuple[Any, Any]:
@@ -87,4 +87,4 @@ def _dual_step(kind: Any) -> tuple[Any, Any]:
     def scalar(settings: Any, y: float, z: float, q: float, theta: Any) -> None:
         theta[0] = read(settings).dual_step(y, z, theta[0], q)
 
-    return scalar, (*[types.float64] * 3, _NUMBERS)
+    return scalar, _signature(*[types.float64] * 3, pointers=1)

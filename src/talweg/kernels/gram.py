@@ -4,12 +4,11 @@ from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from talweg.blocks.access import column, prefetch_row, row
 from talweg.blocks.coded import CodedMatrix, by_rows, row_runs
 from talweg.blocks.matrix import Matrix
-from talweg.compiler.intrinsics import advanced, pointer, select
+from talweg.compiler.intrinsics import advanced, pointer, select, trailing_zeros
 from talweg.compiler.jit import kernel, loop
 from talweg.kernels.coded_gram import coded_gram
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba.core import cgutils
-from numba.extending import intrinsic
 from torch import Tensor
 
 from talweg.blocks.threads import in_parallel
+from talweg.compiler.deferred import cgutils
 from talweg.compiler.intrinsics import load_each, pointer, store_each
-from talweg.compiler.jit import formula, kernel
+from talweg.compiler.jit import formula, intrinsic, kernel
 from talweg.maths.elementary import exp, log, log1p
 from talweg.torch.tracing import traced
 

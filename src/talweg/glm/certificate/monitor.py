@@ -1,10 +1,10 @@
 """Watches one fit, whatever its solver: keeps the best bound and the trace, and says how it ended."""
 
 import math
-import time
 
 import numpy as np
 
+from talweg.compiler.clock import working_time
 from talweg.glm.certificate import dual_candidates
 from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.certificate.duality import lower_bound
@@ -39,7 +39,7 @@ class Monitor:
         self.oracle, self.observer = oracle, observer
         problem = oracle.problem
         self.tol = default_tol(problem.loss) if tol is None else tol
-        self.began = time.perf_counter()
+        self.began = working_time()
         self.epoch = 0
         self.trace: list[Progress] = []
         #: The point that the fit would return if it ended now.
@@ -73,7 +73,7 @@ class Monitor:
         self.point = point
         if self.trace and self.trace[-1].epoch == self.epoch:
             self.trace.pop()
-        seconds = time.perf_counter() - self.began
+        seconds = working_time() - self.began
         self.trace.append(Progress(self.epoch, self.oracle.passes, seconds, point.objective, self.gap(point)))
         if self.observer:
             self.observer(self.trace[-1])
@@ -144,7 +144,7 @@ class Monitor:
             method=method,
             reason=reason,
             passes=self.oracle.passes,
-            seconds=time.perf_counter() - self.began,
+            seconds=working_time() - self.began,
             trace=tuple(self.trace),
         )
 

@@ -1,7 +1,6 @@
 """Methods side by side on the same rows, each timed until it is near a known optimum or out of time."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from talweg.blocks.rows import Block, Rows
+from talweg.compiler.clock import working_time
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import problem_of
@@ -75,5 +75,5 @@ class TimedRows:
                 yield block, order[start : start + length]
 
     def _check(self) -> None:
-        if time.perf_counter() > self.deadline:
+        if working_time() > self.deadline:
             raise Ended("out of time")

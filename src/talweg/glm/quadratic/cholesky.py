@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import blas, lapack
+
+from talweg.glm.quadratic.routines import blas, lapack
 
 
 class PartialCholesky:

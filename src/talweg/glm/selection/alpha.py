@@ -4,13 +4,13 @@ The fits along the path are only as close as the comparison needs, and nothing i
 """
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from talweg.blocks.rows import Rows
+from talweg.compiler.clock import working_time
 from talweg.errors import InputError, Option
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.oracle import Oracle
@@ -46,7 +46,7 @@ def choose_alpha(
 
     There are several tasks when each class is fitted against the rest. They share one alpha.
     """
-    began, passes, folds = time.perf_counter(), 0.0, 0
+    began, passes, folds = working_time(), 0.0, 0
     grid: AlphaGrid | None = None
     curves, starts = [], []
     for task in tasks:
@@ -78,7 +78,7 @@ def choose_alpha(
         losses=tuple(losses.tolist()),
         folds=folds,
         passes=passes,
-        seconds=time.perf_counter() - began,
+        seconds=working_time() - began,
     )
     return search, np.vstack(starts)
 

@@ -1,11 +1,11 @@
 """Standard errors of a table's coefficients: whether they are valid and worth their cost, and working them out."""
 
-import time
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from talweg.compiler.clock import working_time
 from talweg.errors import InputError, Option
 from talweg.glm.certificate.projection import MAX_COEFFICIENTS
 from talweg.glm.diagnostics import inference
@@ -94,7 +94,7 @@ def _reason_to_omit(prepared: PreparedTable, solution: Solution, kind: str | Non
 def _compute(
     prepared: PreparedTable, solution: Solution, kind: str | None, at_any_cost: bool
 ) -> tuple[Solution, Errors]:
-    began = time.perf_counter()
+    began = working_time()
     target, profile, result = prepared.target, prepared.profile, solution.result
     settings, loss = prepared.settings_of(result), prepared.loss
     roles = target.roles
@@ -139,7 +139,7 @@ def _compute(
         objective=objective,
         message=result.message.replace(f"{result.objective:.8g}", f"{objective:.8g}", 1),
         passes=result.passes + passes,
-        seconds=result.seconds + time.perf_counter() - began,
+        seconds=result.seconds + working_time() - began,
     )
     errors = _errors(prepared, found, kind, freedom)
     if why_not_robust:
