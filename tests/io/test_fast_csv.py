@@ -8,12 +8,17 @@ import pytest
 
 from talweg.errors import InputError
 from talweg.io import delimited
+from talweg.io.fast_csv.bitmaps import LANES
 from talweg.io.fast_csv.scanning import scan
 from talweg.io.options import ReadOptions
 from talweg.io.sources import open_table
 
 PIECES = ["", "a", "7", "é", "\0", " ", ",", "1234567", "12345678", "x" * 70]
 DAMAGE = ['"', '""', "\n", "\r", ",", "\r\n"]
+
+
+def padded(text):
+    return np.frombuffer(text.encode() + bytes(LANES), np.uint8).copy()
 
 
 def written(rng, rows, width):
@@ -35,7 +40,7 @@ def test_the_scanner_reads_as_the_csv_module_does_or_declines():
         for _ in range(trial % 3):
             at = rng.integers(len(text))
             text = text[:at] + DAMAGE[rng.integers(len(DAMAGE))] + text[at:]
-        columns = scan(text.encode(), ",", '"', rng.random(width) < 0.5)
+        columns = scan(padded(text), ",", '"', rng.random(width) < 0.5)
         if columns is None:
             assert trial % 3
             declined += 1
@@ -47,7 +52,7 @@ def test_the_scanner_reads_as_the_csv_module_does_or_declines():
 
 def test_codes_number_the_spellings_as_they_first_occur():
     cells = [f"{k}{'_' * (k % 20)}" for k in np.random.default_rng(0).integers(9000, size=9000)]
-    column, _ = scan("".join(f'{cell};"\n' for cell in cells).encode(), ";", "", [True, False])
+    column, _ = scan(padded("".join(f'{cell};"\n' for cell in cells)), ";", "", [True, False])
     assert column.dictionary.to_pylist() == list(dict.fromkeys(cells))
     assert column.to_pylist() == cells
 

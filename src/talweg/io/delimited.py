@@ -16,7 +16,6 @@ import pyarrow.csv
 from talweg.errors import InputError, Message, Option
 from talweg.io.arrays import TEXT, from_strings, is_coded, text_bytes, text_scalar
 from talweg.io.cells import NUMBER
-from talweg.io.chunks import line_chunks
 from talweg.io.errors import BadLine
 from talweg.io.fast_csv.parsing import parsed_chunks
 from talweg.io.limits import MAX_ROW_BYTES
@@ -134,9 +133,11 @@ class DelimitedTable(Table):
     def _read_in_parallel(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         """Each line is taken for a row. At the first doubt `read` takes over, which can say what is wrong and where."""
         done = 0
-        chunks = line_chunks(self.origin, self.options.encoding, self._block_bytes)
-        with contextlib.suppress(pa.ArrowInvalid, InputError), contextlib.closing(chunks):
-            for records in parsed_chunks(chunks, len(self.names), self.lines_above, self._parse_options):
+        encoding = self.options.encoding
+        with contextlib.suppress(pa.ArrowInvalid, InputError), self.origin.opened(encoding) as stream:
+            text = pa.transcoding_input_stream(stream, encoding, "utf-8")
+            shape = self._block_bytes, len(self.names), self.lines_above
+            for records in parsed_chunks(text, *shape, self._parse_options):
                 if self._is_suspect(records):
                     break
                 yield records.select(positions)

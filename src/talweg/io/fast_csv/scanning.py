@@ -37,13 +37,13 @@ MAX_PROBES = 8
 BEYOND_ASCII = np.uint64(0x8080808080808080)
 
 
-def scan(text: bytes, sep: str, quote: str, to_code: Sequence[bool]) -> list[pa.Array] | None:
+def scan(chars: np.ndarray, sep: str, quote: str, to_code: Sequence[bool]) -> list[pa.Array] | None:
     """Parse some lines, if they are of the commonest kind.
 
     Parameters
     ----------
-    text : bytes
-        Under 2 GB, and ending in a line feed.
+    chars : ndarray of uint8
+        Under 2 GB of text that ends in a line feed, and then `LANES` zeros.
     sep, quote : str
         The separator, and the quotation mark or the empty text.
     to_code : sequence of bool
@@ -59,14 +59,13 @@ def scan(text: bytes, sep: str, quote: str, to_code: Sequence[bool]) -> list[pa.
     pyarrow.ArrowInvalid
         If the text is not UTF-8.
     """
-    chars = pooled(len(text) + LANES, np.uint8)
-    chars[:-LANES], chars[-LANES:] = np.frombuffer(text, np.uint8), 0
-    rows, returns, quotes = _count_marks(chars, len(text), ord(quote) if quote else NO_QUOTE)
+    length = len(chars) - LANES
+    rows, returns, quotes = _count_marks(chars, length, ord(quote) if quote else NO_QUOTE)
     mark, width = ord(quote) if quotes else NO_QUOTE, len(to_code)
-    if rows * width > len(text):
+    if rows * width > length:
         return None
     bounds = pooled((width + 1) * rows, np.int32).reshape(-1, rows)
-    if _find_cells(chars, len(text), ord(sep), mark, bounds) != (rows, returns):
+    if _find_cells(chars, length, ord(sep), mark, bounds) != (rows, returns):
         return None
     columns = []
     for before, after, wanted in zip(bounds, bounds[1:], to_code, strict=False):

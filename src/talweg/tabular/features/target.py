@@ -88,7 +88,7 @@ class Roles:
         """The rows that have a target and count for something, and how many had no target."""
         missing = batch[self.target].missing()
         batch = batch.where(~missing)
-        if len(batch):
+        if len(batch) and self.weight is not None:
             batch = batch.where(self.weights(batch) > 0)
         if len(batch) and self.exposure is not None:
             unexposed = self.exposures(batch) == 0

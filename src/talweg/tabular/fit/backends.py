@@ -10,13 +10,13 @@ from typing import Any, Protocol
 from talweg.blocks.cluster import Cluster
 from talweg.blocks.cluster_rows import ClusterRows
 from talweg.blocks.limits import available_memory
-from talweg.blocks.pieces import joined
 from talweg.errors import InputError, Option
 from talweg.glm.fit import RowSource, checked_rows
 from talweg.glm.settings import Settings
 from talweg.io.table import Table
 from talweg.tabular.features.profiles import Accumulator
 from talweg.tabular.features.spec import FeatureSpec
+from talweg.tabular.fit.assembly import assembled
 from talweg.tabular.fit.encoder import RowEncoder
 from talweg.tabular.fit.scored import Scored, Scorer
 from talweg.tabular.fit.stage import StagedRows
@@ -92,9 +92,7 @@ class LocalBackend:
         if not self.staged.fits_in_memory(self.staged.encoded_size(encoder)):
             self.place = "from a temporary file"
             return self.staged.to_blocks(encoder).begin
-        X, y, weight, offset = joined(list(self.staged.encoded(encoder)))
-        weights = None if (weight == 1).all() else weight
-        offsets = None if offset is None else offset[:, 0]
+        X, y, weights, offsets = assembled(self.staged.encoded(encoder), self.staged.profile.rows)
         settings = Settings(n_jobs=self.threads)
         return checked_rows(X, y, encoder.target.loss, settings, encoder.target.labels, weights, offsets)
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from talweg.blocks.coded import code_type
 from talweg.io.arrays import TEXT, coded, from_numpy, in_order_of_use, is_coded, mostly_repeats, to_numpy
@@ -61,11 +63,13 @@ class Dictionary:
         if len(values) > self.max_values or values.nbytes > self.max_bytes:
             self.complete = False
             return None
-        codes = np.empty(len(batch), code_type(len(values)))
-        renumbered, row, start = renumbered.astype(codes.dtype), 0, known
-        for positions, own in parts:
-            renumbered[start : start + len(own)].take(positions, out=codes[row : row + len(positions)], mode="clip")
-            row, start = row + len(positions), start + len(own)
+        starts = accumulate((len(own) for _, own in parts), initial=known)
+        new_codes = from_numpy(renumbered.astype(code_type(len(values))))
+        pieces = [
+            pc.take(new_codes[start:], from_numpy(positions), boundscheck=False)
+            for start, (positions, _) in zip(starts, parts, strict=False)
+        ]
+        codes = to_numpy(pa.concat_arrays(pieces))
         if len(values) > known:  # a new code is above all before it
             first = np.maximum.accumulate(codes).searchsorted(np.arange(known, len(values), dtype=codes.dtype))
             self._places.append(Batch(pa.RecordBatch.from_pydict({}), batch.source, batch.rows[first], batch.options))

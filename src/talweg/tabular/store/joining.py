@@ -1,6 +1,5 @@
 """A reader's batches, joined into larger ones whose columns share a dictionary."""
 
-import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -8,11 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from talweg.blocks.threads import shared_out
-from talweg.io.arrays import TEXT, is_coded
+from talweg.io.arrays import TEXT, is_coded, pooled
 from talweg.io.table import Batch
 from talweg.tabular.store.dictionary import Dictionary
 
-#: Bytes of a joined batch: enough rows that work on each distinct value is lost in the work on the cells.
+#: Rows of a joined batch: so many that work on each distinct value is lost in the work on the cells, and so few that
+#: a column of them stays in the cache.
+JOINED_ROWS = 2**18
+#: However wide its rows are, a batch takes about this much at most.
 JOINED_BYTES = 32 * 2**20
 #: Free text takes about this many times its size while its words are hashed.
 WORDS_EXPANSION = 8
@@ -41,7 +43,7 @@ class Joiner:
         self.dictionary_bytes = memory / 8
         self.dictionaries: dict[str, Dictionary] = {}
 
-    def runs(self, batches: Iterable[Batch], most_rows: float = math.inf) -> Iterator[list[Batch]]:
+    def runs(self, batches: Iterable[Batch], most_rows: int = JOINED_ROWS) -> Iterator[list[Batch]]:
         """Consecutive batches that can be joined. Sparse text stays as it is."""
         run: list[Batch] = []
         size = rows = 0
@@ -52,7 +54,7 @@ class Joiner:
             run.append(batch)
             size += batch.nbytes + WORDS_EXPANSION * sum(batch.records[name].nbytes for name in self.words)
             rows += len(batch)
-            if size >= self.batch_bytes or rows >= most_rows or batch.entries:
+            if size >= self.batch_bytes or rows >= min(most_rows, JOINED_ROWS) or batch.entries:
                 yield run
                 run, size, rows = [], 0, 0
         if run:
@@ -63,7 +65,8 @@ class Joiner:
         first, names = run[0], run[0].records.schema.names
         if first.entries:
             return first, {}
-        whole = replace(first, rows=np.concatenate([batch.rows for batch in run]))
+        rows = pooled(sum(map(len, run)), np.int64)
+        whole = replace(first, rows=np.concatenate([batch.rows for batch in run], out=rows))
 
         def column(place: int) -> tuple[pa.Array, np.ndarray | None]:
             name, arrays = names[place], [batch.records.column(place) for batch in run]

@@ -1,0 +1,64 @@
+"""Encoded rows as one block in memory. Each piece is copied into place and let go, so no row is held twice."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from talweg.blocks.coded import CodedMatrix, code_type, coded_matrix
+from talweg.blocks.matrix import Csr, stacked
+from talweg.blocks.pieces import RowChunk
+
+#: Bytes that are copied before Arrow's allocator is told to give back the pieces, which it would keep for itself.
+RELEASE_BYTES = 32 * 2**20
+
+
+def assembled(pieces: Iterable[RowChunk], rows: int) -> tuple[Any, np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """Stack pieces of the same layout.
+
+    Parameters
+    ----------
+    pieces : iterable of RowChunk
+    rows : int
+        How many they have in all.
+
+    Returns
+    -------
+    X, y, weight, offset
+        The weights are None if they are all one.
+    """
+    wholes: list[np.ndarray] = []
+    sparse: list[Csr] = []
+    weight = None
+    done = copied = 0
+    for piece in pieces:
+        X, span = piece.X, slice(done, done := done + len(piece.y))
+        parts = [piece.y, *([] if piece.offset is None else [piece.offset[:, 0]]), *_by_row(X)]
+        wholes = wholes or [np.empty((rows, *part.shape[1:]), part.dtype) for part in parts]
+        for whole, part in zip(wholes, parts, strict=True):
+            whole[span] = part
+            copied += part.nbytes
+        if isinstance(rest := X.rest if isinstance(X, CodedMatrix) else X, Csr):
+            sparse.append(rest)
+        if (piece.weight != 1).any():
+            weight = np.ones(rows) if weight is None else weight
+            weight[span] = piece.weight
+        if copied > RELEASE_BYTES:
+            pa.default_memory_pool().release_unused()
+            copied = 0
+    pa.default_memory_pool().release_unused()
+    y, offset = wholes.pop(0), None if piece.offset is None else wholes.pop(0)
+    whole_sparse: Any = stacked(*sparse) if sparse else None
+    if isinstance(X, CodedMatrix):
+        plain = len(X.numbers)
+        return coded_matrix(X.coding, rows, wholes[:plain], wholes[plain:], whole_sparse), y, weight, offset
+    return whole_sparse if sparse else wholes[0], y, weight, offset
+
+
+def _by_row(X: Any) -> list[np.ndarray]:
+    """The arrays that have one entry for each row. Early pieces may have narrower codes than later ones need."""
+    if isinstance(X, CodedMatrix):
+        types = map(code_type, np.diff(X.coding.starts))
+        return [*X.numbers, *(codes.astype(kind, copy=False) for codes, kind in zip(X.codes, types, strict=True))]
+    return [] if isinstance(X, Csr) else [X]
