@@ -433,3 +433,13 @@ def test_numbers_left_as_text_are_pointed_out_once(caplog):
     for i in range(60):
         model.learn_one({"price": f"{i / 7:.3f}", "postcode": str(i), "version": f"1.{i % 3}"}, 1.0)
     assert len(caplog.messages) == 1 and "'price' holds numbers as text" in caplog.text
+
+
+def test_long_rows_are_scaled_as_short_ones_are():
+    """Zeros are no entries, but they make a dense row long enough to be scaled in vectors, in more than one block."""
+    rng = np.random.default_rng(0)
+    X = rng.normal([0, 5, 100, 1, 2, 3], 1, (N, 6)) * (rng.random((N, 6)) < [1, 0.9, 0.6, 0.45, 0.1, 1])
+    y = X @ rng.normal(size=6) + rng.normal(size=N)
+    wide = np.zeros((N, 6 * 32))
+    wide[:, ::32] = X
+    np.testing.assert_allclose(Regressor().progressive(wide, y), Regressor().progressive(X, y), rtol=1e-7, atol=1e-7)

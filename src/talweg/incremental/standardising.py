@@ -23,6 +23,8 @@ START_CENTRING, STOP_CENTRING = 0.5, 0.25
 UNCENTRED, CENTRED, PRESENT = 0.0, 1.0, 2.0
 #: The rows of `LearnerState.staged`. VALUE is first an entry's deviation from the mean, and then its input.
 COUNT, MEAN, SQUARES, DENSITY, PRESENCE, VALUE, INVERSE_SCALE = range(STAGED_FIELDS)
+#: Fewer entries are scaled one by one, since a vector has to wait until all of its numbers have been written.
+MIN_STAGED = 16
 #: Zero is an ordinary value of a feature up to this many standard deviations from its mean. By twice as many it is
 #: read as missing, and stands for the mean.
 ORDINARY_ZERO = 3.0
@@ -33,6 +35,8 @@ MAX_STANDARD_VALUE = 4.0
 CACHED_COEFFICIENTS = 2**15
 #: How many entries ahead a feature's state is fetched. So many take longer than a read from main memory does.
 PREFETCH_DISTANCE = 40
+#: And how many ahead the rows themselves are, which is sixteen cache lines of values.
+STREAM_DISTANCE = 128
 #: Until about this many rows, a value far beyond the others is more likely the true scale than a glitch.
 WARM_UP_ROWS = 100.0
 #: The exponential of a log-link offset or score this large can still be squared and summed.
@@ -76,10 +80,12 @@ def feature_scale(count: Value, mean: Value, squares: Value, density: Value, lin
 @loop
 def _append(s: LearnerState, n: int, coordinate: Any, value: float, inverse_scale: float) -> int:
     """Add an input to the `n` that the row has so far, unless it is zero. Returns their new number."""
+    if value == 0:
+        return n
     pointer(s.coordinates, n)[0] = coordinate
     pointer(s.inputs, n)[0] = value
     pointer(s.inverse_scales, n)[0] = inverse_scale
-    return n + (value != 0)
+    return n + 1
 
 
 @loop
@@ -88,10 +94,18 @@ def _staged(s: LearnerState, field: int) -> Any:
 
 
 @loop
-def _stage(
-    s: LearnerState, rows: SparseRows, start: int, stop: int, per_row: float, learning: bool, linear: bool
+def _append_present(
+    s: LearnerState,
+    n: int,
+    rows: SparseRows,
+    start: int,
+    stop: int,
+    per_row: float,
+    learning: bool,
+    linear: bool,
+    limit: float,
 ) -> int:
-    """Take some entries into their features' moments, and stage those that are present. Returns how many are."""
+    """Take some entries into their features' moments, and add their inputs. Many are staged, and scaled together."""
     h = s.header[0]
     steps = h.steps
     slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
@@ -120,6 +134,16 @@ def _stage(
             gap, inverse = feature_scale(count, mean, squares, density, linear)
             _shift_intercept(s, slot, density * gap * inverse, density)
             presence = 1 - density
+        if stop - start < MIN_STAGED:
+            coordinate = 2 * np.int64(slot)
+            if presence == 0:  # what `feature_scale` comes to then, with fewer quotients
+                inverse = math.sqrt(count / squares) if squares > 0 else 0.0
+                n = _append(s, n, coordinate, clip((x - mean) * inverse, -limit, limit), inverse)
+            else:
+                gap, inverse = feature_scale(count, mean, squares, density, linear)
+                n = _append(s, n, coordinate, clip((x - mean + presence * gap) * inverse, -limit, limit), inverse)
+            n = _append(s, n, coordinate + 1, 0.0 if linear else presence, 1.0)
+            continue
         pointer(s.staged_slots, 0)[m] = slot
         _staged(s, COUNT)[m] = count
         _staged(s, MEAN)[m] = mean
@@ -128,7 +152,7 @@ def _stage(
         _staged(s, PRESENCE)[m] = presence
         _staged(s, VALUE)[m] = x - mean
         m += 1
-    return m
+    return _append_staged(s, n, m, linear, limit)
 
 
 @loop
@@ -157,6 +181,8 @@ def _append_staged(s: LearnerState, n: int, count: int, linear: bool, limit: flo
 def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int) -> None:
     """Ask for all that a later entry will need, which may be in a later row. Waiting for memory is the main cost."""
     if s.coef.size > CACHED_COEFFICIENTS:
+        prefetch_far(pointer(rows.values, p + STREAM_DISTANCE))
+        prefetch_far(pointer(rows.slots, p + 2 * STREAM_DISTANCE))
         slot = np.int64(pointer(rows.slots, 0)[min(p + PREFETCH_DISTANCE, len(rows.slots) - 1)])
         width = s.coef.shape[1] * s.coef.shape[2]
         prefetch_far(pointer(s.columns, slot))
@@ -215,6 +241,7 @@ def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool) -
     """List row i's coordinates and their values, the intercept first, and return how many. Learning keeps moments."""
     h = s.header[0]
     n = _append(s, 0, 0, h.intercept, 0.0)
+    prefetch_far(pointer(rows.responses, i * rows.responses.shape[1] + STREAM_DISTANCE))
     linear = h.linear > 0
     steps = h.steps
     per_row = h.centring / (steps + 1)  # turns a count into a density, which without centring is taken as zero
@@ -228,8 +255,7 @@ def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool) -
         return _append_uncentred(s, n, rows, i, h.max_abs > 0, learning)
     end = rows.ends[i + 1]
     for start in range(rows.ends[i], end, STAGED_ENTRIES):
-        count = _stage(s, rows, start, min(start + STAGED_ENTRIES, end), per_row, learning, linear)
-        n = _append_staged(s, n, count, linear, limit)
+        n = _append_present(s, n, rows, start, min(start + STAGED_ENTRIES, end), per_row, learning, linear, limit)
     return _append_absent(s, n, per_row, learning, linear, limit)
 
 

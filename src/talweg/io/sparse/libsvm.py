@@ -15,6 +15,8 @@ from talweg.io.sparse.scanning import (
     HASH,
     MAX_DIGITS,
     Malformed,
+    count_blanks,
+    count_line_ends,
     ends_line,
     is_blank,
     next_line,
@@ -55,14 +57,15 @@ def parse(text: bytes) -> ParsedChunk:
     Malformed
         At a line that cannot be read.
     """
-    max_rows = len(text) // 2 + 1  # the shortest row is a digit and a line feed
-    max_entries = len(text) // 4  # the shortest entry is " 1:1"
+    chars = np.frombuffer(text, np.uint8)
+    max_rows = sum(count_line_ends(chars))
+    max_entries = count_blanks(chars)
     labels = np.empty(max_rows)
     lines = np.empty(max_rows, np.int64)
     ends = np.empty(max_rows + 1, np.int64)
     keys = np.empty(max_entries, np.uint32)
     values = np.empty(max_entries)
-    status, at, line, rows = _parse(np.frombuffer(text, np.uint8), labels, lines, ends, keys, values)
+    status, at, line, rows = _parse(chars, labels, lines, ends, keys, values)
     if status:
         raise Malformed(line, PROBLEMS[status].format(repr(word_at(text, at))))
     count = ends[rows]

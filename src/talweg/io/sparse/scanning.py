@@ -169,3 +169,13 @@ def count_line_ends(text: np.ndarray) -> tuple[int, int]:
         feeds = np.uint32(feeds + (chars[p] == LINE_FEED))
         returns = np.uint32(returns + (chars[p] == RETURN))
     return feeds, returns  # type: ignore[return-value]
+
+
+@kernel
+def count_blanks(text: np.ndarray) -> int:
+    """At least as many as there are entries, each of which follows a blank. Spare room would cost fresh pages."""
+    chars = pointer(text, 0)
+    blanks = np.uint32(0)
+    for p in range(len(text)):
+        blanks = np.uint32(blanks + (chars[p] <= SPACE))
+    return blanks  # type: ignore[return-value]

@@ -30,6 +30,7 @@ from talweg.io.sparse.scanning import (
     SPACE,
     ZERO,
     Malformed,
+    count_blanks,
     count_line_ends,
     ends_line,
     is_blank,
@@ -85,7 +86,7 @@ def parse(text: bytes) -> ParsedChunk:
     """
     chars = np.frombuffer(text, np.uint8)
     max_rows = sum(count_line_ends(chars)) + 1
-    max_entries = len(text) // 2 + 1  # the shortest feature is a blank and a letter
+    max_entries = count_blanks(chars)
     heads = np.empty(3 * max_rows)  # each row's label, weight and base
     places = np.empty(3 * max_rows, np.int64)  # each row's line, and the two ends of its tag
     ends = np.empty(max_rows + 1, np.int64)
