@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from talweg.compiler.deferred import ir, types
+from talweg.compiler.jit import intrinsic
 
 #: The bytes that one bitmap describes.
 LANES = 64
