@@ -32,10 +32,13 @@ def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
 
 def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Any = None) -> str:
     """Without this, pip would compile a whole wheel only to read what it depends on."""
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, TALWEG_KERNELS="none"):
-        with zipfile.ZipFile(Path(folder, build_wheel(folder))) as wheel:
-            names = [name for name in wheel.namelist() if ".dist-info/" in name and not name.endswith("/RECORD")]
-            wheel.extractall(metadata_directory, names)
+    with (
+        mock.patch.dict(os.environ, TALWEG_KERNELS="none"),
+        tempfile.TemporaryDirectory() as folder,
+        zipfile.ZipFile(Path(folder, build_wheel(folder))) as wheel,
+    ):
+        names = [name for name in wheel.namelist() if ".dist-info/" in name and not name.endswith("/RECORD")]
+        wheel.extractall(metadata_directory, names)
     return names[0].partition("/")[0]
 
 
