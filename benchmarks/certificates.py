@@ -25,6 +25,8 @@ from talweg.maths.methods.named import METHODS
 NAMED = 4
 #: The relative error of the reference's objective.
 REFERENCE_ROUNDING = 1e-17
+#: A gap that is put down to rounding counts as converged only below this. The targets are of about unit size.
+EXACT_FIT = 1e-13
 MAX_UNCONVERGED = 0.005
 
 
@@ -67,7 +69,9 @@ def judge(seed: int, layout: Any = None) -> Counter[str]:
             print(f"FALSE: seed {seed}, {problem.loss}, {options}: error {value - best:.6e}, gap {result.gap:.6e}")
     if problem.options["alpha"] > 0 and "free column" not in problem.traits:
         counts["penalised"] += 1
-        if not models[0][1].result_.converged:
+        default = models[0][1].result_
+        tol = 1e-4 if problem.loss in ("hinge", "quantile") else 1e-6
+        if not (default.converged and default.gap <= tol * default.objective + EXACT_FIT):
             counts["unconverged"] += 1
             print(f"unconverged: seed {seed}, {problem.loss}, {', '.join(problem.traits)}")
     return counts

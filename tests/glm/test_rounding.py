@@ -129,6 +129,50 @@ def test_classes_that_share_a_flat_direction_are_still_certified(seed):
     LinearClassifier(alpha=0, bounds=(0, np.inf)).fit(X, rng.integers(4, size=1500))  # a warning would be an error
 
 
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
+@pytest.mark.parametrize("seed", range(3))
+def test_classes_do_not_drift_together_on_a_large_mean(seed, l1_ratio):
+    rng = np.random.default_rng(seed)
+    X = np.round(rng.normal(size=(100, 2)) * [1e6, 1])
+    y = np.digitize(X @ [1e-6, 1] + rng.logistic(size=100), [-0.7, 0.7])
+    near, far = (LinearClassifier(l1_ratio=l1_ratio).fit(X + np.array([mean, 0]), y).result_ for mean in (0, 1.7e15))
+    assert far.gap <= 1e-6 * far.objective
+    assert far.objective == pytest.approx(near.objective, rel=2e-6)
+
+
+def differences_that_matter(rng, intercept):
+    """Columns that look collinear beside their largest values, and coefficients that fit far better than zero."""
+    Z, times, flag = rng.normal(size=(30, 2)), 1.7e15 + rng.integers(0, 10**9, 30), 1.0 * rng.integers(0, 2, 30)
+    for fill in 1e16, 1e17, 1e30:
+        X = np.vstack([[fill, fill], Z[1:]])
+        yield X, X[:, 0] - X[:, 1]
+    yield np.column_stack([times, times + flag]), flag
+    if intercept:
+        yield np.column_stack([Z[:, 0] + 2.0**32, Z[:, 0]]), 1e6 * (Z[:, 0] + 2.0**32 - 2.0**32 - Z[:, 0])
+    yield Z[:, :1] * 1e-170, Z[:, 0]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_small_difference_is_not_taken_for_collinearity(rng, intercept):
+    for X, y in differences_that_matter(rng, intercept):
+        result = Case(X, y, "squared", 0.0, intercept=intercept).fit_quietly().result_
+        assert result.gap >= result.objective - 1e-12  # the optimum is zero
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr])
+def test_columns_that_were_computed_from_others_are_collinear(rng, layout):
+    a, b, y = rng.standard_normal((3, 500))
+    start, length = 1.7e9 + rng.integers(0, 10**5, 500), rng.integers(0, 10**4, 500)
+    levels = np.eye(30)[rng.integers(30, size=500)]
+    for columns in [a, b, a + b], [10 * a, 10 * a + 273.15], [start, length, start + length], [*levels.T, levels[:, 0]]:
+        X = np.column_stack(columns)
+        residuals = (
+            np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0] @ (X - X.mean(axis=0)).T + y.mean() - y
+        )
+        result = LinearRegressor(alpha=0).fit(layout(X), y).result_
+        assert result.objective == pytest.approx(residuals @ residuals / 1000, rel=1e-6)
+
+
 @pytest.mark.parametrize("first", range(0, 44, 11))
 def test_a_slice_of_the_sweep(sweep, first):
     counts = sum(map(sweep.judge, range(first, first + 11)), Counter())

@@ -112,18 +112,22 @@ def rows_error(block: Block, loss: Loss, shared: float, relative: float) -> floa
     """
     live, workspace = block.weight > 0, block.workspace
     error = shared + relative * (abs(workspace.scores[live]) + _least_score(loss))
-    each = _loss_error(loss, abs(workspace.slopes[live]), workspace.curvature[live], error)
+    if loss.outputs > 1:
+        each = _loss_error(loss, abs(workspace.slopes[live]), workspace.curvature[live], error)
+    else:  # a convex loss is steepest at one end, and the workspace's slopes may be those of a smoothed one
+        y, z = block.y[live, None], workspace.scores[live]
+        steepest = np.maximum(abs(loss.slope(y, z - 2 * error)), abs(loss.slope(y, z + 2 * error)))
+        each = np.maximum(steepest, abs(workspace.slopes[live])) * error
     return float((block.weight[live] @ each).sum())
 
 
 def _loss_error(loss: Loss, slope: Value, curvature: Value, error: Value) -> Value:
     """From Taylor's theorem. A kink or a jump in the curvature may lie within the error, so those take their worst."""
     if loss.link == "identity":
-        low, high = loss.domain(0.0)  # no two slopes differ by more than this range, if it is finite
         if not loss.smooth:
+            low, high = loss.domain(0.0)  # the range of its slopes
             return (high - low) * error
-        bending = (loss.most_curvature if math.isfinite(loss.most_curvature) else curvature) * error
-        return (slope + (np.minimum(bending, high - low) if loss.robust else bending)) * error
+        return slope * error + (loss.most_curvature if math.isfinite(loss.most_curvature) else curvature) * error**2
     if loss.outputs > 1:
         curvature = 4 * slope  # all the scores may move, and the slopes hold the wrong classes' probabilities
     # Under a link, the curvature grows by at most a factor e for each unit of the score.

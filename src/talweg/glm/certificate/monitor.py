@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from talweg.blocks.rows import Block
 from talweg.compiler.clock import working_time
 from talweg.glm.certificate import dual_candidates
 from talweg.glm.certificate.dual_candidates import DualCandidate
@@ -23,6 +24,8 @@ from talweg.maths.losses.base import Loss
 MIN_TOL = 32 * EPSILON
 #: The relative error of a score, which is a sum of many rounded products.
 SCORE_ROUNDING = 128 * EPSILON
+#: Under a link or for classes, no more than this share of the objective or the targets' size is put down to rounding.
+MAX_NOISE = 1e-10
 #: The share of the rows that is first offered to balance the intercept. Reading them is the whole cost of the bound.
 BALANCING_SHARE = 1 / 16
 #: Plain sums give way to compensated ones when their rounding may make up this share of the gap.
@@ -86,11 +89,14 @@ class Monitor:
         oracle, penalty = self.oracle, self.oracle.problem.penalty
         if not (penalty.unpenalised & np.isinf(penalty.high - penalty.low)).any():
             self.bound = max(self.bound, lower_bound(oracle, point, candidate))
-        if (penalty.unpenalised.any() or point.rounding.precise) and not self.converged(point):
-            # With no penalty at all, the projection is the exact Newton step, on which no candidate can improve.
-            start = candidate if penalty.penalises else None
-            bound, obstacle = projected_bound(oracle, point, start, point.W if target is None else target)
-            self.bound, self.obstacle = max(self.bound, bound), obstacle if penalty.unpenalised.any() else ""
+        # With no penalty at all, the projection is the exact Newton step, on which no candidate can improve.
+        starts: list[DualCandidate | None] = [candidate] if penalty.penalises else [None]
+        if point.rounding.precise and penalty.penalises and oracle.problem.loss.smooth:
+            starts.append(None)  # the candidate itself may be mostly rounding
+        for start in starts if penalty.unpenalised.any() or point.rounding.precise else ():
+            if not self.converged(point):
+                bound, obstacle = projected_bound(oracle, point, start, point.W if target is None else target)
+                self.bound, self.obstacle = max(self.bound, bound), obstacle if penalty.unpenalised.any() else ""
         return self.converged(point)
 
     def update_from_slopes(self, point: Point) -> bool:
@@ -123,6 +129,8 @@ class Monitor:
         noise = rows.total(rows_error, loss, 0.0, SCORE_ROUNDING)
         if point.rounding.precise:  # the bound allows for this error twice, and for a few short formulas
             noise = max(noise, 4 * point.rounding.objective)
+        if loss.link != "identity" or loss.classifies:  # there a score has a natural size, and a vast one is no excuse
+            noise = min(noise, MAX_NOISE * max(abs(point.objective), rows.total(_mean_target)))
         self.noise = noise if math.isfinite(noise) else 0.0
         self.noise_at = point.W
         if not (loss.classifies and loss.link == "logit") and point.objective - loss.floor <= self.noise:
@@ -162,6 +170,8 @@ class Monitor:
             proved = "nothing is proved, as the loss has no finite conjugate here"
         elif math.isinf(gap):
             proved = f"nothing is proved, as {self.obstacle or 'there is no penalty'}. {remedy}"
+        if status == "converged" and gap > max(self.tol, MIN_TOL) * abs(point.objective) > 0:
+            proved += ", which is the level of rounding"
         wanted = f"tol={self.tol:g} asks for {self.tol * abs(point.objective):.1e}"
         return {
             "converged": f"Converged: {proved}.",
@@ -176,3 +186,7 @@ class Monitor:
 
 def proof_in_words(objective: float, gap: float) -> str:
     return f"the objective {objective:.8g} is proved to be within {gap:.1e} of the optimum"
+
+
+def _mean_target(block: Block) -> float:
+    return float(block.weight @ abs(block.y))

@@ -15,6 +15,7 @@ import numpy as np
 
 from talweg.blocks.rows import Block
 from talweg.glm.certificate import dual_candidates, stiff_columns
+from talweg.glm.certificate.collinearity import collinear
 from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.certificate.duality import ROUNDING, adopt_candidate, bound_from, column_sums, loss_gap
 from talweg.glm.oracle import Oracle
@@ -24,7 +25,6 @@ from talweg.glm.quadratic.sampled_hessian import SampledHessian
 from talweg.kernels import compensated, passes
 from talweg.kernels.gram import GramRequest, gram
 from talweg.kernels.moments import row_squares
-from talweg.maths.elementary import EPSILON
 from talweg.maths.linear_algebra import scaled_eigh
 from talweg.maths.losses.base import Loss
 
@@ -217,18 +217,14 @@ class FreeSystem:
         return V
 
     def drops_a_live_direction(self) -> bool:
-        """Whether some unresolved direction moves a row's score by more than the rounding of that product."""
+        """Whether some unresolved direction moves a row's score by more than the rounding of the row's values."""
         oracle = self.hessian.oracle
         if not self.dropped:
             return False
         empty = np.append(oracle.stats.density == 0, False)
         dropped = [self._placed(vector) for vector in self.decomposition.directions[:, ~self.resolved].T]
         dropped = [self.refined(V, 0.0) if V[:, ~empty].any() else V for V in dropped]
-        size = oracle.stats.root_mean_square
-        size[size == 0] = 1.0
-        oracle.passes += 2
-        directions = np.concatenate([self.hessian.uncentred(V) for V in dropped])
-        return bool(oracle.problem.rows.total(_moved_rows, directions, size, len(self.free)))
+        return not collinear(oracle, np.stack([self.hessian.uncentred(V) for V in dropped]))
 
     def _placed(self, vector: np.ndarray) -> np.ndarray:
         V = np.zeros(self.free.shape)
@@ -309,16 +305,3 @@ def _lacks_room(
     theta, change = (workspace.slopes + candidate(block)[1])[index], change * workspace.curvature[index]
     y = block.y[index, None]
     return int(np.count_nonzero(loss.outside_domain(y, theta - change) | loss.outside_domain(y, theta + change)))
-
-
-def _moved_rows(block: Block, directions: np.ndarray, size: np.ndarray, outputs: int) -> int:
-    lengths = np.linalg.norm((directions * size).reshape(-1, outputs * len(size)), axis=1)
-    row_lengths = np.sqrt(1 + row_squares(block.X, np.zeros(len(size) - 1), size[:-1] ** -2))
-    live, moved = block.every[block.weight > 0], 0
-    for index in np.array_split(live, 1 + len(live) * len(directions) // 2**20):  # 8 MB of scores at a time
-        change = passes.scores(block.X, index, directions).reshape(len(index), len(directions) // outputs, outputs)
-        if outputs > 1:  # softmax ignores what the classes share
-            change = change - change.mean(axis=2, keepdims=True)
-        allowed = 16 * EPSILON * row_lengths[index, None, None] * lengths[:, None]
-        moved += int(np.count_nonzero(~(np.abs(change) <= allowed)))
-    return moved

@@ -26,6 +26,8 @@ ROUNDING = 1e-28
 #: With compensated products, conjugate gradients refine a factorisation's step this often. Each direction that it
 #: could not resolve takes two or three, and the preconditioned residual cannot tell that one is left.
 REFINEMENTS = 8
+#: It understates such a direction by ten digits or so. Below this share of F, further steps would only follow rounding.
+EXHAUSTED = 1e-20
 
 
 class NewtonStep(NamedTuple):
@@ -76,7 +78,9 @@ class QuadraticModel:
     def _solve_smooth(self, checked: bool, max_products: int) -> tuple[np.ndarray, np.ndarray]:
         hessian, W = self.hessian, self.point.W
         if hessian.explicit and self.oracle.precise:
-            return conjugate_gradients(hessian.ridged_times, hessian.inverse(), self.gradient, _never, REFINEMENTS)[:2]
+            return conjugate_gradients(
+                hessian.ridged_times, hessian.inverse(), self.gradient, self._exhausted, REFINEMENTS
+            )[:2]
         if hessian.explicit and not checked:
             return -hessian.inverse()(self.gradient), np.zeros(W.shape)
 
@@ -93,7 +97,7 @@ class QuadraticModel:
         change = x - self.point.W
         slope = self.gradient + self.hessian.ridged_times(change)
         further, slope = solve_by_faces(
-            self.hessian, x, slope, math.inf, _never, 4 * REFINEMENTS, math.inf, REFINEMENTS
+            self.hessian, x, slope, math.inf, self._exhausted, 4 * REFINEMENTS, math.inf, REFINEMENTS
         )
         return change + further, slope
 
@@ -108,6 +112,9 @@ class QuadraticModel:
         solver = ProjectedNewton(quadratic, self.penalty, W, self.gradient, self.oracle.movable)
         x, slope = solver.solve(self._enough, max_products)
         return x - W, slope
+
+    def _exhausted(self, W: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
+        return left <= EXHAUSTED * abs(self.point.value)
 
     def _enough(self, W: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
         """Whether the subproblem's iterate W, where the smooth part has this slope, will do."""
@@ -126,7 +133,3 @@ class QuadraticModel:
         v[:, penalty.unpenalised] = 0.0
         penalty_gap = penalty.fenchel_young_gap(W, v * penalty.dual_scale(W, v))
         return 0 < left <= ROUNDING * decrease or penalty_gap <= GOAL_SHARE * self.goal - DECREASE_SHARE * decrease
-
-
-def _never(x: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
-    return False

@@ -141,10 +141,15 @@ class SampledHessian:
         K, p = problem.shape
         ridge = np.broadcast_to(self.ridge + added, (K, p))
         masks = np.broadcast_to(self.oracle.movable if free is None else free, (K, p))
+
+        def unshared(V: np.ndarray) -> np.ndarray:
+            """Softmax ignores what all classes have in common, so under a smooth penalty that part belongs at zero."""
+            return V - V.mean(axis=0) if K > 1 and free is None else V
+
         if self.plan.coupled:
             matrix = self.matrix()
             whole = PartialCholesky(matrix, matrix.diagonal(), np.arange(K * p), ridge.ravel(), masks.ravel())
-            return lambda G: whole.solve(G.reshape(1, -1)).reshape(K, p)
+            return lambda G: unshared(whole.solve(G.reshape(1, -1)).reshape(K, p))
         # Each class has the shared block times its own size. One with no curvature left must not divide by zero.
         sizes = np.maximum(self.class_mass / (self.class_mass.mean() or 1.0), 1e-6) if K > 1 else np.ones(1)
         kinds = np.round(np.log(sizes) / np.log(CLASS_RATIO)) if free is None else np.arange(K)
@@ -162,8 +167,7 @@ class SampledHessian:
             out = np.empty(G.shape)
             for classes, size, solver in solvers:
                 out[classes] = solver(G[classes]) / size
-            # Softmax ignores what all classes have in common, so under a smooth penalty that part belongs at zero.
-            return out - out.mean(axis=0) if K > 1 and free is None else out
+            return unshared(out)
 
         return solve
 

@@ -213,11 +213,8 @@ class ProxNewton:
         oracle, before, change = self.oracle, self.point, step.change
         loss, penalty = oracle.problem.loss, oracle.problem.penalty
         newton = self.hessian.explicit or not self._uses_lbfgs
-        # Softmax ignores a shift of all classes, so where that is free, rounding must not choose one.
         if len(change) > 1:
-            shiftable = penalty.unpenalised & np.isinf(penalty.low) & np.isinf(penalty.high)
-            shiftable[-1] = True
-            change[:, shiftable] -= change[:, shiftable].mean(axis=0)
+            _remove_shared_part(penalty, before.W, change)
         self.decreases.append(step.predicted_decrease)
         slack = NEWTON_SLACK if newton else LBFGS_SLACK
         self.point, self.length = line_search(oracle, before, change, self.damping, slack)
@@ -282,3 +279,11 @@ class ProxNewton:
         self.in_use = HessianInUse(hessian, self.costs.spent, self.point.value, inherited)
         if hessian.explicit:  # it knows more than the pairs do
             self.lbfgs.clear()
+
+
+def _remove_shared_part(penalty: Penalty, W: np.ndarray, change: np.ndarray) -> None:
+    """Softmax ignores a shift of all the classes, so only the penalty may choose one, and rounding must not."""
+    end = change + W * ((penalty.l1 > 0) | (penalty.l2 > 0))
+    # Under a quadratic term the best shift leaves a mean of zero. Under a norm, the classes cannot all have one sign.
+    shared = np.where(penalty.l1 == 0, end.mean(axis=0), np.clip(0.0, end.min(axis=0), end.max(axis=0)))
+    change -= np.where(np.isinf(penalty.low) & np.isinf(penalty.high), shared, 0.0)

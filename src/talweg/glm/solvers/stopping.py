@@ -56,8 +56,10 @@ class CertifiedStop:
         return False
 
     def needs_precision(self, point: Point, stalled: bool) -> bool:
-        in_trouble = self.caution < 1 or self.monitor.epoch >= SLOW_EPOCHS
-        return stalled or (in_trouble and self.monitor.is_limited_by_rounding(point, self.monitor.goal(point)))
+        slow = self.monitor.epoch >= SLOW_EPOCHS
+        if stalled or (slow and self.polishes):  # on a small problem it costs nothing to try
+            return True
+        return ((slow or self.caution < 1) and self.monitor.is_limited_by_rounding(point, self.monitor.goal(point)))
 
     def smoothing_tolerance(self, point: Point) -> float:
         return SMOOTHING_SHARE * self.monitor.goal(point)
