@@ -55,6 +55,8 @@ FLOOR_DECAY, MIN_FLOOR = 1e-4, 1e-60
 TAIL_DEPTH = 1e-30
 #: With the whole Hessian at hand, L-BFGS gives way to Newton steps after this many, as it creeps down such a tail.
 MAX_EXPLICIT_LBFGS_STEPS = 20
+#: The classes' intercepts sum to zero, unless their scores would then share so large a part that it costs digits.
+MAX_SHARED_SCORE = 1e4
 #: The fit has stalled after this many steps in a row without progress, and a relative fall below this is none.
 MAX_FAILURES, MIN_PROGRESS = 3, 1e-14
 
@@ -214,7 +216,7 @@ class ProxNewton:
         loss, penalty = oracle.problem.loss, oracle.problem.penalty
         newton = self.hessian.explicit or not self._uses_lbfgs
         if len(change) > 1:
-            _remove_shared_part(penalty, before.W, change)
+            _remove_shared_part(oracle, before.W, change)
         self.decreases.append(step.predicted_decrease)
         slack = NEWTON_SLACK if newton else LBFGS_SLACK
         self.point, self.length = line_search(oracle, before, change, self.damping, slack)
@@ -281,9 +283,14 @@ class ProxNewton:
             self.lbfgs.clear()
 
 
-def _remove_shared_part(penalty: Penalty, W: np.ndarray, change: np.ndarray) -> None:
+def _remove_shared_part(oracle: Oracle, W: np.ndarray, change: np.ndarray) -> None:
     """Softmax ignores a shift of all the classes, so only the penalty may choose one, and rounding must not."""
+    penalty = oracle.problem.penalty
     end = change + W * ((penalty.l1 > 0) | (penalty.l2 > 0))
     # Under a quadratic term the best shift leaves a mean of zero. Under a norm, the classes cannot all have one sign.
     shared = np.where(penalty.l1 == 0, end.mean(axis=0), np.clip(0.0, end.min(axis=0), end.max(axis=0)))
     change -= np.where(np.isinf(penalty.low) & np.isinf(penalty.high), shared, 0.0)
+    if oracle.problem.intercept:
+        shared_score = float(((W + change) @ oracle.centre + (W + change)[:, -1]).mean())
+        if abs(shared_score) > MAX_SHARED_SCORE:
+            change[:, -1] -= shared_score

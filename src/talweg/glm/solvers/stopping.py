@@ -59,7 +59,7 @@ class CertifiedStop:
         slow = self.monitor.epoch >= SLOW_EPOCHS
         if stalled or (slow and self.polishes):  # on a small problem it costs nothing to try
             return True
-        return ((slow or self.caution < 1) and self.monitor.is_limited_by_rounding(point, self.monitor.goal(point)))
+        return (slow or self.caution < 1) and self.monitor.is_limited_by_rounding(point, self.monitor.goal(point))
 
     def smoothing_tolerance(self, point: Point) -> float:
         return SMOOTHING_SHARE * self.monitor.goal(point)
