@@ -42,9 +42,9 @@ class ClusterRows:
     def __init__(self, cluster: Cluster, against: int | None, name: str = WHOLE) -> None:
         self.cluster, self.against, self.name = cluster, against, name
         sizes = (cluster.ask if name == WHOLE else cluster.call)(_size, name)
-        counts, columns, stored, sparse, masses, memories = zip(*sizes, strict=True)
+        counts, columns, stored, sparse, coded, masses, memories = zip(*sizes, strict=True)
         self.count, self.columns, self.stored, self.sparse = sum(counts), max(columns), sum(stored), any(sparse)
-        self.memory = min(memories)
+        self.coded, self.memory = max(coded), min(memories)
         cluster.call(_begin, name, against, [0, *accumulate(counts)], sum(masses))
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -73,7 +73,7 @@ class ClusterRows:
 
 def _size(part: Part, name: str) -> tuple[Any, ...]:
     rows = part.rows[name]
-    return rows.count, rows.columns, rows.stored, rows.sparse, rows.mass, rows.memory
+    return rows.count, rows.columns, rows.stored, rows.sparse, rows.coded, rows.mass, rows.memory
 
 
 def _begin(part: Part, name: str, against: int | None, firsts: list[int], mass: float) -> None:

@@ -105,6 +105,11 @@ class CodedMatrix:
         return Csr(read_only(whole.data), read_only(whole.indices), read_only(whole.indptr, np.int64), self.shape)
 
 
+def coded_width(X: Any) -> int:
+    """What `Rows.coded` is for blocks like this."""
+    return len(X.numbers) + len(X.codes) if isinstance(X, CodedMatrix) and not X.rest else 0
+
+
 def by_rows(X: Any, index: np.ndarray) -> tuple[Matrix, np.ndarray]:
     """A matrix that holds these rows of X in a layout that is read row by row, and their numbers in it."""
     return (_take_rows(X, index).to_csr(), np.arange(len(index))) if isinstance(X, CodedMatrix) else (X, index)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from talweg.blocks.coded import coded_width
 from talweg.blocks.matrix import as_matrix, check_finite, read_only, stored
 from talweg.blocks.pieces import RowChunk, joined
 from talweg.blocks.random import shuffled, spread
@@ -81,7 +82,7 @@ class DiskRows:
         self.store = SpillStore(0 if on_disk else math.inf)
         self.blocks: list[StoredBlock] = []
         self.count = self.columns = self.stored = self.cost = 0
-        self.sparse = False
+        self.sparse, self.coded = False, 0
         self._sample: DiskRows | None = None
         #: The sum of the weights as given.
         self.mass = 0.0
@@ -109,7 +110,7 @@ class DiskRows:
         waiting.clear()
         piece = RowChunk(as_matrix(X), read_only(y, float), weight, None if offset is None else read_only(offset))
         self.blocks.append(StoredBlock(self.store.put(piece), self.count))
-        self.columns, self.sparse = X.shape[1], not isinstance(X, np.ndarray)
+        self.columns, self.sparse, self.coded = X.shape[1], not isinstance(X, np.ndarray), coded_width(X)
         self.count += len(y)
         self.stored += stored(X)
         self.mass += weight.sum()

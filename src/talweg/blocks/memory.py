@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from talweg.blocks.coded import CodedMatrix, coded_width
 from talweg.blocks.matrix import (
     Csr,
     as_matrix,
@@ -22,7 +23,7 @@ from talweg.blocks.matrix import (
 from talweg.blocks.random import key_of, shuffle_part, spread
 from talweg.blocks.rows import Block, Rows, summed
 from talweg.blocks.threads import in_parallel
-from talweg.blocks.workspace import Allocated
+from talweg.blocks.workspace import Allocated, Workspace
 
 #: A thread is worth waking for this many stored numbers, and a row costs as much as this many more.
 MIN_WORK, ROW_WORK = 200_000, 20
@@ -30,6 +31,8 @@ MIN_WORK, ROW_WORK = 200_000, 20
 MAX_WORK = 1 << 26
 #: A run of a sweep: long enough to hide the cost of a call, and short enough that its order stays in the cache.
 RUN_WORK = 1 << 22
+#: Coded rows are so small that temporary arrays would outweigh them, so their blocks have at most this many.
+MAX_CODED_ROWS = 1 << 19
 
 
 @singledispatch
@@ -48,43 +51,61 @@ class MemoryRows:
     ) -> None:
         X = as_matrix(X)
         self.count, self.columns = X.shape
-        self.sparse = not isinstance(X, np.ndarray)
+        self.sparse, self.coded = not isinstance(X, np.ndarray), coded_width(X)
         self.threads, self.prefetches = threads, threads > 1
-        weight = np.full(self.count, 1 / max(self.count, 1)) if weight is None else weight / weight.sum()
-        offset = np.empty((0, 1)) if offset is None else offset.reshape(self.count, -1)
-        self.whole = Block(X, read_only(y, float), read_only(weight), read_only(offset), np.arange(self.count))
+        self._X, self._y = X, read_only(y, float)
+        self._weight = None if weight is None else read_only(weight / weight.sum())
+        self._offset = read_only(np.empty((0, 1)) if offset is None else offset.reshape(self.count, -1))
+        self._workspace = Workspace()
         self._cut()
-        if self.sparse and not all(self.each(lambda block: is_canonical(block.X))):
-            self.whole.X = canonical_copy(X)
+        if isinstance(X, Csr) and not all(self.each(lambda block: is_canonical(block.X))):
+            self._X = canonical_copy(X)
             self._cut()
 
+    @cached_property
+    def whole(self) -> Block:
+        """All the rows as one block, for sweeps."""
+        weight = self._even_weights(self.count) if self._weight is None else self._weight
+        return Block(self._X, self._y, weight, self._offset, np.arange(self.count), 0, self._workspace)
+
+    def _even_weights(self, count: int) -> np.ndarray:
+        return read_only(np.full(count, 1 / max(self.count, 1)))
+
     def _cut(self) -> None:
-        whole = self.whole
-        self.stored = stored(whole.X)
+        X = self._X
+        self.stored = stored(X)
         work = self.stored + ROW_WORK * self.count
         parts = max(1, min(self.threads, work // MIN_WORK))
-        parts *= 1 + work // (parts * MAX_WORK)
+        coded_rows = self.count if isinstance(X, CodedMatrix) else 0
+        parts *= 1 + max(work // (parts * MAX_WORK), coded_rows // (parts * MAX_CODED_ROWS))
         edges = np.linspace(0, self.count, parts + 1).astype(int)
-        if isinstance(whole.X, Csr) and parts > 1:  # equal work, not equal rows
-            done = whole.X.indptr[:-1] - whole.X.indptr[0] + ROW_WORK * whole.every
+        if isinstance(X, Csr) and parts > 1:  # equal work, not equal rows
+            done = X.indptr[:-1] - X.indptr[0] + ROW_WORK * np.arange(self.count)
             edges[1:-1] = np.searchsorted(done, work * np.arange(1, parts) // parts)
+        every = np.arange(np.diff(edges).max())  # the blocks share it, and their weights if those are even
+        even = self._even_weights(len(every) if self._weight is None else 0)
         self.blocks = [
             Block(
-                row_range(whole.X, a, b),
-                whole.y[a:b],
-                whole.weight[a:b],
-                whole.offset[a:b],
-                whole.every[: b - a],
+                row_range(X, a, b),
+                self._y[a:b],
+                even[: b - a] if self._weight is None else self._weight[a:b],
+                self._offset[a:b],
+                every[: b - a],
                 a,
             )
             for a, b in pairwise(sorted(set(edges.tolist())))
         ]
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return in_parallel(lambda block: function(block, *arguments), self.blocks, self.threads)
+        return list(self._results(function, arguments))
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return summed(self.each(function, *arguments))
+        return summed(self._results(function, arguments))
+
+    def _results(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
+        for start in range(0, len(self.blocks), self.threads):
+            blocks = self.blocks[start : start + self.threads]
+            yield from in_parallel(lambda block: function(block, *arguments), blocks, self.threads)
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
         work = max(RUN_WORK, 16 * self.columns)  # a run ends with a step on every column, which must not dominate
@@ -97,17 +118,16 @@ class MemoryRows:
             yield self.whole, order[start : start + length]
 
     def sample(self, count: int, seed: int) -> Rows:
-        whole = self.whole
         index = spread(self.count, count, seed)
-        weight = whole.weight[index] if whole.weight[index].any() else None
-        offset = whole.offset[index] if len(whole.offset) else None
-        return MemoryRows(take_rows(whole.X, index), whole.y[index], weight, offset, self.threads)
+        weight = self._weight[index] if self._weight is not None and self._weight[index].any() else None
+        offset = self._offset[index] if len(self._offset) else None
+        return MemoryRows(take_rows(self._X, index), self._y[index], weight, offset, self.threads)
 
     def allocate(self, name: Allocated, width: int) -> None:
         array = np.zeros((self.count, width))
-        setattr(self.whole.workspace, name, array)
+        setattr(self._workspace, name, array)
         for block in self.blocks:
             setattr(block.workspace, name, array[block.first : block.first + len(block)])
 
     def check_finite(self) -> None:
-        check_finite(self.whole.X)
+        check_finite(self._X)

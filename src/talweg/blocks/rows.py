@@ -53,6 +53,8 @@ class Rows(Protocol):
     #: How many numbers a pass reads, and whether it reads their column numbers too.
     stored: int
     sparse: bool
+    #: The numbers and codes in a row, if the rows are coded and have no sparse part. Otherwise it is zero.
+    coded: int
     #: Whether `sweep` is on offer.
     sweeps: bool
     #: Whether the next run of a sweep may be prepared while one is in use. On disk that would hold a second block.

@@ -61,7 +61,8 @@ def coded_gram(
         for a, b, part in ((first, second, block), (second, first, block.T)):
             rows, columns = line[a] >= 0, slot[b] >= 0
             if rows.any() and columns.any():
-                part = part if rows.all() and columns.all() else part[rows][:, columns]
+                part = part if rows.all() else part[rows]
+                part = part if columns.all() else part[:, columns]
                 out[_cells(line[a[rows]], slot[b[columns]])] = part
 
     sides, left = _sides(X.coding, slot >= 0, centre, wide)
@@ -97,9 +98,10 @@ def coded_gram(
 
 def _cells(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray | slice, ...]:
     """An index to a block of a matrix. Slices are much faster, where they serve."""
-    if all((np.diff(each) == 1).all() for each in (rows, columns)):
-        return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    return np.ix_(rows, columns)
+    even = [bool((np.diff(each) == 1).all()) for each in (rows, columns)]
+    if not any(even):
+        return np.ix_(rows, columns)
+    return tuple(slice(each[0], each[-1] + 1) if run else each for each, run in zip((rows, columns), even, strict=True))
 
 
 def _sides(coding: Coding, pivot: np.ndarray, centre: np.ndarray, wide: bool) -> tuple[list[Side], np.ndarray]:

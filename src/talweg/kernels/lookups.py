@@ -14,8 +14,8 @@ from talweg.blocks.matrix import Csr, read_only
 from talweg.compiler.intrinsics import advanced, bits_to_float, float_to_bits, pointer, pointer_at
 from talweg.compiler.jit import kernel, loop
 
-#: The rows in a run. Its scores, and four terms' places, stay in the first cache.
-RUN = 256
+#: The rows in a run: enough for the processor to prefetch each column, while all of them stay in the second cache.
+RUN = 2048
 #: Terms go four at a time, so that repeated additions to one level need not wait for each other. A short last group
 #: is filled with a term that visits this many unused places in turn.
 SPARE = 8

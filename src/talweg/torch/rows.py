@@ -25,6 +25,7 @@ COMPILED: tuple[torch.dtype, ...] = (torch.float32, torch.float64)
 
 class TensorRows:
     sparse = sweeps = prefetches = False
+    coded = 0
     memory = math.inf
 
     def __init__(self, X: torch.Tensor, y: Any, weight: Any, offset: Any) -> None:

@@ -16,6 +16,7 @@ from talweg.kernels.gram import GramRequest
 DENSE_ENTRY, SPARSE_ENTRY = 1.3, 4.0  # reading a stored number in a pass
 ROW, CALL = 20.0, 100_000.0  # one row's loss; one round of calls from Python
 PAIR, BLAS_PRODUCT, ENTRY = 1.2, 0.13, 15.0  # a scattered multiply-add; one in BLAS; copying a Hessian's entry about
+GATHER, CODED_BLOCK = 4.0, 1 << 18  # fetching a sampled row's code; the rows that share one matrix of sums
 #: A further class adds this share to the cost of an entry, which is loaded once for all of them.
 EXTRA_CLASS = 0.25
 #: Bytes of Hessian at which scattered additions to it take twice as long, and the most that this slowing grows to.
@@ -47,6 +48,8 @@ LONG_FIT_PASSES, MIN_SIGHTINGS = 15, 5
 MIN_PIVOTS = 4
 #: If this many columns hold half the non-zeros, as common words do, more pivots repay two further passes.
 COMMON_COLUMNS = 200
+#: In coded rows, pivots cost no time by the row, and levels that are rarer than this hardly interfere with the rest.
+COMMON_LEVEL = 1 / 500
 #: In the ranking of pivots, a free column has this share of the least penalty, and density counts this little.
 NO_PENALTY, TIE_BREAK = 1e-12, 1e-3
 
@@ -62,7 +65,7 @@ class CostModel:
         self.oracle = oracle
         problem, stats = oracle.problem, oracle.stats
         rows, K = problem.rows, problem.shape[0]
-        entry = (SPARSE_ENTRY if rows.sparse else DENSE_ENTRY) * (1 + EXTRA_CLASS * (K - 1))
+        entry = (SPARSE_ENTRY if rows.sparse and not rows.coded else DENSE_ENTRY) * (1 + EXTRA_CLASS * (K - 1))
         self.pass_cost = rows.stored * entry + rows.count * K * ROW + 3 * CALL
         self.max_entries = int(min(MAX_ENTRIES, max(rows.memory / BYTES_PER_ENTRY, MIN_ENTRIES)))
         #: The cost of all Hessians so far.
@@ -123,10 +126,12 @@ class CostModel:
         if limit < len(columns):
             columns = columns[np.argpartition(-self.stiffness[columns], limit)[:limit]]
         ranked = columns[np.argsort(-self.stiffness[columns], kind="stable")]
-        rank = MIN_PIVOTS
+        rank, coded = MIN_PIVOTS, self.oracle.problem.rows.coded
+        if coded:
+            rank = max(rank, min(int(np.count_nonzero(self.density[ranked] > COMMON_LEVEL)), 4 * COMMON_COLUMNS))
         plan = self._priced(np.sort(ranked[:rank]), wide=True, coupled=False)
         allowance = plan.cost + extra + UNNOTICED
-        if self.density[ranked[:COMMON_COLUMNS]].sum() > self.nonzeros_per_row / 2:
+        if not coded and self.density[ranked[:COMMON_COLUMNS]].sum() > self.nonzeros_per_row / 2:
             allowance += 2 * self.pass_cost
         while rank < limit:
             rank = rank * 3 // 2
@@ -156,6 +161,8 @@ class CostModel:
         copying = 3 * p + (k + covered if k < p else 0)
         by_blas = copying + BLAS_PRODUCT * (k * k / 2 + 2 * k * (covered - k))
         per_row = min(by_pairs, by_blas) * grams
+        if width := problem.rows.coded:  # one addition for each pair of terms, whatever their features
+            per_row = (ROW + width * (GATHER + PAIR * width / 2)) * grams
 
         if rows is None:
             # A column outside the pivots needs only its diagonal, so a few sightings of it are enough.
@@ -164,6 +171,10 @@ class CostModel:
         factors = 1 if problem.penalty.smooth or coupled else K
         # A whole Cholesky factorisation takes a sixth of the products of the triangular solves for a partial one.
         factoring = factors * entries * (ENTRY + BLAS_PRODUCT * k * classes * (1 - 5 / 6 * k / covered))
+        if width:
+            factoring += (
+                (1 + problem.rows.count // CODED_BLOCK) * grams * (k * covered * ENTRY / 2 + width**2 * CALL / 8)
+            )
         fits = entries <= max(self.max_entries, (MIN_PIVOTS + 1) * p)
         cost = rows * per_row + grams * CALL + factoring if fits else np.inf
         by_leverage = self.rarity > rows / MIN_SIGHTINGS or self.spent > LONG_FIT_PASSES * self.pass_cost

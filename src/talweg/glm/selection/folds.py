@@ -69,7 +69,7 @@ class TrainingFold:
     def __init__(self, rows: Rows, fold: int) -> None:
         self.rows, self.fold = rows, fold
         self.count, self.columns, self.stored = rows.count, rows.columns, rows.stored
-        self.sparse, self.sweeps, self.memory = rows.sparse, rows.sweeps, rows.memory
+        self.sparse, self.coded, self.sweeps, self.memory = rows.sparse, rows.coded, rows.sweeps, rows.memory
         self.held_out_share, training_share = rows.total(_shares, fold)
         rows.allocate("training_weight", 1)
         rows.each(_hold_out, fold, training_share or 1.0)
