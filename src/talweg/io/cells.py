@@ -84,6 +84,8 @@ def hashed_spelling(text: str) -> str:
     str
         The same for the spellings that programs give one value: 7 and 7.0, True and TRUE, é composed or not.
     """
+    if text.isascii() and text[:1] not in "+-0123456789TF":  # as most categories are
+        return text
     if whole := WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     if text in ("True", "TRUE", "False", "FALSE"):

@@ -1,6 +1,7 @@
 """Rows as a coded matrix. A term is encoded once for each distinct value, and the codes are used as they are."""
 
 from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -27,14 +28,18 @@ class Coder:
     encoding : Encoding
     dictionaries : mapping
         For each column that is coded in every row, its values.
+    earlier : Coder, optional
+        One that was made before the same dictionaries last grew, whose work is not done again.
     """
 
-    def __init__(self, encoding: Encoding, dictionaries: Mapping[str, Dictionary]) -> None:
+    def __init__(self, encoding: Encoding, dictionaries: Mapping[str, Dictionary], earlier: "Coder | None") -> None:
         self.encoding = encoding
         self.starts = {term.name: start for term, start in zip(encoding.columns, encoding.starts, strict=False)}
         self.coded = [term.name for term in encoding.columns if term.name in dictionaries]
         #: Those with a value of a kind that training never saw.
-        self.noted: set[str] = set()
+        self.noted: set[str] = set(earlier.noted) if earlier else set()
+        #: For each coded column, the features of each batch of its values.
+        self._parts: dict[str, list[Csr]] = earlier._parts if earlier else {}
         bases = [self._basis(encoding[name], dictionaries[name]) for name in self.coded]
         self.uncoded = [term for term in encoding.columns if term.name not in dictionaries]
         numeric: list[int] = []
@@ -47,7 +52,9 @@ class Coder:
         self.coding = coding_of(encoding.width, numeric, bases)
 
     @classmethod
-    def if_worthwhile(cls, encoding: Encoding, dictionaries: Mapping[str, Dictionary], rows: int) -> "Coder | None":
+    def if_worthwhile(
+        cls, encoding: Encoding, dictionaries: Mapping[str, Dictionary], rows: int, earlier: "Coder | None" = None
+    ) -> "Coder | None":
         """A coder for so many rows, unless they are few or none of their columns repeats."""
         chosen = {
             term.name: dictionaries[term.name]
@@ -55,11 +62,11 @@ class Coder:
             if term.reads and term.name in dictionaries and dictionaries[term.name].complete
             if not isinstance(term, Numbers) or ROWS_PER_NUMBER * len(dictionaries[term.name].values) <= rows
         }
-        return cls(encoding, chosen) if chosen and rows >= MIN_CODED_ROWS else None
+        return cls(encoding, chosen, earlier) if chosen and rows >= MIN_CODED_ROWS else None
 
     def _basis(self, term: Term, dictionary: Dictionary) -> Csr:
-        parts = []
-        for values in dictionary.batches():
+        parts = self._parts.setdefault(term.name, [])
+        for values in islice(dictionary.batches(), len(parts), None):
             features, notes = term.encode(values)
             if any(notes.values()):
                 self.noted.add(term.name)

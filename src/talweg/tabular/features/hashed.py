@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from talweg.errors import InputError, Message, Option
-from talweg.io.arrays import from_strings, to_numpy
+from talweg.io.arrays import TEXT, from_strings, text_bytes, to_numpy
 from talweg.io.cells import MISSING, Cells, hashed_spelling
 from talweg.io.limits import MAX_COEFFICIENTS
 from talweg.io.sparse.entries import Entries, crossed, side_by_side
@@ -29,6 +29,8 @@ from talweg.tabular.features.terms import NO_CATEGORY, Encoded, Note, Notes, Ter
 from talweg.wording import category_label, printable, quoted, shortened
 
 NOT_A_WORD = r"[^\p{L}\p{M}\p{N}]+"
+#: For each byte, its small letter or its digit, or else a space.
+ASCII_WORDS = bytes(c if bytes([c]).isalnum() else ord(" ") for c in range(256)).lower()
 #: Products that are formed together. Each takes some 50 bytes on the way, and a whole batch's could take gigabytes.
 PRODUCTS_AT_ONCE = 2**19
 #: Characters of a feature's name that a model keeps, so that one huge cell cannot swell its file.
@@ -190,7 +192,7 @@ class Vocabulary(OfOneColumn):
         entries = self.hashing.entries(batch)
         new = self.table.add(entries.keys)
         if len(new) and entries.spell:
-            self.names += (shortened(printable(name), MAX_NAME_LENGTH) for name in entries.spell(new))
+            self.names += map(_kept_name, entries.spell(new))
         if self.table.count > MAX_COEFFICIENTS:
             name = self.hashing.name
             advice: Message = () if self.hashing.unit == "indices" else (". Lower ", Option("hash_bits"))
@@ -214,6 +216,10 @@ class Vocabulary(OfOneColumn):
         return Hashed(hashing.name, hashing.unit, hashing.bits, keys[order], np.frombuffer(names.encode(), np.uint8))
 
 
+def _kept_name(name: str) -> str:
+    return name if len(name) < MAX_NAME_LENGTH and name.isprintable() else shortened(printable(name), MAX_NAME_LENGTH)
+
+
 def row_runs(left: Entries, right: Entries) -> Iterable[tuple[int, int]]:
     """Cut a batch into runs of rows that have about `PRODUCTS_AT_ONCE` products.
 
@@ -233,7 +239,7 @@ def row_runs(left: Entries, right: Entries) -> Iterable[tuple[int, int]]:
 
 def text_keys(texts: Iterable[str]) -> np.ndarray:
     """A hash of 32 bits for each text. Saved models depend on it."""
-    checksums = np.fromiter((zlib.crc32(text.encode()) for text in texts), np.uint32)
+    checksums = np.fromiter(map(zlib.crc32, map(str.encode, texts)), np.uint32)
     return paired(checksums, checksums)  # a checksum alone is linear, so similar texts would collide in patterns
 
 
@@ -262,10 +268,19 @@ def _normalised(text: pa.Array) -> pa.Array:
     return pc.replace_with_mask(text, beyond_ascii, from_strings(joined)) if joined else text
 
 
+def _only_words(text: pa.Array) -> pa.Array:
+    """In lower case, with spaces in place of all else. ASCII needs only a table of bytes, which is far quicker."""
+    chars = text_bytes(text)
+    if not chars.isascii():
+        return pc.replace_substring_regex(pc.utf8_lower(_normalised(text)), NOT_A_WORD, " ")
+    offsets = np.append(0, to_numpy(pc.binary_length(text)).cumsum())
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(chars.translate(ASCII_WORDS))]
+    return pa.Array.from_buffers(TEXT, len(text), buffers)
+
+
 def _words(cells: Cells) -> Entries:
     """Each run of letters and digits, in lower case, and each two that follow one another."""
-    text = pc.utf8_lower(_normalised(cells.present()))
-    split = pc.split_pattern(pc.replace_substring_regex(text, NOT_A_WORD, " "), " ")
+    split = pc.split_pattern(_only_words(cells.present()), " ")
     coded = split.flatten().dictionary_encode()
     words = coded.dictionary.to_pylist()
     hashes = text_keys(words)

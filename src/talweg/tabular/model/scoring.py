@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
-from talweg.blocks.threads import mapped_ahead
+from talweg.blocks.threads import mapped_ahead, thread_count
 from talweg.glm.predict import linear_scores
 from talweg.io.table import Batch
 from talweg.tabular.features.coding import MIN_CODED_ROWS, Coder
@@ -17,6 +18,9 @@ from talweg.tabular.store.joining import Joiner
 
 #: Scores that are worked out together, which bounds the rows of a batch where there are many classes.
 MAX_SCORES = 2**21
+
+#: Some rows, with what encodes them and their codes, if they have any.
+Part = tuple[Batch, Coder | None, dict[str, np.ndarray]]
 
 
 def scored_batches(
@@ -43,19 +47,26 @@ def scored_batches(
     """
     words = [term.name for term in encoding.columns if isinstance(term, Hashed) and term.unit == "words"]
     categories = [term.name for term in encoding.columns if isinstance(term, Categories | Hashed)]
+    joiner = Joiner(categories, words, memory=math.inf, threads=thread_count(-1))
 
-    def joiner() -> Joiner:
-        return Joiner(categories, words, memory=math.inf, threads=1)
+    def parts() -> Iterator[Part]:
+        latest, rows = None, 0
+        for run in joiner.runs(batches, MAX_SCORES // len(coef)):
+            rows += sum(map(len, run))
+            if rows >= MIN_CODED_ROWS:
+                batch, codes = joiner.join(run)
+                if coder := Coder.if_worthwhile(encoding, joiner.dictionaries, rows, latest):
+                    latest = coder
+                    yield batch, coder, codes
+                    continue
+            yield from ((batch, None, {}) for batch in run)
 
-    def score(run: list[Batch]) -> tuple[list[tuple[Batch, np.ndarray]], Unseen]:
+    def score(part: Part) -> tuple[Batch, np.ndarray, Unseen]:
+        batch, coder, codes = part
         found: Unseen = Counter()
-        if sum(map(len, run)) >= MIN_CODED_ROWS:
-            own = joiner()
-            batch, codes = own.join(run)
-            if coder := Coder.if_worthwhile(encoding, own.dictionaries, len(batch)):
-                return [(batch, linear_scores(coder.encode(batch, codes, found), coef, intercept))], found
-        return [(batch, linear_scores(encoding.encode(batch, found), coef, intercept)) for batch in run], found
+        X: Any = coder.encode(batch, codes, found) if coder else encoding.encode(batch, found)
+        return batch, linear_scores(X, coef, intercept), found
 
-    for scored, found in mapped_ahead(score, joiner().runs(batches, MAX_SCORES // len(coef))):
+    for batch, scores, found in mapped_ahead(score, parts()):
         unseen.update(found)
-        yield from scored
+        yield batch, scores
