@@ -174,7 +174,7 @@ def _number_cells(
         key = _key(chars, start, stop - start)
         slot = np.int64(((key ^ (key >> np.uint64(29))) * GOLDEN) >> shift)
         while True:
-            code = np.int64(slots[slot]) - 1  # an empty slot holds zero
+            code: Any = np.int64(slots[slot]) - 1  # an empty slot holds zero
             if code < 0:
                 if SLOTS_PER_SPELLING * count > last:
                     return 0
@@ -213,7 +213,7 @@ def _key(chars: Any, start: int, length: int) -> np.uint64:
 
 
 @formula
-def _same_bytes(chars: Any, start: int, stop: int, other_start: int, other_stop: int) -> bool:
+def _same_bytes(chars: Any, start: int, stop: Any, other_start: int, other_stop: int) -> bool:
     """Of two cells that are at least a word long."""
     if stop - start != other_stop - other_start:
         return False

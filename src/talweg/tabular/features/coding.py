@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Coder:
             if any(notes.values()):
                 self.noted.add(term.name)
             parts.append(self._placed([(self.starts[term.name], as_entries(features, len(values)))]))
-        return stacked(*parts)
+        return cast(Csr, stacked(*parts))
 
     def encode(self, batch: Batch, codes: Mapping[str, np.ndarray], unseen: Unseen | None = None) -> CodedMatrix:
         """The features of some rows, whose coded columns have these codes. `unseen` is as for `Encoding.encode`."""
@@ -83,7 +84,8 @@ class Coder:
             encoded[term.name], notes = term.encode(batch)
             if unseen is not None:
                 unseen.update({(term.name, note): count for note, count in notes.items()})
-        numbers, all_codes, rest = [], [codes[name] for name in self.coded], []
+        numbers: list[np.ndarray] = []
+        all_codes, rest = [codes[name] for name in self.coded], []
         for term in self.uncoded:
             features = encoded[term.name]
             if isinstance(features, Entries) or not isinstance(term, Numbers | Bins):

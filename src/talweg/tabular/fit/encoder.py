@@ -2,10 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from talweg.blocks.matrix import Matrix
 from talweg.blocks.pieces import RowChunk
 from talweg.glm.checks import check_targets
 from talweg.inputs import LARGEST
@@ -24,7 +24,7 @@ class RowEncoder:
     factors: np.ndarray | None
     has_offset: bool
 
-    def encode(self, batch: Batch, X: Matrix | None = None) -> RowChunk:
+    def encode(self, batch: Batch, X: Any = None) -> RowChunk:
         """The features, unless they are given, and the standardised targets, weights and offsets of usable rows."""
         target = self.target
         y, weight = target.observe(batch)

@@ -108,7 +108,7 @@ class StagedRows(Part):
         """Add every row that is to be fitted to each accumulator, in one pass."""
         roles, coded = self.profile.spec.roles, self.store.coded
         by_value: dict[str, list[Accumulator]] = defaultdict(list)
-        by_row = []
+        by_row: list[Accumulator] = []
         for each in accumulators:
             (by_value[each.name] if isinstance(each, OfOneColumn) and each.name in coded else by_row).append(each)
         for name, values, weight in self.store.tallies(list(by_value), roles.weights if roles.weight else None):
