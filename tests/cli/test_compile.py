@@ -40,7 +40,10 @@ def test_the_warm_up_calls_every_kernel_that_common_jobs_call(called, penguins, 
     monkeypatch.chdir(tmp_path)
     Path("rows.svm").write_text("".join(f"{i % 2} {i % 7 + 1}:1 {i % 5 + 9}:0.5\n" for i in range(500)))
     Path("rows.vw").write_text("".join(f"{i % 2 * 2 - 1} |a x{i % 7} |b y:{i % 5}\n" for i in range(500)))
+    header, _, rows = penguins.read_text().partition("\n")
+    Path("large.csv").write_text(f"{header}\n{rows * 1400}")
     for command in (
+        "fit large.csv --target species",
         "fit DATA --target species -o m",
         "predict m DATA -o p.csv",
         "evaluate m DATA",
@@ -60,7 +63,7 @@ def test_the_warm_up_calls_every_kernel_that_common_jobs_call(called, penguins, 
         talweg.LinearRegressor(alpha=0.1, l1_ratio=1).fit(each, X[:, 0])
     common = called.copy()
     called.clear()
-    for job in [("tables", 0), ("tables", 1), ("streams", 0), ("arrays", 0), ("arrays", 2)]:
+    for job in [("tables", 0), ("tables", 1), ("tables", 2), ("streams", 0), ("arrays", 0), ("arrays", 2)]:
         warm_up.run_job(*job)
     assert len(common) > 20
     assert common - called == set()

@@ -24,6 +24,8 @@ from talweg.cli.status import BAD_INPUT
 from talweg.estimators import LinearClassifier, LinearRegressor
 from talweg.experts import FixedShare, Forecaster, Hedge, WeightedMajority
 from talweg.filters import LMS, NLMS, RLS
+from talweg.io.chunks import CHUNK_BYTES
+from talweg.io.fast_csv.parsing import CHUNKS_BEFORE_SCANNING
 from talweg.maths.losses.registry import LOSSES, loss_class
 from talweg.maths.methods.named import METHODS
 from talweg.online import Classifier, Regressor
@@ -97,6 +99,23 @@ def _fit_tables(*kinds: str) -> None:
             fit(*_table(kind, SMALL, _target(loss)), "--loss", loss)
 
 
+def _fit_large_table() -> None:
+    """Large files have a parser and a layout of rows of their own."""
+    X, targets = _problem((TALL[0], SMALL[1]))
+    counts = (np.abs(X) * [2, 40, 400, 3, 30, 1]).astype(int)
+    columns = {f"category{j}": np.char.add("level", counts[:, j].astype(str)) for j in range(3)}
+    columns |= {"count": counts[:, 3], "age": counts[:, 4], "x": X[:, 5]}
+    table = pa.table(columns | targets)
+    copies = 1 + (CHUNKS_BEFORE_SCANNING + 1) * CHUNK_BYTES // table.nbytes
+    pyarrow.csv.write_csv(pa.concat_tables([table] * copies), "large.csv")
+    pyarrow.csv.write_csv(table, "tall.csv")
+    for target, ignored in [("two", "three,share"), ("three", "two,share,category2"), ("share", "two,three,x")]:
+        fit = partial(_command, "fit", "-o", "model", "--max-epochs", EPOCHS, "--target", target, "--ignore", ignored)
+        fit("tall.csv", "--alpha", 0.001, "--l1-ratio", 1)
+        fit("large.csv" if target == "two" else "tall.csv")
+        _use_model("tall.csv")
+
+
 def _stream_tables() -> None:
     for kind, target in product(("mixed", "text", "parquet", "svm", "vw"), ("two", "three", "share")):
         data = _table(kind, SMALL, target)
@@ -154,7 +173,11 @@ def _filter_and_combine() -> None:
 
 #: Jobs that may run side by side share few kernels, so that little is compiled twice.
 JOBS: dict[str, list[Callable[[], None]]] = {
-    "tables": [partial(_fit_tables, "numbers", "small", "mixed", "parquet"), partial(_fit_tables, "svm", "vw", "text")],
+    "tables": [
+        partial(_fit_tables, "numbers", "small", "mixed", "parquet"),
+        partial(_fit_tables, "svm", "vw", "text"),
+        _fit_large_table,
+    ],
     "streams": [_stream_tables],
     "arrays": [partial(_fit_arrays, *each) for each in product((False, True), (np.float64, np.float32))],
     "methods": [partial(_fit_by_methods, False), partial(_fit_by_methods, True), _stream_by_methods],
