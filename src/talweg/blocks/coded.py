@@ -33,6 +33,14 @@ def basis_of(levels: int, level: Any, feature: Any, value: Any = 1.0) -> Csr:
     return Csr(value[kept].astype(float), feature[kept].astype(np.uint32), starts, (levels, width))
 
 
+def filled_basis(table: np.ndarray, first: int = 0) -> Csr:
+    """The basis that holds all of a table, with a row for each level, as the features from `first` on."""
+    levels, width = table.shape
+    indices = np.tile(np.arange(first, first + width, dtype=np.uint32), levels)
+    parts = table.reshape(-1), indices, width * np.arange(levels + 1)
+    return Csr(*map(read_only, parts), (levels, first + width))  # type: ignore[call-arg]
+
+
 @dataclass(frozen=True, eq=False)
 class Coding:
     """What the numbers and codes of a `CodedMatrix` mean. All blocks of a table share one. `coding_of` makes it."""

@@ -47,6 +47,10 @@ class Workspace:
     held_out: np.ndarray
     training_weight: np.ndarray
 
+    #: An additive model's codes: each row's place on each predictor's axis, and its cell in each pair's grid.
+    places: tuple[np.ndarray, ...]
+    cells: tuple[np.ndarray, ...]
+
     def discard(self, name: Literal["leverage", "importance", "dual_point", "dual_change"]) -> None:
         """Free a field, if it is set."""
         vars(self).pop(name, None)

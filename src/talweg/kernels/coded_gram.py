@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.blocks.access import column, row
-from talweg.blocks.coded import CodedMatrix, Coding, basis_of
+from talweg.blocks.coded import CodedMatrix, Coding, basis_of, filled_basis
 from talweg.blocks.matrix import Csr, as_matrix, row_range
 from talweg.compiler.intrinsics import advanced, pointer
 from talweg.compiler.jit import kernel
@@ -119,7 +119,7 @@ def _sides(coding: Coding, pivot: np.ndarray, centre: np.ndarray, wide: bool) ->
                 continue
             if len(features) == len(own) and span.stop - span.start == levels * len(own):
                 dense = coding.basis.data[span].reshape(levels, -1) - centre[own]
-                sides.append(Side(term, own, _filled(dense), dense))
+                sides.append(Side(term, own, filled_basis(dense), dense))
                 left[own] = 0.0
                 continue
             place = np.full(len(centre), -1)
@@ -136,12 +136,6 @@ def _sides(coding: Coding, pivot: np.ndarray, centre: np.ndarray, wide: bool) ->
             sides.append(Side(term, features, as_matrix(basis_of(levels, *entries)), None))  # type: ignore[arg-type]
             left[features[early]] = 0.0
     return sides, left
-
-
-def _filled(dense: np.ndarray) -> Csr:
-    levels, width = dense.shape
-    indices = np.tile(np.arange(width, dtype=np.uint32), levels)
-    return as_matrix(Csr(dense.ravel(), indices, width * np.arange(levels + 1), (levels, width)))  # type: ignore[return-value]
 
 
 def _with_numbers(

@@ -28,7 +28,7 @@ class PartialCholesky:
         self.scale = size[self.pivots] ** -0.5  # on a unit diagonal, a column's scale costs no digits
         if len(chosen) < len(pivots):
             cross = cross.take(chosen, axis=1)
-        self.lower = _cholesky(cross.take(self.pivots, axis=0) * self.scale * self.scale[:, None])
+        self.lower = unit_cholesky(cross.take(self.pivots, axis=0) * self.scale * self.scale[:, None])
         self.coupling = cross.take(self.others, axis=0) * self.scale
         if self.coupling.size:
             self.coupling = blas.dtrsm(1.0, self.lower, self.coupling.T, lower=1, overwrite_b=1).T
@@ -63,11 +63,11 @@ class PartialCholesky:
         return solve
 
 
-def _cholesky(matrix: np.ndarray) -> np.ndarray:
+def unit_cholesky(matrix: np.ndarray) -> np.ndarray:
     """The lower factor, once the diagonal is set to one plus the least that rounding demands."""
     for jitter in np.geomspace(1e-15, 10, 9) * max(len(matrix), 1) ** 0.5:
         np.fill_diagonal(matrix, 1 + jitter)
-        lower, failed = lapack.dpotrf(matrix.T, lower=1, clean=0)
+        lower, failed = lapack.dpotrf(matrix.T, lower=1, clean=1)
         if not failed:
             return lower
     return np.eye(len(matrix), order="F")

@@ -1,0 +1,130 @@
+"""The normal approximation to the coefficients' posterior, from the curvature of the penalised objective.
+
+Each score has a Hessian of its own, and the features of a wide term have only their diagonal. Columns are centred, which
+sets the intercept apart.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+
+from talweg.blocks.rows import Block
+from talweg.glm.additive.design import Design
+from talweg.glm.additive.variances import Likelihood
+from talweg.glm.quadratic.cholesky import unit_cholesky
+from talweg.glm.quadratic.hessians import own_curvature
+from talweg.glm.quadratic.sampled_hessian import uncentred
+from talweg.kernels import passes
+from talweg.kernels.gram import GramRequest, gram
+
+
+def free_share(scores: int) -> float:
+    """Softmax ignores what all classes share, so only this share of its coefficients counts."""
+    return 1.0 if scores == 1 else 1 - 1 / scores
+
+
+def row_curvature(block: Block) -> np.ndarray:
+    """Weight × curvature for each score, scaled so that classes of equal size have the true Hessian between them."""
+    own, weight = own_curvature(block.workspace.curvature), block.weight[:, None]
+    return np.where(weight > 0, weight * own, 0.0) / free_share(own.shape[1])
+
+
+class Curvature(NamedTuple):
+    """Of the weighted loss, with a first index for the score."""
+
+    #: The columns whose matrix is formed.
+    formed: np.ndarray
+    matrix: np.ndarray
+    #: These two are for every column. The last of the diagonal is the intercept's.
+    diagonal: np.ndarray
+    centre: np.ndarray
+
+
+def measured_curvature(rows: Any, design: Design) -> Curvature:
+    """At the point that was evaluated last."""
+    wide = design.gathered([np.full(len(term.active), term.wide) for term in design.terms], True)
+    formed = np.flatnonzero(wide == 0)
+    matrix, diagonal, sums = rows.total(_curvature_sums, formed)
+    centre = sums / np.maximum(sums[:, -1:], 1e-300)
+    centre[:, -1] = 0.0
+    matrix -= sums[:, formed, None] * centre[:, None, formed]
+    diagonal = diagonal - sums * centre
+    diagonal[:, formed] = np.einsum("kjj->kj", matrix)
+    return Curvature(formed, matrix, np.maximum(diagonal, 0.0), centre)
+
+
+def _curvature_sums(block: Block, formed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    X: Any = block.X
+    omega, p = row_curvature(block), X.shape[1] + 1
+    request = GramRequest(np.append(formed, p - 1), np.zeros(p), wide=False, pairwise=True)
+    matrix = np.stack([gram(replace(X, rest=None), block.every, each, request)[0][:-1, :-1] for each in omega.T])
+    sums = squares = passes.weighted_sum(X, block.every, omega)  # a level's feature is its own square
+    if X.rest:
+        span = slice(X.rest.indptr[0], X.rest.indptr[-1])
+        squared = X.rest._replace(
+            data=X.rest.data[span] ** 2, indices=X.rest.indices[span], indptr=X.rest.indptr - span.start
+        )
+        squares = passes.weighted_sum(replace(X, rest=squared), block.every, omega)
+    return matrix, squares, sums
+
+
+class Posterior:
+    """Under the ridge `l2`, with the coefficients that are not `free` held at zero.
+
+    Its covariance is `noise` times the inverse Hessian, so the prior's variances are noise / l2.
+    """
+
+    def __init__(self, curvature: Curvature, l2: np.ndarray, noise: float, free: np.ndarray) -> None:
+        self.curvature, self.l2, self.noise, self.free = curvature, l2, noise, free
+        self.total = np.maximum(curvature.diagonal + l2, 1e-300)
+        self.scale = (free * self.total**-0.5)[:, curvature.formed]
+        self.factors = []
+        for matrix, scale in zip(curvature.matrix, self.scale, strict=True):
+            scaled = matrix * scale
+            scaled *= scale[:, None]
+            self.factors.append(unit_cholesky(scaled))
+        self._roots: list[np.ndarray] = []
+
+    def solve(self, G: np.ndarray) -> np.ndarray:
+        """The inverse Hessian times a gradient."""
+        centre, formed = self.curvature.centre, self.curvature.formed
+        G = G - G[:, -1:] * centre
+        V = G / self.total
+        for k, (lower, scale) in enumerate(zip(self.factors, self.scale, strict=True)):
+            if len(formed):
+                V[k, formed] = scale * cho_solve((lower, True), scale * G[k, formed], check_finite=False)
+            V[k] = uncentred(V[k], centre[k])
+        return V - V.mean(axis=0) if len(V) > 1 else V
+
+    @property
+    def roots(self) -> list[np.ndarray]:
+        """For each score, the R whose RᵀR is the inverse of the scaled Hessian."""
+        if not self._roots:
+            self._roots = [lapack.dtrtri(each, lower=1)[0] if len(each) else each for each in self.factors]
+        return self._roots
+
+    def kept(self) -> np.ndarray:
+        """The share of each coefficient's prior variance that the data leave."""
+        share = self.l2 / self.total
+        share[:, self.curvature.formed] *= [np.einsum("ij,ij->j", root, root) for root in self.roots]
+        return np.where(self.free, share.clip(1e-300, 1.0), 1.0)
+
+    def freedom(self) -> np.ndarray:
+        """Each column's effective degrees of freedom, and the intercept's."""
+        return (1 - self.kept()).sum(axis=0) * free_share(len(self.total))
+
+    def likelihood(self, W: np.ndarray) -> Likelihood:
+        """What the data say of each coefficient, once all the others are integrated out."""
+        kept, prior = self.kept(), self.l2 / self.noise
+        kept[:, -1] = 1.0
+        return Likelihood((W * prior / kept) ** 2 / free_share(len(W)), prior * (1 - kept) / kept)
+
+    def relative_covariances(self, span: slice) -> np.ndarray:
+        """For each score, a formed term's covariance in units of its prior's deviations."""
+        first = int(np.searchsorted(self.curvature.formed, span.start))
+        columns = slice(first, first + span.stop - span.start)
+        scales = np.where(self.free[:, span], np.sqrt(self.l2[span] / self.total[:, span]), 1.0)
+        parts = [root[first:, columns] * scale for root, scale in zip(self.roots, scales, strict=True)]
+        return np.stack([part.T @ part for part in parts])

@@ -1,0 +1,197 @@
+"""Fits some terms and their penalties together: steps on the coefficients, and updates of the variances, in turn."""
+
+import math
+
+import numpy as np
+
+from talweg.blocks.rows import Block
+from talweg.glm.additive.design import Design, DesignRows, PlacedRows, Smooth
+from talweg.glm.additive.evidence import Support, support
+from talweg.glm.additive.posterior import Curvature, Posterior, measured_curvature
+from talweg.glm.additive.variances import Likelihood
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import Problem
+from talweg.glm.quadratic.hessians import own_curvature
+from talweg.glm.solvers.line_search import line_search
+from talweg.glm.solvers.prox_newton import LBFGS_SLACK, MAX_PAIRS, ProxNewton
+from talweg.glm.solvers.stopping import EstimatedStop
+from talweg.kernels import passes
+from talweg.maths.constraints import Box
+from talweg.maths.lbfgs import LBFGSMemory
+from talweg.maths.losses.base import Loss
+from talweg.maths.penalties.elastic_net import ElasticNet
+
+#: Each component starts at this share of the variance of a row's noise, on the scale of the scores.
+FIRST_SHARE = 0.003
+#: Updates of the variances for each factorisation. More would overshoot where terms can stand in for each other.
+INNER_STEPS = 3
+#: The variances have settled once an update would raise the log of the marginal likelihood by less than the first of
+#: these, plus the second for each degree of freedom.
+SETTLED, SETTLED_PER_FREEDOM = 0.2, 0.005
+#: Between updates, coefficients are found to within this much of the log posterior, in at most so many steps.
+CLOSE, MAX_STEPS = 0.1, 8
+#: The curvature is measured again once the scores have moved by about the square root of this.
+MOVED = 0.1
+#: The noise is taken to be no less than this share of that about a constant, or else an exact fit would have no penalty.
+LEAST_NOISE = 1e-10
+#: Under a link, a component's variance stays below this, which matters only where classes are separable.
+MAX_LINKED_VARIANCE = 100.0
+#: A kink is smoothed over this multiple of the median loss, and a robust loss leans this far towards a parabola.
+KINK_WIDTH, ROBUST_DAMPING = 1.0, 0.1
+
+
+class Smoother:
+    """Call `use` with some terms, and then `settle`.
+
+    Parameters
+    ----------
+    placed : PlacedRows
+        The rows to fit.
+    loss : Loss
+        Its kinks are smoothed.
+    total_count : float, optional
+        The sum of the weights, if each is a count of identical rows.
+    """
+
+    def __init__(self, placed: PlacedRows, loss: Loss, total_count: float | None) -> None:
+        self.placed, self.loss, self.total_count = placed, loss, total_count
+        self.damping = ROBUST_DAMPING if loss.robust else 0.0
+        self.design = Design([])
+        self._attach()
+        self.point = self.oracle.evaluate(self.oracle.null_model(), None, self.damping)
+        #: The variance of a gradient over its curvature, which turns the objective into a log likelihood.
+        self.noise = self.least_noise = self.freedom = 0.0
+        self._resmooth()
+        self._measure_noise()
+        self.least_noise = LEAST_NOISE * self.noise
+        self.curvature: Curvature | None = None
+        self.posterior: Posterior
+
+    def use(self, terms: list[Smooth], placed: PlacedRows | None = None) -> None:
+        """Go on with these terms, from the coefficients so far, and perhaps on more rows."""
+        if placed and placed is not self.placed:
+            share = self.placed.rows.count / placed.rows.count
+            self.placed, self.least_noise = placed, share * self.least_noise
+            self.total_count = self.total_count and self.total_count / share
+        for term in terms:
+            if term.sizes is None:
+                term.sizes = np.full(len(term.components), FIRST_SHARE * self.score_variance)
+        earlier, self.design = self.design, Design(terms)
+        self._attach()
+        self.point = self.oracle.evaluate(self.design.carried(self.point.W, earlier), self.point.loss, self.damping)
+        self.curvature = None
+        self._measure_noise()
+
+    def settle(self, rounds: int) -> None:
+        """Update the variances at most so often. The coefficients and `posterior` then belong to the last of them."""
+        for done in range(rounds + 1):
+            self._factorise()
+            self.descend(CLOSE * self.noise, MAX_STEPS)
+            likelihood = self.posterior.likelihood(self.point.W)
+            self.freedom = float(self.posterior.freedom().sum())
+            if done == rounds:
+                return
+            sizes, gain, before = [], 0.0, self.noise
+            for term, span in zip(self.design.terms, self.design.spans, strict=True):
+                own = Likelihood(*(each[:, span] for each in likelihood))
+                sizes.append(own.improved(term.components, term.sizes, INNER_STEPS))
+                if self.loss.link != "identity":
+                    sizes[-1] = np.minimum(sizes[-1], MAX_LINKED_VARIANCE)
+                gain += own.evidence(sizes[-1] @ term.components) - own.evidence(term.variances)
+            self._measure_noise()
+            gain += self.freedom * math.log(self.noise / before) ** 2
+            if gain < SETTLED + SETTLED_PER_FREEDOM * self.freedom and not self._has_moved():
+                self.noise = before
+                return
+            for term, each in zip(self.design.terms, sizes, strict=True):
+                term.sizes = each
+
+    def descend(self, goal: float, max_steps: int) -> None:
+        """Step until the objective is thought to be within the goal of its least."""
+        oracle, penalty = self.oracle, self.oracle.problem.penalty
+        if penalty.bounds:
+            self.point = oracle.evaluate(self.point.W, self.point.loss)
+            solver = ProxNewton(oracle, self.point)
+            solver.run(EstimatedStop(goal / (abs(self.point.objective) or 1.0), 0.0, math.inf), max_steps)
+            self.point = oracle.evaluate(solver.point.W, self.point.loss, self.damping)
+            self._factorise()
+            return
+        memory = LBFGSMemory(MAX_PAIRS)
+        for _ in range(max_steps):
+            before, gradient = self.point, oracle.smooth_gradient(self.point)
+            change = -memory.solve(self.posterior.solve, gradient, rescale=False)
+            if not -np.vdot(gradient, change) / 2 > goal:
+                return
+            self.point, length = line_search(oracle, before, change, self.damping, LBFGS_SLACK)
+            if not length:
+                return
+            memory.add(self.point.W - before.W, oracle.smooth_gradient(self.point) - gradient)
+
+    def supports(self) -> dict[Smooth, Support]:
+        terms = zip(self.design.terms, self.design.spans, strict=True)
+        return {term: support(self.posterior, term, span, self.point.W) for term, span in terms}
+
+    def _attach(self) -> None:
+        self.rows = DesignRows(self.placed, self.design)
+        zeros = np.zeros(self.design.columns + 1)
+        self.oracle = Oracle(Problem(self.rows, self.loss, ElasticNet(zeros, zeros), intercept=True))
+
+    def _has_moved(self) -> bool:
+        if self.curvature is None:
+            return True
+        if self.loss.quadratic:
+            return False
+        moved = self.rows.total(_squared_move, self.point.W - self.measured_at)
+        return moved > MOVED * (self.score_variance if self.loss.link == "identity" else 1.0)
+
+    def _factorise(self) -> None:
+        design = self.design
+        if self._has_moved():
+            self._resmooth()
+            self.curvature, self.measured_at = measured_curvature(self.rows, design), self.point.W
+        assert self.curvature
+        l2 = self.noise / design.gathered([term.variances for term in design.terms], 1.0)
+        l2[-1] = 0.0
+        bounded = design.gathered([term.basis.bounded[term.active] for term in design.terms], 0.0) > 0
+        bounds = Box(np.where(bounded, 0.0, -math.inf), np.full(len(l2), math.inf)) if bounded.any() else None
+        self.oracle = self.oracle.with_penalty(ElasticNet(np.zeros(len(l2)), l2, bounds))
+        assert self.oracle.latest
+        self.point = self.oracle.latest
+        self.posterior = Posterior(self.curvature, l2, self.noise, ~bounded | (self.point.W > 0))
+
+    def _resmooth(self) -> None:
+        if not self.loss.smooth:
+            width = KINK_WIDTH * self.rows.total(_typical_loss, self.loss) or self.point.objective
+            self.point = self.oracle.evaluate(self.point.W, self.loss.smoothed(width), self.damping)
+
+    def _measure_noise(self) -> None:
+        """From the slopes, which allows for any dispersion and for weights in any units. Classes have theirs by theory."""
+        curvature, squares, modelled, weights = self.rows.total(_noise_sums, self.total_count)
+        curvature = max(curvature, 1e-300)
+        noise = modelled if self.loss.classifies else squares / max(1 - self.freedom * weights, 0.1)
+        self.noise = max(noise / curvature, self.least_noise, 1e-150)
+        #: Of the score that one row alone would suggest.
+        self.score_variance = self.noise / weights / curvature if self.loss.link == "identity" else 4.0
+
+
+def _noise_sums(block: Block, total_count: float | None) -> np.ndarray:
+    """Σ s × curvature, and with each row's share of the variance of a mean: Σ slope², Σ curvature and Σ 1."""
+    live, workspace = block.weight[:, None] > 0, block.workspace
+    share = block.weight / total_count if total_count else block.weight**2
+    curvature, slopes = (np.where(live, each, 0.0) for each in (own_curvature(workspace.curvature), workspace.slopes))
+    return np.array(
+        [(block.weight @ curvature).sum(), (share @ slopes**2).sum(), (share @ curvature).sum(), share.sum()]
+    )
+
+
+def _squared_move(block: Block, change: np.ndarray) -> float:
+    index = block.every[:: 1 + len(block) // 4096]
+    moves = passes.scores(block.X, index, change) ** 2
+    return float(block.weight.sum() * moves.mean())
+
+
+def _typical_loss(block: Block, loss: Loss) -> float:
+    """The block's part of a mean of medians, which wild targets do not move."""
+    live = block.weight > 0
+    values = loss.value(block.y[live, None], block.workspace.scores[live])
+    return float(block.weight.sum() * np.median(values)) if live.any() else 0.0
