@@ -50,6 +50,9 @@ class Workspace:
     #: An additive model's codes: each row's place on each predictor's axis, and its cell in each pair's grid.
     places: tuple[np.ndarray, ...]
     cells: tuple[np.ndarray, ...]
+    #: Weight × curvature, and the scores, where its Hessian was last measured.
+    measured_curvature: np.ndarray
+    measured_scores: np.ndarray
 
     def discard(self, name: Literal["leverage", "importance", "dual_point", "dual_change"]) -> None:
         """Free a field, if it is set."""

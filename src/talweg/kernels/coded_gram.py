@@ -48,24 +48,26 @@ class Side(NamedTuple):
 
 
 def coded_gram(
-    X: CodedMatrix, index: np.ndarray, omega: np.ndarray, pivots: np.ndarray, centre: np.ndarray, wide: bool
+    X: CodedMatrix, index: np.ndarray, omega: np.ndarray, pivots: np.ndarray, covered: np.ndarray, centre: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `gram`, for rows that have no sparse part."""
+    """The matrix's `covered` rows at the pivots' columns, which are among them, and their diagonal.
+
+    The rows' sparse part is not read.
+    """
     p, omega = X.shape[1] + 1, np.array(omega)
-    slot = np.full(p, -1)
-    slot[pivots] = np.arange(len(pivots))
-    line = np.arange(p) if wide else slot
-    out, diagonal, sums = np.zeros((p if wide else len(pivots), len(pivots))), np.zeros(p), np.zeros(p)
+    slot, line = np.full((2, p), -1)
+    slot[pivots], line[covered] = np.arange(len(pivots)), np.arange(len(covered))
+    out, diagonal, sums = np.zeros((len(covered), len(pivots))), np.zeros(p), np.zeros(p)
 
     def write(first: np.ndarray, second: np.ndarray, block: np.ndarray) -> None:
-        for a, b, part in ((first, second, block), (second, first, block.T)):
+        for a, b, part in ((first, second, block), (second, first, block.T))[: 1 + (first is not second)]:
             rows, columns = line[a] >= 0, slot[b] >= 0
             if rows.any() and columns.any():
                 part = part if rows.all() else part[rows]
                 part = part if columns.all() else part[:, columns]
                 out[_cells(line[a[rows]], slot[b[columns]])] = part
 
-    sides, left = _sides(X.coding, slot >= 0, centre, wide)
+    sides, left = _sides(X.coding, slot >= 0, line >= 0, centre)
     codes = {t: X.codes[t].take(index).astype(np.uint32, copy=False) for t in {side.term for side in sides}}
     plain = np.append(X.coding.numeric, p - 1)
     inner, by_level = _with_numbers(X, index, omega, centre[plain], codes)
@@ -75,7 +77,7 @@ def coded_gram(
         block = side.transposed_times(by_level[side.term])
         write(side.features, plain, block)
         sums[side.features] = block[:, -1]
-        if wide:
+        if not (slot[side.features] >= 0).all():
             mass = np.repeat(by_level[side.term][:, -1], np.diff(side.basis.indptr))
             diagonal[side.features] = np.bincount(side.basis.indices, mass * side.basis.data**2, len(side.features))
     wanted = [bool((slot[side.features] >= 0).any()) for side in sides]
@@ -89,11 +91,11 @@ def coded_gram(
                 block = _between(a, b, codes[a.term], codes[b.term], omega)
             write(a.features, b.features, (block + block.T) / 2 if i == j else block)
     if left.any():
-        rows, mass = slice(None) if wide else pivots, inner[-1, -1]
-        half = sums - mass * left / 2
-        out -= np.outer(left[rows], half[pivots]) + np.outer(half[rows], left[pivots])
+        half = sums - inner[-1, -1] * left / 2
+        out -= np.outer(left[covered], half[pivots]) + np.outer(half[covered], left[pivots])
         diagonal -= 2 * left * half
-    return out, np.maximum(diagonal, 0.0)
+    diagonal[pivots] = out[line[pivots], slot[pivots]]
+    return out, np.maximum(diagonal[covered], 0.0)
 
 
 def _cells(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray | slice, ...]:
@@ -104,7 +106,7 @@ def _cells(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray | slice, .
     return tuple(slice(each[0], each[-1] + 1) if run else each for each, run in zip((rows, columns), even, strict=True))
 
 
-def _sides(coding: Coding, pivot: np.ndarray, centre: np.ndarray, wide: bool) -> tuple[list[Side], np.ndarray]:
+def _sides(coding: Coding, pivot: np.ndarray, covered: np.ndarray, centre: np.ndarray) -> tuple[list[Side], np.ndarray]:
     """The sides that are needed, and the part of the centre that is left to be taken from their sums.
 
     A feature is centred in its basis if that is filled anyway, or if centring it afterwards could cost digits.
@@ -115,7 +117,7 @@ def _sides(coding: Coding, pivot: np.ndarray, centre: np.ndarray, wide: bool) ->
         basis = row_range(coding.basis, *coding.starts[term : term + 2])
         levels, span = basis.shape[0], slice(basis.indptr[0], basis.indptr[-1])  # type: ignore[union-attr]
         for features in (own[pivot[own]], own[~pivot[own]]) if len(own) > WIDE_TERM else (own,):
-            if not len(features) or not (wide or pivot[features].any()):
+            if not covered[features].any():
                 continue
             if len(features) == len(own) and span.stop - span.start == levels * len(own):
                 dense = coding.basis.data[span].reshape(levels, -1) - centre[own]

@@ -30,10 +30,9 @@ def gram(X: Matrix, index: np.ndarray, omega: np.ndarray, request: GramRequest) 
     pivots, p = request.pivots, X.shape[1] + 1
     wide = request.wide and len(pivots) < p
     if isinstance(X, CodedMatrix) and not X.rest:
-        out, diagonal = coded_gram(X, index, omega, pivots, request.centre, wide)
-    else:
-        out, diagonal = np.zeros((p if wide else len(pivots), len(pivots))), np.zeros(p)
-        (_by_pairs if request.pairwise else _by_blas)(X, index, omega, request, wide, out, diagonal)
+        return coded_gram(X, index, omega, pivots, np.arange(p) if wide else pivots, request.centre)
+    out, diagonal = np.zeros((p if wide else len(pivots), len(pivots))), np.zeros(p)
+    (_by_pairs if request.pairwise else _by_blas)(X, index, omega, request, wide, out, diagonal)
     if not wide:
         return out, out.diagonal().copy()
     diagonal[pivots] = out[pivots, np.arange(len(pivots))]

@@ -119,13 +119,6 @@ def side(marginal: Marginal) -> Basis:
     return joined(_cosines(marginal, marginal.axis.size), _basis(special))
 
 
-def product(first: Basis, second: Basis, chosen: np.ndarray) -> Basis:
-    """Some products of two sides' features, which are numbered row by row, as are the cells."""
-    i, j = np.divmod(chosen, second.table.shape[1])
-    table = (first.table[:, None, i] * second.table[None, :, j]).reshape(len(first.table) * len(second.table), -1)
-    return _basis(table, np.kron(first.components, second.components)[:, chosen])
-
-
 def monotone_surface(sides: tuple[Marginal, Marginal], directions: tuple[int, int]) -> Basis:
     """Ramps along a monotone side, for each cell of the other. Any sum of them with no negative part is monotone."""
 

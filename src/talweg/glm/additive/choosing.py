@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from talweg.glm.additive.design import Smooth
-from talweg.glm.additive.pairs import PairSearch
+from talweg.glm.additive.pairs import PairSearch, Surface
 from talweg.glm.additive.smoothing import Smoother
 
 #: Updates of the variances: at most so many for the main effects, and so many after each change of the terms.
@@ -22,8 +22,12 @@ MAX_SEARCHED = 32
 PAIR_EVIDENCE = 3.0
 #: A pair with less than this share of the evidence of all terms is real, but not worth its time or its reader's.
 LEAST_SHARE = 0.001
-#: The most features in one surface, and in all the terms whose covariance is formed, for one score.
-SURFACE_FEATURES, ALL_FEATURES = 600, 2400
+#: A search looks closely at so many more pairs than it may add.
+SPARE = 2
+#: The features whose covariance is formed are this multiple of the cube root of the rows, within these limits.
+BUDGET, MIN_BUDGET, MAX_FEATURES = 30, 900, 2400
+#: A search that is not the last may take this share of the features that are left.
+FIRST_SHARE = 0.7
 
 
 def choose_terms(
@@ -39,37 +43,50 @@ def choose_terms(
     progress(f"choosing the penalties of {len(mains)} terms")
     smoother.use(mains)
     smoother.settle(FIRST_ROUNDS)
-    budget = int(ALL_FEATURES / smoother.loss.outputs ** (1 / 3))  # each score has a factorisation of its own
+    # A factorisation, of which each score has its own, then takes time in proportion to the rows.
+    budget = min(MAX_FEATURES, max(MIN_BUDGET, BUDGET * smoother.rows.count ** (1 / 3)))
+    budget /= smoother.loss.outputs ** (1 / 3)
     pairs: list[Smooth] = []
     if named:
-        each = min(SURFACE_FEATURES, budget // 2 // len(named) + 1)
-        pairs = [search.surface(candidate, each, found=False) for candidate in search.refined(smoother, named)]
+        _trim(smoother, mains)
+        pairs = _within(max(budget - _features(mains), budget / 2), search.surfaces(smoother, named, found=False))
         _refit(smoother, mains, pairs)
     supports = smoother.supports()
     strength = {term.predictors[0]: supports[term].evidence for term in mains}
     searched = sorted(sorted((j for j in pairable if j in strength), key=lambda j: -strength[j])[:MAX_SEARCHED])
     untried = [pair for pair in combinations(searched, 2) if pair not in named and pair[::-1] not in named]
     needed = PAIR_EVIDENCE + math.log(len(untried) or 1)
-    for count in SEARCHES:
+    for done, count in enumerate(SEARCHES):
         count = min(count, most - sum(term.found for term in pairs))
-        if count <= 0 or _features(mains + pairs) > budget + SURFACE_FEATURES:
+        if count <= 0 or not untried:
             break
         progress(f"searching {len(untried)} pairs")
         worthwhile = max(needed, LEAST_SHARE * sum(each.evidence for each in supports.values()))
-        best = [each.pair for each in search.ranked(smoother, untried)[:count] if each.evidence > worthwhile]
-        if not best:
+        best = [each.pair for each in search.ranked(smoother, untried)[: count + SPARE] if each.evidence > worthwhile]
+        surfaces = sorted(search.surfaces(smoother, best, found=True), key=lambda each: -each.evidence)
+        surfaces = [each for each in surfaces[:count] if each.evidence > worthwhile]
+        if not surfaces:
             break
         _trim(smoother, mains)
-        room, new = budget - _features(mains + pairs), []
-        for candidate in search.refined(smoother, best):
-            if room >= MIN_FEATURES or not new:
-                new.append(search.surface(candidate, min(SURFACE_FEATURES, max(room // 2, MIN_FEATURES)), found=True))
-                room -= len(new[-1].active)
-        untried = [pair for pair in untried if pair not in best]
+        room = max(budget - _features(mains + pairs), budget / 8)
+        new = _within(room if done == len(SEARCHES) - 1 else room * FIRST_SHARE, surfaces)
+        untried = [pair for pair in untried if pair not in [term.predictors for term in new]]
         _refit(smoother, mains, pairs + new)
         supports = smoother.supports()
         pairs = [term for term in pairs + new if not term.found or supports[term].evidence > needed]
     return mains + pairs
+
+
+def _within(room: float, surfaces: list[Surface]) -> list[Smooth]:
+    """Their terms, cut to about so many features in all. The stronger keep more."""
+    shares = np.sqrt([max(each.evidence, 1.0) for each in surfaces])
+    wanted = np.array([len(each.term.active) for each in surfaces])
+    for place in np.argsort(wanted / shares):
+        term = surfaces[place].term
+        if not term.basis.bounded.any():
+            term.active = term.active[: max(MIN_FEATURES, int(room * shares[place] / shares.sum()))]
+        room, shares[place] = room - len(term.active), 0.0
+    return [each.term for each in surfaces]
 
 
 def _features(terms: list[Smooth]) -> int:

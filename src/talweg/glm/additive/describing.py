@@ -31,7 +31,7 @@ def described(
     deviations = np.sqrt(posterior.noise / posterior.l2[span] * free_share(len(posterior.total)))
     if term.wide:
         values = np.pad(coefficients, ((0, 1), (0, 0)))
-        variances = np.vstack([posterior.kept()[:, span].T, np.ones(len(posterior.total))]) * deviations[0] ** 2
+        variances = np.vstack([posterior.kept[:, span].T, np.ones(len(posterior.total))]) * deviations[0] ** 2
         variances = variances * (1 - 2 * mass[:, None]) + mass**2 @ variances
     else:
         if table is None:  # an unknown level has the prior's variance, apart from all the others

@@ -88,15 +88,21 @@ class Design:
         whole = np.concatenate([*parts, []])
         return np.append(whole, np.full(self.columns + 1 - len(whole), fill))
 
-    def carried(self, W: np.ndarray, earlier: "Design") -> np.ndarray:
-        """An earlier design's coefficients, in the places of this one."""
-        V = np.zeros((len(W), self.columns + 1))
-        V[:, -1] = W[:, -1]
+    def shared_columns(self, earlier: "Design") -> tuple[np.ndarray, np.ndarray]:
+        """The features that are in both designs: their columns in the earlier one, and in this."""
+        shared = [np.empty((2, 0), np.intp)]
         for term, active, span in zip(earlier.terms, earlier.active, earlier.spans, strict=True):
             if term in self.terms:
                 now = self.terms.index(term)
                 _, old, new = np.intersect1d(active, self.active[now], assume_unique=True, return_indices=True)
-                V[:, self.spans[now].start + new] = W[:, span.start + old]
+                shared.append(np.array([span.start + old, self.spans[now].start + new]))
+        old, new = np.hstack(shared)
+        return old, new
+
+    def carried(self, W: np.ndarray, earlier: "Design") -> np.ndarray:
+        """An earlier design's coefficients, in the places of this one."""
+        V, (old, new) = np.zeros((len(W), self.columns + 1)), self.shared_columns(earlier)
+        V[:, new], V[:, -1] = W[:, old], W[:, -1]
         return V
 
 

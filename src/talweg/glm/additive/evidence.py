@@ -26,7 +26,7 @@ def support(posterior: Posterior, term: Smooth, span: slice, W: np.ndarray) -> S
     standard = W[:, span] / np.sqrt(variances * share)
     weights = term.components / variances
     if term.wide:
-        kept = posterior.kept()[:, span]
+        kept = posterior.kept[:, span]
         scores, volume = standard / kept, np.log(kept).sum()
         moments = [((weights[:, None] * (1 / kept - 1)) ** power).sum(axis=(1, 2)) for power in (1, 2, 3)]
     else:

@@ -17,10 +17,12 @@ from talweg.glm.additive.pairs import PairSearch
 from talweg.glm.additive.predictors import Predictor
 from talweg.glm.additive.shapes import Shape
 from talweg.glm.additive.smoothing import Smoother
-from talweg.glm.certificate.monitor import default_tol
+from talweg.glm.certificate import dual_candidates
+from talweg.glm.certificate.monitor import BALANCING_SHARE, Monitor
 from talweg.glm.fit import RowSource, fit_rows, retry_on_worker_loss
 from talweg.glm.result import Observer, Result
 from talweg.glm.settings import Settings
+from talweg.glm.solvers.choice import PROX_NEWTON
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.logistic import Logistic
 
@@ -54,6 +56,8 @@ class Chosen(NamedTuple):
     supports: dict[Smooth, Support]
     #: The share of the weight at each place of each term.
     masses: dict[Smooth, np.ndarray]
+    #: If the smoother's own point is already proved to be close enough.
+    result: Result | None
 
 
 def fit_additive(
@@ -110,8 +114,13 @@ def fit_additive(
     bounds = (penalty.low[:-1], penalty.high[:-1]) if penalty.bounds else None
     given = {name: getattr(settings, name) for name in ("tol", "max_epochs", "random_state", "n_jobs")}
     last = Settings(alpha=1.0, l1_ratio=0.0, penalty_factor=penalty.l2[:-1], bounds=bounds, **given)
-    coef, intercept, result = fit_rows(features, loss, last, labels, smoother.point.W, observer)
-    W, shapes = np.column_stack([coef, intercept]), {}
+    W, result = smoother.point.W, chosen.result
+    if result is None or borrows:
+        coef, intercept, result = fit_rows(features, loss, last, labels, W, observer)
+        W = np.column_stack([coef, intercept])
+    elif observer:
+        observer(result.trace[-1])
+    shapes, intercept = {}, W[:, -1]
     for term, span in zip(design.terms, design.spans, strict=True):
         kind, directions = _kind(term, predictors), [predictors[j].direction for j in term.predictors]
         if term.axes:
@@ -181,14 +190,23 @@ def _choose(
     if kept != smoother.design.terms:
         smoother.use(kept)
         smoother.settle(LATER_ROUNDS)
-    if loss.smooth:
-        tol = default_tol(loss) if settings.tol is None else settings.tol
-        smoother.descend(POLISH * tol * abs(smoother.point.objective), POLISH_STEPS)
+    result = _proved(smoother, settings.tol) if loss.smooth else None
     masses = {term: marginal.mass if (marginal := marginals[term.predictors[0]]) else np.empty(0) for term in mains}
     surfaces = [term for term in kept if term.grid]
     sizes = [len(term.basis.table) for term in surfaces]
     masses.update(zip(surfaces, whole.rows.total(_cell_masses, sizes), strict=True))
-    return Chosen(smoother, mains, supports, masses)
+    return Chosen(smoother, mains, supports, masses, result)
+
+
+def _proved(smoother: Smoother, tol: float | None) -> Result | None:
+    """The smoother has a better Hessian than the solver could afford, so it takes the last steps if it can."""
+    monitor = Monitor(smoother.oracle, tol)
+    smoother.descend(POLISH * monitor.goal(smoother.point), POLISH_STEPS)
+    monitor.oracle, point = smoother.oracle, smoother.oracle.restore(smoother.point)
+    if not monitor.update_bound(point, dual_candidates.slopes(BALANCING_SHARE)):
+        return None
+    monitor.record(point)
+    return monitor.result("converged", *PROX_NEWTON)
 
 
 def _cell_masses(block: Block, sizes: list[int]) -> tuple[np.ndarray, ...]:

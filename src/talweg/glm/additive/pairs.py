@@ -16,14 +16,20 @@ from talweg.kernels.coded_gram import histogram
 
 #: The cells along each side of the grid on which all pairs are ranked, and of those that the best are then tried on.
 FIRST_GRID, GRIDS = 32, (8, 16, 32, 64)
-#: A grid twice as fine costs about four times as much, so it must explain this much more.
-FINER = 1.05
+#: A finer grid takes longer, so its evidence must grow at least as this power of its cells: a tenth for twice as fine.
+CELL_COST = 0.07
 #: A monotone surface has a coefficient for each cell, so its grid is coarse.
 MONOTONE_GRID = 8
-#: A feature is left out if the data would decide less than this share of it. A surface keeps at least so many.
-LEAST_SIGNAL, MIN_FEATURES = 0.05, 16
-#: Updates of a candidate's variances, which start at one degree of freedom each.
-STEPS = 12
+#: A feature is left out if the data would decide less than about this share of it.
+LEAST_SIGNAL = 0.2
+#: A surface has from so many features to so many, made from at most so many products.
+MIN_FEATURES, MAX_FEATURES, MAX_PRODUCTS = 12, 500, 1000
+#: A feature that is measured this much worse than the best is rounding.
+RESOLVED = 1e-12
+#: The components of a surface are these powers of its features' signal, so the whole model can still make it rougher.
+TILTS = np.array([0.5, 0.0, -0.5])
+#: A candidate's components start at so many degrees of freedom, and are updated so often.
+FIRST_FREEDOM, STEPS = 10.0, 12
 
 
 class Edge(NamedTuple):
@@ -35,12 +41,23 @@ class Edge(NamedTuple):
 
 
 class Candidate(NamedTuple):
+    """A pair on one grid, judged as if the products of its sides' features were independent."""
+
     pair: tuple[int, int]
     grid: int
     evidence: float
-    sizes: np.ndarray
-    #: For each product of the sides' features, the ratio of its prior's variance to its estimate's.
+    #: For each product, its prior's variance, and the ratio of that to its estimate's.
+    variances: np.ndarray
     signal: np.ndarray
+    #: The slopes and the curvatures in each cell, by score, on the scale of a log likelihood.
+    sums: np.ndarray
+
+
+class Surface(NamedTuple):
+    """A pair's term, with its best features first, and the evidence for it while all other terms stay as they are."""
+
+    term: Smooth
+    evidence: float
 
 
 class PairSearch:
@@ -60,62 +77,97 @@ class PairSearch:
         """The most promising first."""
         return sorted(self._tried(smoother, [(pair, FIRST_GRID) for pair in pairs]), key=lambda each: -each.evidence)
 
-    def refined(self, smoother: Smoother, pairs: Sequence[tuple[int, int]]) -> list[Candidate]:
+    def surfaces(self, smoother: Smoother, pairs: Sequence[tuple[int, int]], found: bool) -> list[Surface]:
         """Each on the grid that suits it."""
         trials = {
-            (pair, *(self.edge(j, grid).marginal.axis.size for j in pair)): grid
-            for pair in pairs
-            for grid in GRIDS[::-1]
+            (pair, *(self.edge(j, grid).marginal.axis.size for j in pair)): grid for pair in pairs for grid in GRIDS[::-1]
         }
         tried = self._tried(smoother, [(key[0], grid) for key, grid in trials.items()])
-        return [
-            max((each for each in tried if each.pair == pair), key=lambda c: c.evidence / FINER ** np.log2(c.grid))
-            for pair in pairs
-        ]
 
-    def surface(self, candidate: Candidate, most: int, found: bool) -> Smooth:
-        """The term, with at most so many features."""
-        pair, sizes = candidate.pair, None
+        def worth(candidate: Candidate) -> float:
+            return (candidate.evidence + 1) / candidate.sums[0, 0].size ** CELL_COST
+
+        return [self._surface(max((each for each in tried if each.pair == pair), key=worth), found) for pair in pairs]
+
+    def _surface(self, candidate: Candidate, found: bool) -> Surface:
+        pair = candidate.pair
         directions = self.directions[pair[0]], self.directions[pair[1]]
         first, second = (self.edge(j, MONOTONE_GRID if any(directions) else candidate.grid) for j in pair)
         if any(directions):
             basis = bases.monotone_surface((first.marginal, second.marginal), directions)
+            sizes, evidence = None, candidate.evidence
         else:
-            count = min(most, max(MIN_FEATURES, int(np.count_nonzero(candidate.signal > LEAST_SIGNAL))))
-            chosen = np.sort(np.argsort(-candidate.signal, kind="stable")[:count])
-            basis = bases.product(first.basis, second.basis, chosen)
-            used = basis.components.any(axis=1)
-            basis, sizes = basis._replace(components=basis.components[used]), candidate.sizes[used]
+            basis, sizes, evidence = _principal(first.basis.table, second.basis.table, candidate)
         axes, grid = (first.marginal.axis, second.marginal.axis), Grid(*pair, first.cells, second.cells)
-        return Smooth(pair, axes, basis, np.arange(basis.table.shape[1]), sizes, grid, found)
+        return Surface(Smooth(pair, axes, basis, np.arange(basis.table.shape[1]), sizes, grid, found), evidence)
 
     def _tried(self, smoother: Smoother, trials: list[tuple[tuple[int, int], int]]) -> list[Candidate]:
         if not trials:
             return []
         keys = [((a, grid), (b, grid)) for (a, b), grid in trials]
         cells = {key: self.edge(*key).cells for both in keys for key in both}
+        histograms = smoother.placed.rows.total(_histograms, cells, keys, smoother.noise, smoother.total_count)
         candidates = []
-        for (pair, grid), sums in zip(trials, smoother.placed.rows.total(_histograms, cells, keys), strict=True):
+        for (pair, grid), sums in zip(trials, histograms, strict=True):
             first, second = (self.edge(j, grid).basis for j in pair)
-            slopes, curvature = sums / smoother.noise
+            slopes, curvature = sums
             scores = (first.table.T @ slopes @ second.table).reshape(len(slopes), -1)
             precision = (first.table.T**2 @ curvature @ second.table**2).reshape(len(slopes), -1)
-            likelihood = Likelihood(scores**2 / free_share(len(slopes)), precision)
-            components, mean = np.kron(first.components, second.components), precision.mean(axis=0)
-            reach = components @ mean
-            sizes = likelihood.improved(components, 1 / np.where(reach > 0, reach, 1.0), STEPS)
+            components = np.einsum("ai,bj->abij", first.components, second.components).reshape(-1, scores.shape[1])
+            sizes, evidence = _best_sizes(scores, precision, components)
             variances = sizes @ components
-            evidence = free_share(len(slopes)) * likelihood.evidence(variances)
-            candidates.append(Candidate(pair, grid, evidence, sizes, variances * mean))
+            candidates.append(Candidate(pair, grid, evidence, variances, variances * precision.mean(axis=0), sums))
         return candidates
 
 
+def _best_sizes(scores: np.ndarray, precision: np.ndarray, components: np.ndarray) -> tuple[np.ndarray, float]:
+    """The sizes of the components, and the evidence for them."""
+    share, reach = free_share(len(scores)), components @ precision.mean(axis=0)
+    likelihood = Likelihood(scores**2 / share, precision)
+    sizes = likelihood.improved(components, FIRST_FREEDOM / np.where(reach > 0, reach, np.inf), STEPS)
+    return sizes, share * likelihood.evidence(sizes @ components)
+
+
+def _principal(first: np.ndarray, second: np.ndarray, candidate: Candidate) -> tuple[bases.Basis, np.ndarray, float]:
+    """The surfaces that are independent under both the prior and the data, the best measured first.
+
+    Where the two columns go together, most of the grid is empty, and few of these serve for many products.
+    """
+    count = min(MAX_PRODUCTS, max(MIN_FEATURES, int(np.count_nonzero(candidate.signal > LEAST_SIGNAL / 2))))
+    chosen = np.argsort(-candidate.signal, kind="stable")[:count]
+    (i, j), deviations = np.divmod(chosen, second.shape[1]), np.sqrt(candidate.variances[chosen])
+    slopes, curvature = candidate.sums
+    within = np.einsum("ab,bj->abj", curvature.mean(axis=0), second).transpose(0, 2, 1) @ second  # by the first's cell
+    matrix = np.empty((len(chosen), len(chosen)))
+    for own in np.unique(j):
+        matrix[j == own] = first[:, i[j == own]].T @ (first[:, i] * within[:, own, j])
+    signal, vectors = np.linalg.eigh(deviations[:, None] * matrix * deviations)
+    count = min(MAX_FEATURES, max(MIN_FEATURES, int(np.count_nonzero(signal > LEAST_SIGNAL))))
+    kept = np.flatnonzero(signal >= RESOLVED * signal[-1])[::-1][:count]
+    products = np.zeros((first.shape[1], second.shape[1], len(kept)))
+    products[i, j] = deviations[:, None] * vectors[:, kept]
+    table = np.tensordot(first, second @ products, 1).reshape(-1, len(kept))
+    components = (np.maximum(signal[kept], 1e-300) / max(signal[-1], 1e-300)) ** TILTS[:, None]
+    precision = curvature.reshape(len(slopes), -1) @ table**2
+    sizes, evidence = _best_sizes(slopes.reshape(len(slopes), -1) @ table, precision, components)
+    return bases.Basis(table, components, np.zeros(len(kept), bool)), sizes, evidence
+
+
 def _histograms(
-    block: Block, cells: dict[tuple[int, int], np.ndarray], keys: list[tuple[tuple[int, int], ...]]
+    block: Block,
+    cells: dict[tuple[int, int], np.ndarray],
+    keys: list[tuple[tuple[int, int], ...]],
+    noise: float,
+    total_count: float | None,
 ) -> tuple[np.ndarray, ...]:
-    """For each grid, the weighted slopes and curvatures in each cell, by score."""
+    """For each grid, the weighted slopes and curvatures in each cell, by score.
+
+    Half of a row's curvature is taken from its squared slope, which has the same mean, so that no one row is evidence.
+    """
     weight = block.weight[:, None]
-    columns = np.hstack([np.where(weight > 0, weight * block.workspace.slopes, 0.0), row_curvature(block)]).T.copy()
+    slopes = np.where(weight > 0, block.workspace.slopes, 0.0) / noise
+    squares = (weight / total_count if total_count else weight**2) * slopes**2 / free_share(slopes.shape[1])
+    columns = np.hstack([weight * slopes, (row_curvature(block) / noise + squares) / 2]).T.copy()
     codes = {key: each.take(block.workspace.places[key[0]]) for key, each in cells.items()}
     found = []
     for first, second in keys:

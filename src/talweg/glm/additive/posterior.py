@@ -5,19 +5,21 @@ sets the intercept apart.
 """
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 
-from talweg.blocks.rows import Block
+from talweg.blocks.matrix import as_matrix, stacked
+from talweg.blocks.rows import Block, Rows
 from talweg.glm.additive.design import Design
 from talweg.glm.additive.variances import Likelihood
 from talweg.glm.quadratic.cholesky import unit_cholesky
 from talweg.glm.quadratic.hessians import own_curvature
 from talweg.glm.quadratic.sampled_hessian import uncentred
 from talweg.kernels import passes
-from talweg.kernels.gram import GramRequest, gram
+from talweg.kernels.coded_gram import coded_gram
 
 
 def free_share(scores: int) -> float:
@@ -32,8 +34,9 @@ def row_curvature(block: Block) -> np.ndarray:
 
 
 class Curvature(NamedTuple):
-    """Of the weighted loss, with a first index for the score."""
+    """Of the weighted loss, from each row's `measured_curvature`, with a first index for the score."""
 
+    design: Design
     #: The columns whose matrix is formed.
     formed: np.ndarray
     matrix: np.ndarray
@@ -42,32 +45,39 @@ class Curvature(NamedTuple):
     centre: np.ndarray
 
 
-def measured_curvature(rows: Any, design: Design) -> Curvature:
-    """At the point that was evaluated last."""
-    wide = design.gathered([np.full(len(term.active), term.wide) for term in design.terms], True)
-    formed = np.flatnonzero(wide == 0)
-    matrix, diagonal, sums = rows.total(_curvature_sums, formed)
+def measured(rows: Rows, design: Design, earlier: Curvature | None) -> Curvature:
+    """At the point that was evaluated last; or where an earlier design's was, whose entries are then used again."""
+    formed = np.flatnonzero(design.gathered([np.full(len(term.active), term.wide) for term in design.terms], 1.0) == 0)
+    old, new = design.shared_columns(earlier.design) if earlier else (formed[:0], formed[:0])
+    fresh = np.setdiff1d(formed, new)
+    cross, diagonal, sums = rows.total(_curvature_sums, fresh, formed, earlier is None)
     centre = sums / np.maximum(sums[:, -1:], 1e-300)
     centre[:, -1] = 0.0
-    matrix -= sums[:, formed, None] * centre[:, None, formed]
+    matrix = cross = cross - sums[:, formed, None] * centre[:, None, fresh]
+    if earlier:
+        both = np.isin(new, formed)
+        old, new, fresh = (np.searchsorted(*each) for each in ((earlier.formed, old[both]), (formed, new[both]), (formed, fresh)))
+        matrix = np.empty((len(sums), len(formed), len(formed)))
+        matrix[:, new[:, None], new] = earlier.matrix.take(old, axis=1).take(old, axis=2)
+        matrix[:, :, fresh], matrix[:, fresh] = cross, cross.transpose(0, 2, 1)
     diagonal = diagonal - sums * centre
     diagonal[:, formed] = np.einsum("kjj->kj", matrix)
-    return Curvature(formed, matrix, np.maximum(diagonal, 0.0), centre)
+    return Curvature(design, formed, matrix, np.maximum(diagonal, 0.0), centre)
 
 
-def _curvature_sums(block: Block, formed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _curvature_sums(block: Block, pivots: np.ndarray, formed: np.ndarray, anew: bool) -> tuple[np.ndarray, ...]:
     X: Any = block.X
-    omega, p = row_curvature(block), X.shape[1] + 1
-    request = GramRequest(np.append(formed, p - 1), np.zeros(p), wide=False, pairwise=True)
-    matrix = np.stack([gram(replace(X, rest=None), block.every, each, request)[0][:-1, :-1] for each in omega.T])
+    if anew:
+        block.workspace.measured_curvature = row_curvature(block)
+    omega, origin = block.workspace.measured_curvature, np.zeros(X.shape[1] + 1)
+    cross = np.zeros((omega.shape[1], len(formed), len(pivots)))
+    for k in range(len(cross) if len(pivots) else 0):
+        cross[k] = coded_gram(X, block.every, omega[:, k], pivots, formed, origin)[0]
     sums = squares = passes.weighted_sum(X, block.every, omega)  # a level's feature is its own square
     if X.rest:
-        span = slice(X.rest.indptr[0], X.rest.indptr[-1])
-        squared = X.rest._replace(
-            data=X.rest.data[span] ** 2, indices=X.rest.indices[span], indptr=X.rest.indptr - span.start
-        )
-        squares = passes.weighted_sum(replace(X, rest=squared), block.every, omega)
-    return matrix, squares, sums
+        text: Any = stacked(X.rest)
+        squares = passes.weighted_sum(replace(X, rest=as_matrix(text._replace(data=text.data**2))), block.every, omega)
+    return cross, squares, sums
 
 
 class Posterior:
@@ -85,7 +95,6 @@ class Posterior:
             scaled = matrix * scale
             scaled *= scale[:, None]
             self.factors.append(unit_cholesky(scaled))
-        self._roots: list[np.ndarray] = []
 
     def solve(self, G: np.ndarray) -> np.ndarray:
         """The inverse Hessian times a gradient."""
@@ -98,13 +107,12 @@ class Posterior:
             V[k] = uncentred(V[k], centre[k])
         return V - V.mean(axis=0) if len(V) > 1 else V
 
-    @property
+    @cached_property
     def roots(self) -> list[np.ndarray]:
         """For each score, the R whose RᵀR is the inverse of the scaled Hessian."""
-        if not self._roots:
-            self._roots = [lapack.dtrtri(each, lower=1)[0] if len(each) else each for each in self.factors]
-        return self._roots
+        return [lapack.dtrtri(each, lower=1)[0] if len(each) else each for each in self.factors]
 
+    @cached_property
     def kept(self) -> np.ndarray:
         """The share of each coefficient's prior variance that the data leave."""
         share = self.l2 / self.total
@@ -113,11 +121,11 @@ class Posterior:
 
     def freedom(self) -> np.ndarray:
         """Each column's effective degrees of freedom, and the intercept's."""
-        return (1 - self.kept()).sum(axis=0) * free_share(len(self.total))
+        return (1 - self.kept).sum(axis=0) * free_share(len(self.total))
 
     def likelihood(self, W: np.ndarray) -> Likelihood:
         """What the data say of each coefficient, once all the others are integrated out."""
-        kept, prior = self.kept(), self.l2 / self.noise
+        kept, prior = self.kept.copy(), self.l2 / self.noise
         kept[:, -1] = 1.0
         return Likelihood((W * prior / kept) ** 2 / free_share(len(W)), prior * (1 - kept) / kept)
 

@@ -7,7 +7,7 @@ import numpy as np
 from talweg.blocks.rows import Block
 from talweg.glm.additive.design import Design, DesignRows, PlacedRows, Smooth
 from talweg.glm.additive.evidence import Support, support
-from talweg.glm.additive.posterior import Curvature, Posterior, measured_curvature
+from talweg.glm.additive.posterior import Curvature, Posterior, measured
 from talweg.glm.additive.variances import Likelihood
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Problem
@@ -15,7 +15,6 @@ from talweg.glm.quadratic.hessians import own_curvature
 from talweg.glm.solvers.line_search import line_search
 from talweg.glm.solvers.prox_newton import LBFGS_SLACK, MAX_PAIRS, ProxNewton
 from talweg.glm.solvers.stopping import EstimatedStop
-from talweg.kernels import passes
 from talweg.maths.constraints import Box
 from talweg.maths.lbfgs import LBFGSMemory
 from talweg.maths.losses.base import Loss
@@ -72,14 +71,13 @@ class Smoother:
         if placed and placed is not self.placed:
             share = self.placed.rows.count / placed.rows.count
             self.placed, self.least_noise = placed, share * self.least_noise
-            self.total_count = self.total_count and self.total_count / share
+            self.total_count, self.curvature = self.total_count and self.total_count / share, None
         for term in terms:
             if term.sizes is None:
                 term.sizes = np.full(len(term.components), FIRST_SHARE * self.score_variance)
         earlier, self.design = self.design, Design(terms)
         self._attach()
         self.point = self.oracle.evaluate(self.design.carried(self.point.W, earlier), self.point.loss, self.damping)
-        self.curvature = None
         self._measure_noise()
 
     def settle(self, rounds: int) -> None:
@@ -141,15 +139,18 @@ class Smoother:
             return True
         if self.loss.quadratic:
             return False
-        moved = self.rows.total(_squared_move, self.point.W - self.measured_at)
+        moved = self.rows.total(_squared_move) / max(self.curvature.diagonal[:, -1].sum(), 1e-300)
         return moved > MOVED * (self.score_variance if self.loss.link == "identity" else 1.0)
 
     def _factorise(self) -> None:
         design = self.design
         if self._has_moved():
             self._resmooth()
-            self.curvature, self.measured_at = measured_curvature(self.rows, design), self.point.W
+            self.curvature = measured(self.rows, design, None)
+            self.rows.each(_keep_scores)
         assert self.curvature
+        if self.curvature.design is not design:
+            self.curvature = measured(self.rows, design, self.curvature)
         l2 = self.noise / design.gathered([term.variances for term in design.terms], 1.0)
         l2[-1] = 0.0
         bounded = design.gathered([term.basis.bounded[term.active] for term in design.terms], 0.0) > 0
@@ -184,10 +185,13 @@ def _noise_sums(block: Block, total_count: float | None) -> np.ndarray:
     )
 
 
-def _squared_move(block: Block, change: np.ndarray) -> float:
-    index = block.every[:: 1 + len(block) // 4096]
-    moves = passes.scores(block.X, index, change) ** 2
-    return float(block.weight.sum() * moves.mean())
+def _keep_scores(block: Block) -> None:
+    block.workspace.measured_scores = block.workspace.scores.copy()
+
+
+def _squared_move(block: Block) -> float:
+    workspace = block.workspace
+    return float(np.vdot(workspace.measured_curvature, np.nan_to_num(workspace.scores - workspace.measured_scores) ** 2))
 
 
 def _typical_loss(block: Block, loss: Loss) -> float:

@@ -13,6 +13,9 @@ import numpy as np
 LEAST_FREEDOM = 1e-4
 #: No component is held more loosely than this beside the data, which leaves the factorisation half of its digits.
 MOST_FREEDOM = 1e9
+#: Each component is judged as if so many more copies of its best measured feature had shown nothing. Without that, one in
+#: three would be kept on noise alone.
+SCEPTICISM = 1.0
 
 
 class Likelihood(NamedTuple):
@@ -30,10 +33,12 @@ class Likelihood(NamedTuple):
         reach = components @ self.precision.mean(axis=0)
         informed = reach > 0
         reach = np.where(informed, reach, 1.0)
+        strongest = (components * self.precision.mean(axis=0)).max(axis=1, initial=0.0)
         for _ in range(steps):
             shrinking = 1 / (1 + self.precision * (sizes @ components))
             seen = components @ (self.squared_score * shrinking**2).sum(axis=0)
             expected = components @ (self.precision * shrinking).sum(axis=0)
+            expected += SCEPTICISM * strongest / (1 + sizes * strongest)
             better = (sizes * seen / np.where(informed, expected, 1.0)).clip(
                 LEAST_FREEDOM / reach, MOST_FREEDOM / reach
             )
