@@ -96,11 +96,11 @@ def test_a_registered_loss_states_true_facts(name):
     assert not entry.option or f"{getattr(type(loss), entry.option):g})" in entry.help
     assert (loss.value(y, z) >= loss.floor).all()
     assert (loss.curvature(y, z) <= loss.most_curvature).all()
-    assert loss.quadratic == (loss.smooth and np.ptp(loss.curvature(y, z)) == 0)
+    assert loss.constant_curvature == (loss.smooth and np.ptp(loss.curvature(y, z)) == 0)
     if loss.scale_equivariant:
         assert np.ptp(loss.rescaled(10).value(10 * y + 3, 10 * z + 3) / loss.value(y, z)) < 1e-9
-    if loss.family:
-        assert loss.family.canonical == np.allclose(loss.curvature(y, z), loss.curvature(y[::-1], z))
+    if loss.likelihood_family:
+        assert loss.likelihood_family.canonical == np.allclose(loss.curvature(y, z), loss.curvature(y[::-1], z))
         np.testing.assert_allclose(
             loss.mean(z) - y, loss.slope(y, z) * variance(loss, z) / mean_slope(loss, z), atol=1e-9
         )

@@ -14,7 +14,7 @@ def in_column_order(penalty_factor: Any, bounds: Any, groups: Any, names: np.nda
     groups = _ordered("groups", groups, columns)
     if isinstance(bounds, tuple | list):
         bounds = type(bounds)(_ordered("bounds", end, columns) for end in bounds) if len(bounds) == 2 else bounds
-    labels = columns
+    labels: list[Any] | None = columns
     if groups is not None and hasattr(penalty_factor, "keys"):
         try:
             labels = sorted(set(groups))

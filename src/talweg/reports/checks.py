@@ -157,7 +157,7 @@ def _calibration(evidence: Evidence) -> Iterator[Check]:
         return
     if target.loss.predicted_quantile is not None:
         yield _coverage(evidence, target.loss.predicted_quantile)
-    elif target.predicts_probabilities or (target.loss.family and not target.labels):
+    elif target.predicts_probabilities or (target.loss.likelihood_family and not target.labels):
         yield from _bias(evidence)
 
 

@@ -97,7 +97,7 @@ def fit_additive(
     """
     _check(predictors, labels, interact)
     # A margin says nothing of how sure a row is, so classes without a likelihood borrow the logistic one's choices.
-    borrows = bool(len(labels)) and (not loss.family or (len(labels) > 2 and loss.outputs == 1))
+    borrows = bool(len(labels)) and (not loss.likelihood_family or (len(labels) > 2 and loss.outputs == 1))
     guide = Logistic().for_classes(len(labels)) if borrows else loss
     most = sum(SEARCHES) if pairs is None else pairs
     named = list({frozenset(pair): (pair[0], pair[1]) for pair in interact}.values())

@@ -80,7 +80,9 @@ class PairSearch:
     def surfaces(self, smoother: Smoother, pairs: Sequence[tuple[int, int]], found: bool) -> list[Surface]:
         """Each on the grid that suits it."""
         trials = {
-            (pair, *(self.edge(j, grid).marginal.axis.size for j in pair)): grid for pair in pairs for grid in GRIDS[::-1]
+            (pair, *(self.edge(j, grid).marginal.axis.size for j in pair)): grid
+            for pair in pairs
+            for grid in GRIDS[::-1]
         }
         tried = self._tried(smoother, [(key[0], grid) for key, grid in trials.items()])
 

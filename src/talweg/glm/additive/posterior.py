@@ -56,7 +56,9 @@ def measured(rows: Rows, design: Design, earlier: Curvature | None) -> Curvature
     matrix = cross = cross - sums[:, formed, None] * centre[:, None, fresh]
     if earlier:
         both = np.isin(new, formed)
-        old, new, fresh = (np.searchsorted(*each) for each in ((earlier.formed, old[both]), (formed, new[both]), (formed, fresh)))
+        old, new, fresh = (
+            np.searchsorted(*each) for each in ((earlier.formed, old[both]), (formed, new[both]), (formed, fresh))
+        )
         matrix = np.empty((len(sums), len(formed), len(formed)))
         matrix[:, new[:, None], new] = earlier.matrix.take(old, axis=1).take(old, axis=2)
         matrix[:, :, fresh], matrix[:, fresh] = cross, cross.transpose(0, 2, 1)

@@ -54,7 +54,7 @@ class Smoother:
 
     def __init__(self, placed: PlacedRows, loss: Loss, total_count: float | None) -> None:
         self.placed, self.loss, self.total_count = placed, loss, total_count
-        self.damping = ROBUST_DAMPING if loss.robust else 0.0
+        self.damping = ROBUST_DAMPING if loss.has_linear_tails else 0.0
         self.design = Design([])
         self._attach()
         self.point = self.oracle.evaluate(self.oracle.null_model(), None, self.damping)
@@ -137,7 +137,7 @@ class Smoother:
     def _has_moved(self) -> bool:
         if self.curvature is None:
             return True
-        if self.loss.quadratic:
+        if self.loss.constant_curvature:
             return False
         moved = self.rows.total(_squared_move) / max(self.curvature.diagonal[:, -1].sum(), 1e-300)
         return moved > MOVED * (self.score_variance if self.loss.link == "identity" else 1.0)
@@ -191,7 +191,9 @@ def _keep_scores(block: Block) -> None:
 
 def _squared_move(block: Block) -> float:
     workspace = block.workspace
-    return float(np.vdot(workspace.measured_curvature, np.nan_to_num(workspace.scores - workspace.measured_scores) ** 2))
+    return float(
+        np.vdot(workspace.measured_curvature, np.nan_to_num(workspace.scores - workspace.measured_scores) ** 2)
+    )
 
 
 def _typical_loss(block: Block, loss: Loss) -> float:

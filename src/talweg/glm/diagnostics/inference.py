@@ -73,12 +73,12 @@ def infer(
     for _ in range(MAX_MATRICES):
         bread = Bread(problem, summed(hessians.hessian, loss, hessians.observed), request.centre)
         point, decrease = _polished(oracle, point, bread)
-        if loss.quadratic or decrease <= SAME_HESSIAN * abs(point.objective):
+        if loss.constant_curvature or decrease <= SAME_HESSIAN * abs(point.objective):
             break
     robust = bread.sandwich(summed(_gradient_scatter, total_count), express)
     model, pearson = None, 0.0
-    if likelihood and loss.family:
-        if not loss.family.canonical:
+    if likelihood and loss.likelihood_family:
+        if not loss.likelihood_family.canonical:
             bread = Bread(problem, summed(hessians.hessian, loss, hessians.expected), request.centre)
         model = bread.sandwich(bread.hessian, express)
         pearson = 0.0 if loss.classifies else problem.rows.total(_pearson, loss)

@@ -25,7 +25,7 @@ def observed(block: Block, loss: Loss) -> np.ndarray:
 
 def expected(block: Block, loss: Loss) -> np.ndarray:
     """A likelihood's curvature is linear in the target, so its expectation is its value at the mean."""
-    if loss.family and loss.family.canonical:
+    if loss.likelihood_family and loss.likelihood_family.canonical:
         return observed(block, loss)
     z = block.workspace.scores
     return loss.curvature(loss.mean(z), z)

@@ -40,7 +40,7 @@ def spectrum(oracle: Oracle, point: Point, thorough: bool = False) -> Spectrum:
         oracle.passes += 1
         matrix = rows.total(hessians.hessian, loss, hessians.greatest)[0, 0, :width, :width]
         values = _eigenvalues(matrix + np.diag(l2), floor)
-        return Spectrum(values[-1], values[0], values) if loss.quadratic else Spectrum(values[-1], floor)
+        return Spectrum(values[-1], values[0], values) if loss.constant_curvature else Spectrum(values[-1], floor)
 
     def times(v: np.ndarray) -> np.ndarray:
         oracle.passes += 1
@@ -51,7 +51,7 @@ def spectrum(oracle: Oracle, point: Point, thorough: bool = False) -> Spectrum:
     assert top is not None
     if not thorough:
         return Spectrum(top * (1 + ROUGH), floor)
-    if loss.quadratic and (width <= rows.count or np.ptp(l2)):  # else the rows leave a direction flat
+    if loss.constant_curvature and (width <= rows.count or np.ptp(l2)):  # else the rows leave a direction flat
         # The least eigenvalue is the largest of the matrix turned over. It is a difference, so it needs more digits.
         spread = _largest(lambda v: 2 * top * v - times(v), width, THOROUGH / 100, restarts=50)
         if spread is not None and 2 * top - spread > THOROUGH * top:

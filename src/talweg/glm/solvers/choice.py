@@ -49,7 +49,7 @@ def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Res
             name, reason = PROX_NEWTON
             point = first_point(oracle, monitor.point.W if monitor.point else start)
             status = ProxNewton(oracle, point).run(CertifiedStop(monitor), max_epochs - monitor.epoch)
-        if status in ("converged", "stalled") and not method and oracle.problem.loss.robust:
+        if status in ("converged", "stalled") and not method and oracle.problem.loss.has_linear_tails:
             refit_winsorised(monitor)
     except KeyboardInterrupt:
         if monitor.point is None:

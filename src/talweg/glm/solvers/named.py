@@ -119,7 +119,7 @@ class NamedRun:
     def _is_thrashing(self, recent: list[float]) -> bool:
         """Where the slope is bounded, too high a rate does not blow up, but stays far above the start."""
         start = self.start.objective
-        return bool(recent) and not self.oracle.problem.loss.quadratic and min(recent) > start + abs(start)
+        return bool(recent) and not self.oracle.problem.loss.constant_curvature and min(recent) > start + abs(start)
 
     def _measure_geometry(self) -> Geometry:
         oracle, loss = self.oracle, self.oracle.problem.loss
@@ -132,7 +132,7 @@ class NamedRun:
         geometry = replace(geometry, smoothness=smoothness or 1.0, strong_convexity=convexity)
         if loss.smooth:
             geometry = replace(geometry, gradient=float(np.linalg.norm(oracle.smooth_gradient(start))) or 1.0)
-        return replace(geometry, noisy=False, quadratic=loss.quadratic)
+        return replace(geometry, noisy=False, quadratic=loss.constant_curvature)
 
     def _rate_advice(self) -> str:
         method, geometry = self.epochs.method, self._measure_geometry()

@@ -19,7 +19,7 @@ def _objection(method: Method, problem: Problem, batch_size: int | None) -> Mess
     loss = problem.loss
     if not (loss.smooth or method.takes_kinks):
         return (f'needs a smooth loss, and the {loss.name} loss has a kink: use subgradient, sgd, adagrad or "auto"',)
-    if method.needs == "fisher" and loss.link == "identity" and not loss.family:
+    if method.needs == "fisher" and loss.link == "identity" and not loss.likelihood_family:
         return (f"needs a loss that is a likelihood, and the {loss.name} loss is not: use newton",)
     if method.needs == "rows" and batch_size not in (None, 1):
         return "takes one row a step, not ", Option("batch_size", batch_size)

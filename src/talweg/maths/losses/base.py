@@ -52,11 +52,11 @@ class Loss(Component):
     #: Whether its targets are classes. The classifiers take any loss of a user's own, whatever this says.
     classifies: ClassVar[bool] = False
     #: None unless the loss is a likelihood.
-    family: ClassVar[Family | None] = None
+    likelihood_family: ClassVar[Family | None] = None
     #: Whether the curvature is the same at every score.
-    quadratic: ClassVar[bool] = False
+    constant_curvature: ClassVar[bool] = False
     #: Whether a target far from its score pulls on the fit no harder for being farther, on either side.
-    robust: ClassVar[bool] = False
+    has_linear_tails: ClassVar[bool] = False
     #: Whether shifting and scaling the target, with `rescaled`, does the same to the fit. Tables then do so.
     scale_equivariant: ClassVar[bool] = False
     #: Under a log link, p if the variance is in proportion to meanᵖ. Only then may the target be rescaled freely, and

@@ -25,7 +25,7 @@ class Binomial(Loss):
     """
 
     name = "binomial"
-    family = Family("binomial", canonical=True, estimates_dispersion=False)
+    likelihood_family = Family("binomial", canonical=True, estimates_dispersion=False)
     floor = 0.0
     link = "logit"
     most_curvature = 0.25

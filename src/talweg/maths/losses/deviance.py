@@ -67,7 +67,7 @@ class Poisson(Deviance):
     """eᶻ − yz − y + y log y"""
 
     name = "poisson"
-    family = Family("Poisson", canonical=True, estimates_dispersion=False)
+    likelihood_family = Family("Poisson", canonical=True, estimates_dispersion=False)
     variance_power = 1.0
 
     def value(self, y: Value, z: Value) -> Value:
@@ -92,7 +92,7 @@ class Gamma(Deviance):
     """z − log y + ye⁻ᶻ − 1"""
 
     name = "gamma"
-    family = Family("gamma", canonical=False, estimates_dispersion=True)
+    likelihood_family = Family("gamma", canonical=False, estimates_dispersion=True)
     variance_power = 2.0
     takes_zero = False
 
@@ -122,7 +122,7 @@ class Tweedie(Deviance):
     """
 
     name = "tweedie"
-    family = Family("Tweedie", canonical=False, estimates_dispersion=True)
+    likelihood_family = Family("Tweedie", canonical=False, estimates_dispersion=True)
     power: float = 1.5
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ class Logistic(Loss):
 
     name = "logistic"
     classifies = True
-    family = BINOMIAL
+    likelihood_family = BINOMIAL
     floor = 0.0
     link = "logit"
     most_curvature = 0.25

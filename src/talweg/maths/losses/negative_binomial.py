@@ -31,7 +31,7 @@ class NegativeBinomial(Deviance):
     """
 
     name = "negative_binomial"
-    family = Family("negative binomial", canonical=False, estimates_dispersion=False)
+    likelihood_family = Family("negative binomial", canonical=False, estimates_dispersion=False)
     theta: float = 1.0
 
     def __post_init__(self) -> None:

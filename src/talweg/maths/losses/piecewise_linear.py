@@ -77,7 +77,7 @@ class Quantile(Kinked):
     """
 
     name = "quantile"
-    robust = True
+    has_linear_tails = True
     scale_equivariant = True
     quantile: float = 0.5
 

@@ -22,7 +22,7 @@ class Softmax(Loss):
 
     name = "logistic"
     classifies = True
-    family = BINOMIAL
+    likelihood_family = BINOMIAL
     floor = 0.0
     link = "logit"
     most_curvature = 0.5

@@ -13,8 +13,10 @@ class Squared(Loss):
     """(z − y)²/2"""
 
     name = "squared"
-    family: ClassVar[Family | None] = Family("constant-variance linear", canonical=True, estimates_dispersion=True)
-    quadratic = True
+    likelihood_family: ClassVar[Family | None] = Family(
+        "constant-variance linear", canonical=True, estimates_dispersion=True
+    )
+    constant_curvature = True
     scale_equivariant = True
     floor = 0.0
     most_curvature = 1.0
@@ -42,9 +44,9 @@ class Huber(Squared):
     """
 
     name = "huber"
-    family = None
-    quadratic = False
-    robust = True
+    likelihood_family = None
+    constant_curvature = False
+    has_linear_tails = True
     delta: float = 1.0
 
     def __post_init__(self) -> None:

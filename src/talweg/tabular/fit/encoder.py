@@ -33,6 +33,8 @@ class RowEncoder:
             weight = weight * self.factors[y.astype(np.intp)]
         offset = target.offsets(batch)[:, None] / target.scale if self.has_offset else None
         y = (y - target.centre) / target.scale
-        if target.loss.robust:  # a wild target is not in the scale, and at the limit it pulls just as it would beyond
+        if (
+            target.loss.has_linear_tails
+        ):  # a wild target is not in the scale, and at the limit it pulls just as it would beyond
             y = y.clip(-LARGEST / 2, LARGEST / 2)
         return RowChunk(self.encoding.encode(batch, Counter()) if X is None else X, y, weight, offset)

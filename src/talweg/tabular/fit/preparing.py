@@ -118,7 +118,7 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
     table = open_table(data, options.reader, [] if columns.target is None else [str(columns.target)])
     spec = feature_spec(table, columns)
     roles = spec.roles.with_weight_kind(options.validation.weight_kind)
-    spec = replace(spec, roles=roles, split=split, parses_target=loss is not None and loss.robust)
+    spec = replace(spec, roles=roles, split=split, parses_target=loss is not None and loss.has_linear_tails)
 
     has_parameter = isinstance(model.loss, Loss) or any(each is not None for each in model.loss_parameters.values())
 

@@ -33,7 +33,7 @@ def check_errors_option(options: FitOptions) -> None:
     if errors == "model":
         loss = requested_loss(options.model, options.columns)
         # A non-smooth loss has errors of neither kind, which the model itself says.
-        only_robust = loss is not None and loss.smooth and loss.family is None
+        only_robust = loss is not None and loss.smooth and loss.likelihood_family is None
         if only_robust or options.model.class_weight is not None or options.validation.weight_kind == "survey":
             raise InputError(NO_LIKELIHOOD)
 
@@ -98,7 +98,9 @@ def _compute(
     target, profile, result = prepared.target, prepared.profile, solution.result
     settings, loss = prepared.settings_of(result), prepared.loss
     roles = target.roles
-    likelihood = loss.family is not None and prepared.encoder.factors is None and roles.weight_kind != "survey"
+    likelihood = (
+        loss.likelihood_family is not None and prepared.encoder.factors is None and roles.weight_kind != "survey"
+    )
     why_not_robust = ""
     if roles.has_counts and not settings.total_count:
         why_not_robust = "counts cannot be told apart from class weights or an exposure. Give each copy its own row"
@@ -129,7 +131,12 @@ def _compute(
     if freedom < MIN_FREEDOM:
         why_not_robust = "the coefficients are as many as the rows, so no row is left to measure the noise"
         # Counts of events or of successes have a known variance, so one row for each coefficient is enough.
-        if not (likelihood and loss.family and not loss.family.estimates_dispersion and not loss.classifies):
+        if not (
+            likelihood
+            and loss.likelihood_family
+            and not loss.likelihood_family.estimates_dispersion
+            and not loss.classifies
+        ):
             return solution, Errors(why_not_robust)
 
     W = np.vstack([each.point.W for each in found])
@@ -149,7 +156,7 @@ def _compute(
 
 def _errors(prepared: PreparedTable, found: list[inference.Inference], kind: str | None, freedom: float) -> Errors:
     """The covariances of all the problems, with the model-based one scaled by the weights and the dispersion."""
-    target, profile, family, first = prepared.target, prepared.profile, prepared.loss.family, found[0]
+    target, profile, family, first = prepared.target, prepared.profile, prepared.loss.likelihood_family, found[0]
     # Classes that were fitted against the rest have a variance each, and no covariance.
     robust = first.robust if len(found) == 1 else np.hstack([each.robust for each in found]) * np.eye(len(found))
     if family is None or first.model is None or len(found) > 1:

@@ -42,7 +42,7 @@ def with_lowest_threshold(loss: Loss, rows: RowSource, units: TargetUnits, setti
     -------
     Loss
     """
-    if not (loss.robust and loss.smooth) or units.wild_share < NEGLIGIBLE_SHARE:
+    if not (loss.has_linear_tails and loss.smooth) or units.wild_share < NEGLIGIBLE_SHARE:
         return loss
     alpha = Settings.alpha if settings.alpha == "auto" else settings.alpha
     settings = replace(settings, alpha=alpha, optimizer="auto", tol=None, max_epochs=None)

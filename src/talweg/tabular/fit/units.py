@@ -73,7 +73,7 @@ def target_units(loss: Loss, profile: TableProfile, gather: Gather, l1_ratio: fl
         return TargetUnits(penalty_scale=_curvature_at(loss, column.moments.mean * (profile.weight / total)))
     if not loss.scale_equivariant:
         return TargetUnits()
-    if loss.robust and column.low < column.high:
+    if loss.has_linear_tails and column.low < column.high:
         return _robust_units(column.name, gather, l1_ratio)
     return TargetUnits(column.moments.mean, column.moments.scale(profile.weight))
 

@@ -146,7 +146,7 @@ def _sentences_on_errors(model: FittedTable, kind: str, covariance: np.ndarray) 
     # If the weights are counts after all, the dispersion and the robust errors are far too large to advise by.
     in_doubt = model.training.may_be_counts and not model.target.is_proportion
     advises = model.errors.robust.size > 0 and not in_doubt
-    family = loss.family if kind == "model" else None
+    family = loss.likelihood_family if kind == "model" else None
     if family:
         yield f"Model-based: they assume that the rows are independent and follow the {family.title} model."
     else:
@@ -155,7 +155,7 @@ def _sentences_on_errors(model: FittedTable, kind: str, covariance: np.ndarray) 
     if model.errors.why_not_robust:
         yield f"There are no robust ones: {model.errors.why_not_robust}."
     if dispersion is not None:
-        yield f"The {'residual variance' if loss.quadratic else 'dispersion'} is {figure(dispersion, 6)}."
+        yield f"The {'residual variance' if loss.constant_curvature else 'dispersion'} is {figure(dispersion, 6)}."
         if family and not family.estimates_dispersion:
             advice = ", so set errors to robust" if advises and dispersion > OVERDISPERSED else ""
             yield f"These errors take it to be 1{advice}."

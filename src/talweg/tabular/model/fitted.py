@@ -71,7 +71,7 @@ class FittedTable:
         contrasts = self._contrasts(against)
         variance = np.einsum("ak,jkl,al->aj", contrasts, covariance, contrasts, optimize=True)
         # Student's t is exact for least squares with a constant variance. All else is asymptotic, and so normal.
-        exact = kind == "model" and self.target.loss.quadratic
+        exact = kind == "model" and self.target.loss.constant_curvature
         return intervals(
             estimate=contrasts @ self.estimates(),
             error=np.sqrt(np.maximum(variance, 0.0)),

@@ -64,7 +64,7 @@ def for_numbers(
             "rmse": float(np.sqrt(np.average(error**2, weights=weight / exposure))),
             "mae": float(np.average(np.abs(error), weights=weight / exposure)),
         }
-    if loss.link != "identity" and loss.family:  # such a loss is half the deviance
+    if loss.link != "identity" and loss.likelihood_family:  # such a loss is half the deviance
         found["deviance"] = 2 * found["loss"]
     return found
 
