@@ -14,6 +14,7 @@ from talweg.options import (
     FitOptions,
     ModelOptions,
     Names,
+    ShapeOptions,
     SolverOptions,
     ValidationOptions,
     split_loss_parameters,
@@ -32,6 +33,11 @@ def fit(
     data: Any,
     target: str | None = ColumnOptions.target,
     *,
+    model: str = ShapeOptions.model,
+    pairs: int | str = ShapeOptions.pairs,
+    increasing: Names = ShapeOptions.increasing,
+    decreasing: Names = ShapeOptions.decreasing,
+    linear: Names = ShapeOptions.linear,
     loss: str | Loss | None = ModelOptions.loss,
     power: float | None = None,
     quantile: float | None = None,
@@ -58,7 +64,7 @@ def fit(
     categorical: Names = ColumnOptions.categorical,
     text: Names = ColumnOptions.text,
     log: Names = ColumnOptions.log,
-    bins: Names | Mapping[str, int] = ColumnOptions.bins,
+    bins: Names | Mapping[str, int | Iterable[float]] = ColumnOptions.bins,
     interact: str | Iterable[str | tuple[str, str]] = ColumnOptions.interact,
     reference: Mapping[str, Any] | None = ColumnOptions.reference,
     date_format: str | None = ColumnOptions.date_format,
@@ -66,7 +72,7 @@ def fit(
     hash_bits: int = ColumnOptions.hash_bits,
     **reader: Any,
 ) -> TableModel:
-    """Fit a linear model that predicts the column `target` from the other columns of a table.
+    """Fit a model that predicts the column `target` from the other columns of a table.
 
     The options are those of the command `talweg fit`. Numbers are standardised, so their units never matter.
 
@@ -76,6 +82,16 @@ def fit(
         Files are CSV, TSV, JSON Lines or Parquet, or else LIBSVM or Vowpal Wabbit text.
     target : str, optional
         The column to predict. LIBSVM and Vowpal Wabbit text need none.
+    model : {"linear", "additive"}
+        An additive model has a curve for each number, shrunken effects for each category, and the pairs of columns that
+        matter. It chooses its own penalties, so it takes no `alpha`, `l1_ratio`, `optimizer` or `reference`.
+    pairs : int or "auto"
+        The most pairs that an additive model may find, besides those in `interact`.
+    increasing, decreasing : str or list of str
+        The columns of numbers in which an additive model's prediction never falls, and those in which it never rises.
+        This holds for all values of the other columns, and beyond the data.
+    linear : str or list of str
+        The columns of numbers that stay straight lines in an additive model.
     loss : str or Loss, optional
         A built-in loss's name, or a loss object. The default is logistic for labels or two values, else squared.
     power, quantile, delta, theta : float, optional
@@ -119,9 +135,10 @@ def fit(
     ignore, categorical, text, log : str or list of str
         The columns to leave out, to read as categories, to read as words, and to replace by their logarithms.
     bins : str, list of str or dict
-        The columns to cut at their quantiles, as "name", "name:count" or a dict of counts.
+        The columns to cut at their quantiles, as "name", "name:count" or a dict of counts. A dict may give a list of
+        edges in place of a count, and each edge is then the highest value of its bin.
     interact : str, or list of str or of pairs
-        The pairs of columns or namespaces whose products are added, as "a:b" or ("a", "b").
+        The pairs of columns or namespaces whose joint effect is added, as "a:b" or ("a", "b").
     reference : dict, optional
         For each column named, the category to measure the others against.
     date_format : str, optional
@@ -185,10 +202,11 @@ def fit(
         ),
         validation=ValidationOptions(report=report, holdout=holdout, errors=errors, weight_kind=weight_kind),
         reader=ReadOptions.given(**reader),
+        shapes=ShapeOptions(model=model, pairs=pairs, increasing=increasing, decreasing=decreasing, linear=linear),
     )
-    model, _ = fit_and_report(data, options)
-    warn_unless_converged(model.result, Settings(tol=tol))
-    return model
+    fitted, _ = fit_and_report(data, options)
+    warn_unless_converged(fitted.result, Settings(tol=tol))
+    return fitted
 
 
 def fit_and_report(data: Any, options: FitOptions) -> tuple[TableModel, bool]:
@@ -212,13 +230,13 @@ def fit_and_report(data: Any, options: FitOptions) -> tuple[TableModel, bool]:
         check_destination(report)
 
     def work(prepared: PreparedTable) -> tuple[TableModel, bool]:
-        model, held_out = fit_prepared(prepared, errors, at_any_cost=report is not None)
+        model, held_out, refit = fit_prepared(prepared, errors, at_any_cost=report is not None)
         if report is None:
             return model, True
         try:
             if model.result.status == "interrupted":
                 raise KeyboardInterrupt
-            fit_report(Evidence(prepared, model, held_out)).write(report)
+            fit_report(Evidence(prepared, model, held_out, refit)).write(report)
         except (KeyboardInterrupt, OSError) as error:
             notes.warning("the report was not written: %s", str(error) or "interrupted")
             return model, False

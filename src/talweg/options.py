@@ -22,6 +22,7 @@ Names = str | Iterable[str]
 DEFAULT_BINS = 10
 #: What a row's weight may stand for. The coefficients are the same for all, and their standard errors are not.
 WEIGHT_KINDS = ("counts", "precision", "survey")
+MODELS = ("linear", "additive")
 
 
 class Flag(NamedTuple):
@@ -41,6 +42,11 @@ class Flag(NamedTuple):
 def number_or_auto(text: str) -> float | str:
     """The word auto, or else a number."""
     return text if text == "auto" else float(text)
+
+
+def count_or_auto(text: str) -> int | str:
+    """The word auto, or else a whole number."""
+    return text if text == "auto" else int(text)
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,22 @@ class StreamModelOptions(ModelOptions):
     class_weight: Annotated[
         str | Mapping[Any, float] | None, Flag("SPEC", "LABEL=WEIGHT (repeatable)", repeats=True)
     ] = None
+
+
+@dataclass(frozen=True)
+class ShapeOptions:
+    """The kind of model, and the shapes that an additive one may have."""
+
+    model: Annotated[
+        str,
+        Flag(None, "{default} (the default), or additive: curves, category effects and pairs", choices=MODELS),
+    ] = "linear"
+    pairs: Annotated[
+        int | str, Flag("N", "the most pairs of columns to find, or 0 (default: as the data show)", count_or_auto)
+    ] = "auto"
+    increasing: Annotated[Names, Flag("COL,...", "the prediction never falls as these rise", repeats=True)] = ()
+    decreasing: Annotated[Names, Flag("COL,...", "the prediction never rises as these rise", repeats=True)] = ()
+    linear: Annotated[Names, Flag("COL,...", "keep these straight lines", repeats=True)] = ()
 
 
 @dataclass(frozen=True)
@@ -119,12 +141,16 @@ class ColumnOptions:
     text: Annotated[Names, Flag("COL,...", "read these as words and pairs of words", repeats=True)] = ()
     log: Annotated[Names, Flag("COL,...", "use their logarithms", repeats=True)] = ()
     bins: Annotated[
-        Names | Mapping[str, int],
-        Flag("COL[:N],...", f"cut these at their quantiles (default: {DEFAULT_BINS} bins)", repeats=True),
+        Names | Mapping[str, int | Iterable[float]],
+        Flag(
+            "COL[:N],...",
+            f"cut these at their quantiles (default: {DEFAULT_BINS} bins), or at edges as in age:18,25,65",
+            repeats=True,
+        ),
     ] = ()
     interact: Annotated[
         str | Iterable[str | tuple[str, str]],
-        Flag("A:B", "add the products of two columns or namespaces", repeats=True),
+        Flag("A:B", "add the joint effect of two columns or namespaces", repeats=True),
     ] = ()
     reference: Annotated[
         Mapping[str, Any] | None, Flag("COL=LEVEL", "the category to measure others against", repeats=True)
@@ -181,6 +207,7 @@ class FitOptions:
     columns: ColumnOptions
     validation: ValidationOptions
     reader: ReadOptions
+    shapes: ShapeOptions = ShapeOptions()
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
@@ -205,12 +232,14 @@ class FitOptions:
         solver, rest = split_group(SolverOptions, rest)
         columns, rest = split_group(ColumnOptions, rest)
         validation, rest = split_group(ValidationOptions, rest)
+        shapes, rest = split_group(ShapeOptions, rest)
         return cls(
             ModelOptions(loss_parameters=loss_parameters, **model),
             SolverOptions(**solver),
             ColumnOptions(**columns),
             ValidationOptions(**validation),
             ReadOptions.given(**rest),
+            ShapeOptions(**shapes),
         )
 
 

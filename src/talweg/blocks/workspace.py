@@ -47,7 +47,7 @@ class Workspace:
     held_out: np.ndarray
     training_weight: np.ndarray
 
-    #: An additive model's codes: each row's place on each predictor's axis, and its cell in each pair's grid.
+    #: An additive model's codes: each row's place on each covariate's axis, and its cell in each pair's grid.
     places: tuple[np.ndarray, ...]
     cells: tuple[np.ndarray, ...]
     #: Weight × curvature, and the scores, where its Hessian was last measured.

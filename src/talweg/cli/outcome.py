@@ -23,6 +23,8 @@ def outcome(model: TableModel, **options: Any) -> dict[str, Any]:
         "search": result.search and asdict(result.search),
         "holdout": model.holdout,
         "notes": training.remarks,
+        "model": "additive" if model.is_additive else "linear",
+        "terms": model.terms,
         "coefficients": model.coefficients,
         "errors": None if errors.omitted else options.get("errors", errors.preferred),
         "why_no_errors": errors.omitted or None,

@@ -39,6 +39,15 @@ class Solution(NamedTuple):
     result: Result
 
 
+class Refit(NamedTuple):
+    """The problem that a certificate is for, and its solution, for later work such as cross-validation."""
+
+    rows: RowSource
+    settings: Settings
+    #: With the intercepts as a last column.
+    W: np.ndarray
+
+
 def fit_linear(
     X: Any,
     y: np.ndarray,

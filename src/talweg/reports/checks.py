@@ -147,7 +147,8 @@ def _overfitting(evidence: Evidence) -> Iterator[Check]:
 
 
 def _remedy(evidence: Evidence) -> str:
-    return " More rows or better columns would help." if evidence.model.result.search else " Try alpha auto."
+    chose_penalty = evidence.model.result.search or evidence.model.is_additive
+    return " More rows or better columns would help." if chose_penalty else " Try alpha auto."
 
 
 def _calibration(evidence: Evidence) -> Iterator[Check]:

@@ -7,14 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from talweg.glm.column_stats import column_stats
-from talweg.glm.fit import retry_on_worker_loss
+from talweg.glm.fit import Refit, retry_on_worker_loss
 from talweg.reports.validation import as_fitted, cross_validated
-from talweg.tabular.features.bins import Bins
-from talweg.tabular.features.terms import Categories
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.fit.scored import Scored
 from talweg.tabular.model import metrics
 from talweg.tabular.model.table_model import TableModel
+from talweg.tabular.model.term_fits import by_importance
 
 Basis = Literal["held out", "cross-validated", "fitted"]
 #: With fewer rows than this, a fifth of them says nothing.
@@ -53,14 +52,16 @@ class Evidence:
         The model.
     held_out : Scored or None
         Any rows that were held out, as the model scores them.
+    solved : Refit
+        The problem whose solution the model is.
     """
 
-    def __init__(self, prepared: PreparedTable, model: TableModel, held_out: Scored | None) -> None:
-        target, settings = model.target, prepared.settings_of(model.result)
-        W = np.column_stack([model.coef, model.intercept - target.centre]) / target.scale
+    def __init__(self, prepared: PreparedTable, model: TableModel, held_out: Scored | None, solved: Refit) -> None:
+        target, settings = model.target, solved.settings
         self.model, self.loss = model, target.loss_in_own_units
-        self.fitted = retry_on_worker_loss(lambda: as_fitted(prepared, settings, W))
-        self.columns = retry_on_worker_loss(lambda: column_stats(prepared.rows(None)))
+        self.fitted = retry_on_worker_loss(lambda: as_fitted(prepared, solved))
+        if not model.is_additive:
+            self.columns = retry_on_worker_loss(lambda: column_stats(prepared.rows(None)))
         self.class_weights, result = prepared.encoder.factors, model.result
         self.optimal = result.converged and (
             (settings.tol or 0) <= MAX_RELATIVE_GAP or result.gap <= MAX_RELATIVE_GAP * result.objective
@@ -71,7 +72,7 @@ class Evidence:
             size = settings.total_count or model.training.rows
             refit = self.optimal and size >= max(MIN_ROWS_TO_REFIT, 2 * len(model.classes))
             self.basis = "cross-validated" if refit else "fitted"
-            held_out = retry_on_worker_loss(lambda: cross_validated(prepared, settings, W)) if refit else self.fitted
+            held_out = retry_on_worker_loss(lambda: cross_validated(prepared, solved)) if refit else self.fitted
         self.measures = {each.name: each for each in held_out.compared(target)}
         if target.fits_rate and self.basis != "held out":  # they would be errors of rates, and not of amounts
             del self.measures["rmse"], self.measures["mae"]
@@ -159,17 +160,7 @@ class Evidence:
     @cached_property
     def influence(self) -> list[tuple[str, float]]:
         """Each column, and the standard deviation of its part of the score: the largest first."""
-        found, start = [], 0
-        for term in self.model.encoding.terms:
-            own = slice(start, start + term.width)
-            start = own.stop
-            coef, mean = self.model.coef[:, own], self.columns.mean[own]
-            if isinstance(term, Categories | Bins):  # one-hot features exclude each other
-                variance = coef**2 @ mean - (coef @ mean) ** 2
-            else:  # any others are taken to be uncorrelated
-                variance = coef**2 @ self.columns.variance[own]
-            found.append((term.name, math.sqrt(max(variance.mean(), 0.0))))
-        return sorted(found, key=lambda each: -each[1])
+        return [(name, fit.importance or 0.0) for name, fit in by_importance(self.model.fits)]
 
 
 def _quantile_bins(values: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ from talweg.reports.checks import checks, verdict
 from talweg.reports.document import Checks, Document, Facts, Grid, Part
 from talweg.reports.evidence import Evidence
 from talweg.tabular.model import metrics
+from talweg.tabular.model.additive_summary import additive_tables
 from talweg.tabular.model.effects import coefficient_tables, explain_errors
 from talweg.tabular.model.layout import figure
 from talweg.tabular.model.summary import facts
@@ -157,10 +158,12 @@ def _coefficients(evidence: Evidence) -> Iterator[Part]:
         cells = [["", "influence"], *([name, figure(size, 3)] for name, size in columns)]
         title = "The columns that move the score most: the standard deviation of each one's part"
         yield Grid(title, cells, [size / columns[0][1] for _, size in columns])
-    sizes = np.abs(model.coef).max(axis=0) * np.sqrt(evidence.columns.variance)
-    features = np.argsort(-sizes, kind="stable")[:MAX_FEATURES]
-    order = f": the {len(features)} most influential of {len(sizes):,}" if len(features) < len(sizes) else ""
-    for title, cells in coefficient_tables(model, features):
-        yield Grid(title + order, cells)
+    if model.is_additive:
+        yield from (Grid(*table) for table in additive_tables(model, 0.95, full=False))
+    else:
+        sizes = np.abs(model.coef).max(axis=0) * np.sqrt(evidence.columns.variance)
+        features = np.argsort(-sizes, kind="stable")[:MAX_FEATURES]
+        order = f": the {len(features)} most influential of {len(sizes):,}" if len(features) < len(sizes) else ""
+        yield from (Grid(title + order, cells) for title, cells in coefficient_tables(model, features))
     yield "A coefficient describes these rows with the other columns held fixed. It does not show a cause."
     yield Facts([("Errors", explain_errors(model))])

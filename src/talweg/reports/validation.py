@@ -6,11 +6,10 @@ import numpy as np
 
 from talweg.blocks.rows import Block
 from talweg.glm.certificate.monitor import Monitor
-from talweg.glm.fit import tasks
+from talweg.glm.fit import Refit, tasks
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import problem_of
 from talweg.glm.selection.folds import FOLDS, assign_folds, share_in_fold, training_folds
-from talweg.glm.settings import Settings
 from talweg.glm.solvers.choice import solve
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.fit.scored import Scored, share_to_score, thinned
@@ -20,11 +19,11 @@ from talweg.wording import progress
 KINKED_TOL = 1e-3
 
 
-def cross_validated(prepared: PreparedTable, settings: Settings, W: np.ndarray) -> Scored:
+def cross_validated(prepared: PreparedTable, solved: Refit) -> Scored:
     """Folds scored by refits on the other rows. The features and alpha are those of the fit on all rows."""
     loss, labels = prepared.loss, prepared.target.labels
-    sources = tasks(prepared.rows, loss, labels)
-    settings = replace(settings, optimizer="auto", max_epochs=None, tol=None if loss.smooth else KINKED_TOL)
+    sources, W = tasks(solved.rows, loss, labels), solved.W
+    settings = replace(solved.settings, optimizer="auto", max_epochs=None, tol=None if loss.smooth else KINKED_TOL)
     share = share_to_score(prepared.profile.rows // FOLDS, prepared.target)
     # Classes fitted against the rest must hold out the same rows, so their folds take no account of class.
     by_class = bool(labels) and len(sources) == 1
@@ -46,12 +45,12 @@ def cross_validated(prepared: PreparedTable, settings: Settings, W: np.ndarray) 
     return _in_own_units(prepared, found)
 
 
-def as_fitted(prepared: PreparedTable, settings: Settings, W: np.ndarray) -> Scored:
+def as_fitted(prepared: PreparedTable, solved: Refit) -> Scored:
     """The model's scores on its own rows, or on a share of them if they are many."""
-    sources, found = tasks(prepared.rows, prepared.loss, prepared.target.labels), []
-    for source, each in zip(sources, np.split(W, len(sources)), strict=True):
+    sources, found = tasks(solved.rows, prepared.loss, prepared.target.labels), []
+    for source, each in zip(sources, np.split(solved.W, len(sources)), strict=True):
         rows = source()
-        Oracle(problem_of(rows, prepared.loss, settings)).evaluate(each)
+        Oracle(problem_of(rows, prepared.loss, solved.settings)).evaluate(each)
         found.append(Scored.joined(rows.each(_scores, share_to_score(4 * rows.count, prepared.target), None)))
     return _in_own_units(prepared, found)
 

@@ -138,7 +138,7 @@ def _matches(annotation: Any, value: Any) -> bool:
         return isinstance(value, int | float) or value in NON_FINITE
     if is_dataclass(annotation) or annotation in components.KINDS:
         kind = components.KINDS.get(annotation) or getattr(annotation, "kind", None)
-        return isinstance(value, dict) and value.get("kind") == kind
+        return isinstance(value, dict) and kind in (None, value.get("kind"))
     return isinstance(value, annotation)
 
 

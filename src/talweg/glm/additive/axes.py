@@ -15,10 +15,12 @@ FEW_VALUES, MAX_SPIKES = 8, 5
 MAX_GAP = 0.1
 #: The cells of a grid are spaced by weight to this extent, and otherwise evenly over the knots, which serves the tails.
 BY_WEIGHT = 0.75
+#: Whole numbers often lie just halfway between two knots, where rounding in other units must not decide their side.
+MIDWAY = 0.5 + 2**-20
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class LookupAxis:
     """How a column's values are looked up.
 
     Attributes
@@ -41,7 +43,7 @@ class Axis:
         if self.kind == "steps":
             return self.points
         below, above = self.points[:-1], self.points[1:]
-        return np.minimum(below / 2 + above / 2, np.nextafter(above, below))
+        return np.minimum(below * (1 - MIDWAY) + above * MIDWAY, np.nextafter(above, below))
 
     def places(self, values: np.ndarray) -> np.ndarray:
         """Of numbers, or of codes. A code that is negative or past the last is unknown."""
@@ -57,22 +59,22 @@ class Axis:
 class Marginal(NamedTuple):
     """An axis, and what the rows show along it."""
 
-    axis: Axis
+    axis: LookupAxis
     #: The share of the weight at each place.
     mass: np.ndarray
     #: The places of spikes.
     spikes: np.ndarray = np.empty(0, np.intp)
 
 
-def steps(edges: np.ndarray) -> Axis:
-    return Axis("steps", np.asarray(edges, float), len(edges) + 2)
+def steps(edges: np.ndarray) -> LookupAxis:
+    return LookupAxis("steps", np.asarray(edges, float), len(edges) + 2)
 
 
-def levels(count: int) -> Axis:
-    return Axis("levels", np.arange(count), count + 1)
+def levels(count: int) -> LookupAxis:
+    return LookupAxis("levels", np.arange(count), count + 1)
 
 
-def knots(sample: np.ndarray, most: int) -> tuple[Axis, np.ndarray]:
+def knots(sample: np.ndarray, most: int) -> tuple[LookupAxis, np.ndarray]:
     """At every value if they are few, and otherwise half by rank and half by distance. Also the places of spikes.
 
     A spike is a knot, and so are its neighbours, so that its effect is its own.
@@ -90,7 +92,7 @@ def knots(sample: np.ndarray, most: int) -> tuple[Axis, np.ndarray]:
         position = ranks(counts) + distances(values, counts)
         even = np.searchsorted(position, np.linspace(position[0], position[-1], most - 3 * len(spikes)))
         chosen = np.unique(np.concatenate([even, spikes - 1, spikes, spikes + 1]).clip(0, len(values) - 1))
-    return Axis("knots", values[chosen], len(chosen) + 1), np.searchsorted(chosen, spikes)
+    return LookupAxis("knots", values[chosen], len(chosen) + 1), np.searchsorted(chosen, spikes)
 
 
 def ranks(mass: np.ndarray) -> np.ndarray:
@@ -99,7 +101,7 @@ def ranks(mass: np.ndarray) -> np.ndarray:
 
 
 def distances(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """Each value's way from the first, as a share of the whole, with wide gaps shortened so that wild values do no harm."""
+    """Each value's share of the way from first to last. Wide gaps are shortened, so that wild values do no harm."""
     low, high = values[np.searchsorted(ranks(mass), [0.01, 0.99]).clip(1, len(values)) - 1]
     way = np.append(0.0, np.minimum(np.diff(values), MAX_GAP * (high - low) or np.inf).cumsum())
     return way / (way[-1] or 1.0)
@@ -112,7 +114,7 @@ def coarsened(marginal: Marginal, most: int) -> tuple[Marginal, np.ndarray]:
         commonest = np.argsort(-mass, kind="stable")[: most if len(mass) <= most else most - 1]
         cell = np.full(len(mass), len(commonest))
         cell[commonest] = np.arange(len(commonest))
-        coarse = Axis("levels", cell, int(cell.max()) + 2)
+        coarse = LookupAxis("levels", cell, int(cell.max()) + 2)
     else:
         begins = np.ones(len(mass) + 1, bool)
         if len(mass) > most:

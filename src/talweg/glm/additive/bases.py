@@ -106,11 +106,6 @@ def curve(marginal: Marginal, direction: int, cosines: int) -> Basis:
     return joined(trends, _gap(marginal), _spikes(marginal), _cosines(marginal, cosines))
 
 
-def shared(features: np.ndarray, marginal: Marginal) -> Basis:
-    """Features of a category's levels, under one ridge."""
-    return _basis(_centred(features, marginal))
-
-
 def side(marginal: Marginal) -> Basis:
     """One side of a grid. Its features have a mean of zero, so that a surface leaves the main effects to others."""
     if marginal.axis.kind == "levels":

@@ -1,14 +1,15 @@
-"""Which terms an additive model has: every predictor that shows an effect, the named pairs, and pairs on evidence."""
+"""Which terms an additive model has: every covariate that shows an effect, the named pairs, and pairs on evidence."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
 from talweg.glm.additive.design import Smooth
-from talweg.glm.additive.pairs import PairSearch, Surface
+from talweg.glm.additive.pairs import PairSearch, PairTerm
 from talweg.glm.additive.smoothing import Smoother
+from talweg.wording import counted, progress
 
 #: Updates of the variances: at most so many for the main effects, and so many after each change of the terms.
 FIRST_ROUNDS, LATER_ROUNDS = 15, 4
@@ -16,7 +17,7 @@ FIRST_ROUNDS, LATER_ROUNDS = 15, 4
 LEAST_SIGNAL, MIN_FEATURES = 0.02, 12
 #: The most pairs that each search adds. The strongest go in first, since others may only echo them.
 SEARCHES = (4, 8, 12)
-#: Pairs are sought among so many predictors, the strongest.
+#: Pairs are sought among so many covariates, the strongest.
 MAX_SEARCHED = 32
 #: A pair needs this much evidence beyond the log of the number of pairs that were tried. Noise rarely has it.
 PAIR_EVIDENCE = 3.0
@@ -37,10 +38,9 @@ def choose_terms(
     pairable: Sequence[int],
     named: Sequence[tuple[int, int]],
     most: int,
-    progress: Callable[[str], None],
 ) -> list[Smooth]:
     """The main terms, which may yet prove useless, and the pairs: those named, and at most `most` others."""
-    progress(f"choosing the penalties of {len(mains)} terms")
+    progress.info("choosing the penalties of %s", counted(len(mains), "term"))
     smoother.use(mains)
     smoother.settle(FIRST_ROUNDS)
     # A factorisation, of which each score has its own, then takes time in proportion to the rows.
@@ -52,7 +52,7 @@ def choose_terms(
         pairs = _within(max(budget - _features(mains), budget / 2), search.surfaces(smoother, named, found=False))
         _refit(smoother, mains, pairs)
     supports = smoother.supports()
-    strength = {term.predictors[0]: supports[term].evidence for term in mains}
+    strength = {term.covariates[0]: supports[term].evidence for term in mains}
     searched = sorted(sorted((j for j in pairable if j in strength), key=lambda j: -strength[j])[:MAX_SEARCHED])
     untried = [pair for pair in combinations(searched, 2) if pair not in named and pair[::-1] not in named]
     needed = PAIR_EVIDENCE + math.log(len(untried) or 1)
@@ -60,7 +60,7 @@ def choose_terms(
         count = min(count, most - sum(term.found for term in pairs))
         if count <= 0 or not untried:
             break
-        progress(f"searching {len(untried)} pairs")
+        progress.info("searching %s, with %d in the model", counted(len(untried), "pair"), len(pairs))
         worthwhile = max(needed, LEAST_SHARE * sum(each.evidence for each in supports.values()))
         best = [each.pair for each in search.ranked(smoother, untried)[: count + SPARE] if each.evidence > worthwhile]
         surfaces = sorted(search.surfaces(smoother, best, found=True), key=lambda each: -each.evidence)
@@ -70,14 +70,14 @@ def choose_terms(
         _trim(smoother, mains)
         room = max(budget - _features(mains + pairs), budget / 8)
         new = _within(room if done == len(SEARCHES) - 1 else room * FIRST_SHARE, surfaces)
-        untried = [pair for pair in untried if pair not in [term.predictors for term in new]]
+        untried = [pair for pair in untried if pair not in [term.covariates for term in new]]
         _refit(smoother, mains, pairs + new)
         supports = smoother.supports()
         pairs = [term for term in pairs + new if not term.found or supports[term].evidence > needed]
     return mains + pairs
 
 
-def _within(room: float, surfaces: list[Surface]) -> list[Smooth]:
+def _within(room: float, surfaces: list[PairTerm]) -> list[Smooth]:
     """Their terms, cut to about so many features in all. The stronger keep more."""
     shares = np.sqrt([max(each.evidence, 1.0) for each in surfaces])
     wanted = np.array([len(each.term.active) for each in surfaces])

@@ -2,15 +2,15 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from talweg.blocks.rows import Block
-from talweg.glm.additive.axes import Axis
+from talweg.glm.additive.axes import LookupAxis
 from talweg.glm.additive.design import Smooth
 from talweg.glm.additive.posterior import Posterior, free_share
 from talweg.glm.additive.shapes import Shape
+from talweg.glm.fit import RowSource
 from talweg.kernels import passes
 
 #: A straight line keeps so many of its knots, which is enough to draw its band.
@@ -20,7 +20,7 @@ LINE_KNOTS = 17
 def absent(term: Smooth, kind: str, mass: np.ndarray, scores: int) -> Shape:
     """The shape of a term that was left out."""
     places = tuple(axis.size for axis in term.axes) or (len(term.basis.bounded) + 1,)
-    return _thinned(Shape(kind, term.predictors, term.axes, np.zeros((*places, scores)), None, mass))
+    return _thinned(Shape(kind, term.covariates, term.axes, np.zeros((*places, scores)), None, mass))
 
 
 def described(
@@ -53,17 +53,17 @@ def described(
         if direction:  # rounding must not leave the least step the wrong way
             ordered = np.moveaxis(values, along, 0)[:-1]
             ordered[:] = direction * np.maximum.accumulate(direction * ordered)
-    shape = Shape(kind, term.predictors, term.axes, values, errors, mass.reshape(places), found=term.found)
+    shape = Shape(kind, term.covariates, term.axes, values, errors, mass.reshape(places), found=term.found)
     return _thinned(_measured(shape, variance, W, posterior, span)), means
 
 
 def described_text(
-    term: Smooth, rows: Any, W: np.ndarray, posterior: Posterior, span: slice
+    term: Smooth, rows: RowSource, W: np.ndarray, posterior: Posterior, span: slice
 ) -> tuple[Shape, np.ndarray]:
     own = np.zeros(W.shape)
     own[:, span] = W[:, span]
-    means, squares = rows.total(_score_moments, own)
-    shape = Shape("text", term.predictors, (), np.vstack([W[:, span].T, -means]), None, np.empty(0))
+    means, squares = rows(None).total(_score_moments, own)
+    shape = Shape("text", term.covariates, (), np.vstack([W[:, span].T, -means]), None, np.empty(0))
     return _measured(shape, max(float((squares - means**2).mean()), 0.0), W, posterior, span), means
 
 
@@ -83,7 +83,7 @@ def _thinned(shape: Shape) -> Shape:
         return shape
     knots = shape.axes[0].points
     chosen = np.linspace(0, len(knots) - 1, LINE_KNOTS).round().astype(np.intp)
-    axis, places = Axis("knots", knots[chosen], LINE_KNOTS + 1), np.append(chosen, len(knots))
+    axis, places = LookupAxis("knots", knots[chosen], LINE_KNOTS + 1), np.append(chosen, len(knots))
     mass = np.bincount(axis.places(np.append(knots, np.nan)), shape.mass)
     errors = None if shape.errors is None else shape.errors[places]
     return replace(shape, axes=(axis,), values=shape.values[places], errors=errors, mass=mass)

@@ -12,13 +12,13 @@ from talweg.blocks.matrix import read_only, stored
 from talweg.blocks.rows import Block, Rows
 from talweg.blocks.workspace import Allocated
 from talweg.errors import InputError, Option
-from talweg.glm.additive.axes import Axis
+from talweg.glm.additive.axes import LookupAxis
 from talweg.glm.additive.bases import Basis
-from talweg.glm.additive.predictors import Predictor
+from talweg.glm.additive.covariates import Covariate
 
 
-class Grid(NamedTuple):
-    """A pair of predictors, and for each the cell of every place on its own axis."""
+class PairGrid(NamedTuple):
+    """A pair of covariates, and for each the cell of every place on its own axis."""
 
     first: int
     second: int
@@ -36,16 +36,16 @@ class Grid(NamedTuple):
 class Smooth:
     """A term while it is fitted. Its coefficients are taken to be independent, and normal about zero."""
 
-    predictors: tuple[int, ...]
+    covariates: tuple[int, ...]
     #: Text has none.
-    axes: tuple[Axis, ...]
+    axes: tuple[LookupAxis, ...]
     #: Categories and text have an empty table, since each level or word is a feature.
     basis: Basis
     #: The features of the basis that are in the model.
     active: np.ndarray
     #: The size of each component of the variance, once it has been guessed.
     sizes: np.ndarray | None = None
-    grid: Grid | None = None
+    grid: PairGrid | None = None
     #: Whether it was searched for.
     found: bool = False
     #: Whether it has too many features for their covariances to be formed.
@@ -66,7 +66,7 @@ class Smooth:
 
 
 class Design:
-    """Some terms side by side. Text, if it is among them, must be the first."""
+    """Some terms side by side. Any text must come first, and then all of it must be there."""
 
     def __init__(self, terms: Sequence[Smooth]) -> None:
         self.terms = list(terms)
@@ -80,7 +80,7 @@ class Design:
                 bases.append(filled_basis(table, span.start))
             elif term.axes:
                 bases.append(basis_of(term.axes[0].size, term.active, np.arange(span.start, span.stop)))
-        sources = [None if term.grid else term.predictors[0] for term in terms if term.axes]
+        sources = [None if term.grid else term.covariates[0] for term in terms if term.axes]
         self.view = View(coding_of(self.columns, [], bases), sources, any(not term.axes for term in terms))
 
     def gathered(self, parts: Sequence[np.ndarray], fill: float) -> np.ndarray:
@@ -110,7 +110,7 @@ class View(NamedTuple):
     """How a block as it was read becomes a block of features."""
 
     coding: Coding
-    #: For each coded term its predictor, or None for the next pair.
+    #: For each coded term its covariate, or None for the next pair.
     sources: list[int | None]
     text: bool
 
@@ -125,12 +125,12 @@ class View(NamedTuple):
 class PlacedRows:
     """Rows as they were read, each with its place on every axis in its workspace."""
 
-    def __init__(self, rows: Rows, predictors: Sequence[Predictor], axes: Sequence[Axis | None]) -> None:
-        self.rows, self.predictors, self.axes = rows, predictors, axes
-        self.text_entries = rows.total(_place, predictors, axes)
+    def __init__(self, rows: Rows, covariates: Sequence[Covariate], axes: Sequence[LookupAxis | None]) -> None:
+        self.rows, self.covariates, self.axes = rows, covariates, axes
+        self.text_entries = rows.total(_place, covariates, axes)
 
     def sample(self, count: int, seed: int) -> "PlacedRows":
-        return PlacedRows(self.rows.sample(count, seed), self.predictors, self.axes)
+        return PlacedRows(self.rows.sample(count, seed), self.covariates, self.axes)
 
 
 class DesignRows:
@@ -165,21 +165,19 @@ class DesignRows:
         """Features come from tables of finite numbers."""
 
 
-def _place(block: Block, predictors: Sequence[Predictor], axes: Sequence[Axis | None]) -> int:
+def _place(block: Block, covariates: Sequence[Covariate], axes: Sequence[LookupAxis | None]) -> int:
     X: Any = block.X
 
-    def places(predictor: Predictor, axis: Axis | None) -> np.ndarray:
+    def places(covariate: Covariate, axis: LookupAxis | None) -> np.ndarray:
         if axis is None:
             return np.empty(0, np.uint8)
-        if predictor.values is not None:
-            return axis.places(predictor.values).take(X.codes[predictor.source])
-        return axis.places(predictor.read(X)) if predictor.ordered else predictor.read(X)
+        return axis.places(covariate.read(X)) if covariate.ordered else covariate.read(X)
 
-    block.workspace.places = tuple(read_only(places(*each)) for each in zip(predictors, axes, strict=True))
+    block.workspace.places = tuple(read_only(places(*each)) for each in zip(covariates, axes, strict=True))
     return stored(X.rest) if X.rest else 0
 
 
-def _find_cells(block: Block, grids: list[Grid]) -> None:
+def _find_cells(block: Block, grids: list[PairGrid]) -> None:
     block.workspace.cells = tuple(grid.codes(block) for grid in grids)
 
 

@@ -1,4 +1,4 @@
-"""An axis and a term for each predictor, from a look at the rows."""
+"""An axis and a term for each covariate, from a look at the rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +9,8 @@ from talweg.blocks.random import spread
 from talweg.blocks.rows import Block, Rows
 from talweg.glm.additive import axes, bases
 from talweg.glm.additive.axes import Marginal
+from talweg.glm.additive.covariates import Covariate
 from talweg.glm.additive.design import PlacedRows, Smooth
-from talweg.glm.additive.predictors import Predictor
 
 #: Knots come from so many rows, and from each block's least and greatest value.
 KNOT_ROWS = 100_000
@@ -24,40 +24,38 @@ ALL_FEATURES, MIN_COSINES = 1200, 4
 MAX_FORMED_LEVELS = 256
 
 
-def placed_rows(rows: Rows, predictors: Sequence[Predictor], seed: int) -> tuple[PlacedRows, list[Marginal | None]]:
+def placed_rows(rows: Rows, covariates: Sequence[Covariate], seed: int) -> tuple[PlacedRows, list[Marginal | None]]:
     """The rows on new axes, and what they show along each."""
-    numbers = [each for each in predictors if each.kind in ("curve", "linear")]
+    numbers = [each for each in covariates if each.kind in ("curve", "linear")]
     samples = iter(zip(*rows.each(_some_values, numbers, KNOT_ROWS / rows.count, seed), strict=True))
-    most = min(MAX_KNOTS, max(MIN_KNOTS, ALL_KNOTS // len(predictors)))
+    most = min(MAX_KNOTS, max(MIN_KNOTS, ALL_KNOTS // len(covariates)))
     found: list[Any] = []
-    for each in predictors:
+    for each in covariates:
         if each in numbers:
             found.append(axes.knots(np.concatenate(next(samples)), most if each.kind == "curve" else LINE_KNOTS))
         elif each.kind == "text":
             found.append((None,))
         else:
             found.append((axes.levels(each.levels) if each.edges is None else axes.steps(each.edges),))
-    placed = PlacedRows(rows, predictors, [axis for axis, *_ in found])
+    placed = PlacedRows(rows, covariates, [axis for axis, *_ in found])
     masses = rows.total(_masses, [axis.size if axis else 0 for axis in placed.axes])
     return placed, [axis and Marginal(axis, mass, *spikes) for (axis, *spikes), mass in zip(found, masses, strict=True)]
 
 
-def main_terms(predictors: Sequence[Predictor], marginals: Sequence[Marginal | None], rows: int) -> list[Smooth]:
-    """Text comes first. A predictor that never varies has no features."""
-    curves = sum(each.kind in ("curve", "bins") for each in predictors)
+def main_terms(covariates: Sequence[Covariate], marginals: Sequence[Marginal | None], rows: int) -> list[Smooth]:
+    """Text comes first. A covariate that never varies has no features."""
+    curves = sum(each.kind in ("curve", "bins") for each in covariates)
     # Even a curve with jumps is resolved to only about the cube root of the rows.
     cosines = max(MIN_COSINES, min(ALL_FEATURES // max(curves, 1), int(2 * rows ** (1 / 3))))
-    levels = np.sort([each.levels for each in predictors if each.kind == "category"])
+    levels = np.sort([each.levels for each in covariates if each.kind == "category"])
     widest = min(MAX_FORMED_LEVELS, levels[levels.cumsum() <= ALL_FEATURES].max(initial=0))
     terms = []
-    for j, (each, marginal) in enumerate(zip(predictors, marginals, strict=True)):
+    for j, (each, marginal) in enumerate(zip(covariates, marginals, strict=True)):
         wide = False
-        if marginal is None or (each.kind == "category" and each.features is None):
+        if marginal is None or each.kind == "category":
             width = each.levels if marginal is None or np.count_nonzero(marginal.mass) > 1 else 0
             basis = bases.Basis(np.empty((0, width)), np.ones((1, width)), np.zeros(width, bool))
             wide = marginal is None or width > widest
-        elif each.features is not None:
-            basis = bases.shared(each.features, marginal)
         elif each.kind == "linear":
             basis = bases.line(marginal, each.direction)
         else:
@@ -67,13 +65,13 @@ def main_terms(predictors: Sequence[Predictor], marginals: Sequence[Marginal | N
     return sorted(terms, key=lambda term: len(term.axes))
 
 
-def _some_values(block: Block, predictors: list[Predictor], share: float, seed: int) -> list[np.ndarray]:
+def _some_values(block: Block, covariates: list[Covariate], share: float, seed: int) -> list[np.ndarray]:
     X: Any = block.X
     live = np.flatnonzero(block.weight > 0)
     if share >= 1 or not len(live):
-        return [each.read(X, live) for each in predictors]
+        return [each.read(X, live) for each in covariates]
     index, found = spread(len(live), 1 + int(share * len(live)), seed + block.first), []
-    for each in predictors:
+    for each in covariates:
         values = each.read(X, live)
         found.append(np.append(values[index], [np.fmin.reduce(values), np.fmax.reduce(values)]))
     return found

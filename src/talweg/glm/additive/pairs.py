@@ -8,7 +8,7 @@ import numpy as np
 from talweg.blocks.rows import Block
 from talweg.glm.additive import bases
 from talweg.glm.additive.axes import Marginal, coarsened
-from talweg.glm.additive.design import Grid, Smooth
+from talweg.glm.additive.design import PairGrid, Smooth
 from talweg.glm.additive.posterior import free_share, row_curvature
 from talweg.glm.additive.smoothing import Smoother
 from talweg.glm.additive.variances import Likelihood
@@ -53,7 +53,7 @@ class Candidate(NamedTuple):
     sums: np.ndarray
 
 
-class Surface(NamedTuple):
+class PairTerm(NamedTuple):
     """A pair's term, with its best features first, and the evidence for it while all other terms stay as they are."""
 
     term: Smooth
@@ -65,22 +65,22 @@ class PairSearch:
         self.marginals, self.directions = marginals, directions
         self._edges: dict[tuple[int, int], Edge] = {}
 
-    def edge(self, predictor: int, grid: int) -> Edge:
-        if (predictor, grid) not in self._edges:
-            marginal = self.marginals[predictor]
+    def edge(self, covariate: int, grid: int) -> Edge:
+        if (covariate, grid) not in self._edges:
+            marginal = self.marginals[covariate]
             assert marginal
             coarse, cells = coarsened(marginal, grid)
-            self._edges[predictor, grid] = Edge(coarse, cells, bases.side(coarse))
-        return self._edges[predictor, grid]
+            self._edges[covariate, grid] = Edge(coarse, cells, bases.side(coarse))
+        return self._edges[covariate, grid]
 
     def ranked(self, smoother: Smoother, pairs: Sequence[tuple[int, int]]) -> list[Candidate]:
         """The most promising first."""
         return sorted(self._tried(smoother, [(pair, FIRST_GRID) for pair in pairs]), key=lambda each: -each.evidence)
 
-    def surfaces(self, smoother: Smoother, pairs: Sequence[tuple[int, int]], found: bool) -> list[Surface]:
+    def surfaces(self, smoother: Smoother, pairs: Sequence[tuple[int, int]], found: bool) -> list[PairTerm]:
         """Each on the grid that suits it."""
         trials = {
-            (pair, *(self.edge(j, grid).marginal.axis.size for j in pair)): grid
+            (pair, tuple(self.edge(j, grid).marginal.axis.size for j in pair)): grid
             for pair in pairs
             for grid in GRIDS[::-1]
         }
@@ -91,7 +91,7 @@ class PairSearch:
 
         return [self._surface(max((each for each in tried if each.pair == pair), key=worth), found) for pair in pairs]
 
-    def _surface(self, candidate: Candidate, found: bool) -> Surface:
+    def _surface(self, candidate: Candidate, found: bool) -> PairTerm:
         pair = candidate.pair
         directions = self.directions[pair[0]], self.directions[pair[1]]
         first, second = (self.edge(j, MONOTONE_GRID if any(directions) else candidate.grid) for j in pair)
@@ -100,8 +100,8 @@ class PairSearch:
             sizes, evidence = None, candidate.evidence
         else:
             basis, sizes, evidence = _principal(first.basis.table, second.basis.table, candidate)
-        axes, grid = (first.marginal.axis, second.marginal.axis), Grid(*pair, first.cells, second.cells)
-        return Surface(Smooth(pair, axes, basis, np.arange(basis.table.shape[1]), sizes, grid, found), evidence)
+        axes, grid = (first.marginal.axis, second.marginal.axis), PairGrid(*pair, first.cells, second.cells)
+        return PairTerm(Smooth(pair, axes, basis, np.arange(basis.table.shape[1]), sizes, grid, found), evidence)
 
     def _tried(self, smoother: Smoother, trials: list[tuple[tuple[int, int], int]]) -> list[Candidate]:
         if not trials:

@@ -1,7 +1,7 @@
 """The normal approximation to the coefficients' posterior, from the curvature of the penalised objective.
 
-Each score has a Hessian of its own, and the features of a wide term have only their diagonal. Columns are centred, which
-sets the intercept apart.
+Each score has a Hessian of its own, and the features of a wide term have only their diagonal. Columns are centred,
+which sets the intercept apart.
 """
 
 from dataclasses import replace

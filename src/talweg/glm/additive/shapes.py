@@ -1,14 +1,11 @@
-"""Fitted terms as plain tables, which predict by look-up and can be saved, drawn and exported."""
+"""Fitted terms as plain tables, with an effect at each knot, level or cell."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from talweg.glm.additive.axes import Axis
-from talweg.glm.predict import linear_scores
+from talweg.glm.additive.axes import LookupAxis
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +15,11 @@ class Shape:
     Attributes
     ----------
     kind : {"curve", "linear", "bins", "category", "text", "pair"}
-        That of its predictor, if it has only one.
-    predictors : tuple of int
+        That of its covariate, if it has only one.
+    covariates : tuple of int
         Their places in the list that the fit was given.
-    axes : tuple of Axis
-        One for each predictor. Text has none.
+    axes : tuple of LookupAxis
+        One for each covariate. Text has none.
     values : array
         An index for each axis, and a last one for the score. Text has a row for each feature, and then a constant.
     errors : array or None
@@ -42,8 +39,8 @@ class Shape:
     """
 
     kind: str
-    predictors: tuple[int, ...]
-    axes: tuple[Axis, ...]
+    covariates: tuple[int, ...]
+    axes: tuple[LookupAxis, ...]
     values: np.ndarray
     errors: np.ndarray | None
     mass: np.ndarray
@@ -52,17 +49,3 @@ class Shape:
     penalty: float = math.inf
     p_value: float | None = None
     found: bool = False
-
-    def scores(self, columns: Sequence[Any]) -> np.ndarray:
-        """A row of scores for each row, given each of its predictors' numbers, codes or sparse matrix."""
-        if not self.axes:
-            return linear_scores(columns[0], self.values[:-1].T, self.values[-1])
-        if self.axes[0].kind != "knots":
-            return self.values[tuple(axis.places(each) for axis, each in zip(self.axes, columns, strict=True))]
-        x, knots, values = np.asarray(columns[0], float), self.axes[0].points, self.values[:-1]
-        if self.kind == "linear" and len(knots) > 1:
-            scores = values[0] + (x - knots[0])[:, None] * ((values[-1] - values[0]) / (knots[-1] - knots[0]))
-        else:
-            scores = np.column_stack([np.interp(x, knots, each) for each in values.T])
-        scores[np.isnan(x)] = self.values[-1]
-        return scores

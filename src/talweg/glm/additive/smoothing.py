@@ -9,9 +9,9 @@ from talweg.glm.additive.design import Design, DesignRows, PlacedRows, Smooth
 from talweg.glm.additive.evidence import Support, support
 from talweg.glm.additive.posterior import Curvature, Posterior, measured
 from talweg.glm.additive.variances import Likelihood
+from talweg.glm.noise import noise_sums
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Problem
-from talweg.glm.quadratic.hessians import own_curvature
 from talweg.glm.solvers.line_search import line_search
 from talweg.glm.solvers.prox_newton import LBFGS_SLACK, MAX_PAIRS, ProxNewton
 from talweg.glm.solvers.stopping import EstimatedStop
@@ -31,7 +31,7 @@ SETTLED, SETTLED_PER_FREEDOM = 0.2, 0.005
 CLOSE, MAX_STEPS = 0.1, 8
 #: The curvature is measured again once the scores have moved by about the square root of this.
 MOVED = 0.1
-#: The noise is taken to be no less than this share of that about a constant, or else an exact fit would have no penalty.
+#: The noise counts as at least this share of that about a constant, or else an exact fit would have no penalty.
 LEAST_NOISE = 1e-10
 #: Under a link, a component's variance stays below this, which matters only where classes are separable.
 MAX_LINKED_VARIANCE = 100.0
@@ -56,7 +56,9 @@ class Smoother:
         self.placed, self.loss, self.total_count = placed, loss, total_count
         self.damping = ROBUST_DAMPING if loss.has_linear_tails else 0.0
         self.design = Design([])
-        self._attach()
+        #: The terms when they last settled, each with its features and sizes then.
+        self.settled: list[tuple[Smooth, np.ndarray, np.ndarray | None]] = []
+        self._attach(passes=0.0)
         self.point = self.oracle.evaluate(self.oracle.null_model(), None, self.damping)
         #: The variance of a gradient over its curvature, which turns the objective into a log likelihood.
         self.noise = self.least_noise = self.freedom = 0.0
@@ -76,12 +78,16 @@ class Smoother:
             if term.sizes is None:
                 term.sizes = np.full(len(term.components), FIRST_SHARE * self.score_variance)
         earlier, self.design = self.design, Design(terms)
-        self._attach()
+        self._attach(self.oracle.passes)
         self.point = self.oracle.evaluate(self.design.carried(self.point.W, earlier), self.point.loss, self.damping)
         self._measure_noise()
 
     def settle(self, rounds: int) -> None:
         """Update the variances at most so often. The coefficients and `posterior` then belong to the last of them."""
+        self._iterate(rounds)
+        self.settled = [(term, term.active, term.sizes) for term in self.design.terms]
+
+    def _iterate(self, rounds: int) -> None:
         for done in range(rounds + 1):
             self._factorise()
             self.descend(CLOSE * self.noise, MAX_STEPS)
@@ -91,6 +97,7 @@ class Smoother:
                 return
             sizes, gain, before = [], 0.0, self.noise
             for term, span in zip(self.design.terms, self.design.spans, strict=True):
+                assert term.sizes is not None
                 own = Likelihood(*(each[:, span] for each in likelihood))
                 sizes.append(own.improved(term.components, term.sizes, INNER_STEPS))
                 if self.loss.link != "identity":
@@ -129,10 +136,11 @@ class Smoother:
         terms = zip(self.design.terms, self.design.spans, strict=True)
         return {term: support(self.posterior, term, span, self.point.W) for term, span in terms}
 
-    def _attach(self) -> None:
+    def _attach(self, passes: float) -> None:
         self.rows = DesignRows(self.placed, self.design)
         zeros = np.zeros(self.design.columns + 1)
         self.oracle = Oracle(Problem(self.rows, self.loss, ElasticNet(zeros, zeros), intercept=True))
+        self.oracle.passes = passes
 
     def _has_moved(self) -> bool:
         if self.curvature is None:
@@ -166,23 +174,13 @@ class Smoother:
             self.point = self.oracle.evaluate(self.point.W, self.loss.smoothed(width), self.damping)
 
     def _measure_noise(self) -> None:
-        """From the slopes, which allows for any dispersion and for weights in any units. Classes have theirs by theory."""
-        curvature, squares, modelled, weights = self.rows.total(_noise_sums, self.total_count)
+        """From the slopes, which allows for any dispersion and any unit of weight. Classes have theirs by theory."""
+        curvature, squares, modelled, weights = self.rows.total(noise_sums, self.total_count)
         curvature = max(curvature, 1e-300)
         noise = modelled if self.loss.classifies else squares / max(1 - self.freedom * weights, 0.1)
         self.noise = max(noise / curvature, self.least_noise, 1e-150)
         #: Of the score that one row alone would suggest.
         self.score_variance = self.noise / weights / curvature if self.loss.link == "identity" else 4.0
-
-
-def _noise_sums(block: Block, total_count: float | None) -> np.ndarray:
-    """Σ s × curvature, and with each row's share of the variance of a mean: Σ slope², Σ curvature and Σ 1."""
-    live, workspace = block.weight[:, None] > 0, block.workspace
-    share = block.weight / total_count if total_count else block.weight**2
-    curvature, slopes = (np.where(live, each, 0.0) for each in (own_curvature(workspace.curvature), workspace.slopes))
-    return np.array(
-        [(block.weight @ curvature).sum(), (share @ slopes**2).sum(), (share @ curvature).sum(), share.sum()]
-    )
 
 
 def _keep_scores(block: Block) -> None:

@@ -1,6 +1,6 @@
 """Choosing the sizes of a term's variance components, by the marginal likelihood.
 
-The data speak of each coefficient through a score u and a precision q, which are taken to be independent of the others'.
+The data inform each coefficient through a score u and a precision q, which are taken to be independent of the others'.
 At the joint posterior's own u and q, one step is the update of Wood and Fasiolo (2017), A generalized Fellner-Schall
 method for smoothing parameter optimization, and it has the same fixed points.
 """
@@ -13,8 +13,8 @@ import numpy as np
 LEAST_FREEDOM = 1e-4
 #: No component is held more loosely than this beside the data, which leaves the factorisation half of its digits.
 MOST_FREEDOM = 1e9
-#: Each component is judged as if so many more copies of its best measured feature had shown nothing. Without that, one in
-#: three would be kept on noise alone.
+#: Each component is judged as if so many more copies of its best measured feature had shown nothing. Without that,
+#: one in three would be kept on noise alone.
 SCEPTICISM = 1.0
 
 

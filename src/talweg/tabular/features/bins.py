@@ -1,6 +1,7 @@
-"""A column of numbers cut at its quantiles, for an effect that is not linear."""
+"""A column of numbers cut at its quantiles or at given edges, for an effect that is not linear."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -47,24 +48,31 @@ class Bins(Term):
         return len(self.edges) + 1 + int(self.missing) - int(self.against_first)
 
     def label(self, feature: int) -> str:
-        place = feature + int(self.against_first)
-        edges = self.edges
-        if place > len(edges):
-            return f"{self.name} is missing"
-        if not edges:
-            return self.name
-        if place == len(edges):
-            return f"{self.name} > {edges[-1]:.10g}"
-        upper = f"{self.name} <= {edges[place]:.10g}"
-        return f"{edges[place - 1]:.10g} < {upper}" if place else upper
+        return range_label(self.name, self.edges, feature + int(self.against_first))
+
+    def numbers(self, batch: Batch) -> np.ndarray:
+        """The numbers that are compared with the edges."""
+        return decimal_numbers(self.name, batch) if self.as_written else batch[self.name].numbers()
 
     def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
-        values = decimal_numbers(self.name, batch) if self.as_written else batch[self.name].numbers()
+        values = self.numbers(batch)
         missing = np.isnan(values)
         missing_bin = len(self.edges) + 1 if self.missing else -1
         places = np.where(missing, missing_bin, np.searchsorted(self.edges, values))
         slots = [one_hot(places - int(self.against_first))] if self.width else []
         return slots, {} if self.missing else {Note("missing cell", "went in no bin"): int(missing.sum())}
+
+
+def range_label(name: str, edges: Sequence[float], place: int, digits: int = 10) -> str:
+    """The name of one of the ranges that these edges cut a column into. The place after the last is for a gap."""
+    if place > len(edges):
+        return f"{name} is missing"
+    if not edges:
+        return name
+    if place == len(edges):
+        return f"{name} > {edges[-1]:.{digits}g}"
+    upper = f"{name} <= {edges[place]:.{digits}g}"
+    return f"{edges[place - 1]:.{digits}g} < {upper}" if place else upper
 
 
 def decimal_numbers(name: str, batch: Batch) -> np.ndarray:

@@ -11,6 +11,7 @@ from talweg.blocks.matrix import Csr, stacked
 from talweg.io.sparse.entries import Entries, side_by_side
 from talweg.io.table import Batch
 from talweg.tabular.features.bins import Bins
+from talweg.tabular.features.curves import Curve
 from talweg.tabular.features.encoding import Encoding, Unseen
 from talweg.tabular.features.terms import Encoded, Numbers, Term, as_entries
 from talweg.tabular.store.dictionary import Dictionary
@@ -61,7 +62,7 @@ class Coder:
             term.name: dictionaries[term.name]
             for term in encoding.columns
             if term.reads and term.name in dictionaries and dictionaries[term.name].complete
-            if not isinstance(term, Numbers) or ROWS_PER_NUMBER * len(dictionaries[term.name].values) <= rows
+            if not isinstance(term, Numbers | Curve) or ROWS_PER_NUMBER * len(dictionaries[term.name].values) <= rows
         }
         return cls(encoding, chosen, earlier) if chosen and rows >= MIN_CODED_ROWS else None
 
@@ -78,7 +79,7 @@ class Coder:
         """The features of some rows, whose coded columns have these codes. `unseen` is as for `Encoding.encode`."""
         encoding, rows = self.encoding, len(batch)
         needed = {term.name for term in self.uncoded} | (set() if unseen is None else self.noted)
-        needed.update(name for each in encoding.interactions for name in (each.left, each.right))
+        needed |= encoding.paired
         encoded: dict[str, Encoded] = {}
         for term in (term for term in encoding.columns if term.name in needed):
             encoded[term.name], notes = term.encode(batch)
@@ -94,7 +95,7 @@ class Coder:
                 numbers += (value.astype(np.float32) if feature else value for feature, value in features)
             else:
                 all_codes += ((feature + 1) * is_set for feature, is_set in features)
-        rest += zip(encoding.starts[len(encoding.columns) :], encoding.products(encoded, rows), strict=False)
+        rest += zip(encoding.starts[len(encoding.columns) :], encoding.products(batch, encoded), strict=False)
         sparse = self._placed(rest) if rest else None
         return coded_matrix(self.coding, rows, numbers, all_codes, sparse)
 

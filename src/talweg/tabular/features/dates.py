@@ -41,6 +41,8 @@ PARTS = {
     "a weekday": range(FIRST_WEEKDAY, FIRST_HOUR),
     "an hour": range(FIRST_HOUR, MISSING_LEVEL),
 }
+#: What the slots of an encoded date hold.
+DATE_PARTS = ("year", "month", "weekday", "hour")
 SECONDS_IN_DAY = 86_400
 ZONE_CONVERTED = Note("row", "had a time zone that training did not see, and got the same instant in training's")
 ZONE_KEPT = Note("row", "differed from training in time zone, or in having one, and kept the hour as written")

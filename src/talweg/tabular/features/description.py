@@ -5,7 +5,7 @@ Wherever the two make different features of the same option, the difference is a
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -77,3 +77,8 @@ def transformed(cells: Cells, transform: Transform) -> np.ndarray:
         need = "above zero, as they were in training" if transform == "log" else "of zero or more"
         raise cells.error(index, Option("log"), f" needs numbers {need}, not {values[index]:g}")
     return np.log1p(values) if transform == "log1p" else np.log(np.where(values == 0, 1.0, values))
+
+
+def untransformed(values: Any, transform: Transform) -> Any:
+    """Transformed numbers in the column's own units again."""
+    return values if transform == "none" else np.expm1(values) if transform == "log1p" else np.exp(values)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from talweg.blocks.matrix import Csr, Matrix
 from talweg.io.sparse.entries import Entries, side_by_side
 from talweg.io.table import Batch
 from talweg.tabular.features.bins import Bins
+from talweg.tabular.features.curves import Curve
 from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.hashed import Hashed, check_keys
 from talweg.tabular.features.interactions import Interaction
+from talweg.tabular.features.surfaces import Surface
 from talweg.tabular.features.terms import Categories, Encoded, Note, Numbers, Slot, Term, as_entries
 from talweg.wording import product_label
 
@@ -24,7 +26,7 @@ from talweg.wording import product_label
 #: there, skipping the zeros saves less than reading an index for each value costs.
 DENSE_RATIO = 3
 
-Column = Numbers | Categories | Bins | Dates | Hashed
+Column = Numbers | Curve | Categories | Bins | Dates | Hashed
 #: For a column's name and one of its notes, the number of cells.
 Unseen = Counter[tuple[str, Note]]
 
@@ -39,10 +41,13 @@ class Encoding:
         A term for each column. Those that are hashed come last.
     interactions : tuple of Interaction
         Products of pairs of those terms.
+    surfaces : tuple of Surface
+        Grids over pairs of them.
     """
 
     columns: tuple[Column, ...]
     interactions: tuple[Interaction, ...] = ()
+    surfaces: tuple[Surface, ...] = ()
 
     def __post_init__(self) -> None:
         hashed = [isinstance(column, Hashed) for column in self.columns]
@@ -52,13 +57,33 @@ class Encoding:
             if not {each.left, each.right} <= self._places.keys():
                 raise ValueError(f"the interaction {each.name!r} is of a column that is not there")
             check_keys(each.name, each.keys, max(1, self[each.left].width * self[each.right].width))
+        for side in (side for surface in self.surfaces for side in surface.sides):
+            if side.column not in self._places:
+                raise ValueError(f"a pair has the column {side.column!r}, which is not there")
+            side.check(self[side.column])
 
     def __getitem__(self, name: str) -> Term:
         return self.columns[self._places[name]]
 
     @property
-    def terms(self) -> list[Column | Interaction]:
-        return [*self.columns, *self.interactions]
+    def terms(self) -> list[Column | Interaction | Surface]:
+        return [*self.columns, *self.interactions, *self.surfaces]
+
+    @property
+    def spans(self) -> list[slice]:
+        """The features of each term."""
+        return [slice(start, stop) for start, stop in pairwise(self.starts)]
+
+    @property
+    def paired(self) -> set[str]:
+        """The columns that `products` needs."""
+        factors = {name for each in self.interactions for name in (each.left, each.right)}
+        return factors | {side.column for surface in self.surfaces for side in surface.sides}
+
+    @cached_property
+    def by_name(self) -> dict[str, Term]:
+        """The term of each column."""
+        return {column.name: column for column in self.columns}
 
     @property
     def names(self) -> list[str]:
@@ -85,7 +110,9 @@ class Encoding:
         feature -= self.starts[place]
         if place < len(self.columns):
             return self.columns[place].label(feature)
-        each = self.interactions[place - len(self.columns)]
+        if (place := place - len(self.columns)) >= len(self.interactions):
+            return self.surfaces[place - len(self.interactions)].label(self.by_name, feature)
+        each = self.interactions[place]
         left, right = divmod(int(each.keys[feature]), self[each.right].width)
         return product_label(self[each.left].label(left), self[each.right].label(right))
 
@@ -135,6 +162,11 @@ class Encoding:
         values, rows, columns = zip(*(np.broadcast_arrays(*block) for block in blocks), strict=True)
         return np.concatenate(values), np.concatenate(rows), np.concatenate(columns)
 
+    def feature_scales(self) -> np.ndarray:
+        """What `in_own_units` divides each coefficient by, where there are no interactions."""
+        scales = self._units()[1]
+        return np.pad(scales, (0, self.width - len(scales)), constant_values=1.0)
+
     def _units(self) -> tuple[np.ndarray, np.ndarray]:
         centres, scales = zip(*(column.units() for column in self.columns), strict=True)
         return np.concatenate(centres), np.concatenate(scales)
@@ -173,16 +205,18 @@ class Encoding:
                 keyed.append(features)
             else:
                 slots += [Slot(start + feature, value) for feature, value in features]
-        keyed += self.products(encoded, rows)
+        keyed += self.products(batch, encoded)
         if not keyed and self.width <= DENSE_RATIO * len(slots):
             return self._dense(slots, rows)
         return self._sparse(slots, keyed, rows)
 
-    def products(self, encoded: Mapping[str, Encoded], rows: int) -> Iterator[Entries]:
-        """The features of each interaction, from those of the columns."""
+    def products(self, batch: Batch, encoded: Mapping[str, Encoded]) -> Iterator[Entries]:
+        """The features of each interaction and each surface, from those of the columns."""
         for each in self.interactions:
-            factors = {name: as_entries(encoded[name], rows) for name in (each.left, each.right)}
+            factors = {name: as_entries(encoded[name], len(batch)) for name in (each.left, each.right)}
             yield each.encode(factors[each.left], factors[each.right], self[each.right].width)
+        for surface in self.surfaces:
+            yield surface.encode(self.by_name, batch, encoded)
 
     def remarks(self, unseen: Unseen) -> list[str]:
         """What became of the cells that `encode` counted in `unseen`."""
@@ -194,7 +228,8 @@ class Encoding:
             if isinstance(feature, int):
                 transposed[feature] = value
             else:
-                transposed[feature[value], np.flatnonzero(value)] = 1.0
+                stored = np.flatnonzero(value)
+                transposed[feature[stored], stored] = value[stored]
         return np.ascontiguousarray(transposed.T)
 
     def _sparse(self, slots: list[Slot], keyed: list[Entries], rows: int) -> Csr:

@@ -1,9 +1,12 @@
 """What the user asked to be made of the columns, checked against the table before any row is read."""
 
+import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 from talweg.errors import InputError, Option
@@ -31,6 +34,7 @@ KEY_BITS = 32
 SPARSE_OPTIONS = ("target", "interact", "max_categories", "hash_bits")
 #: Enough of a table's columns for a message to show what they are called.
 MAX_LISTED_COLUMNS = 20
+EDGE = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *")
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,8 @@ class FeatureSpec:
     declared: frozenset[str] = frozenset()
     ignored: tuple[str, ...] = ()
     references: Mapping[str, str] = field(default_factory=dict)
-    bins: Mapping[str, int] = field(default_factory=dict)
+    #: A number of bins, or their edges.
+    bins: Mapping[str, int | tuple[float, ...]] = field(default_factory=dict)
     logs: frozenset[str] = frozenset()
     #: The columns that interact.
     pairs: tuple[tuple[str, str], ...] = ()
@@ -65,7 +70,7 @@ def requested_loss(model: ModelOptions, columns: ColumnOptions) -> Loss | None:
     return None if model.loss is None else make_loss(model.loss, **parameters)
 
 
-def feature_spec(table: Table, options: ColumnOptions) -> FeatureSpec:
+def feature_spec(table: Table, options: ColumnOptions, shaped: Sequence[str] = ()) -> FeatureSpec:
     """Match the options about columns to a table.
 
     Parameters
@@ -73,6 +78,8 @@ def feature_spec(table: Table, options: ColumnOptions) -> FeatureSpec:
     table : Table
         Only its names and its format are used.
     options : ColumnOptions
+    shaped : sequence of str
+        Any columns that other options name as features.
 
     Returns
     -------
@@ -102,7 +109,15 @@ def feature_spec(table: Table, options: ColumnOptions) -> FeatureSpec:
     treatments: dict[str, Collection[str]] = {"reference": references, "text": text, "log": logs, "bins": bins}
     _check_are_features({**treatments, "interact": [name for pair in pairs for name in pair]}, not_features)
     _check_no_overlap({"categorical": set(categorical) - set(references), **treatments})
-    named = {*categorical, *references, *text, *logs, *bins, *(name for pair in pairs for name in pair)}
+    named = {
+        *table.find_all(shaped),
+        *categorical,
+        *references,
+        *text,
+        *logs,
+        *bins,
+        *(name for pair in pairs for name in pair),
+    }
     names = [*table.names, *(name for name in table.spare if name in named)]
     return FeatureSpec(
         roles=roles,
@@ -195,18 +210,43 @@ def _check_no_overlap(columns_by_option: Mapping[str, Collection[str]]) -> None:
                 )
 
 
-def _bins(table: Table, bins: Any) -> dict[str, int]:
-    """The number of bins for each column, from a dict of counts or from names that may end in `:N`."""
-    counts = bins if isinstance(bins, Mapping) else dict(_parse_bins(table, as_strings(bins)))
-    return {table.find(str(name)): check_count(Option("bins"), count, 2, MAX_BINS) for name, count in counts.items()}
+def _bins(table: Table, bins: Any) -> dict[str, int | tuple[float, ...]]:
+    """For each column its number of bins or their edges, from a dict of those or from names that may end in them."""
+    given = bins if isinstance(bins, Mapping) else dict(_parse_bins(table, as_strings(bins)))
+    return {table.find(str(name)): _count_or_edges(str(name), each) for name, each in given.items()}
 
 
-def _parse_bins(table: Table, texts: Iterable[str]) -> Iterable[tuple[str, int]]:
-    """A comma or a colon that is part of a column's name divides nothing."""
+def _count_or_edges(name: str, given: Any) -> int | tuple[float, ...]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return check_count(Option("bins"), given, 2, MAX_BINS)
+    edges = list(given)
+    rising = all(isinstance(edge, Real) for edge in edges) and all(low < high for low, high in pairwise(edges))
+    finite = tuple(float(edge) for edge in edges if math.isfinite(edge)) if rising else ()  # infinite ends are implied
+    if not 0 < len(finite) < MAX_BINS:
+        raise InputError(
+            Option("bins"), f": the edges of column {quoted(name)} must be from 1 to {MAX_BINS - 1} rising numbers"
+        )
+    return finite
+
+
+def _parse_bins(table: Table, texts: Iterable[str]) -> Iterable[tuple[str, int | list[float]]]:
+    """One whole number after a name is a count, and any other numbers are edges.
+
+    A comma or a colon that is part of a column's name divides nothing.
+    """
     for text in texts:
-        for item in [text] if table.match(text) else text.split(","):
-            with_count = None if table.match(item) else re.fullmatch(r"(.*):(-?\d{1,9})", item)
-            yield (with_count[1], int(with_count[2])) if with_count else (item, DEFAULT_BINS)
+        items = [text] if table.match(text) else text.split(",")
+        while items:
+            item = items.pop(0)
+            name, colon, first = item.rpartition(":")
+            if table.match(item) or not (colon and EDGE.fullmatch(first)):
+                yield item, DEFAULT_BINS
+                continue
+            numbers = [first]
+            while items and not table.match(items[0]) and (EDGE.fullmatch(items[0]) or items == [""]):
+                numbers.append(items.pop(0))
+            is_count = len(numbers) == 1 and re.fullmatch(r"-?\d{1,9}", first)
+            yield name, int(first) if is_count else [float(each) for each in numbers if each]
 
 
 def _pairs(table: Table, interactions: list[Any]) -> tuple[tuple[str, str], ...]:

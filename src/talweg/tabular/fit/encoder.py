@@ -10,6 +10,7 @@ from talweg.blocks.pieces import RowChunk
 from talweg.glm.checks import check_targets
 from talweg.inputs import LARGEST
 from talweg.io.table import Batch
+from talweg.tabular.additive.columns import AdditiveColumns
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.target import Target
 
@@ -23,6 +24,8 @@ class RowEncoder:
     #: What the weights of each class's rows are multiplied by, if there are class weights.
     factors: np.ndarray | None
     has_offset: bool
+    #: For an additive model, what takes the place of the encoding's features.
+    additive: AdditiveColumns | None = None
 
     def encode(self, batch: Batch, X: Any = None) -> RowChunk:
         """The features, unless they are given, and the standardised targets, weights and offsets of usable rows."""
@@ -37,4 +40,6 @@ class RowEncoder:
             target.loss.has_linear_tails
         ):  # a wild target is not in the scale, and at the limit it pulls just as it would beyond
             y = y.clip(-LARGEST / 2, LARGEST / 2)
-        return RowChunk(self.encoding.encode(batch, Counter()) if X is None else X, y, weight, offset)
+        if X is None:
+            X = self.additive.encode(batch) if self.additive else self.encoding.encode(batch, Counter())
+        return RowChunk(X, y, weight, offset)

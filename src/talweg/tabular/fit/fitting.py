@@ -1,20 +1,19 @@
 """From prepared rows to a model, with its standard errors and its metrics on held-out rows."""
 
-import numpy as np
-
 from talweg.errors import InputError
-from talweg.glm.result import Progress
+from talweg.glm.fit import Refit
+from talweg.tabular.fit.estimate import Estimated
+from talweg.tabular.fit.linear import estimate_linear
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.fit.scored import Scored, Scorer, share_to_score
-from talweg.tabular.fit.separation import explain_separation
-from talweg.tabular.fit.standard_errors import with_errors
-from talweg.tabular.fit.tame_rows import solve_table
 from talweg.tabular.model.table_model import TableModel
 from talweg.tabular.model.training import Training
 from talweg.wording import counted, progress
 
 
-def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool) -> tuple[TableModel, Scored | None]:
+def fit_prepared(
+    prepared: PreparedTable, errors: str | None, at_any_cost: bool
+) -> tuple[TableModel, Scored | None, Refit]:
     """Fit a model to a table that has been read.
 
     Parameters
@@ -30,16 +29,19 @@ def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool)
     model : TableModel
     held_out : Scored or None
         Any held-out rows, as the model scores them.
+    refit : Refit
+        The problem that was solved. It lasts as long as the prepared table.
     """
     table, profile, target = prepared.table, prepared.profile, prepared.target
-    solution = solve_table(prepared, _show_progress)
-    solution, standard_errors = with_errors(prepared, solution, errors, at_any_cost)
-    result = explain_separation(prepared, solution.result)
-    coef = solution.coef * target.scale
-    intercept = solution.intercept * target.scale + target.centre
-    remarks, held_out = prepared.remarks, None
+    if prepared.encoder.additive:
+        from talweg.tabular.fit.additive import estimate_additive  # it needs SciPy, which is slow to import
+
+        found = estimate_additive(prepared, errors)
+    else:
+        found = estimate_linear(prepared, errors, at_any_cost)
+    remarks, held_out = (*found.remarks, *prepared.remarks), None
     if profile.held_out:
-        held_out = _score_held_out(prepared, coef, intercept)
+        held_out = _score_held_out(prepared, found)
         if unknown := len(held_out.y) - len(held_out.known(target).y):
             remarks += (f"The class of {counted(unknown, 'held-out row')} is not in the others, and counts as a miss.",)
     training = Training(
@@ -58,7 +60,7 @@ def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool)
         test=held_out.compared(target) if held_out else (),
         ignored=profile.spec.ignored,
         why_loss=prepared.why_loss,
-        alpha=float(prepared.settings_of(result).alpha),
+        alpha=None if found.term_fits.additive else float(found.refit.settings.alpha),
         l1_ratio=float(prepared.settings.l1_ratio),
         class_weight=prepared.class_weight,
         remarks=remarks,
@@ -67,19 +69,17 @@ def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool)
         divided=profile.rows + profile.held_out - profile.usable,
         may_be_counts=profile.whole_weights and profile.weight > profile.rows and not target.roles.weight_kind,
     )
-    return TableModel(prepared.encoding, target, coef, intercept, result, training, standard_errors), held_out
+    model = TableModel(
+        found.encoding, target, found.coef, found.intercept, found.result, training, found.errors, found.term_fits
+    )
+    return model, held_out, found.refit
 
 
-def _score_held_out(prepared: PreparedTable, coef: np.ndarray, intercept: np.ndarray) -> Scored:
+def _score_held_out(prepared: PreparedTable, found: Estimated) -> Scored:
     progress.info("scoring the held-out rows")
     share = share_to_score(prepared.profile.held_out, prepared.target)
-    scorer = Scorer(prepared.encoding, prepared.target, coef, intercept, share)
+    scorer = Scorer(found.encoding, prepared.target, found.coef, found.intercept, share)
     try:
         return Scored.joined(prepared.backend.score_held_out(scorer))
     except InputError as error:
         raise error.prefixed("among the held-out rows: ") from None
-
-
-def _show_progress(state: Progress) -> None:
-    gap = f", gap {state.gap:.2g}" if state.gap < state.objective else ""  # until then there is no real bound
-    progress.info("fitting: epoch %d, objective %.8g%s", state.epoch, state.objective, gap)

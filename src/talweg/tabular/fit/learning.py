@@ -188,10 +188,11 @@ class EncodingBuilder:
         if not column.present:
             return
         if name in self.spec.bins:
-            edges = quantiles(self.gather, partial(decimal_numbers, name), self.spec.bins[name])
-            yield Bins(
-                name, tuple(edges[edges < column.high].tolist()), bool(column.missing), not penalised, as_written=True
-            )
+            edges = self.spec.bins[name]
+            if isinstance(edges, int):
+                cuts = quantiles(self.gather, partial(decimal_numbers, name), edges)
+                edges = tuple(cuts[cuts < column.high].tolist())
+            yield Bins(name, edges, bool(column.missing), not penalised, as_written=True)
             return
         transform: Transform = "none"
         if name in self.spec.logs:

@@ -13,6 +13,7 @@ from talweg.blocks.cluster import again_if_rows_change, connected, is_dask
 from talweg.blocks.cluster_rows import check_full_batch
 from talweg.blocks.threads import thread_count
 from talweg.errors import InputError, Option
+from talweg.glm.additive.limits import check_size
 from talweg.glm.class_weights import class_factors
 from talweg.glm.fit import RowSource
 from talweg.glm.result import Result
@@ -22,6 +23,8 @@ from talweg.io.sources import open_table
 from talweg.io.table import Table
 from talweg.maths.losses.base import Loss
 from talweg.options import FitOptions
+from talweg.tabular.additive.columns import additive_columns
+from talweg.tabular.additive.request import AdditiveRequest, additive_request, check_model_options, shaped_columns
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.holdout import Split
 from talweg.tabular.features.spec import FeatureSpec, feature_spec, requested_loss
@@ -92,6 +95,7 @@ def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: 
     object
         What `work` returns.
     """
+    check_model_options(options)
     model, solver = options.model, options.solver
     settings = Settings(
         alpha=model.alpha,
@@ -116,7 +120,10 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
     if on_cluster:
         check_full_batch(settings.optimizer, None)
     table = open_table(data, options.reader, [] if columns.target is None else [str(columns.target)])
-    spec = feature_spec(table, columns)
+    spec = feature_spec(table, columns, shaped_columns(options.shapes))
+    request = additive_request(table, spec, options.shapes) if options.shapes.model == "additive" else None
+    if request:  # its pairs are grids, and not products
+        spec = replace(spec, pairs=())
     roles = spec.roles.with_weight_kind(options.validation.weight_kind)
     spec = replace(spec, roles=roles, split=split, parses_target=loss is not None and loss.has_linear_tails)
 
@@ -124,8 +131,8 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
 
     def work_with(backend: Backend) -> T:
         with contextlib.closing(backend):
-            prepared = _prepare(table, spec, settings, loss, model.class_weight, backend)
-            return work(prepared if has_parameter else _with_default_threshold(prepared))
+            prepared = _prepare(table, spec, settings, loss, model.class_weight, request, backend)
+            return work(prepared if has_parameter or request else _with_default_threshold(prepared))
 
     if on_cluster:
         return again_if_rows_change(lambda: _on_cluster(work_with, table, solver.cluster, memory))
@@ -144,7 +151,13 @@ def _on_cluster(work_with: Callable[[Backend], T], table: Table, cluster: Any, m
 
 
 def _prepare(
-    table: Table, spec: FeatureSpec, settings: Settings, loss: Loss | None, class_weight: ClassWeight, backend: Backend
+    table: Table,
+    spec: FeatureSpec,
+    settings: Settings,
+    loss: Loss | None,
+    class_weight: ClassWeight,
+    request: AdditiveRequest | None,
+    backend: Backend,
 ) -> PreparedTable:
     profile = backend.read(spec, keep_text=frozenset())
     _check_not_empty(profile, table)
@@ -154,10 +167,13 @@ def _prepare(
     builder = EncodingBuilder(profile, backend.gather, source)
     target, why_loss = builder.target(loss, settings.l1_ratio, weighs_classes=class_weight is not None)
     factors = None if class_weight is None else _class_factors(class_weight, target, builder.class_totals)
+    if request:
+        check_size(classes=len(target.labels))
     encoding = builder.encoding(penalised=settings.alpha != 0)
     _check_size(encoding, target, table)
-    encoder = RowEncoder(encoding, target, factors, has_offset=profile.any_offset or target.exposure_is_offset)
-    if builder.units.penalty_scale != 1:
+    additive = additive_columns(encoding, request) if request else None
+    encoder = RowEncoder(encoding, target, factors, profile.any_offset or target.exposure_is_offset, additive)
+    if builder.units.penalty_scale != 1 and not additive:
         settings = replace(settings, penalty_factor=np.full(encoding.width, builder.units.penalty_scale))
     if spec.roles.has_counts and factors is None and not target.fits_rate:  # else the rows' weights are not the counts
         settings = replace(settings, total_count=profile.weight)
@@ -169,7 +185,7 @@ def _prepare(
         settings=settings,
         why_loss=why_loss,
         class_weight=None if class_weight is None else str(class_weight),
-        remarks=(*builder.remarks, *_remarks_on_rare_outcomes(target, profile, settings)),
+        remarks=(*builder.remarks, *([] if additive else _remarks_on_rare_outcomes(target, profile, settings))),
         backend=backend,
         rows=backend.rows(encoder),
     )

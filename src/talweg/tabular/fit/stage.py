@@ -126,7 +126,7 @@ class StagedRows(Part):
 
     def coder(self, encoder: RowEncoder) -> Coder | None:
         """What turns the stored codes into features, if they are worth keeping."""
-        if self._coder is None:
+        if self._coder is None and not encoder.additive:
             self._coder = Coder.if_worthwhile(encoder.encoding, self.store.coded, self.profile.rows)
         return self._coder
 

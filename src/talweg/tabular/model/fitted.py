@@ -1,7 +1,8 @@
 """What a fit of a table found. The summary, the report and the model file are all made from this."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from talweg.glm.result import Result
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.target import Label, Target
 from talweg.tabular.model.intervals import Errors, intervals
+from talweg.tabular.model.term_fits import NO_TERM_FITS, TermFit, TermFits, combined_p_value, linear_fits, term_names
 from talweg.tabular.model.training import Training
 
 #: The name of the intercept among the features' names.
@@ -37,6 +39,8 @@ class FittedTable:
         What was read and asked.
     errors : Errors
         The covariances of the coefficients, or why there are none.
+    term_fits : TermFits
+        The statistics of each term.
     """
 
     encoding: Encoding
@@ -46,6 +50,22 @@ class FittedTable:
     result: Result
     training: Training
     errors: Errors
+    term_fits: TermFits = NO_TERM_FITS
+
+    @property
+    def is_additive(self) -> bool:
+        """Whether it was fitted with model="additive"."""
+        return self.term_fits.additive
+
+    @cached_property
+    def fits(self) -> dict[str, TermFit]:
+        """The statistics of each of the encoding's terms, by its name."""
+        found = self.term_fits.fits or linear_fits(self.encoding, self.coef, self.training.alpha or 0.0, None).fits
+        if self.training.alpha == 0 and not self.errors.omitted:
+            p = self.interval_columns(None, 0.95, None)["p"]
+            p_values = (combined_p_value(p[:, span].ravel().tolist()) for span in self.encoding.spans)
+            found = tuple(replace(fit, p_value=each) for fit, each in zip(found, p_values, strict=True))
+        return dict(zip(term_names(self.encoding), found, strict=True))
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -69,7 +89,9 @@ class FittedTable:
         """What `TableModel.intervals` gives, as arrays that are laid out like `estimates`."""
         kind, covariance = self.errors.covariance(errors)
         contrasts = self._contrasts(against)
-        variance = np.einsum("ak,jkl,al->aj", contrasts, covariance, contrasts, optimize=True)
+        variance = covariance.T
+        if not self.is_additive:
+            variance = np.einsum("ak,jkl,al->aj", contrasts, covariance, contrasts, optimize=True)
         # Student's t is exact for least squares with a constant variance. All else is asymptotic, and so normal.
         exact = kind == "model" and self.target.loss.constant_curvature
         return intervals(
@@ -77,7 +99,7 @@ class FittedTable:
             error=np.sqrt(np.maximum(variance, 0.0)),
             level=level,
             degrees_of_freedom=self.errors.freedom if exact else math.inf,
-            p_values=not self.training.alpha,
+            p_values=self.training.alpha == 0,
             ratios=self.link != "identity",
         )
 
@@ -86,7 +108,7 @@ class FittedTable:
         identity = np.eye(len(self.coef))
         if against is None:
             return identity
-        if self.target.loss.outputs == 1:
-            raise InputError(Option("against"), " is for logistic loss with three or more classes")
+        if self.target.loss.outputs == 1 or self.is_additive:
+            raise InputError(Option("against"), " is for a linear model of three or more classes, under logistic loss")
         reference = self.classes.index(self.target.label(against, Option("against")))
         return identity - identity[reference]

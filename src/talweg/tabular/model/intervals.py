@@ -22,7 +22,8 @@ class Errors:
     #: The kind that a summary shows unless asked.
     preferred: str = "model"
     #: For each feature and then the intercept, the covariance among its scores in the table's own units. NaN
-    #: where the rows do not determine the coefficient. Empty if there is none of the kind.
+    #: where the rows do not determine the coefficient. Empty if there is none of the kind. An additive model
+    #: has only the variances, so its array has two dimensions.
     model: np.ndarray = field(default_factory=lambda: np.empty(0))
     robust: np.ndarray = field(default_factory=lambda: np.empty(0))
     #: Pearson's, for numbers under a likelihood. A family with a fixed variance takes it to be one all the same.

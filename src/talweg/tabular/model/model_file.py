@@ -13,6 +13,7 @@ from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.target import Target
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.intervals import Errors
+from talweg.tabular.model.term_fits import NO_TERM_FITS, TermFits
 from talweg.tabular.model.training import Training
 
 KIND = "table"
@@ -29,6 +30,7 @@ class TableDescription:
     result: Result
     training: Training
     errors: Errors
+    term_fits: TermFits = NO_TERM_FITS
 
 
 def write_model(path: str | os.PathLike[str], model: FittedTable) -> None:
@@ -39,6 +41,7 @@ def write_model(path: str | os.PathLike[str], model: FittedTable) -> None:
         result=replace(model.result, trace=()),
         training=model.training,
         errors=model.errors,
+        term_fits=model.term_fits,
     )
     trace = np.array(model.result.trace, float).reshape(-1, len(Progress._fields))
     arrays = {"coef": model.coef, "intercept": model.intercept, "trace": trace}
@@ -63,11 +66,13 @@ def read_model(file: container.ModelFile, model_class: type[Model]) -> Model:
         result=replace(description.result, trace=trace),
         training=description.training,
         errors=description.errors,
+        term_fits=description.term_fits,
     )
 
 
 def _check_arrays(description: TableDescription, arrays: dict[str, np.ndarray]) -> None:
-    outputs, width, errors = description.target.outputs, description.encoding.width, description.errors
+    encoding, errors, terms = description.encoding, description.errors, description.term_fits
+    outputs, width = description.target.outputs, encoding.width
     _check_shape("coef", arrays["coef"], (outputs, width))
     _check_shape("intercept", arrays["intercept"], (outputs,))
     _check_shape("trace", arrays["trace"], (len(arrays["trace"]), len(Progress._fields)))
@@ -75,7 +80,11 @@ def _check_arrays(description: TableDescription, arrays: dict[str, np.ndarray]) 
     if not (covariances or errors.omitted):
         raise ValueError("it has neither standard errors nor a reason for that")
     for covariance in covariances:
-        _check_shape("its covariances", covariance, (width + 1, outputs, outputs))
+        _check_shape("its covariances", covariance, (width + 1, outputs, *([] if terms.additive else [outputs])))
+    if terms.additive or terms.shares.size:
+        _check_shape("its shares", terms.shares, (width,))
+    if (terms.additive or terms.fits) and [len(fit.mean) for fit in terms.fits] != [outputs] * len(encoding.terms):
+        raise ValueError("its terms and their statistics do not match")
     if not (np.isfinite(arrays["coef"]).all() and np.isfinite(arrays["intercept"]).all()):
         raise ValueError("its coefficients are not all finite")
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from talweg.tabular.features.bins import Bins
+from talweg.tabular.features.curves import Curve
 from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.hashed import Hashed
 from talweg.tabular.features.terms import Categories, Numbers
+from talweg.tabular.model.additive_summary import additive_tables, count_terms
 from talweg.tabular.model.effects import coefficient_tables, explain_errors, strongest
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.layout import aligned, figure, headed
@@ -17,11 +19,17 @@ from talweg.wording import counted, listed, printable, quoted
 
 #: How many coefficients, remarks and names of columns are shown, so that a summary fits on a screen or two.
 MAX_COEFFICIENTS_SHOWN, MAX_REMARKS_SHOWN, MAX_COLUMNS_SHOWN = 15, 10, 20
+#: What an additive model's certificate does not cover.
+GIVEN = " That is for the coefficients, given the knots, pairs and penalties that were chosen."
 
 
 def summarise(model: FittedTable, errors: str | None, level: float, against: Any, full: bool) -> str:
     """The text of `TableModel.summary`, which explains the parameters."""
     lines = headed([*facts(model), ("Errors", explain_errors(model, errors))])
+    if model.is_additive:
+        for table in additive_tables(model, level, full):
+            lines += ["", printable(table.title), *aligned(table.cells)]
+        return "\n".join(lines)
     width = model.encoding.width
     if full:
         features, order = np.arange(width), ""
@@ -44,7 +52,7 @@ def facts(model: FittedTable) -> Iterator[tuple[str, str]]:
     yield "Penalty", _penalty(model)
     yield "Method", f"{result.method}: {result.reason}"
     yield "Work", f"{result.passes:,.0f} passes over the data in {result.seconds:.2f} s, {training.held}"
-    yield "Result", result.message
+    yield "Result", result.message + (GIVEN if model.is_additive and result.gap < math.inf else "")
     if not result.converged:
         bound = f"at most {result.gap:.2g} above the optimum" if result.gap < math.inf else "with no bound"
         yield "Objective", f"{result.objective:.8g}, {bound}"
@@ -91,8 +99,16 @@ def _columns(model: FittedTable) -> Iterator[tuple[str, str]]:
     numbers = [column for column in columns if isinstance(column, Numbers)]
     if numbers:
         yield "Numbers", listed([column.label(0) for column in numbers], MAX_COLUMNS_SHOWN)
-    if missing := [f"{column.missing:,} in {quoted(column.name)}" for column in numbers if column.missing]:
-        yield "Missing", f"{_joined(missing)}. Each got its column's mean and an indicator"
+    curves = [column for column in columns if isinstance(column, Curve)]
+    if curves:
+        yield "Curves", listed([column.name for column in curves], MAX_COLUMNS_SHOWN)
+    with_gaps = [column for column in columns if isinstance(column, Numbers | Curve) and column.missing]
+    if missing := [f"{column.missing:,} in {quoted(column.name)}" for column in with_gaps]:
+        treatment = "an effect of its own" if model.is_additive else "its column's mean and an indicator"
+        yield "Missing", f"{_joined(missing)}. Each got {treatment}"
+    for heading, names in (("Increasing", model.term_fits.increasing), ("Decreasing", model.term_fits.decreasing)):
+        if names:
+            yield heading, listed(names, MAX_COLUMNS_SHOWN)
     if categories := [_levels(column) for column in columns if isinstance(column, Categories)]:
         yield "Categories", _joined(categories)
     if dates := [column.name for column in columns if isinstance(column, Dates)]:
@@ -106,6 +122,9 @@ def _columns(model: FittedTable) -> Iterator[tuple[str, str]]:
         yield "Products", _joined(products)
     if model.training.ignored:
         yield "Ignored", listed(model.training.ignored, MAX_COLUMNS_SHOWN)
+    if model.is_additive:
+        yield "Terms", count_terms(model)
+        return
     zeros = int((~model.coef.any(axis=0)).sum())
     unused = f", of which {zeros:,} got a coefficient of exactly zero" if zeros else ""
     yield "Features", f"{model.encoding.width:,}{unused}"
@@ -152,6 +171,8 @@ def _loss(model: FittedTable) -> str:
 
 def _penalty(model: FittedTable) -> str:
     alpha, ratio = model.training.alpha, model.training.l1_ratio
+    if alpha is None:
+        return "a ridge for each term, chosen by the marginal likelihood"
     kind = {0.0: "L2", 1.0: "L1"}.get(ratio, f"elastic net with l1_ratio {ratio:g}")
     scale = "the values as they are" if model.training.sparse else "standardised numbers"
     text = f"{kind}, alpha {alpha:g}, on {scale}" if alpha else "none"

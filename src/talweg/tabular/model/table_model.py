@@ -15,6 +15,8 @@ from talweg.tabular.model.model_file import write_model
 from talweg.tabular.model.predicting import Predictor
 from talweg.tabular.model.scoring import scored_batches
 from talweg.tabular.model.summary import summarise
+from talweg.tabular.model.term_effects import term_effects
+from talweg.tabular.model.term_fits import by_importance
 from talweg.wording import counted, notes, quoted
 
 
@@ -32,15 +34,49 @@ class TableModel(FittedTable, Predictor):
     """
 
     def __repr__(self) -> str:
-        return (
-            f"<talweg model of {quoted(self.target.roles.target)}: {self.target.loss.name} loss, "
-            f"{counted(self.encoding.width, 'feature')}, {self.result.status}>"
-        )
+        size = counted(len(self.fits), "additive term") if self.is_additive else counted(self.encoding.width, "feature")
+        target = self.target
+        return f"<talweg model of {quoted(target.roles.target)}: {target.loss.name} loss, {size}, {self.result.status}>"
 
     @property
     def coefficients(self) -> dict[str, Any]:
         """By feature name, in the table's own units. With three or more classes each is a dict by label."""
         return self._by_name(self.estimates().T.tolist())
+
+    @property
+    def terms(self) -> dict[str, dict[str, Any]]:
+        """By the name of each column or pair, the most important first, a dict of these.
+
+        `kind` is "curve", "linear", "bins", "category", "dates", "text", "pair", or "features" for sparse text.
+        `edf` is the effective degrees of freedom, and for a linear model the number of free coefficients.
+        `importance` is the standard deviation of the term's part of the score over the training rows. It is None in a
+        file from before terms were measured.
+        `penalty` is alpha, or in an additive model the ridge that the term's own penalty amounts to. That is infinite
+        for a term that was left out.
+        `p_value` is approximate, and for there being no such term. It is None for a pair that was searched for, and
+        for a linear model with a penalty.
+        """
+        shown = ("kind", "edf", "importance", "penalty", "p_value")
+        return {name: {key: getattr(fit, key) for key in shown} for name, fit in by_importance(self.fits)}
+
+    def effects(self, term: str, level: float = 0.95) -> dict[str, Any]:
+        """One term's centred effect on the score, with its confidence band.
+
+        Parameters
+        ----------
+        term : str
+            A key of `terms`.
+        level : float
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        dict
+            `label` names each knot, level or cell, and `share` is its share of the training weight. `effect`, `low`
+            and `high` have an entry for each, and with three or more classes a column for each class. The band is NaN
+            where there is none. A number also has `at`, its value at each entry, and a pair has its grid's `shape`.
+        """
+        return term_effects(self, term, level)
 
     @property
     def dispersion(self) -> float | None:

@@ -46,7 +46,8 @@ class Training:
     ignored: tuple[str, ...]
     #: Why the model has its loss, as a clause.
     why_loss: str
-    alpha: float
+    #: None for an additive model, whose terms have a penalty each.
+    alpha: float | None
     l1_ratio: float
     #: As the user gave it, in words.
     class_weight: str | None

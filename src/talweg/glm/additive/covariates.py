@@ -11,34 +11,28 @@ from talweg.blocks.matrix import as_matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class Covariate:
     """One column, and how it enters the model.
 
     Parameters
     ----------
     kind : {"curve", "linear", "bins", "category", "text"}
-        Text is the matrix's sparse part, whose features must be the first.
+        Text is in the matrix's sparse part, whose features must be the first, in the order of these covariates.
     source : int
-        Its place among the matrix's codes if it has `levels`, and otherwise among its numbers, where NaN is a gap.
+        A category's place among the matrix's codes, or a number's among its numbers, where NaN is a gap.
     levels : int
-        How many codes it has, or for text how many features.
-    values : array, optional
-        For a number that is held as codes, the value of each code.
+        How many features text has, or how many levels a category. The code after its last level is for none.
     direction : {0, 1, -1}
         Whether the score is free in this number, never falls as it rises, or never rises.
     edges : array, optional
         For bins, the highest value of each but the last.
-    features : array, optional
-        For a category whose levels share effects, as dates do, a row of features for each level.
     """
 
     kind: Literal["curve", "linear", "bins", "category", "text"]
     source: int = 0
     levels: int = 0
-    values: np.ndarray | None = None
     direction: int = 0
     edges: np.ndarray | None = None
-    features: np.ndarray | None = None
 
     @property
     def ordered(self) -> bool:
@@ -46,8 +40,7 @@ class Predictor:
 
     def read(self, X: CodedMatrix, index: Any = slice(None)) -> np.ndarray:
         """Its numbers in these rows, or a category's codes."""
-        column = (X.codes if self.levels else X.numbers)[self.source][index]
-        return column if self.values is None else self.values.take(column)
+        return (X.numbers if self.ordered else X.codes)[self.source][index]
 
 
 def raw_matrix(
@@ -56,6 +49,6 @@ def raw_matrix(
     """Columns as a block for the additive model. `text` is a sparse matrix of any further features."""
     width = 0 if text is None else text.shape[1]
     columns = width + len(numbers)
-    coding = coding_of(columns, range(width, columns), [basis_of(count, [], []) for count in levels])
+    coding = coding_of(columns, range(width, columns), [basis_of(count + 1, [], []) for count in levels])
     rest = None if text is None else as_matrix(text)._replace(shape=(rows, columns))  # type: ignore[union-attr]
     return coded_matrix(coding, rows, numbers, codes, rest)
