@@ -24,7 +24,7 @@ from talweg.tabular.features.terms import Encoded, Numbers
 from talweg.wording import quoted
 
 
-class Part(NamedTuple):
+class ColumnPart(NamedTuple):
     """One covariate, and where it comes from. Dates make several, and any other column makes one."""
 
     column: Column
@@ -55,7 +55,7 @@ class Part(NamedTuple):
 class AdditiveColumns:
     """The input of an additive model. `additive_columns` makes it."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[ColumnPart, ...]
     #: The most pairs to find, and those that are always in, as places among the parts.
     pairs: int | None
     named: tuple[tuple[int, int], ...]
@@ -110,7 +110,7 @@ def additive_columns(encoding: Encoding, request: AdditiveRequest) -> AdditiveCo
         if not isinstance(column, Numbers | Bins):
             holds = "no values" if column is None else "dates" if isinstance(column, Dates) else "categories"
             raise InputError(Option(option), f" needs numbers, and column {quoted(name)} holds {holds}")
-    parts: list[Part] = []
+    parts: list[ColumnPart] = []
     for column in encoding.columns:
         for kind, features, slot in _kinds(column, column.name in request.linear):
             ordered = kind not in ("category", "text")
@@ -118,7 +118,7 @@ def additive_columns(encoding: Encoding, request: AdditiveRequest) -> AdditiveCo
             direction = DIRECTIONS.get(request.monotone.get(column.name, ""), 0)
             edges = np.array(column.edges) if isinstance(column, Bins) else None
             covariate = Covariate(kind, source, 0 if ordered else len(features), direction, edges)  # type: ignore[arg-type]
-            parts.append(Part(column, covariate, features, slot))
+            parts.append(ColumnPart(column, covariate, features, slot))
     named = [pair for left, right in request.named for pair in product(_sides(parts, left), _sides(parts, right))]
     check_size(named_pairs=len(named))
     return AdditiveColumns(tuple(parts), request.pairs, tuple(named))
@@ -141,7 +141,7 @@ def _kinds(column: Column, straight: bool) -> Iterator[tuple[str, range, int]]:
         yield "text" if isinstance(column, Hashed) and column.unit == "words" else "category", range(column.width), 0
 
 
-def _sides(parts: list[Part], name: str) -> list[int]:
+def _sides(parts: list[ColumnPart], name: str) -> list[int]:
     """The parts that stand for a column in a named pair. For dates they are the month, the weekday and the hour."""
     own = [j for j, part in enumerate(parts) if part.column.name == name]
     if not own:

@@ -11,12 +11,12 @@ import numpy as np
 
 from talweg.glm.additive.axes import LookupAxis
 from talweg.glm.additive.shapes import Shape
-from talweg.tabular.additive.columns import Part
+from talweg.tabular.additive.columns import ColumnPart
 from talweg.tabular.features.bins import Bins
 from talweg.tabular.features.curves import Curve
 from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.encoding import Column, Encoding
-from talweg.tabular.features.surfaces import Groups, Ranges, Surface
+from talweg.tabular.features.surfaces import Groups, PairTable, Ranges
 from talweg.tabular.features.terms import Numbers
 from talweg.tabular.model.term_fits import TermFit, combined_p_value, kind_of
 
@@ -33,12 +33,12 @@ class Effects(NamedTuple):
     constant: np.ndarray
 
 
-def as_tables(parts: Sequence[Part], shapes: Sequence[Shape]) -> tuple[Encoding, list[Effects], list[TermFit]]:
+def as_tables(parts: Sequence[ColumnPart], shapes: Sequence[Shape]) -> tuple[Encoding, list[Effects], list[TermFit]]:
     """Write fitted shapes in terms of the table's columns.
 
     Parameters
     ----------
-    parts : sequence of Part
+    parts : sequence of ColumnPart
         The covariates that were fitted.
     shapes : sequence of Shape
         One for each of those, and then the pairs.
@@ -49,7 +49,7 @@ def as_tables(parts: Sequence[Part], shapes: Sequence[Shape]) -> tuple[Encoding,
     effects, fits : list
         One for each of its terms, in the units of the solver's scores.
     """
-    by_column: dict[str, list[tuple[Part, Shape]]] = {}
+    by_column: dict[str, list[tuple[ColumnPart, Shape]]] = {}
     for part, shape in zip(parts, shapes, strict=False):
         by_column.setdefault(part.column.name, []).append((part, shape))
     columns = [_column(*own[0]) for own in by_column.values()]
@@ -57,7 +57,9 @@ def as_tables(parts: Sequence[Part], shapes: Sequence[Shape]) -> tuple[Encoding,
     groups = [[shape for _, shape in own] for own in by_column.values()]
     surfaces = []
     for shape in shapes[len(parts) :]:
-        surfaces.append(Surface(*(_side(parts[j], axis) for j, axis in zip(shape.covariates, shape.axes, strict=True))))
+        surfaces.append(
+            PairTable(*(_side(parts[j], axis) for j, axis in zip(shape.covariates, shape.axes, strict=True)))
+        )
         values = shape.values.reshape(shape.mass.size, -1)
         effects.append(Effects(values, _errors(shape).reshape(values.shape), shape.mass.ravel(), 0 * values[0]))
         groups.append([shape])
@@ -66,7 +68,7 @@ def as_tables(parts: Sequence[Part], shapes: Sequence[Shape]) -> tuple[Encoding,
     return encoding, effects, fits
 
 
-def _column(part: Part, shape: Shape) -> Column:
+def _column(part: ColumnPart, shape: Shape) -> Column:
     column = part.column
     if shape.kind != "curve":
         return column
@@ -74,7 +76,7 @@ def _column(part: Part, shape: Shape) -> Column:
     return Curve(column.name, shape.axes[0].points, column.missing, column.transform)
 
 
-def _column_effects(column: Column, own: list[tuple[Part, Shape]]) -> Effects:
+def _column_effects(column: Column, own: list[tuple[ColumnPart, Shape]]) -> Effects:
     scores = own[0][1].values.shape[-1]
     coef, errors = np.zeros((column.width, scores)), np.full((column.width, scores), math.nan)
     shares, constant = np.zeros(column.width), np.zeros(scores)
@@ -117,7 +119,7 @@ def _errors(shape: Shape) -> np.ndarray:
     return np.full(shape.values.shape, math.nan) if shape.errors is None else shape.errors
 
 
-def _side(part: Part, axis: LookupAxis) -> Ranges | Groups:
+def _side(part: ColumnPart, axis: LookupAxis) -> Ranges | Groups:
     column = part.column
     if axis.kind == "levels":
         groups = np.full(column.width, -1, np.int32)

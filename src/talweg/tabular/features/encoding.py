@@ -18,7 +18,7 @@ from talweg.tabular.features.curves import Curve
 from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.hashed import Hashed, check_keys
 from talweg.tabular.features.interactions import Interaction
-from talweg.tabular.features.surfaces import Surface
+from talweg.tabular.features.surfaces import PairTable
 from talweg.tabular.features.terms import Categories, Encoded, Note, Numbers, Slot, Term, as_entries
 from talweg.wording import product_label
 
@@ -41,13 +41,13 @@ class Encoding:
         A term for each column. Those that are hashed come last.
     interactions : tuple of Interaction
         Products of pairs of those terms.
-    surfaces : tuple of Surface
+    surfaces : tuple of PairTable
         Grids over pairs of them.
     """
 
     columns: tuple[Column, ...]
     interactions: tuple[Interaction, ...] = ()
-    surfaces: tuple[Surface, ...] = ()
+    surfaces: tuple[PairTable, ...] = ()
 
     def __post_init__(self) -> None:
         hashed = [isinstance(column, Hashed) for column in self.columns]
@@ -66,7 +66,7 @@ class Encoding:
         return self.columns[self._places[name]]
 
     @property
-    def terms(self) -> list[Column | Interaction | Surface]:
+    def terms(self) -> list[Column | Interaction | PairTable]:
         return [*self.columns, *self.interactions, *self.surfaces]
 
     @property

@@ -97,7 +97,7 @@ class Groups:
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class PairTable:
     """An indicator for each cell of a grid, row by row.
 
     Parameters

@@ -9,7 +9,7 @@ from talweg.errors import InputError
 from talweg.tabular.features.curves import Curve
 from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.description import untransformed
-from talweg.tabular.features.surfaces import Surface
+from talweg.tabular.features.surfaces import PairTable
 from talweg.tabular.features.terms import Numbers
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.intervals import intervals
@@ -40,7 +40,7 @@ def term_effects(model: FittedTable, name: str, level: float) -> dict[str, Any]:
         extra["at"] = np.pad(
             untransformed(term.knots, term.transform), (0, bool(term.missing)), constant_values=math.nan
         )
-    elif isinstance(term, Surface):
+    elif isinstance(term, PairTable):
         extra["shape"] = term.first.size, term.second.size
     if isinstance(term, Dates):  # a row has one of each part, so no single feature carries the mean
         labels[0] += ", for each year"
