@@ -13,7 +13,7 @@ CACHE_LINE = 64
 PREFETCH_BYTES = 1024
 
 
-def row(X: Any, i: int) -> tuple[Any, Any, int]:
+def row(X: Any, i: int | np.intp) -> tuple[Any, Any, int]:
     """Pointers to row i's values and to their columns, and how many there are."""
     raise NotImplementedError("only inside a kernel")
 

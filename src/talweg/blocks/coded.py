@@ -37,8 +37,8 @@ def filled_basis(table: np.ndarray, first: int = 0) -> Csr:
     """The basis that holds all of a table, with a row for each level, as the features from `first` on."""
     levels, width = table.shape
     indices = np.tile(np.arange(first, first + width, dtype=np.uint32), levels)
-    parts = table.reshape(-1), indices, width * np.arange(levels + 1)
-    return Csr(*map(read_only, parts), (levels, first + width))  # type: ignore[call-arg]
+    starts = width * np.arange(levels + 1)
+    return Csr(read_only(table.reshape(-1)), read_only(indices), read_only(starts), (levels, first + width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +159,8 @@ def coded_matrix(
 
 @matrix.as_matrix.register
 def _as_matrix(X: CodedMatrix) -> Any:
-    return X if X.rest is None else replace(X, rest=matrix.as_matrix(X.rest))
+    rest: Any = None if X.rest is None else matrix.as_matrix(X.rest)
+    return X if rest is None else replace(X, rest=rest)
 
 
 @matrix.stored.register

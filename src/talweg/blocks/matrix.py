@@ -21,6 +21,7 @@ class Csr(NamedTuple):
     shape: tuple[int, int]
 
 
+#: The functions below take any layout, since others register their own forms.
 Matrix = np.ndarray | Csr
 
 
@@ -72,20 +73,20 @@ def canonical_copy(X: Any) -> Matrix:
 
 
 @singledispatch
-def stored(X: Matrix) -> int:
+def stored(X: Any) -> int:
     """How many numbers a pass reads."""
     return int(X.indptr[-1] - X.indptr[0]) if isinstance(X, Csr) else X.size
 
 
 @singledispatch
-def row_range(X: Matrix, start: int, stop: int) -> Matrix:
+def row_range(X: Any, start: int, stop: int) -> Matrix:
     if isinstance(X, Csr):
         return Csr(X.data, X.indices, X.indptr[start : stop + 1], (stop - start, X.shape[1]))
     return X[start:stop]
 
 
 @singledispatch
-def take_rows(X: Matrix, index: np.ndarray) -> Matrix:
+def take_rows(X: Any, index: np.ndarray) -> Matrix:
     if not isinstance(X, Csr):
         values = np.empty((len(index), X.shape[1]), X.dtype)
         _copy_rows(X, index, values.reshape(-1), np.empty(0, np.uint32))
@@ -97,7 +98,7 @@ def take_rows(X: Matrix, index: np.ndarray) -> Matrix:
 
 
 @singledispatch
-def stacked(first: Matrix, *others: Any) -> Matrix:
+def stacked(first: Any, *others: Any) -> Matrix:
     """The rows of some matrices of one layout, one after another."""
     parts = (first, *others)
     if not isinstance(first, Csr):
@@ -109,12 +110,12 @@ def stacked(first: Matrix, *others: Any) -> Matrix:
 
 
 @singledispatch
-def stored_bytes(X: Matrix) -> int:
+def stored_bytes(X: Any) -> int:
     return stored(X) * (12 if isinstance(X, Csr) else 8)
 
 
 @singledispatch
-def check_finite(X: Matrix, first_row: int = 0) -> None:
+def check_finite(X: Any, first_row: int = 0) -> None:
     """Name the first entry that is NaN, infinite or too large to square and sum. Call it on suspicion only."""
     values = X.data[X.indptr[0] : X.indptr[-1]] if isinstance(X, Csr) else X.reshape(-1)
     run = 1 << 20  # keeps the temporary arrays small

@@ -121,10 +121,13 @@ def _stream_tables() -> None:
         data = _table(kind, SMALL, target)
         _command("stream", *data, "-o", "model")
         _use_model(data[0])
+    _command("stream", *_table("mixed", SMALL, "two"), "--interact", "few:many", "--interact", "few:x0", "-o", "model")
+    _use_model(_table("mixed", SMALL, "two")[0])
     for loss in LOSSES:
         _command("stream", *_table("numbers", SMALL, _target(loss)), "--loss", loss)
     X, targets = _problem(SMALL)
-    for model, y in [(Classifier(), targets["two"]), (Regressor(), targets["share"])]:
+    models: list[Classifier | Regressor] = [Classifier(), Regressor()]
+    for model, y in zip(models, [targets["two"], targets["share"]], strict=True):
         model.learn_many(X, y)
         model.learn_one({"a": 1.0, "b": "c"}, y[0])
         model.predict_one({"a": 1.0})

@@ -154,8 +154,8 @@ class LinearModel(BaseEstimator):
         asked = {name: getattr(self, name) for name in names}
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             asked["random_state"] = int(check_random_state(self.random_state).randint(2**31 - 1))
-        names = getattr(self, "feature_names_in_", None)
-        return Settings(**asked | in_column_order(self.penalty_factor, self.bounds, self.groups, names))
+        columns = getattr(self, "feature_names_in_", None)
+        return Settings(**asked | in_column_order(self.penalty_factor, self.bounds, self.groups, columns))
 
     def _starting_intercept(self, weighted: np.ndarray | None) -> Any:
         """The last fit's intercept, as a start for rows in which these classes have weight."""

@@ -13,7 +13,8 @@ def in_column_order(penalty_factor: Any, bounds: Any, groups: Any, names: np.nda
     columns = None if names is None else names.tolist()
     groups = _ordered("groups", groups, columns)
     if isinstance(bounds, tuple | list):
-        bounds = type(bounds)(_ordered("bounds", end, columns) for end in bounds) if len(bounds) == 2 else bounds
+        kind = tuple if isinstance(bounds, tuple) else list
+        bounds = kind(_ordered("bounds", end, columns) for end in bounds) if len(bounds) == 2 else bounds
     labels: list[Any] | None = columns
     if groups is not None and hasattr(penalty_factor, "keys"):
         try:

@@ -19,7 +19,7 @@ RUN = 2048
 #: Terms go four at a time, so that repeated additions to one level need not wait for each other. A short last group
 #: is filled with a term that visits this many unused places in turn.
 SPARE = 8
-NO_REST = Csr(*(read_only(np.empty(0, kind)) for kind in (np.float64, np.uint32, np.int64)), (0, 0))
+NO_REST = Csr(read_only([], np.float64), read_only([], np.uint32), read_only([], np.int64), (0, 0))
 
 
 class Lookup(NamedTuple):
@@ -42,8 +42,8 @@ def lookup(X: CodedMatrix) -> Lookup:
     p = X.shape[1] + 1
     terms = described(X.codes, p + SPARE + X.coding.starts[:-1]) + [(0, 0, p)] * (-len(X.codes) % 4)
     numbers = described(X.numbers, X.coding.numeric)
-    columns = (np.array(each, np.intp).reshape(-1, 3) for each in (numbers, terms))
-    return Lookup(*columns, X.rest or NO_REST, X.shape, np.empty(RUN), np.empty(4 * RUN, np.uint32))
+    plain, coded = (np.array(each, np.intp).reshape(-1, 3) for each in (numbers, terms))
+    return Lookup(plain, coded, X.rest or NO_REST, X.shape, np.empty(RUN), np.empty(4 * RUN, np.uint32))
 
 
 def table_of(X: CodedMatrix, W: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def column_moments(block: Block, share: float) -> tuple[float, int, np.ndarray, 
 
 
 @singledispatch
-def row_squares(X: Matrix, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def row_squares(X: Any, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Σⱼ scaleⱼ (xⱼ − centreⱼ)² for each row; infinite or NaN if the row holds either."""
     out = np.empty(X.shape[0])
     _row_squares(X, centre, scale, out)

@@ -68,7 +68,7 @@ class Hashing(Term):
     @property
     def description(self) -> TermDescription | None:
         """None for sparse text, which has no columns."""
-        return TermDescription(self.name, self.unit) if self.unit in ("words", "categories") else None  # type: ignore[arg-type]
+        return TermDescription(self.name, self.unit) if self.unit in ("words", "categories") else None
 
     def entries(self, batch: Batch) -> Entries:
         """Each row's keys, with their values."""
