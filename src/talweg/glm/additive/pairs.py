@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from talweg.blocks.rows import Block
 from talweg.glm.additive import bases
@@ -143,16 +144,33 @@ def _principal(first: np.ndarray, second: np.ndarray, candidate: Candidate) -> t
     matrix = np.empty((len(chosen), len(chosen)))
     for own in np.unique(j):
         matrix[j == own] = first[:, i[j == own]].T @ (first[:, i] * within[:, own, j])
-    signal, vectors = np.linalg.eigh(deviations[:, None] * matrix * deviations)
-    count = min(MAX_FEATURES, max(MIN_FEATURES, int(np.count_nonzero(signal > LEAST_SIGNAL))))
-    kept = np.flatnonzero(signal >= RESOLVED * signal[-1])[::-1][:count]
-    products = np.zeros((first.shape[1], second.shape[1], len(kept)))
-    products[i, j] = deviations[:, None] * vectors[:, kept]
-    table = np.tensordot(first, second @ products, 1).reshape(-1, len(kept))
-    components = (np.maximum(signal[kept], 1e-300) / max(signal[-1], 1e-300)) ** TILTS[:, None]
+    signal, vectors = _leading_eigenvectors(deviations[:, None] * matrix * deviations)
+    products = np.zeros((first.shape[1], second.shape[1], len(signal)))
+    products[i, j] = deviations[:, None] * vectors
+    table = np.tensordot(first, second @ products, 1).reshape(-1, len(signal))
+    components = (signal / signal[0]) ** TILTS[:, None]
     precision = curvature.reshape(len(slopes), -1) @ table**2
     sizes, evidence = _best_sizes(slopes.reshape(len(slopes), -1) @ table, precision, components)
-    return bases.Basis(table, components, np.zeros(len(kept), bool)), sizes, evidence
+    return bases.Basis(table, components, np.zeros(len(signal), bool)), sizes, evidence
+
+
+def _leading_eigenvectors(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues that are worth a feature, falling, and their vectors.
+
+    They are those of a pivoted Cholesky factor that is cut short, which takes a fraction of the time of the whole.
+    """
+    diagonal = matrix.diagonal()
+    if not diagonal.max() > 0:
+        return np.ones(1), np.eye(len(matrix), 1)
+    enough = np.sort(diagonal)[-min(MIN_FEATURES, len(diagonal))] / 2
+    tolerance = max(min(LEAST_SIGNAL / 4, enough), RESOLVED * diagonal.max())
+    lower, order, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=1)
+    factor = np.empty((len(matrix), min(rank, MAX_FEATURES)))
+    factor[order - 1] = np.tril(lower[:, : factor.shape[1]])
+    values, vectors = np.linalg.eigh(factor.T @ factor)
+    count = max(MIN_FEATURES, int(np.count_nonzero(values > LEAST_SIGNAL)))
+    kept = np.flatnonzero(values >= RESOLVED * values[-1])[::-1][:count]
+    return values[kept], factor @ (vectors[:, kept] / np.sqrt(values[kept]))
 
 
 def _histograms(
