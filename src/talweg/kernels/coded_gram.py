@@ -4,7 +4,7 @@ Li and Wood (2020), Faster model matrix crossproducts for large generalized line
 """
 
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,13 @@ class Side(NamedTuple):
         return len(self.basis.data) * (1.0 if self.dense is None else BLAS_SHARE)
 
 
+class Reach(NamedTuple):
+    """Those of some features that are rows of the result, and those that are columns, as `_used` gives them."""
+
+    rows: tuple[Any, Any] | None
+    columns: tuple[Any, Any] | None
+
+
 def coded_gram(
     X: CodedMatrix, index: np.ndarray, omega: np.ndarray, pivots: np.ndarray, covered: np.ndarray, centre: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -59,37 +66,39 @@ def coded_gram(
     slot[pivots], line[covered] = np.arange(len(pivots)), np.arange(len(covered))
     out, diagonal, sums = np.zeros((len(covered), len(pivots))), np.zeros(p), np.zeros(p)
 
-    def write(first: np.ndarray, second: np.ndarray, block: np.ndarray) -> None:
+    def write(first: Reach, second: Reach, block: np.ndarray) -> None:
         for a, b, part in ((first, second, block), (second, first, block.T))[: 1 + (first is not second)]:
-            rows, columns = line[a] >= 0, slot[b] >= 0
-            if rows.any() and columns.any():
-                part = part if rows.all() else part[rows]
-                part = part if columns.all() else part[:, columns]
-                out[_cells(line[a[rows]], slot[b[columns]])] = part
+            if a.rows and b.columns:
+                (own_rows, rows), (own_columns, columns) = a.rows, b.columns
+                cells = (rows, columns) if slice in (type(rows), type(columns)) else np.ix_(rows, columns)
+                out[cells] = part[own_rows][:, own_columns]
+
+    def reach(features: np.ndarray) -> Reach:
+        return Reach(_used(line[features]), _used(slot[features]))
 
     sides, left = _sides(X.coding, slot >= 0, line >= 0, centre)
     codes = {t: X.codes[t].take(index).astype(np.uint32, copy=False) for t in {side.term for side in sides}}
     plain = np.append(X.coding.numeric, p - 1)
     inner, by_level = _with_numbers(X, index, omega, centre[plain], codes)
-    write(plain, plain, inner)
+    numbers, reaches = reach(plain), [reach(side.features) for side in sides]
+    write(numbers, numbers, inner)
     diagonal[plain], sums[plain] = inner.diagonal(), inner[-1]
-    for side in sides:
+    for side, own in zip(sides, reaches, strict=True):
         block = side.transposed_times(by_level[side.term])
-        write(side.features, plain, block)
+        write(own, numbers, block)
         sums[side.features] = block[:, -1]
         if not (slot[side.features] >= 0).all():
             mass = np.repeat(by_level[side.term][:, -1], np.diff(side.basis.indptr))
             diagonal[side.features] = np.bincount(side.basis.indices, mass * side.basis.data**2, len(side.features))
-    wanted = [bool((slot[side.features] >= 0).any()) for side in sides]
-    for i, j in combinations_with_replacement(range(len(sides)), 2):
-        if wanted[i] or wanted[j]:
-            a, b = sorted((sides[i], sides[j]), key=lambda side: -side.effort / side.basis.shape[0])
+    dearest_first = sorted(zip(sides, reaches, strict=True), key=lambda each: -each[0].effort / each[0].basis.shape[0])
+    for (a, first), (b, second) in combinations_with_replacement(dearest_first, 2):
+        if first.columns or second.columns:
             if a.term == b.term:
                 every = np.arange(a.basis.shape[0], dtype=np.uint32)
                 block = _between(a, b, every, every, by_level[a.term][:, -1].copy())
             else:
                 block = _between(a, b, codes[a.term], codes[b.term], omega)
-            write(a.features, b.features, (block + block.T) / 2 if i == j else block)
+            write(first, second, (block + block.T) / 2 if a is b else block)
     if left.any():
         half = sums - inner[-1, -1] * left / 2
         out -= np.outer(left[covered], half[pivots]) + np.outer(half[covered], left[pivots])
@@ -98,12 +107,13 @@ def coded_gram(
     return out, np.maximum(diagonal[covered], 0.0)
 
 
-def _cells(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray | slice, ...]:
-    """An index to a block of a matrix. Slices are much faster, where they serve."""
-    even = [bool((np.diff(each) == 1).all()) for each in (rows, columns)]
-    if not any(even):
-        return np.ix_(rows, columns)
-    return tuple(slice(each[0], each[-1] + 1) if run else each for each, run in zip((rows, columns), even, strict=True))
+def _used(places: np.ndarray) -> tuple[Any, Any] | None:
+    """Which of these places are not negative, and those places. Slices are much faster, where they serve."""
+    own = np.flatnonzero(places >= 0)
+    indices = [
+        slice(each[0], each[-1] + 1) if len(each) and all(np.diff(each) == 1) else each for each in (own, places[own])
+    ]
+    return (indices[0], indices[1]) if len(own) else None
 
 
 def _sides(coding: Coding, pivot: np.ndarray, covered: np.ndarray, centre: np.ndarray) -> tuple[list[Side], np.ndarray]:
