@@ -7,7 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from talweg.glm.additive.design import Smooth
-from talweg.glm.additive.pairs import PairSearch, PairTerm
+from talweg.glm.additive.evidence import Support
+from talweg.glm.additive.pairs import PairSearch, PairTerm, feature_shares
 from talweg.glm.additive.smoothing import Smoother
 from talweg.wording import counted, progress
 
@@ -17,6 +18,9 @@ FIRST_ROUNDS, LATER_ROUNDS = 15, 4
 LEAST_SIGNAL, MIN_FEATURES = 0.02, 12
 #: The most pairs that each search adds. The strongest go in first, since others may only echo them.
 SEARCHES = (4, 8, 12)
+#: A covariate with less evidence than the first may be left out, and about one useless covariate in ten has more. With
+#: less than the second it has shrunk to nothing already. A useless one between the two has about the third.
+MAIN_EVIDENCE, NO_EVIDENCE, CHANCE_EVIDENCE = 1.5, 0.01, 0.5
 #: Pairs are sought among so many covariates, the strongest.
 MAX_SEARCHED = 32
 #: A pair needs this much evidence beyond the log of the number of pairs that were tried. Noise rarely has it.
@@ -49,8 +53,9 @@ def choose_terms(
     pairs: list[Smooth] = []
     if named:
         _trim(smoother, mains)
-        pairs = _within(max(budget - _features(mains), budget / 2), search.surfaces(smoother, named, found=False))
-        _refit(smoother, mains, pairs)
+        room = max(budget - _features(mains), budget / 2)
+        pairs = _within(room, search.surfaces(smoother, named, room, found=False))
+        _refit(smoother, mains + pairs)
     supports = smoother.supports()
     strength = {term.covariates[0]: supports[term].evidence for term in mains}
     searched = sorted(sorted((j for j in pairable if j in strength), key=lambda j: -strength[j])[:MAX_SEARCHED])
@@ -63,23 +68,52 @@ def choose_terms(
         progress.info("searching %s, with %d in the model", counted(len(untried), "pair"), len(pairs))
         worthwhile = max(needed, LEAST_SHARE * sum(each.evidence for each in supports.values()))
         best = [each.pair for each in search.ranked(smoother, untried)[: count + SPARE] if each.evidence > worthwhile]
-        surfaces = sorted(search.surfaces(smoother, best, found=True), key=lambda each: -each.evidence)
+        room = max(budget - _features(mains + pairs), budget / 8) * (1.0 if done == len(SEARCHES) - 1 else FIRST_SHARE)
+        surfaces = sorted(search.surfaces(smoother, best, room, found=True), key=lambda each: -each.evidence)
         surfaces = [each for each in surfaces[:count] if each.evidence > worthwhile]
         if not surfaces:
             break
         _trim(smoother, mains)
-        room = max(budget - _features(mains + pairs), budget / 8)
-        new = _within(room if done == len(SEARCHES) - 1 else room * FIRST_SHARE, surfaces)
+        new = _within(room, surfaces)
         untried = [pair for pair in untried if pair not in [term.covariates for term in new]]
-        _refit(smoother, mains, pairs + new)
+        _refit(smoother, mains + pairs + new)
         supports = smoother.supports()
         pairs = [term for term in pairs + new if not term.found or supports[term].evidence > needed]
     return mains + pairs
 
 
+def drop_useless(smoother: Smoother, terms: list[Smooth]) -> dict[Smooth, Support]:
+    """Settle on these terms, less the covariates that show no effect. Returns the support that each term had.
+
+    Columns that stand in for each other all look useless one at a time, so they go only if they are not missed together.
+    """
+    supports = smoother.supports()
+    needed = {j for term in terms if term.grid or supports[term].evidence > MAIN_EVIDENCE for j in term.covariates}
+    weak = sorted(
+        (term for term in terms if term.covariates[0] not in needed), key=lambda term: supports[term].evidence
+    )
+    if any(not term.axes and term not in weak for term in terms):  # all text is one sparse matrix
+        weak = [term for term in weak if term.axes]
+    doubtful = [term for term in weak if supports[term].evidence > NO_EVIDENCE and term.axes]
+    kept, sizes = [term for term in terms if term not in weak or term in doubtful], {term: term.sizes for term in terms}
+    if kept != smoother.design.terms:
+        _refit(smoother, kept)
+    noise = smoother.noise
+    whole = smoother.log_evidence(noise) if doubtful else 0.0
+    while doubtful:
+        _refit(smoother, [term for term in kept if term not in doubtful])
+        if whole - smoother.log_evidence(noise) < MAIN_EVIDENCE + CHANCE_EVIDENCE * (len(doubtful) - 1):
+            break
+        for term in kept:
+            term.sizes = sizes[term]
+        if not (doubtful := doubtful[: len(doubtful) // 2]):
+            _refit(smoother, kept)
+    return supports
+
+
 def _within(room: float, surfaces: list[PairTerm]) -> list[Smooth]:
     """Their terms, cut to about so many features in all. The stronger keep more."""
-    shares = np.sqrt([max(each.evidence, 1.0) for each in surfaces])
+    shares = feature_shares([each.evidence for each in surfaces])
     wanted = np.array([len(each.term.active) for each in surfaces])
     for place in np.argsort(wanted / shares):
         term = surfaces[place].term
@@ -93,8 +127,8 @@ def _features(terms: list[Smooth]) -> int:
     return sum(len(term.active) for term in terms if not term.wide)
 
 
-def _refit(smoother: Smoother, mains: list[Smooth], pairs: list[Smooth]) -> None:
-    smoother.use(mains + pairs)
+def _refit(smoother: Smoother, terms: list[Smooth]) -> None:
+    smoother.use(terms)
     smoother.settle(LATER_ROUNDS)
 
 

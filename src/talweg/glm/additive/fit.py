@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.blocks.rows import Block, Rows
 from talweg.compiler.clock import working_time
-from talweg.glm.additive.choosing import LATER_ROUNDS, SEARCHES, choose_terms
+from talweg.glm.additive.choosing import LATER_ROUNDS, SEARCHES, choose_terms, drop_useless
 from talweg.glm.additive.covariates import Covariate
 from talweg.glm.additive.describing import absent, described, described_text
 from talweg.glm.additive.design import DesignRows, PlacedRows, Smooth
@@ -32,8 +32,6 @@ from talweg.wording import progress
 
 #: Terms are chosen on at most so many rows, and with many covariates on so many values, but on no fewer rows than this.
 CHOOSING_ROWS, CHOOSING_VALUES, MIN_CHOOSING_ROWS = 600_000, 8_000_000, 50_000
-#: A covariate with less evidence than this is left out. About one useless covariate in ten has more.
-MAIN_EVIDENCE = 1.5
 #: The last steps go this far below the gap that is to be proved, so that the gradient alone can prove it.
 POLISH, POLISH_STEPS = 1e-6, 40
 INTERRUPTED = "Interrupted while the terms were chosen, so the model has those found so far, and nothing is proved."
@@ -150,7 +148,7 @@ def _choose(
             progress.info("fitting all the rows")
             smoother.use(terms, whole)
             smoother.settle(LATER_ROUNDS)
-        supports = _drop_useless(smoother, terms)
+        supports = drop_useless(smoother, terms)
         progress.info("proving the fit")
         result = _proved(smoother, settings) if loss.smooth else None
     except KeyboardInterrupt:
@@ -163,20 +161,6 @@ def _choose(
     sizes = [len(term.basis.table) for term in surfaces]
     masses.update(zip(surfaces, smoother.placed.rows.total(_cell_masses, sizes), strict=True))
     return Chosen(smoother, mains, supports, masses, result)
-
-
-def _drop_useless(smoother: Smoother, terms: list[Smooth]) -> dict[Smooth, Support]:
-    """Leave out the covariates that show no effect and are in no pair. Returns the support that all terms had."""
-    supports = smoother.supports()
-    needed = {j for term in terms if term.grid or supports[term].evidence > MAIN_EVIDENCE for j in term.covariates}
-    text = {term.covariates[0] for term in terms if not term.axes}
-    if text & needed:  # all text is one sparse matrix
-        needed |= text
-    kept = [term for term in terms if needed.issuperset(term.covariates)]
-    if kept != smoother.design.terms:
-        smoother.use(kept)
-        smoother.settle(LATER_ROUNDS)
-    return supports
 
 
 def _proved(smoother: Smoother, settings: Settings) -> Result | None:

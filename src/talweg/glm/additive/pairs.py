@@ -25,6 +25,10 @@ MONOTONE_GRID = 8
 LEAST_SIGNAL = 0.2
 #: A surface has from so many features to so many, made from at most so many products.
 MIN_FEATURES, MAX_FEATURES, MAX_PRODUCTS = 12, 500, 1000
+#: A surface is given this multiple of its share of the features, since others may not need all of theirs.
+SLACK = 1.5
+#: Where two columns go together, it takes about so many products to make one well measured feature.
+PRODUCTS_PER_FEATURE = 3
 #: A feature that is measured this much worse than the best is rounding.
 RESOLVED = 1e-12
 #: The components of a surface are these powers of its features' signal, so the whole model can still make it rougher.
@@ -78,8 +82,10 @@ class PairSearch:
         """The most promising first."""
         return sorted(self._tried(smoother, [(pair, FIRST_GRID) for pair in pairs]), key=lambda each: -each.evidence)
 
-    def surfaces(self, smoother: Smoother, pairs: Sequence[tuple[int, int]], found: bool) -> list[PairTerm]:
-        """Each on the grid that suits it."""
+    def surfaces(
+        self, smoother: Smoother, pairs: Sequence[tuple[int, int]], room: float, found: bool
+    ) -> list[PairTerm]:
+        """Each on the grid that suits it, and with enough features to take its part of so many."""
         trials = {
             (pair, tuple(self.edge(j, grid).marginal.axis.size for j in pair)): grid
             for pair in pairs
@@ -90,9 +96,12 @@ class PairSearch:
         def worth(candidate: Candidate) -> float:
             return (candidate.evidence + 1) / candidate.sums[0, 0].size ** CELL_COST
 
-        return [self._surface(max((each for each in tried if each.pair == pair), key=worth), found) for pair in pairs]
+        best = [max((each for each in tried if each.pair == pair), key=worth) for pair in pairs]
+        shares = feature_shares([each.evidence for each in best])
+        widths = (SLACK * room * shares).clip(MIN_FEATURES, MAX_FEATURES).astype(int)
+        return [self._surface(each, width, found) for each, width in zip(best, widths.tolist(), strict=True)]
 
-    def _surface(self, candidate: Candidate, found: bool) -> PairTerm:
+    def _surface(self, candidate: Candidate, most: int, found: bool) -> PairTerm:
         pair = candidate.pair
         directions = self.directions[pair[0]], self.directions[pair[1]]
         first, second = (self.edge(j, MONOTONE_GRID if any(directions) else candidate.grid) for j in pair)
@@ -100,7 +109,7 @@ class PairSearch:
             basis = bases.monotone_surface((first.marginal, second.marginal), directions)
             sizes, evidence = None, candidate.evidence
         else:
-            basis, sizes, evidence = _principal(first.basis.table, second.basis.table, candidate)
+            basis, sizes, evidence = _principal(first.basis.table, second.basis.table, candidate, most)
         axes, grid = (first.marginal.axis, second.marginal.axis), PairGrid(*pair, first.cells, second.cells)
         return PairTerm(Smooth(pair, axes, basis, np.arange(basis.table.shape[1]), sizes, grid, found), evidence)
 
@@ -123,6 +132,12 @@ class PairSearch:
         return candidates
 
 
+def feature_shares(evidence: Sequence[float]) -> np.ndarray:
+    """How pairs with this evidence divide the features among them. The stronger get more."""
+    roots = np.sqrt(np.maximum(evidence, 1.0))
+    return roots / roots.sum()
+
+
 def _best_sizes(scores: np.ndarray, precision: np.ndarray, components: np.ndarray) -> tuple[np.ndarray, float]:
     """The sizes of the components, and the evidence for them."""
     share, reach = free_share(len(scores)), components @ precision.mean(axis=0)
@@ -131,12 +146,18 @@ def _best_sizes(scores: np.ndarray, precision: np.ndarray, components: np.ndarra
     return sizes, share * likelihood.evidence(sizes @ components)
 
 
-def _principal(first: np.ndarray, second: np.ndarray, candidate: Candidate) -> tuple[bases.Basis, np.ndarray, float]:
+def _principal(
+    first: np.ndarray, second: np.ndarray, candidate: Candidate, most: int
+) -> tuple[bases.Basis, np.ndarray, float]:
     """The surfaces that are independent under both the prior and the data, the best measured first.
 
     Where the two columns go together, most of the grid is empty, and few of these serve for many products.
     """
-    count = min(MAX_PRODUCTS, max(MIN_FEATURES, int(np.count_nonzero(candidate.signal > LEAST_SIGNAL / 2))))
+    count = min(
+        PRODUCTS_PER_FEATURE * most,
+        MAX_PRODUCTS,
+        max(MIN_FEATURES, int(np.count_nonzero(candidate.signal > LEAST_SIGNAL / 2))),
+    )
     chosen = np.argsort(-candidate.signal, kind="stable")[:count]
     (i, j), deviations = np.divmod(chosen, second.shape[1]), np.sqrt(candidate.variances[chosen])
     slopes, curvature = candidate.sums
@@ -144,7 +165,7 @@ def _principal(first: np.ndarray, second: np.ndarray, candidate: Candidate) -> t
     matrix = np.empty((len(chosen), len(chosen)))
     for own in np.unique(j):
         matrix[j == own] = first[:, i[j == own]].T @ (first[:, i] * within[:, own, j])
-    signal, vectors = _leading_eigenvectors(deviations[:, None] * matrix * deviations)
+    signal, vectors = _leading_eigenvectors(deviations[:, None] * matrix * deviations, most)
     products = np.zeros((first.shape[1], second.shape[1], len(signal)))
     products[i, j] = deviations[:, None] * vectors
     table = np.tensordot(first, second @ products, 1).reshape(-1, len(signal))
@@ -154,7 +175,7 @@ def _principal(first: np.ndarray, second: np.ndarray, candidate: Candidate) -> t
     return bases.Basis(table, components, np.zeros(len(signal), bool)), sizes, evidence
 
 
-def _leading_eigenvectors(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _leading_eigenvectors(matrix: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues that are worth a feature, falling, and their vectors.
 
     They are those of a pivoted Cholesky factor that is cut short, which takes a fraction of the time of the whole.
@@ -165,7 +186,7 @@ def _leading_eigenvectors(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     enough = np.sort(diagonal)[-min(MIN_FEATURES, len(diagonal))] / 2
     tolerance = max(min(LEAST_SIGNAL / 4, enough), RESOLVED * diagonal.max())
     lower, order, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=1)
-    factor = np.empty((len(matrix), min(rank, MAX_FEATURES)))
+    factor = np.empty((len(matrix), min(rank, most)))
     factor[order - 1] = np.tril(lower[:, : factor.shape[1]])
     values, vectors = np.linalg.eigh(factor.T @ factor)
     count = max(MIN_FEATURES, int(np.count_nonzero(values > LEAST_SIGNAL)))

@@ -125,6 +125,13 @@ class Posterior:
         """Each column's effective degrees of freedom, and the intercept's."""
         return (1 - self.kept).sum(axis=0) * free_share(len(self.total))
 
+    def log_volume_ratio(self) -> float:
+        """The log of the determinant of the Hessian, less that of the ridge alone."""
+        diagonal = np.log(self.total[:, :-1] / self.l2[:-1]).sum(where=self.free[:, :-1])
+        return float(diagonal + 2 * sum(np.log(each.diagonal()).sum() for each in self.factors)) * free_share(
+            len(self.total)
+        )
+
     def likelihood(self, W: np.ndarray) -> Likelihood:
         """What the data say of each coefficient, once all the others are integrated out."""
         kept, prior = self.kept.copy(), self.l2 / self.noise

@@ -132,6 +132,10 @@ class Smoother:
                 return
             memory.add(self.point.W - before.W, oracle.smooth_gradient(self.point) - gradient)
 
+    def log_evidence(self, noise: float) -> float:
+        """Laplace's approximation to the log of the marginal likelihood under this noise, up to a constant."""
+        return -self.point.value / noise - self.posterior.log_volume_ratio() / 2
+
     def supports(self) -> dict[Smooth, Support]:
         terms = zip(self.design.terms, self.design.spans, strict=True)
         return {term: support(self.posterior, term, span, self.point.W) for term, span in terms}

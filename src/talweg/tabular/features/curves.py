@@ -10,7 +10,9 @@ from talweg.tabular.features.description import Transform, transformed, untransf
 from talweg.tabular.features.terms import Encoded, Note, Notes, Slot, Term
 from talweg.wording import category_label, quoted
 
-BEYOND = Note("row", "had a value beyond those of training, and got the effect at the nearer end")
+#: Any new sample has a few values just past the ends of the old one, so only this share of the range is remarked on.
+FAR_BEYOND = 0.5
+BEYOND = Note("row", "had a value far beyond those of training, and got the effect at the nearer end")
 NO_VALUE = Note("missing cell", "got the column's average effect")
 
 
@@ -56,7 +58,8 @@ class Curve(Term):
         below = position.astype(np.intp)
         share = position - below
         upper = Slot(np.minimum(below + 1, len(knots) - 1), share)
-        notes = {BEYOND: int(((values < knots[0]) | (values > knots[-1])).sum())}
+        margin = FAR_BEYOND * (knots[-1] - knots[0])
+        notes = {BEYOND: int(((values < knots[0] - margin) | (values > knots[-1] + margin)).sum())}
         if self.missing:
             return [Slot(np.where(missing, len(knots), below), 1 - share), upper], notes
         return [Slot(below, (1 - share) * ~missing), upper], notes | {NO_VALUE: int(missing.sum())}
