@@ -20,6 +20,8 @@ class Option:
 
 #: A sentence in pieces, so that each front end can spell its options.
 Message = tuple[str | Option, ...]
+#: A piece that starts an indented line. A line break in any other piece may be a user's, and is not obeyed.
+NEXT_LINE = "\n  "
 
 
 def worded(message: Message, spell: Callable[[Option], str] = str) -> str:

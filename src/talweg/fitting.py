@@ -79,7 +79,7 @@ def fit(
     Parameters
     ----------
     data : path, pattern, list of them, dict of columns, or a pandas, Polars, Arrow or Dask table
-        Files are CSV, TSV, JSON Lines or Parquet, or else LIBSVM or Vowpal Wabbit text.
+        Files are CSV, TSV, JSON Lines, Parquet or Excel, or else LIBSVM or Vowpal Wabbit text.
     target : str, optional
         The column to predict. LIBSVM and Vowpal Wabbit text need none.
     model : {"linear", "additive"}
@@ -142,14 +142,14 @@ def fit(
     reference : dict, optional
         For each column named, the category to measure the others against.
     date_format : str, optional
-        The layout of dates that are not like 2024-01-31, such as "%d/%m/%Y".
+        The layout of dates, such as "%d/%m/%Y", where the cells do not show it.
     max_categories : int
         A column with more categories than this is hashed.
     hash_bits : int
         Hashed features have 2**hash_bits places.
     **reader
-        How to read files: `format`, `header`, `names`, `sep`, `quote`, `decimal`, `skip`, `na` and `encoding`.
-        The parameter of any other named loss is given here too.
+        How to read files: `format`, `header`, `names`, `sep`, `quote`, `decimal`, `skip`, `na`, `encoding` and
+        `sheet`. The parameter of any other named loss is given here too.
 
     Returns
     -------

@@ -155,7 +155,7 @@ class ColumnOptions:
     reference: Annotated[
         Mapping[str, Any] | None, Flag("COL=LEVEL", "the category to measure others against", repeats=True)
     ] = None
-    date_format: Annotated[str | None, Flag("LAYOUT", "of dates that are not like 2024-01-31, such as %d/%m/%Y")] = None
+    date_format: Annotated[str | None, Flag("LAYOUT", "of dates, such as %d/%m/%Y (default: as the cells show)")] = None
     max_categories: Annotated[int, Flag("N", "hash a column that has more (default: {default})", int)] = 10_000
     hash_bits: Annotated[int, Flag("B", "hash to 2^B places, with B up to 32 (default: {default})", int)] = 20
 
@@ -186,15 +186,16 @@ class ValidationOptions:
 
 #: The flags for the fields of `ReadOptions`, which holds their defaults.
 READER_FLAGS = {
-    "format": Flag("NAME", "csv, tsv, jsonl, parquet, libsvm or vw (default: from name and content)"),
+    "format": Flag("NAME", "csv, tsv, jsonl, parquet, xlsx, libsvm or vw (default: from name and content)"),
     "header": Flag(None, "whether the first row names the columns", bool),
     "names": Flag("A,B,...", "names for all the columns (default with no header: c1,c2,...)"),
     "sep": Flag("CHAR", "the separator, or space (default: whichever of tab ; , | fits)"),
     "quote": Flag("CHAR", "the quote character, or none (default: {default})"),
-    "decimal": Flag("CHAR", "the decimal mark, . or , (default: {default})"),
-    "skip": Flag("N", "lines to pass over at the top", int),
+    "decimal": Flag("CHAR", "the decimal mark, . or , (default: as the cells show)"),
+    "skip": Flag("N", "lines to pass over at the top (default: any above the table)", int),
     "na": Flag("TEXT", "another mark of a missing cell (repeatable)", repeats=True),
     "encoding": Flag("NAME", "such as cp1252 or utf-16 (default: {default})"),
+    "sheet": Flag("NAME", "the sheet of a workbook (default: the only one with data)"),
 }
 
 

@@ -105,11 +105,11 @@ def test_a_stray_quote_does_not_swallow_rows(write):
         ("", "no rows"),
         ("x,y", "no rows"),
         ("x,y\n" + "\n" * 100, "no rows"),
-        ("Report\n\n" + CLEAN, "line 1: 1 cell.*skip=2"),
-        ("Report,,\n,,\n" + CLEAN, "Line 3 has that name.*skip=2"),
+        ("1,2\n\n" + CLEAN.partition("\n")[2], "line 1: 2 cells.*skip=2"),
+        ("7,a,0\n" + CLEAN, "Line 2 has that name.*skip=1"),
         (CLEAN + "4,d\n", "line 5: 2 cells"),
         (CLEAN + "4,d,1\n" * 100 + "\n4,d,1,1\n", "line 106: 4 cells"),
-        (CLEAN.replace(",", " "), "sep='space'"),
+        (CLEAN.replace(",", ":"), "sep='space'"),
         (CLEAN.encode("cp1252"), "as in encoding="),
         (CLEAN.encode("utf-16"), "as in encoding="),
         pytest.param(b"x,y\n" + b"a,1\n" * 9000 + b"\xe9,1\n", "as in encoding=", id="late-bad-byte"),
@@ -143,7 +143,8 @@ def test_a_bad_option_is_named(write, options):
 def test_sources_that_are_not_tables(write, tmp_path):
     for source, message in [
         (tmp_path / "absent.csv", "no such file"),
-        (write("PK", "book.xlsx"), "xlsx files are not read"),
+        (write("PK", "book.xls"), "xls files are not read"),
+        (write("PK", "book.xlsx"), "cannot be read as a workbook"),
         (write(CLEAN, "d.parquet"), "cannot be read as Parquet"),
         ([[1, 2]], "not list"),
     ]:

@@ -31,7 +31,7 @@ def fields(error):
     ("name", "content", "options", "line", "column", "option"),
     [
         ("d.csv", "", {}, None, None, None),
-        ("d.csv", "Title\n" + ROWS, {}, 1, None, "skip"),
+        ("d.csv", "7\n1,2\n2,3\n", {}, 1, None, "skip"),
         ("d.csv", ROWS + "\n3\n", {}, 5, None, "sep"),
         ("d.csv", ROWS + '"3,4\n5,6\n', {}, 4, None, "quote"),
         ("d.csv", ROWS * 2, {}, 4, None, None),
@@ -39,10 +39,10 @@ def fields(error):
         ("d.csv", ROWS, {"names": "y"}, None, None, "names"),
         ("d.csv", ROWS, {"weight": "w"}, None, "w", None),
         ("d.csv", "x,x,y\n1,2,3\n", {}, None, "x", "header"),
-        ("d.csv", ROWS + '"3,5",1\n', {}, 3, "x", "decimal"),
+        ("d.csv", ROWS + '"3,5",1\n', {"decimal": "."}, 3, "x", "decimal"),
         ("d.csv", ROWS + "-,1\n", {}, 3, "x", "na"),
         ("d.csv", ROWS + "-3,1\n", {"log": "x"}, 3, "x", "log"),
-        ("d.csv", "x,y\n2024-01-31,1\n31/01/2024,2\n", {}, 2, "x", "date_format"),
+        ("d.csv", "x,y\n2024-01-31,1\n03/01/2024,2\n", {}, 2, "x", "date_format"),
         ("d.jsonl", '{"x": 1, "y": 2}\n\n{"x"\n', {}, 3, None, None),
         ("d.jsonl", '{"x": [1], "y": 2}\n', {}, None, "x", "ignore"),
         ("d.parquet", ROWS, {}, None, None, None),
@@ -105,8 +105,8 @@ def test_a_stream_counts_lines_across_chunks(write, monkeypatch, size, end, suff
 @pytest.mark.parametrize(
     ("content", "in_python", "in_the_command"),
     [
-        ("x;y\n1,5;2\n2,5;3\n", "give decimal=',';", "give --decimal ,;"),
-        ("Title\n" + ROWS, "give skip=1;", "give --skip 1;"),
+        ("x;y\n1,500;2\n2,500;3\n", "give decimal=','", "give --decimal ,"),
+        ("7\n1,2\n2,3\n", "give skip=1;", "give --skip 1;"),
         (ROWS + "not known,1\n", "give na='not known'", "give --na 'not known'"),
         (ROWS + '"3,4\n5,6\n', "give quote='none'", "give --quote none"),
         ("1,2\n3,4\n", "give header=True if", "give --header if"),

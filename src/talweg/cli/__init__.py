@@ -9,7 +9,7 @@ from typing import Any
 
 from talweg.cli.options import parser
 from talweg.cli.process import Termination, flush_or_discard, handling, prepare_streams
-from talweg.cli.spelling import error_text
+from talweg.cli.spelling import error_lines
 from talweg.cli.status import BAD_INPUT, INTERRUPTED, PIPE_CLOSED, TERMINATED
 from talweg.errors import InputError
 
@@ -58,7 +58,7 @@ def _run(name: str, arguments: dict[str, Any]) -> int:
     except BrokenPipeError:
         return PIPE_CLOSED
     except InputError as error:
-        say(f"error: {error_text(error)}")
+        say(*error_lines(error.prefixed("error: ")))
     except ModuleNotFoundError as error:
         say(f"error: {error}")
     except OSError as error:

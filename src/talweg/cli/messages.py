@@ -17,10 +17,10 @@ LOG_PACE = (3.0, 5.0)
 CLEAR_LINE = "\r\x1b[K"
 
 
-def say(message: str) -> None:
-    """Write one line to standard error, in place of any line of progress."""
+def say(message: str, *details: str) -> None:
+    """Write one line to standard error, in place of any line of progress, and then a line for each detail."""
     clear_progress()
-    _write(f"talweg: {printable(message)}\n")
+    _write(f"talweg: {printable(message)}\n" + "".join(f"  {printable(each)}\n" for each in details))
 
 
 def clear_progress() -> None:

@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Mapping
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from talweg.errors import InputError, Option, worded
+from talweg.errors import NEXT_LINE, InputError, Option, worded
 
 if TYPE_CHECKING:
     from logging import LogRecord
@@ -41,6 +42,12 @@ def _with_value(flag: str, value: Any) -> str:
 def error_text(error: InputError) -> str:
     """The error's message, with its options as flags."""
     return worded(error.message, as_flag)
+
+
+def error_lines(error: InputError) -> list[str]:
+    """As `error_text`, in lines where the message lists several problems."""
+    runs = groupby(error.message, key=lambda piece: piece == NEXT_LINE)
+    return [worded(tuple(pieces), as_flag) for is_break, pieces in runs if not is_break]
 
 
 def record_text(record: "LogRecord") -> str:

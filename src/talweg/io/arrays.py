@@ -91,6 +91,14 @@ def text_bytes(array: pa.Array) -> bytes:
     return data[start:end].to_pybytes() if end > start else b""
 
 
+def text_view(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Of an array of `TEXT`, where each cell starts and the last one ends, and all their bytes, uncopied."""
+    _, offsets, data = array.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset) if len(array) else np.zeros(1, np.int64)
+    chars = np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    return bounds - bounds[0] if bounds[0] else bounds, chars
+
+
 def is_coded(kind: pa.DataType) -> bool:
     """Whether this is only a compact form of its values. A source's own categories have signed indices."""
     return pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type)

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 from talweg.errors import InputError, Message, Option
 from talweg.inputs import LARGEST
 from talweg.io.arrays import TEXT, from_numpy, from_strings, in_order_of_use, is_coded, text_scalar, to_numpy
+from talweg.io.notation.numbers import NUMBER, OTHER_MARK, UNREADABLE, number_form, read_number, read_numbers
+from talweg.io.notation.spelling import PLAIN, Spelling
 from talweg.io.options import ReadOptions
 from talweg.wording import quoted, shortened
 
@@ -20,19 +22,17 @@ from talweg.wording import quoted, shortened
 MISSING = frozenset(
     spelling for mark in ("", "NA", "N/A", "NaN", "null", "?") for spelling in (mark, mark.lower(), mark.upper())
 )
-NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 WHOLE_NUMBER = re.compile(r"\+?(-?[0-9]+)(?:\.0+)?")
 #: How Arrow and Python write a zero with more than six decimal places.
 DECIMAL_ZERO = re.compile(r"-?0E-[0-9]+")
 #: A time of day, perhaps with its date. Arrow writes as many decimals of a second as the column's unit has.
 PADDED_TIME = re.compile(r"((?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d)(\.\d+)")
-#: Stands in for a cell that is not a number. It is above `LARGEST`, so one range check finds both kinds of bad cell.
-UNREADABLE = "1e308"
 #: A word this near the top of a column of numbers may be a second line of headings, such as one of units.
 HEADING_ROWS = 3
 #: A cast that fails still visits every cell, slowly, so a long column is first tried on a few of them.
 TRIAL_CELLS = 64
 MAX_CELLS_WITHOUT_TRIAL = 1024
+MARK_NAMES = {".": "point", ",": "comma"}
 
 
 class NotANumber(InputError):
@@ -109,6 +109,8 @@ class Cells:
         They give the decimal mark and the user's marks of a missing cell.
     unit : {"row", "line"}
         What `rows` counts.
+    spelling : Spelling
+        How the column writes its numbers or its dates.
     """
 
     array: pa.Array
@@ -117,6 +119,7 @@ class Cells:
     rows: np.ndarray
     options: ReadOptions
     unit: str = "row"
+    spelling: Spelling = PLAIN
 
     @property
     def is_coded(self) -> bool:
@@ -201,7 +204,7 @@ class Cells:
         wrong = np.abs(values) > LARGEST
         if wrong.any():
             index = int(wrong.argmax())
-            raise self.error(index, *self._why_not_a_number(index), kind=NotANumber)
+            raise self.error(index, *self.why_not_a_number(index), kind=NotANumber)
         return values
 
     def categories(self) -> tuple[np.ndarray, list[str]]:
@@ -230,47 +233,55 @@ class Cells:
             values = to_numpy(self.array.cast(pa.float64(), safe=False))
         else:
             values = self._parsed_text()
-        marks = [float(mark) for mark in self.options.na if re.match(NUMBER + "|^-?[iI]nf$", mark)]
+        marks = _numeric_marks(self.options.na, self._decimal, self.spelling.unit)
         if not marks:
             return values
         if self.array.type in (pa.float16(), pa.float32()):  # a mark such as -999.9 must be rounded as the cells were
             marks = to_numpy(from_numpy(np.array(marks)).cast(self.array.type, safe=False)).tolist()
         return np.where(np.isin(values, marks), np.nan, values)
 
+    @property
+    def _decimal(self) -> str:
+        return self.options.decimal or self.spelling.decimal or "."
+
     def _parsed_text(self) -> np.ndarray:
-        if self.options.decimal == ".":
+        if self._decimal == "." and not self.spelling.example:
             values = _cast_to_float(self.array)
+            if values is None:
+                text = self.text()
+                values = _cast_to_float(pc.if_else(self._is_missing_mark(text), pa.nulls(1, TEXT)[0], text))
             if values is not None:
                 return values
-        text = self.text()
-        missing = self._is_missing_mark(text)
-        if self.options.decimal == ",":  # a point then groups thousands, or the option is wrong: neither may be read
-            text = pc.replace_substring(pc.replace_substring(text, ".", "_"), ",", ".")
-        text = pc.if_else(missing, pa.nulls(1, TEXT)[0], text)
-        values = _cast_to_float(text)
-        if values is not None:
-            return values
-        is_number = pc.match_substring_regex(text, NUMBER)
-        return to_numpy(pc.if_else(is_number, text, text_scalar(UNREADABLE)).cast(pa.float64()))
+        text = self.verbatim()
+        values = read_numbers(text, self._decimal, self.spelling.unit)
+        if (unread := values == UNREADABLE).any():
+            words = pc.utf8_trim_whitespace(text.filter(from_numpy(unread)))
+            is_mark = pc.is_in(pc.utf8_lower(words), value_set=from_strings([each.lower() for each in self.options.na]))
+            values[unread] = np.where(to_numpy(pc.or_(self._is_missing_mark(words), is_mark)), np.nan, UNREADABLE)
+        return values
 
-    def _why_not_a_number(self, index: int) -> Message:
+    def unreadable(self) -> np.ndarray:
+        """Whether each cell is neither a number nor missing."""
+        if self.is_coded:
+            return self._dictionary.unreadable().take(self.codes)
+        return np.abs(self._unchecked_numbers()) > LARGEST
+
+    def why_not_a_number(self, index: int) -> Message:
+        """What is wrong with a cell that is `unreadable`, and what to do about it."""
         text = replace(self, array=self.array.slice(index, 1)).text()[0].as_py()
-        shown = quoted(text)
-        if self.options.decimal == "," and re.fullmatch(r"[+-]?[\d,]*\.[\d.,]*", text):
-            return f"{shown} has a point, but ", Option("decimal"), " says that the decimal mark is a comma"
-        if re.match(NUMBER + r"|^[+-]?(?i:inf|infinity)$", text):
+        shown, form, decimal = quoted(text), number_form(text), self._decimal
+        if form and decimal not in form.plain and not self.typed_as_numbers:
+            own, usual = MARK_NAMES[OTHER_MARK[decimal]], MARK_NAMES[decimal]
+            if self.options.decimal:
+                return f"{shown} has a {own}, but ", Option("decimal"), f" says that the decimal mark is a {usual}"
+            return f"{shown} has a decimal {own}, and other cells have a {usual}. Mend it, or check ", Option("decimal")
+        if form and form.unit != self.spelling.unit and (form.unit or abs(read_number(text, decimal) or 0) <= LARGEST):
+            own, usual = (quoted(unit) if unit else "no unit" for unit in (form.unit, self.spelling.unit))
+            return (f"{shown} has {own}, and other cells have {usual}. Give all the numbers in the same units",)
+        if form or re.fullmatch(r"[+-]?(?i:inf|infinity)", text):
             return (f"{shown} is out of range: numbers must be finite and within ±{LARGEST:g}",)
-        if re.fullmatch(r"[+-]?\d*,\d+([eE][+-]?\d+)?", text):
-            return (
-                f"{shown} is not a number. If the comma is a decimal mark, give ",
-                Option("decimal", ","),
-                "; if it groups thousands, remove it",
-            )
         if re.search(r"\d", text) and not text.startswith("#"):  # #DIV/0! is a spreadsheet's missing value
-            return (
-                f"{shown} is not a plain number such as -1234.5. ",
-                "Remove units, signs of currency and thousands separators",
-            )
+            return (f"{shown} is not a plain number such as -1234.5, nor one with known separators and units",)
         advice: Message = (
             f"{shown} is not a number. If it marks a missing value, give ",
             Option("na", shortened(text)),
@@ -283,6 +294,18 @@ class Cells:
 @lru_cache(maxsize=8)
 def _missing_marks(extra: tuple[str, ...]) -> pa.Array:
     return from_strings([*MISSING, *extra])
+
+
+@lru_cache(maxsize=64)
+def _numeric_marks(marks: tuple[str, ...], decimal: str, unit: str) -> list[float]:
+    """The values of the user's marks, which may be written plainly or as the column writes its numbers."""
+    values = [float(mark) for mark in marks if re.match(NUMBER + "|^-?[iI]nf$", mark)]
+    for mark in marks:
+        value = read_number(mark, decimal)
+        value = read_number(mark, OTHER_MARK[decimal]) if value is None else value
+        if value is not None:
+            values.append(value / 100 if unit == "%" and "%" not in mark else value)
+    return values
 
 
 def _cast_to_float(text: pa.Array) -> np.ndarray | None:

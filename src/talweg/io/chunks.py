@@ -20,6 +20,10 @@ UNDECODED = "talweg.undecoded"
 codecs.register_error(UNDECODED, lambda error: ("\udcff", error.end))
 
 
+class UnendedLine(bytes):
+    """A last line whose line feed was not in the source."""
+
+
 def line_chunks(
     origin: Origin, encoding: str, size: int, stopped: Callable[[], bool] = lambda: False, lenient: bool = False
 ) -> Iterator[bytes]:
@@ -64,7 +68,7 @@ def line_chunks(
                 in_long_line = not line_feed
             if at_end:
                 if (unfinished or text) and not stopped():
-                    yield (unfinished + text).removeprefix(prefix) + b"\n"
+                    yield UnendedLine((unfinished + text).removeprefix(prefix) + b"\n")
                 return
             cut = _end_of_last_line(text)
             if cut:

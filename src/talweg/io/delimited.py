@@ -3,11 +3,10 @@
 import contextlib
 import csv
 import io
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import filterfalse, islice, pairwise
-from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,19 +14,17 @@ import pyarrow.csv
 
 from talweg.errors import InputError, Message, Option
 from talweg.io.arrays import TEXT, from_strings, is_coded, text_bytes, text_scalar
-from talweg.io.cells import NUMBER
 from talweg.io.errors import BadLine
 from talweg.io.fast_csv.parsing import parsed_chunks
 from talweg.io.limits import MAX_ROW_BYTES
+from talweg.io.margins.above import find_start
+from talweg.io.margins.below import TAIL_BYTES, Body, Footer
+from talweg.io.margins.rows import csv_reader, is_blank, is_comment
 from talweg.io.options import SEPARATOR_NAMES, ReadOptions
 from talweg.io.origin import Origin
-from talweg.io.table import Batch, NoRows, Table, folded
-from talweg.wording import counted, notes, quoted
+from talweg.io.table import Batch, Table, folded
+from talweg.wording import counted, notes
 
-#: In order of preference. Commas come late because they also turn up inside cells, as decimal marks and in prose.
-SEPARATORS = "\t;,|"
-#: Lines that are read to find the separator and the header: enough for the table to outvote a title above it.
-HEAD_LINES = 50
 #: Rows at the top among which a misplaced header is looked for.
 HEADER_SEARCH_ROWS = 10
 #: Cells in a batch of space-separated text. Each is a Python string for a while.
@@ -37,18 +34,12 @@ BLOCK_BYTES_PER_COLUMN = 4096
 MAX_BLOCK_BYTES = 64 * 2**20
 NO_QUOTING = Option("quote", "none")
 
-csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-
-
-class HeadRow(NamedTuple):
-    """One of the first rows of a file."""
-
-    last_line: int
-    cells: list[str]
+#: A compressed file of up to this size is unpacked once more, at the start, to see how it ends.
+SMALL_FILE_BYTES = 2**18
 
 
 class DelimitedTable(Table):
-    """A table in delimited text. Its separator and header are found from its first lines unless they are given.
+    """A table in delimited text. Its separator, its header and any lines around it are found unless they are given.
 
     Parameters
     ----------
@@ -58,46 +49,143 @@ class DelimitedTable(Table):
         What the user has said of it.
     expected : sequence of str
         Columns that the caller will ask for, which tell a header from a row of data.
+    is_whole : bool, optional
+        Whether the text goes on to the end of the table, and so may have footnotes.
     """
 
-    def __init__(self, origin: Origin, options: ReadOptions, expected: Sequence[str]) -> None:
+    #: What the first column is called where the header has no name for it, since it holds those of the rows.
+    ROW_NAMES = "row.names"
+    #: The file, once `origin` is a copy of its text in UTF-8 without the footnotes.
+    _uncut: Origin | None = None
+
+    def __init__(self, origin: Origin, options: ReadOptions, expected: Sequence[str], is_whole: bool = True) -> None:
         self.origin = origin
         self.source = origin.name
         self.options = options
         with self._lines() as lines:
-            head = list(islice(lines, HEAD_LINES))
-            self.sep = options.sep or ("\t" if options.format == "tsv" else self._detect_separator(head))
-            self._head = self._head_rows(head, self.sep)
-        if not self._head:
-            raise NoRows(f"{self.source} has no rows", source=self.source)
-        self._check_no_title()
-        first = self._head[0]
-        self.header = self._is_header(first.cells, expected) if options.header is None else options.header
-        if self.header and len(self._head) == 1 and len(head) < HEAD_LINES:
-            raise NoRows(f"{self.source} has no rows, only a header", source=self.source)
-        self.lines_above = first.last_line if self.header else options.skip
+            start = find_start(lines, self.source, options, expected)
+        self.sep, self._head, self.header, self.lines_above = start.sep, start.rows, start.header, start.lines_above
+        self._title_lines, self._has_row_names = start.title_lines, start.has_row_names
+        first = self._head[0].cells
+        #: The cells of a row, with any name of its own.
+        self._width = len(first)
+        self.body = Body([row.cells for row in self._head[self.header :]], self._width, self.sep, options)
         self.positional = not self.header and not options.names
         layout = f"{SEPARATOR_NAMES.get(self.sep, repr(self.sep))}-separated, "
         layout += "with a header" if self.header else "no header"
-        super().__init__(self.source, layout, first.cells if self.header else [""] * len(first.cells), options)
-        self._checked = False
-        if any("\n" in cell or "\r" in cell for cell in first.cells):
+        if start.title_lines > options.skip:
+            layout += f", from line {start.title_lines + 1:,}"
+        if self.header and self.lines_above > self._head[0].last_line:
+            layout += f", without {counted(self.lines_above - self._head[0].last_line, 'line')} below the header"
+        layout += ", without the names of its rows" if start.has_row_names else ""
+        names = first[start.has_row_names :] if self.header else [""] * len(first)
+        super().__init__(self.source, layout, names, options, [self.ROW_NAMES] if start.has_row_names else [])
+        self._checked = self._skips_bad_rows = False
+        #: Whether there may be footnotes that have not been cut off, as in a large file that is read from its start.
+        self._may_have_footer = is_whole
+        if is_whole and (self._can_seek or origin.size <= SMALL_FILE_BYTES):
+            self._cut_footer()
+        if any("\n" in cell or "\r" in cell for cell in first):
             self._check_rows()
 
     def read(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        return self._read_aligned(positions) if self.sep == " " else self._read_with_arrow(positions)
+        self._cut_footer()
+        places = self._places(positions)
+        return self._read_aligned(places) if self.sep == " " else self._read_with_arrow(places)
 
     def read_coded(self, positions: list[int]) -> Iterator[Batch]:
         return self.read_batches(positions) if self.sep == " " else self._numbered(self._read_in_parallel(positions))
 
     def pieces(self, count: int) -> list[Table]:
         """A cut inside a quoted cell leaves a quote open in the piece before it, which reading refuses."""
+        if self._uncut:  # a worker cannot read this process's copy, and makes its own
+            self._uncut.check_shared()
+            return [self.altered(origin=self._uncut, _may_have_footer=True, _uncut=None)]
         first, *rest = self.origin.pieces(count, self.options)
         return [self.altered(origin=first), *(self.altered(origin=origin, lines_above=0) for origin in rest)]
 
     def continued(self, origin: Origin, options: ReadOptions) -> Table:
         """Later lines of the same source, which are yet to be checked."""
-        return self.altered(origin=origin, options=options, lines_above=0, _checked=False)
+        return self.altered(origin=origin, options=options, lines_above=0, _title_lines=0, _checked=False)
+
+    def without_bad_rows(self) -> Table:
+        return self.altered(_checked=True, _skips_bad_rows=True)
+
+    def bad_rows(self) -> Iterator[InputError]:
+        self._cut_footer()
+        try:
+            for first_line, last_line, cells in self._rows():
+                if problem := self._problem(cells, first_line, last_line):
+                    yield problem
+        except BadLine as error:
+            yield error
+
+    def lines_of(self, source: str, rows: Collection[int]) -> dict[int, int]:
+        if source != self.source or not rows:
+            return {}
+        found, last = {}, max(rows)
+        with contextlib.suppress(InputError):
+            data = (line for line, _, cells in self._rows() if line > self.lines_above and self._is_row(cells))
+            for row, line in zip(range(1, last + 1), data, strict=False):
+                if row in rows:
+                    found[row] = line
+        return found
+
+    def _is_row(self, cells: list[str]) -> bool:
+        return len(cells) == self._width or (self._width == 1 and not cells)
+
+    def _places(self, positions: list[int]) -> list[int]:
+        """Where columns are in a line. The names of the rows have the last position, and the first place."""
+        return [(each + self._has_row_names) % self._width for each in positions]
+
+    @property
+    def _can_seek(self) -> bool:
+        """Whether its last lines can be read by themselves."""
+        return not self.origin.compression and "a\n".encode(self._encoding).endswith(b"a\n")
+
+    def _cut_footer(self) -> None:
+        """From here on, read only the part of the file that is above any footnotes."""
+        if not self._may_have_footer:
+            return
+        self._may_have_footer = False
+        if self._can_seek:
+            size = self.origin.size
+            with self.origin.opened(self._encoding) as stream:
+                stream.seek(max(size - 2 * TAIL_BYTES, 0))
+                footer = self._footer(stream.read(), size, self._encoding)
+            if footer.size:
+                self.origin = replace(self.origin, span=(0, size - footer.size))
+            return
+        tail, size = b"", 0
+        for text in self._decoded():
+            tail, size = (tail + text)[-2 * TAIL_BYTES :], size + len(text)
+        if (footer := self._footer(tail, size, "utf-8")).size:
+            copy = tempfile.NamedTemporaryFile(prefix="talweg-")  # noqa: SIM115 (it lasts as long as its origin)
+            copy.writelines(self._decoded())
+            copy.truncate(size - footer.size)
+            self._uncut, self.origin = self.origin, Origin(self.source, copy.name, copy=copy)
+
+    def _decoded(self) -> Iterator[bytes]:
+        with self.origin.opened(self._encoding) as stream:
+            text = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
+            yield from iter(lambda: text.read(MAX_ROW_BYTES), b"")
+
+    def _footer(self, tail: bytes, size: int, encoding: str) -> Footer:
+        """The footer in the last bytes of so many, which the layout and the remarks then mention."""
+        if len(tail) == size:
+            tail = b"".join(tail.splitlines(keepends=True)[self.lines_above :])
+        footer = self.body.footer(tail, encoding)
+        self.remarks = footer.remarks
+        if footer.lines:
+            self.layout += f", without {counted(footer.lines, 'line')} at the end"
+        return footer
+
+    def _check_end(self, last_chunk: bytes) -> None:
+        """Leave a file that turns out to have footnotes to `read`."""
+        footer = self.body.footer(last_chunk)
+        if footer.size:
+            raise pa.ArrowInvalid("there are lines below the table")
+        self.remarks = footer.remarks
 
     def advice(self, absent: str) -> Message:
         for above, row in pairwise(self._head[:HEADER_SEARCH_ROWS]):
@@ -122,10 +210,11 @@ class DelimitedTable(Table):
 
     def _read_aligned(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         """A run of spaces is one separator, which Arrow cannot be told."""
-        self._check_rows()
+        if not self._checked:
+            self._check_rows()
         with self._lines() as lines:
             below = islice(lines, self.lines_above - self.options.skip, None)
-            rows = filterfalse(_is_blank, self._csv_reader(below, self.sep))
+            rows = filter(self._is_row, filterfalse(is_blank, csv_reader(below, self.sep, self.options.quote)))
             while batch := list(islice(rows, ALIGNED_BATCH_CELLS // len(self.names))):
                 columns = [from_strings([cells[i] for cells in batch]) for i in positions]
                 yield pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
@@ -133,14 +222,15 @@ class DelimitedTable(Table):
     def _read_in_parallel(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         """Each line is taken for a row. At the first doubt `read` takes over, which can say what is wrong and where."""
         done = 0
-        encoding = self.options.encoding
+        encoding, places = self._encoding, self._places(positions)
+        check_end: Callable[[bytes], None] | None = self._check_end if self._may_have_footer else None
         with contextlib.suppress(pa.ArrowInvalid, InputError), self.origin.opened(encoding) as stream:
             text = pa.transcoding_input_stream(stream, encoding, "utf-8")
-            shape = self._block_bytes, len(self.names), self.lines_above
-            for records in parsed_chunks(text, *shape, self._parse_options):
+            shape = self._block_bytes, self._width, self.lines_above
+            for records in parsed_chunks(text, *shape, self._parse_options, check_end):
                 if self._is_suspect(records):
                     break
-                yield records.select(positions)
+                yield records.select(places)
                 done += len(records)
             else:
                 return
@@ -154,25 +244,30 @@ class DelimitedTable(Table):
 
     @property
     def _parse_options(self) -> pyarrow.csv.ParseOptions:
+        skips_all = self._skips_bad_rows
         return pyarrow.csv.ParseOptions(
             delimiter=self.sep,
             quote_char=self.options.quote or False,
             newlines_in_values=True,
-            ignore_empty_lines=len(self.names) > 1,  # in a single column, an empty line is a missing cell
-            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ignore_empty_lines=self._width > 1,  # in a single column, an empty line is a missing cell
+            invalid_row_handler=lambda row: "skip" if skips_all or self._is_aside(row.text) else "error",
         )
 
+    def _is_aside(self, line: str) -> bool:
+        """Whether a line that has the wrong number of cells is only blank, or a comment."""
+        return not line.strip() or (self._width > 1 and is_comment(line))
+
     def _read_with_arrow(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        columns = [str(i) for i in range(len(self.names))]
+        columns = [str(i) for i in range(self._width)]
         reading = pyarrow.csv.ReadOptions(
             use_threads=False,
             block_size=self._block_bytes,
             skip_rows=self.lines_above,
             column_names=columns,
-            encoding=self.options.encoding,
+            encoding=self._encoding,
         )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, TEXT))
-        with self.origin.opened(self.options.encoding) as stream:
+        with self.origin.opened(self._encoding) as stream:
             try:
                 for records in pyarrow.csv.open_csv(stream, reading, self._parse_options, converting):
                     if not self._checked and self._is_suspect(records):
@@ -208,75 +303,25 @@ class DelimitedTable(Table):
                     raise BadLine.at(self.source, number, f"over {MAX_ROW_BYTES:,} bytes, the limit")
                 yield line.removeprefix("\ufeff") if number == 1 else line
 
-        with self.origin.opened(self.options.encoding) as stream:
-            text = io.TextIOWrapper(stream, self.options.encoding, newline="")
+        with self.origin.opened(self._encoding) as stream:
+            text = io.TextIOWrapper(stream, self._encoding, newline="")
             yield islice(lines(text), self.options.skip, None)
 
-    def _csv_reader(self, lines: Iterable[str], sep: str, strict: bool = False) -> Any:
-        quote = self.options.quote or None
-        quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-        aligned = sep == " "
-        if aligned:
-            lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-        return csv.reader(
-            lines, delimiter=sep, quotechar=quote, quoting=quoting, strict=strict, skipinitialspace=aligned
-        )
+    @property
+    def _encoding(self) -> str:
+        return "utf-8" if self._uncut else self.options.encoding
 
-    def _head_rows(self, lines: list[str], sep: str) -> list[HeadRow]:
-        """The rows that are not blank lines."""
-        reader = self._csv_reader(lines, sep)
-        return [HeadRow(self.options.skip + reader.line_num, cells) for cells in reader if not _is_blank(cells)]
-
-    def _detect_separator(self, head: list[str]) -> str:
-        """The one that cuts the most rows into the same number of cells."""
-
-        def agreement(sep: str) -> int:
-            with contextlib.suppress(csv.Error):
-                widths = Counter(len(row.cells) for row in self._head_rows(head, sep))
-                return max((count for width, count in widths.items() if width > 1), default=0)
-            return 0
-
-        best = max(SEPARATORS, key=agreement)
-        # A mark on which only a quarter of the lines agree is punctuation in a single column.
-        return best if agreement(best) > len(head) // 4 else ","
-
-    def _is_header(self, first: list[str], expected: Sequence[str]) -> bool:
-        words = {folded(cell) for cell in first if not re.match(NUMBER, cell.strip().replace(",", "."))}
-        named = words.intersection(map(folded, self.options.names or expected))
-        if self.options.names and len(named) < len(words):  # a column may be named after a value in it, such as spam
-            named -= {folded(cell) for row in self._head[1:] for cell in row.cells}
-        if named:
-            return True
-        if self.options.names or are_positional(expected):
-            return False
-        return words == set(map(folded, first))
-
-    def _check_no_title(self) -> None:
-        # Counted from the bottom, so that a tie goes to the lower rows. Two rows alone have no majority.
-        usual_width = Counter(len(row.cells) for row in reversed(self._head)).most_common(1)[0][0]
-        first = self._head[0]
-        if len(first.cells) != usual_width and len(self._head) > 2:
-            start = next(row.last_line for row in self._head if len(row.cells) == usual_width)
-            raise BadLine.at(
-                self.source,
-                first.last_line,
-                f"{counted(len(first.cells), 'cell')}, where most lines have {usual_width}. ",
-                f"If the table starts on line {start}, give ",
-                Option("skip", start - 1),
-                f"; if {quoted(self.sep)} is not the separator, give ",
-                Option("sep"),
-            )
-
-    def _check_rows(self) -> None:
-        """Go through the file with a parser that counts lines and, unlike Arrow's, objects to a stray quote."""
+    def _rows(self) -> Iterator[tuple[int, int, list[str]]]:
+        """Each row below any title, after its first and last lines. Unlike Arrow's, this objects to a stray quote."""
+        above = max(min(self._title_lines, self.lines_above), self.options.skip)
         with self._lines() as lines:
-            reader = self._csv_reader(lines, self.sep, strict=True)
-            first_line = self.options.skip + 1
+            below = islice(lines, above - self.options.skip, None)
+            reader = csv_reader(below, self.sep, self.options.quote, strict=True)
+            first_line = above + 1
             try:
                 for cells in reader:
-                    last_line = self.options.skip + reader.line_num
-                    self._check_row(cells, first_line, last_line)
-                    first_line = last_line + 1
+                    yield first_line, above + reader.line_num, cells
+                    first_line = above + reader.line_num + 1
             except csv.Error as error:
                 raise BadLine.at(
                     self.source,
@@ -284,22 +329,28 @@ class DelimitedTable(Table):
                     f"a quoted cell does not end properly ({error}). If quotes in this file are ordinary text, give ",
                     NO_QUOTING,
                 ) from None
+
+    def _check_rows(self) -> None:
+        """Go through the file with a parser that counts lines, and raise at the first that is not a row."""
+        if problem := next(self.bad_rows(), None):
+            raise problem
         self._checked = True
 
-    def _check_row(self, cells: list[str], first_line: int, last_line: int) -> None:
-        header = self._head[0].cells
-        width = len(self.names)
-        if len(cells) != width and not _is_blank(cells):
+    def _problem(self, cells: list[str], first_line: int, last_line: int) -> BadLine | None:
+        header, width = self._head[0].cells, self._width
+        if first_line <= self.lines_above or is_blank(cells):
+            return None
+        if len(cells) != width and not (width > 1 and is_comment(self.sep.join(cells))):
             advice: Message = ("Mend or remove the line, or check ", Option("sep"), " and ", Option("quote"))
             if width == 1 and self.sep != "\t":
                 advice += (". If each line is one cell, give ", Option("sep", "tab"))
             problem = f"{counted(len(cells), 'cell')}, where the first row has {width}. "
-            raise BadLine.at(self.source, first_line, problem, *advice)
-        if self.header and first_line > self.lines_above and cells[1:] == header[1:] and width > 1:
+            return BadLine.at(self.source, first_line, problem, *advice)
+        if self.header and cells[1:] == header[1:] and width > 1:
             if cells[0].removeprefix("\ufeff").strip(self.options.quote) == header[0]:
                 problem = "it repeats the header. Remove it, or give the files one by one"
-                raise BadLine.at(self.source, first_line, problem)
-        elif last_line > first_line and self.sep == "\t":
+                return BadLine.at(self.source, first_line, problem)
+        elif last_line > first_line and self.sep == "\t" and not self._checked:
             tabs_of_whole_lines = (last_line - first_line) * (width - 1)
             if tabs_of_whole_lines and "".join(cells).count("\t") == tabs_of_whole_lines:
                 notes.warning(
@@ -309,15 +360,7 @@ class DelimitedTable(Table):
                     f"{first_line:,} to {last_line:,}",
                     NO_QUOTING,
                 )
-
-
-def are_positional(names: Sequence[str]) -> bool:
-    """Whether there are names, and all are like c1 and c2, which a file without a header is given."""
-    return bool(names) and all(re.fullmatch(r"c\d+", name) for name in names)
-
-
-def _is_blank(cells: list[str]) -> bool:
-    return len(cells) <= 1 and not "".join(cells).strip()
+        return None
 
 
 def _spellings(column: pa.Array) -> pa.Array:

@@ -4,6 +4,9 @@
 MAX_ROW_BYTES = 4 * 2**20
 #: Bytes in one line of the other text formats, which is room for about a million sparse features.
 MAX_LINE_BYTES = 16 * 2**20
+#: A workbook is read whole, and each cell of a sheet takes up to 100 bytes on the way.
+MAX_SHEET_CELLS = 30_000_000
+MAX_SHEET_BYTES = 2**31
 #: Every column costs some Python objects in every batch. Wider data belongs in a sparse format.
 MAX_COLUMNS = 50_000
 #: Categories in one column that can have a named feature each. More are hashed.

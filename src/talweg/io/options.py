@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from talweg.errors import InputError, Option
 
-FORMATS = ("csv", "tsv", "jsonl", "parquet", "libsvm", "vw")
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx", "libsvm", "vw")
 SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
 #: Arrow counts the lines that it skips, with the header's, in 32 bits.
 MAX_SKIP = 2**30
@@ -46,14 +46,16 @@ class ReadOptions:
         The separator. By default the first lines decide.
     quote : str
         The quotation mark, or the empty text for a file that has no quoting.
-    decimal : {".", ","}
-        The decimal mark.
+    decimal : {".", ","}, optional
+        The decimal mark. By default each column's cells decide.
     skip : int
         Lines to pass over at the top.
     na : tuple of str
         Marks of a missing cell, besides the usual ones.
     encoding : str
         The encoding of a text file.
+    sheet : str, optional
+        The name of a workbook's sheet, or else its place from 1. By default it is the only one with data.
     """
 
     format: str | None = None
@@ -61,10 +63,11 @@ class ReadOptions:
     names: tuple[str, ...] = ()
     sep: str | None = None
     quote: str = '"'
-    decimal: str = "."
+    decimal: str | None = None
     skip: int = 0
     na: tuple[str, ...] = ()
     encoding: str = "utf-8"
+    sheet: str | None = None
     #: Whether a column of an extension type, such as periods, is read for what it means.
     decodes_extensions: ClassVar[bool] = True
 
@@ -82,6 +85,8 @@ class ReadOptions:
             escaped = character.replace("\t", r"\t")
             if options.get("sep") in (name, escaped):
                 options["sep"] = character
+        if "sheet" in options:
+            options["sheet"] = str(options["sheet"])
         if options.get("quote") == "none":
             options["quote"] = ""
         return cls(**options)
@@ -95,7 +100,7 @@ class ReadOptions:
             raise self._invalid("sep", "one ASCII character, or 'tab'")
         if self.quote != "" and (not _is_mark(self.quote) or self.quote in (self.sep, *SEPARATOR_NAMES)):
             raise self._invalid("quote", "'none' or one ASCII character that is not a separator")
-        if self.decimal not in (".", ","):
+        if self.decimal not in (None, ".", ","):
             raise self._invalid("decimal", "'.' or ','")
         if not isinstance(self.skip, int) or not 0 <= self.skip < MAX_SKIP:
             raise self._invalid("skip", "a number of lines, zero or more")

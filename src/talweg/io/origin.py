@@ -67,6 +67,11 @@ class Origin:
         """What folders named as in `year=2024/part-0.parquet` say of its rows."""
         return partition_of(self.path)
 
+    @property
+    def size(self) -> int:
+        """Where its bytes end, as they are stored."""
+        return self.span[1] if self.span else os.path.getsize(self.path)
+
     @contextlib.contextmanager
     def opened(self, encoding: str) -> Iterator[Any]:
         """A stream of the decompressed bytes. A failure to read them, or to decode them, becomes an `InputError`."""
@@ -93,7 +98,7 @@ class Origin:
     def pieces(self, count: int, options: ReadOptions) -> list["Origin"]:
         """About `count` byte ranges of whole lines, if reading can start in the middle of the file."""
         self.check_shared()
-        size = os.path.getsize(self.path)
+        size = self.size
         count = min(count, size // MIN_PIECE_BYTES)
         if count < 2 or self.compression or options.skip or options.encoding != "utf-8":
             return [self]
@@ -102,7 +107,7 @@ class Origin:
             for i in range(1, count):
                 file.seek(size * i // count)
                 file.readline()
-                cuts.add(file.tell())
+                cuts.add(min(file.tell(), size))
         return [replace(self, span=span) for span in pairwise(sorted(cuts))]
 
 
@@ -138,6 +143,13 @@ class TextBuffer(Origin):
     @property
     def compression(self) -> None:
         return None
+
+    @property
+    def size(self) -> int:
+        return self.span[1] if self.span else len(self.path)
+
+    def pieces(self, count: int, options: ReadOptions) -> list[Origin]:
+        return [self]
 
 
 def file_origins(paths: Sequence[Path]) -> list[Origin]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -29,6 +29,7 @@ class SeveralTables(Table):
         self.tables = tables
         self.sparse = first.sparse
         self.positional = first.positional
+        self.sep, self.sheet = first.sep, first.sheet
         names = list(first.names)
         for table in tables[1:]:
             if (table.positional or first.positional) and table.names != first.names:
@@ -49,6 +50,15 @@ class SeveralTables(Table):
     def advice(self, absent: str) -> Message:
         return self.tables[0].advice(absent)
 
+    def bad_rows(self) -> Iterator[InputError]:
+        return (error for table in self.tables for error in table.bad_rows())
+
+    def without_bad_rows(self) -> Table:
+        return self.altered(tables=[table.without_bad_rows() for table in self.tables])
+
+    def lines_of(self, source: str, rows: Collection[int]) -> dict[int, int]:
+        return {row: line for table in self.tables for row, line in table.lines_of(source, rows).items()}
+
     def pieces(self, count: int) -> list[Table]:
         per_table = math.ceil(count / len(self.tables))
         pieces = (piece for table in self.tables for piece in table.pieces(per_table))
@@ -65,6 +75,7 @@ class SeveralTables(Table):
                         records = records.append_column(name, pa.nulls(len(batch), TEXT))
                     rows += len(batch)
                     yield replace(batch, records=records)
+        self.remarks = tuple(f"{table.source}: {remark}" for table in self.tables for remark in table.remarks)
         if not rows:
             raise NoRows(f"{self.source}: no rows", source=self.source)
 
@@ -84,12 +95,16 @@ class PartitionedTable(Table):
         self.table = table
         self.positional = table.positional
         self.omits_missing = table.omits_missing
+        self.sep, self.sheet, self.remarks = table.sep, table.sheet, table.remarks
         added, unlisted = ([name for name in each if not table.match(name)] for each in (partition, spare))
         self._values = [*map(partition.__getitem__, added), *map(spare.__getitem__, unlisted)]
         super().__init__(table.source, table.layout, table.names + added, replace(table.options, names=()), unlisted)
 
     def advice(self, absent: str) -> Message:
         return self.table.advice(absent)
+
+    def lines_of(self, source: str, rows: Collection[int]) -> dict[int, int]:
+        return self.table.lines_of(source, rows)
 
     def pieces(self, count: int) -> list[Table]:
         return [self.altered(table=piece) for piece in self.table.pieces(count)]

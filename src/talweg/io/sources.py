@@ -13,14 +13,16 @@ from talweg.blocks.cluster import is_dask
 from talweg.errors import InputError
 from talweg.io.chunks import file_chunks
 from talweg.io.column_types import from_polars
-from talweg.io.delimited import HEAD_LINES, DelimitedTable, are_positional
+from talweg.io.delimited import DelimitedTable
 from talweg.io.json_lines import JsonTable
+from talweg.io.margins.above import HEAD_LINES, are_positional
 from talweg.io.options import ReadOptions
 from talweg.io.origin import Origin, TextBuffer, file_origins
 from talweg.io.several import PartitionedTable, SeveralTables
 from talweg.io.sparse_text import SPARSE_FORMATS, SparseTable, detect_sparse_format
 from talweg.io.table import NoRows, Table
 from talweg.io.typed import ArrowTable, DaskTable, PandasTable, ParquetTable
+from talweg.io.workbook import WorkbookTable
 from talweg.wording import quoted
 
 SUFFIXES = {
@@ -28,11 +30,14 @@ SUFFIXES = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "libsvm"),
     ".vw": "vw",
+    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
 }
 #: Files that people may take for data. They get a plain refusal, and not a complaint about their bytes.
-UNREAD_SUFFIXES = {".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".xz", ".feather", ".talweg"}
+UNREAD_SUFFIXES = {".xls", ".xlsb", ".ods", ".zip", ".tar", ".tgz", ".xz", ".feather", ".talweg"}
 #: The format's mark, and the first byte of a page. The mark alone could be the name of a column.
 PARQUET_START = b"PAR1\x15"
+#: A workbook is a zip archive.
+ZIP_START = b"PK\x03\x04"
 #: Text that is read to tell its format: room for the head of all but the widest files.
 DETECTION_BYTES = 2**17
 
@@ -136,8 +141,8 @@ def open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], par
     """
     if options.format is None and origin.suffix in UNREAD_SUFFIXES:
         raise InputError(
-            f"{origin.name}: {origin.suffix} files are not read as data. Give Parquet, or CSV, TSV, JSON Lines, "
-            "LIBSVM or Vowpal Wabbit text, plain or as .gz, .bz2, .zst or .lz4",
+            f"{origin.name}: {origin.suffix} files are not read as data. Give Parquet or .xlsx, or CSV, TSV, "
+            "JSON Lines, LIBSVM or Vowpal Wabbit text, plain or as .gz, .bz2, .zst or .lz4",
             source=origin.name,
         )
     kind = options.format or SUFFIXES.get(origin.suffix) or _detect_format(origin, options, expected)
@@ -148,14 +153,23 @@ def open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], par
     if kind == "parquet":
         return ParquetTable(origin, options, partition, spare, expected)
     inside = [name for name in expected if name not in partition] or expected
-    table = JsonTable(origin, options) if kind == "jsonl" else DelimitedTable(origin, options, inside)
+    table: Table
+    if kind == "xlsx":
+        table = WorkbookTable(origin, options, inside)
+    elif kind == "jsonl":
+        table = JsonTable(origin, options)
+    else:
+        table = DelimitedTable(origin, options, inside, is_whole=not isinstance(origin, TextBuffer))
     return PartitionedTable(table, partition, spare) if partition or spare else table
 
 
 def _detect_format(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> str:
     with origin.opened(options.encoding) as stream:
-        if stream.read(len(PARQUET_START)) == PARQUET_START:
-            return "parquet"
+        start = stream.read(len(PARQUET_START))
+    if start == PARQUET_START:
+        return "parquet"
+    if start.startswith(ZIP_START):
+        return "xlsx"
     if options.sep or options.names or options.header or are_positional(expected):
         return "csv"
     text = next(file_chunks(origin, options, DETECTION_BYTES), b"").decode(errors="replace")

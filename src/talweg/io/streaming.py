@@ -18,18 +18,20 @@ import pyarrow as pa
 from talweg.blocks.threads import in_background
 from talweg.errors import InputError, Option
 from talweg.io.bad_lines import ChunkParser, ChunkRows, RowCutter, cut_at_line, delimited_cutter, parse_around_errors
-from talweg.io.chunks import CHUNK_BYTES, LONG_LINE, line_chunks, row_chunks, with_final_line_feed
+from talweg.io.chunks import CHUNK_BYTES, LONG_LINE, UnendedLine, line_chunks, row_chunks, with_final_line_feed
 from talweg.io.delimited import DelimitedTable
 from talweg.io.errors import ENCODING_ADVICE, BadLine
 from talweg.io.json_lines import JsonTable
 from talweg.io.limits import MAX_LINE_BYTES
+from talweg.io.margins.above import HEAD_LINES, are_positional
+from talweg.io.margins.below import TAIL_BYTES
 from talweg.io.options import ReadOptions, as_strings
 from talweg.io.origin import Origin, Pipe, TextBuffer
 from talweg.io.sources import SUFFIXES, UNREAD_SUFFIXES, open_file, partitions
 from talweg.io.sparse.scanning import count_line_ends
 from talweg.io.sparse_text import SPARSE_FORMATS, SparseTable
 from talweg.io.table import Batch, NoRows, Table, folded
-from talweg.wording import quoted
+from talweg.wording import counted, quoted
 
 #: Chunks that are parsed ahead of the caller. A few keep it busy, and more would only fill memory.
 READ_AHEAD = 3
@@ -39,6 +41,12 @@ MAX_HEAD_LINES = 1000
 POLL_SECONDS = 0.1
 #: Once a block this large is freed, glibc reuses the parsers' pages and no longer maps new ones. It allows 32 MiB.
 MMAP_THRESHOLD_BYTES = 30 * 2**20
+#: So many rows of one width are a table, and no title.
+MIN_ROWS_OF_DATA = 10
+#: The formats that cannot be read as their bytes come.
+WHOLE_FORMATS = {"parquet": "Parquet", "xlsx": "a workbook"}
+#: Text above a chunk that is kept, to judge its last lines by.
+CONTEXT_BYTES = 2**13
 
 
 class SourceStart(NamedTuple):
@@ -47,6 +55,8 @@ class SourceStart(NamedTuple):
     table: Table
     lines_above: int
     is_pipe: bool
+    #: Opens a file once more, for a caller who must look ahead.
+    again: Callable[[], Table] | None = None
 
 
 class UnreadableRows(NamedTuple):
@@ -159,13 +169,13 @@ class StreamReader:
                 if self.stopping:
                     break
                 kind = self.options.format or SUFFIXES.get(origin.suffix)
-                if kind == "parquet" and isinstance(origin, Pipe):
+                if kind in WHOLE_FORMATS and isinstance(origin, Pipe):
                     raise InputError(
-                        f"{origin.name}: Parquet must be read from its end, so give a file and not a pipe",
+                        f"{origin.name}: {WHOLE_FORMATS[kind]} must be read from its end, so give a file, not a pipe",
                         source=origin.name,
                     )
                 in_folders = partition and not isinstance(origin, Pipe) and kind not in SPARSE_FORMATS
-                if kind == "parquet" or in_folders or (kind is None and origin.suffix in UNREAD_SUFFIXES):
+                if kind in WHOLE_FORMATS or in_folders or (kind is None and origin.suffix in UNREAD_SUFFIXES):
                     self._read_table(open_file(origin, self.options, self.expected, partition))
                 else:
                     self._read_text(origin)
@@ -175,7 +185,7 @@ class StreamReader:
             self._queue.put(None)
 
     def _read_table(self, table: Table) -> None:
-        self._queue.put(SourceStart(table, lines_above=0, is_pipe=False))
+        self._queue.put(SourceStart(table, lines_above=0, is_pipe=False, again=lambda: table))
         for batch in _all_batches(table):
             if self.stopping:
                 return
@@ -184,13 +194,23 @@ class StreamReader:
     def _read_text(self, origin: Origin) -> None:
         chunks = line_chunks(origin, self.options.encoding, CHUNK_BYTES, lambda: self.stopping, self.lenient)
         options = replace(self.options, encoding="utf-8")
-        head = b""
+        head, is_unended = b"", False
+
+        def watched(chunks: Iterator[bytes]) -> Iterator[bytes]:
+            nonlocal is_unended
+            for chunk in chunks:
+                is_unended = isinstance(chunk, UnendedLine)
+                yield chunk
+
+        chunks = watched(chunks)
+        open_head = self._open_head_leniently if self.lenient else self._open_head
+        table = None
         for chunk in chunks:
             head += chunk
-            table = (self._open_head_leniently if self.lenient else self._open_head)(origin, head, options)
-            if table:
+            table = open_head(origin, head, options)
+            if table and not self._may_be_title(table, head):
                 break
-        else:
+        if not table:
             return
         lines_above = table.lines_above if isinstance(table, DelimitedTable) else options.skip
         if lines_above:
@@ -202,7 +222,9 @@ class StreamReader:
         if isinstance(table, SparseTable):
             parse = partial(_parse_sparse, table, [name for name in table.names if self.tags or name != "tag"])
         elif isinstance(table, DelimitedTable):
-            chunks = row_chunks(chunks, table.sep, options.quote)
+            chunks = _above_footer(
+                table, row_chunks(chunks, table.sep, options.quote), lambda: is_unended, self.lenient
+            )
             parse = partial(_parse_tabular, table.continued, origin, options)
             cut = delimited_cutter(table.sep, options.quote)
         elif self.lenient:
@@ -210,7 +232,9 @@ class StreamReader:
         else:
             chunks = chain.from_iterable(map(_split_at_first_list, chunks))
             parse = partial(_parse_tabular, JsonTable, origin, options)
-        self._queue.put(SourceStart(table, lines_above, is_pipe=isinstance(origin, Pipe)))
+        is_pipe = isinstance(origin, Pipe)
+        again = None if is_pipe else partial(open_file, origin, self.options, self.expected, {})
+        self._queue.put(SourceStart(table, lines_above, is_pipe, again))
         for chunk in chunks:
             if self.lenient:
                 self._queue.put(
@@ -218,6 +242,15 @@ class StreamReader:
                 )
             else:
                 self._queue.put(in_background(_parse_until_error, parse, chunk))
+
+    def _may_be_title(self, table: Table, head: bytes) -> bool:
+        """Whether the few lines that have come name no column that is asked for, and hold no row of values either."""
+        if not isinstance(table, DelimitedTable) or self.options.names or self.options.header is False:
+            return False
+        if are_positional(self.expected) or any(map(table.match, self.expected)) or head.count(b"\n") >= HEAD_LINES:
+            return False
+        is_row = table.positional and len(table.names) >= len(self.expected) > 1
+        return bool(self.expected) and not is_row and len(table.body.rows) < MIN_ROWS_OF_DATA
 
     def _open_head_leniently(self, origin: Origin, head: bytes, options: ReadOptions) -> Table | None:
         """As `_open_head`, but a bad line has no say. The first of a table must be good, since it may be the header."""
@@ -253,6 +286,27 @@ class StreamReader:
             if head.lstrip().startswith(b"{") and good_lines > options.skip:
                 return self._open_head(origin, b"".join(lines[:good_lines]), options)
             raise
+
+
+def _above_footer(
+    table: DelimitedTable, chunks: Iterator[bytes], is_unended: Callable[[], bool], lenient: bool
+) -> Iterator[bytes]:
+    """Lines that may be footnotes wait for what follows. If bad lines are to be passed over, footnotes are such."""
+    above = held = b""
+    for chunk in chunks:
+        text = held + chunk
+        size = 0 if lenient else min(table.body.footer(above + text[-2 * TAIL_BYTES :]).size, len(text))
+        rows, held = text[: len(text) - size], text[len(text) - size :]
+        if rows:
+            above += rows[-2 * CONTEXT_BYTES :]
+            above = above[above.find(b"\n", -CONTEXT_BYTES) + 1 :] if len(above) > CONTEXT_BYTES else above
+            yield rows
+    footer = table.body.footer((above + held)[: -1 if is_unended() else None])
+    table.remarks = footer.remarks
+    if held and footer.size:
+        table.remarks += (f"The last {counted(footer.lines, 'line')} held no data.",)
+    elif held:
+        yield held
 
 
 def _parse_until_error(parse: ChunkParser, text: bytes) -> ChunkRows:

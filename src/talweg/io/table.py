@@ -3,9 +3,9 @@
 import difflib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from talweg.errors import InputError, Message, Option
 from talweg.io.arrays import coded, from_numpy, in_order_of_use, is_coded
 from talweg.io.cells import Cells, unusable_type
 from talweg.io.limits import MAX_COLUMNS
+from talweg.io.notation.spelling import PLAIN, Spelling
 from talweg.io.options import ReadOptions
 from talweg.io.sparse.entries import Entries
 from talweg.wording import counted, listed, progress, quoted
@@ -45,6 +46,8 @@ class Batch:
         The features of sparse text.
     repeats : ndarray of int, optional
         In a batch of one column's distinct values, the number of cells that have each. `rows` has the first of them.
+    spellings : mapping, optional
+        For a column of text, how it writes its numbers or its dates.
     """
 
     records: pa.RecordBatch
@@ -53,6 +56,7 @@ class Batch:
     options: ReadOptions
     entries: Entries | None = None
     repeats: np.ndarray | None = None
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
@@ -66,7 +70,8 @@ class Batch:
 
     def __getitem__(self, name: str) -> Cells:
         unit = "line" if self.entries else "row"
-        return Cells(self.records.column(name), name, self.source, self.rows, self.options, unit)
+        spelling = self.spellings.get(name, PLAIN)
+        return Cells(self.records.column(name), name, self.source, self.rows, self.options, unit, spelling)
 
     def where(self, keep: np.ndarray) -> "Batch":
         """The rows at which `keep` is true."""
@@ -108,6 +113,11 @@ class Table:
     sparse: str | None = None
     #: Whether a column that is missing in every row is simply not there.
     omits_missing = False
+    #: The separator of delimited text, and the sheet of a workbook.
+    sep = ""
+    sheet: str | None = None
+    #: Sentences on what the user should know of the source. They may be known only once it has been read.
+    remarks: tuple[str, ...] = ()
 
     def __init__(
         self, source: str, layout: str, names: Sequence[str], options: ReadOptions, spare: Sequence[str] = ()
@@ -152,6 +162,18 @@ class Table:
         raise InputError(
             f"{self.source} is in this process: for a cluster, give files or a Dask data frame", source=self.source
         )
+
+    def bad_rows(self) -> Iterator[InputError]:
+        """An error for each line that is no row, where the format lets reading go on past one."""
+        return iter(())
+
+    def without_bad_rows(self) -> "Table":
+        """The table without the lines of `bad_rows`, so that the problems of its cells can be found too."""
+        return self
+
+    def lines_of(self, source: str, rows: Collection[int]) -> dict[int, int]:
+        """The line on which each of these rows of a source starts, if it has lines."""
+        return {}
 
     def altered(self, **attributes: Any) -> "Table":
         """A copy that reads only some of the rows."""

@@ -9,7 +9,7 @@ from talweg.io.options import ReadOptions
 from talweg.maths.losses.registry import LOSSES
 from talweg.options import ColumnOptions, Flag, ModelOptions, SolverOptions, flags_of, loss_flags
 
-DATA = "files or patterns, or - for standard input: CSV, TSV, JSON Lines, Parquet, LIBSVM or Vowpal Wabbit"
+DATA = "files or patterns, or - for standard input: CSV, TSV, JSON Lines, Parquet, Excel, LIBSVM or Vowpal Wabbit"
 
 
 def add_flags(section: Any, group: type, only: Collection[str] | None = None, without: Collection[str] = ()) -> None:

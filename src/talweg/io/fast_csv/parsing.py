@@ -2,7 +2,7 @@
 
 import codecs
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -24,7 +24,12 @@ SEARCH_BYTES = 2**12
 
 
 def parsed_chunks(
-    stream: Any, chunk_bytes: int, width: int, lines_above: int, parsing: pyarrow.csv.ParseOptions
+    stream: Any,
+    chunk_bytes: int,
+    width: int,
+    lines_above: int,
+    parsing: pyarrow.csv.ParseOptions,
+    check_end: Callable[[bytes], None] | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """Parse chunks of whole rows. The first is read as plain text, and shows which columns are worth coding.
 
@@ -39,6 +44,8 @@ def parsed_chunks(
     lines_above : int
         Lines of the first chunk that are not rows.
     parsing : pyarrow.csv.ParseOptions
+    check_end : callable, optional
+        Is shown the end of the text before that is parsed, and may raise `pyarrow.ArrowInvalid`.
 
     Yields
     ------
@@ -52,6 +59,8 @@ def parsed_chunks(
     """
     types = dict.fromkeys(map(str, range(width)), TEXT)
     chunks = _chunks(stream, chunk_bytes)
+    if check_end:
+        chunks = _with_end_checked(chunks, check_end)
     first = [records for text in islice(chunks, 1) for records in _parse(text, types, parsing, lines_above)]
     yield from first
     types |= {name: CODED_TEXT for records in first[:1] for name in types if mostly_repeats(records[name])}
@@ -91,6 +100,17 @@ def _chunks(stream: Any, size: int) -> Iterator[pa.Buffer]:
         if cut:
             chars[cut : cut + LANES] = 0
             yield buffer[: cut + LANES]
+
+
+def _with_end_checked(chunks: Iterator[pa.Buffer], check: Callable[[bytes], None]) -> Iterator[pa.Buffer]:
+    """The last two are held back, since the last may be only a line."""
+    held: list[pa.Buffer] = []
+    for chunk in chunks:
+        held.append(chunk)
+        if len(held) > 2:
+            yield held.pop(0)
+    check(b"".join(each[: len(each) - LANES].to_pybytes() for each in held))
+    yield from held
 
 
 def _end_of_last_line(chars: np.ndarray) -> int:

@@ -2,12 +2,11 @@
 
 import contextlib
 import math
-import re
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone, tzinfo
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -16,13 +15,13 @@ import numpy as np
 
 from talweg.errors import InputError
 from talweg.io.cells import MISSING, Cells
+from talweg.io.notation.dates import read_date, read_iso, split_clock
 from talweg.io.table import Batch
 from talweg.tabular.features.description import TermDescription
 from talweg.tabular.features.profiles import OfOneColumn, RunningMoments
 from talweg.tabular.features.terms import Encoded, Note, Notes, Scaled, one_hot
 from talweg.wording import quoted
 
-ISO_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
 MONTHS = "January February March April May June July August September October November December"
 WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 LEVELS = (
@@ -187,7 +186,7 @@ def _converted(when: datetime, zone: tzinfo | None) -> datetime:
     return when
 
 
-def parse_date(text: str, layout: str | None) -> datetime | None:
+def parse_date(text: str, layout: str | None, order: str = "") -> datetime | None:
     """Read a date, with any time of day.
 
     Parameters
@@ -195,24 +194,33 @@ def parse_date(text: str, layout: str | None) -> datetime | None:
     text : str
         One cell.
     layout : str or None
-        A format for `strptime`, which is tried before ISO 8601.
+        A format for `strptime`, which is tried before ISO 8601. A time of day may follow it. Other spellings are
+        then read only if they name the month or start with the year.
+    order : {"", "dmy", "mdy"}
+        Without a layout, what comes first in 01/02/2024.
 
     Returns
     -------
     datetime or None
         None if the cell is no date.
     """
+    if not layout:
+        return read_iso(text) or read_date(text, order)
     with contextlib.suppress(ValueError):
-        if layout and text.isdecimal():  # as a number it may have lost a zero in front, and no other digit
+        if text.isdecimal():  # as a number it may have lost a zero in front, and no other digit
             padded = text.zfill(len(text) + len(text) % 2)
             when = datetime.strptime(padded, layout)
             return when if when.strftime(layout) == padded else None
-        if layout:
-            return datetime.strptime(text, layout)
+        return datetime.strptime(text, layout)
+    day, clock = split_clock(text)
     with contextlib.suppress(ValueError):
-        if ISO_DATE.match(text):
-            return datetime.fromisoformat(text.replace("/", "-"))
-    return None
+        return read_date(f"{_day_in_layout(day, layout)} {clock}", "")
+    return read_iso(text) or read_date(text, "")
+
+
+@lru_cache(maxsize=2**16)
+def _day_in_layout(text: str, layout: str) -> str:
+    return datetime.strptime(text.rstrip(" ,T"), layout).date().isoformat()
 
 
 def are_digit_dates(cells: Cells, layout: str) -> bool:
@@ -258,14 +266,25 @@ def calendar_parts(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.nda
 def read_dates(cells: Cells, layout: str | None) -> tuple[np.ndarray, list[datetime | None]]:
     """Each cell's position in a list of dates, and that list, in which None is a missing one."""
     positions, texts = cells.categories()
+    order = cells.spelling.order
     dates = []
     for position, text in enumerate(texts):
-        when = None if text in MISSING else parse_date(text, layout)
-        if when is None and text not in MISSING:
-            like = f"2024-01-31 or {layout}" if layout else "2024-01-31"
-            raise cells.error(int((positions == position).argmax()), f"{quoted(text)} is not a date like {like}")
+        when = None if text in MISSING else parse_date(text, layout, order)
+        if when is None and text not in MISSING and text.lower() not in map(str.lower, cells.options.na):
+            raise cells.error(int((positions == position).argmax()), why_not_a_date(text, layout, order))
         dates.append(when)
+    if cells.options.na and cells.options.decodes_extensions:  # the first release matched a mark by its text alone
+        marks = {parse_date(mark, layout, order) for mark in cells.options.na}
+        dates = [None if when in marks else when for when in dates]
     return positions, dates
+
+
+def why_not_a_date(text: str, layout: str | None, order: str) -> str:
+    """What is wrong with a cell that `parse_date` cannot read."""
+    if order and not layout and read_date(text, "mdy" if order == "dmy" else "dmy"):
+        own, usual = ("month", "day") if order == "dmy" else ("day", "month")
+        return f"{quoted(text)} has the {own} first, and other cells have the {usual} first"
+    return f"{quoted(text)} is not a date like 2024-01-31" + (f" or {layout}" if layout else "")
 
 
 def _parts_of(dates: Sequence[datetime | None]) -> tuple[np.ndarray, np.ndarray]:

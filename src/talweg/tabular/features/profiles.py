@@ -12,6 +12,8 @@ import numpy as np
 
 from talweg.errors import InputError, Option
 from talweg.io.cells import MISSING, Cells, NotANumber, category_key
+from talweg.io.notation.labels import are_labels
+from talweg.io.notation.numbers import number_form
 from talweg.io.table import Batch
 from talweg.maths.moments import merged_moments
 from talweg.wording import quoted
@@ -34,6 +36,12 @@ DATE = re.compile(
 PLACEHOLDER = re.compile(r"(?i)\W{0,3}(?:none|nil|null|missing|unknown|n\W?[ad]|nat)?\W{0,3}|\\N|#[A-Z/0]+[!?]")
 #: The name of a column of identifiers, such as user_id, customerID or the index that pandas saves.
 IDENTIFIER = re.compile(r"(?i:(?:^|[\W_])(?:id|key|index)(?:$|[\W_]))|[a-z]I[dD]$|^I[dD][A-Z]|^ID|^Unnamed: 0$")
+#: The name of a column of dates, in some languages.
+DATE_NAME = re.compile(
+    r"(?i)date|datum|fecha|time|(?:^|[\W_])(?:day|data|when|month|created|updated|at|on|dob)(?:$|[\W_])"
+)
+#: How a spreadsheet numbers the days from 1927 to 2064.
+SERIAL_DAYS = (10_000, 60_000)
 #: Distinct numbers that a profile needs: three tell a constant, two classes and a quantity apart.
 DISTINCT_VALUES = 3
 #: With fewer rows, a column of measurements may rise, or have no repeats, by chance.
@@ -219,6 +227,11 @@ class ColumnProfile:
             return [f"Column {name} has a single value, so its coefficient is 0."]
         if self._looks_like_identifier():
             return [f"Column {name} looks like an identifier, and was fitted as a quantity. {_consider('ignore')}"]
+        if DATE_NAME.search(self.name) and SERIAL_DAYS[0] <= self.low <= self.high <= SERIAL_DAYS[1]:
+            return [
+                f"Column {name} looks like a spreadsheet's day numbers, and was fitted as a quantity. "
+                "For its months and weekdays, save it as dates."
+            ]
         return []
 
     def _looks_like_identifier(self) -> bool:
@@ -271,9 +284,14 @@ class Levels(OfOneColumn):
             self.cells[level] += count
             self.weights[level] = self.weights.get(level, 0.0) + total
 
+    @property
+    def present(self) -> list[str]:
+        """The categories that do not stand for a missing cell."""
+        return [level for level in self.cells if level not in MISSING and not PLACEHOLDER.fullmatch(level)]
+
     def mostly(self, test: Callable[[str], Any]) -> bool:
         """Whether half the cells that are not missing pass the test, or most of many distinct values do."""
-        present = [level for level in self.cells if level not in MISSING and not PLACEHOLDER.fullmatch(level)]
+        present = self.present
         passing = list(filter(test, present))
         if all(level[0] in "<>≤≥" for level in passing):  # bounds alone, such as <=50K and >50K, are labels
             return False
@@ -283,7 +301,7 @@ class Levels(OfOneColumn):
 
     def check_not_mostly_numbers(self, profile: ColumnProfile) -> None:
         """Raise if the column is mostly numbers, however they are formatted, and was not declared to be categories."""
-        if not profile.declared and self.mostly(_is_formatted_number):
+        if not profile.declared and self.mostly(_is_formatted_number) and not are_labels(self.present):
             raise profile.mostly_numbers_error()
 
     def remarks(self) -> list[str]:
@@ -312,7 +330,7 @@ class Levels(OfOneColumn):
 
 
 def _is_formatted_number(text: str) -> bool:
-    return bool(FORMATTED_NUMBER.fullmatch(text)) and not DATE.match(text)
+    return bool(FORMATTED_NUMBER.fullmatch(text) or number_form(text)) and not DATE.match(text)
 
 
 def _consider(option: str) -> str:

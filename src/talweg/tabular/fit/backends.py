@@ -15,7 +15,6 @@ from talweg.glm.fit import RowSource, checked_rows
 from talweg.glm.settings import Settings
 from talweg.io.table import Table
 from talweg.tabular.features.profiles import Accumulator
-from talweg.tabular.features.spec import FeatureSpec
 from talweg.tabular.fit.assembly import assembled
 from talweg.tabular.fit.encoder import RowEncoder
 from talweg.tabular.fit.scored import Scored, Scorer
@@ -50,8 +49,8 @@ class Backend(Protocol):
     #: Where the rows were while the solver ran, in words.
     place: str
 
-    def read(self, spec: FeatureSpec, keep_text: frozenset[str]) -> TableProfile:
-        """Read the table from its start. The columns in `keep_text` keep their text even where it is numbers."""
+    def read(self, blank: TableProfile) -> TableProfile:
+        """Read the table from its start, as this profile of no rows says that it is to be read."""
 
     def gather(self, accumulators: Sequence[Accumulator]) -> None:
         """Add every row that is to be fitted to each accumulator, in one pass."""
@@ -77,10 +76,10 @@ class LocalBackend:
         self.memory = memory or DEFAULT_MEMORY_SHARE * available_memory()
         self.staged: StagedRows | None = None
 
-    def read(self, spec: FeatureSpec, keep_text: frozenset[str]) -> TableProfile:
+    def read(self, blank: TableProfile) -> TableProfile:
         self.close()
         threads = int(min(self.threads, max(2, self.memory / THREAD_MEMORY)))
-        self.staged = StagedRows(0, self.table, spec, keep_text, self.memory, threads)
+        self.staged = StagedRows(0, self.table, blank, self.memory, threads)
         return self.staged.profile
 
     def gather(self, accumulators: Sequence[Accumulator]) -> None:
@@ -127,12 +126,12 @@ class DaskBackend:
         self.place = f"on {counted(len(workers), 'Dask worker')}"
         self.cluster = Cluster(client, [])
 
-    def read(self, spec: FeatureSpec, keep_text: frozenset[str]) -> TableProfile:
+    def read(self, blank: TableProfile) -> TableProfile:
         self.close()
         progress.info("the workers are reading")
-        stage = partial(StagedRows, spec=spec, keep_text=keep_text, memory=self.memory, threads=1)
+        stage = partial(StagedRows, blank=blank, memory=self.memory, threads=1)
         self.cluster = Cluster(self.cluster.client, [(stage, i, piece) for i, piece in enumerate(self.pieces)])
-        profile = TableProfile(spec, keep_text)
+        profile = deepcopy(blank)
         for part in self.cluster.ask(_profile_of):
             profile.merge(part)
         return profile

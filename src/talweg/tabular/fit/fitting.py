@@ -53,6 +53,7 @@ def fit_prepared(
         positional=table.positional,
         na=table.options.na,
         decodes_extensions=table.options.decodes_extensions,
+        reading=profile.speller.reading(),
         rows=profile.rows,
         without_target=profile.unlabelled,
         without_weight=profile.read - profile.unlabelled - profile.usable,

@@ -48,7 +48,7 @@ class EncodingBuilder:
         self.gather = gather
         self.source = source
         #: What the user may not have meant.
-        self.remarks: list[str] = []
+        self.remarks: list[str] = profile.speller.remarks()
         #: The weight of each class's rows.
         self.class_totals: np.ndarray = np.empty(0)
         self.units = TargetUnits()
@@ -74,7 +74,8 @@ class EncodingBuilder:
         name = self.spec.roles.target
         column, levels = self.profile.columns[name], Levels(name, MAX_CLASSES)
         if column.numeric:
-            self.profile.last_row.check_not_total()
+            if total := self.profile.last_row.total:
+                raise total
         else:
             self.gather([levels])
             levels.check_not_mostly_numbers(column)
@@ -214,7 +215,7 @@ class EncodingBuilder:
             raise InputError(option, " needs numbers. ", *_why_not_numbers(column, f"Column {quoted(name)}"))
         if dates and not dates.error:
             return True
-        if dates and levels.mostly(lambda level: DATE.match(level) or parse_date(level, layout)):
+        if dates and levels.mostly(lambda level: DATE.match(level) or parse_date(level, layout, "dmy")):
             assert dates.error
             raise dates.error.suffixed(
                 ". The column is mostly dates: give their layout, such as ",

@@ -32,6 +32,7 @@ from talweg.tabular.features.target import Target
 from talweg.tabular.fit.backends import Backend, DaskBackend, LocalBackend, memory_in_bytes
 from talweg.tabular.fit.encoder import RowEncoder
 from talweg.tabular.fit.learning import EncodingBuilder
+from talweg.tabular.fit.profiling import naming_all_problems, read_profile
 from talweg.tabular.fit.table_profile import TableProfile
 from talweg.tabular.fit.thread_limit import thread_limit
 from talweg.tabular.fit.threshold import with_lowest_threshold
@@ -134,9 +135,10 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
             prepared = _prepare(table, spec, settings, loss, model.class_weight, request, backend)
             return work(prepared if has_parameter or request else _with_default_threshold(prepared))
 
-    if on_cluster:
-        return again_if_rows_change(lambda: _on_cluster(work_with, table, solver.cluster, memory))
-    return work_with(LocalBackend(table, memory, thread_count(settings.n_jobs)))
+    with naming_all_problems(table, spec):
+        if on_cluster:
+            return again_if_rows_change(lambda: _on_cluster(work_with, table, solver.cluster, memory))
+        return work_with(LocalBackend(table, memory, thread_count(settings.n_jobs)))
 
 
 def _on_cluster(work_with: Callable[[Backend], T], table: Table, cluster: Any, memory: float | None) -> T:
@@ -159,12 +161,11 @@ def _prepare(
     request: AdditiveRequest | None,
     backend: Backend,
 ) -> PreparedTable:
-    profile = backend.read(spec, keep_text=frozenset())
+    profile = read_profile(table, spec, backend)
     _check_not_empty(profile, table)
-    if misread := profile.misread():
-        profile = backend.read(spec, keep_text=misread)
     source = f"{table.source} without its held-out rows" if profile.held_out else table.source
     builder = EncodingBuilder(profile, backend.gather, source)
+    builder.remarks += table.remarks
     target, why_loss = builder.target(loss, settings.l1_ratio, weighs_classes=class_weight is not None)
     factors = None if class_weight is None else _class_factors(class_weight, target, builder.class_totals)
     if request:

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -54,21 +55,19 @@ class StagedRows(Part):
     number : int
         The place of this piece among the table's pieces.
     table : Table
-    spec : FeatureSpec
-    keep_text : frozenset of str
-        The columns that keep their text even where it is numbers.
+    blank : TableProfile
+        A profile of no rows, which says how they are to be read. It is copied.
     memory : float
         The bytes that the batches and their features may take.
     threads : int
     """
 
-    def __init__(
-        self, number: int, table: Table, spec: FeatureSpec, keep_text: frozenset[str], memory: float, threads: int
-    ) -> None:
+    def __init__(self, number: int, table: Table, blank: TableProfile, memory: float, threads: int) -> None:
         super().__init__(number)
         self.memory = memory
         self.threads = threads
-        self.profile = TableProfile(spec, keep_text)
+        spec = blank.spec
+        self.profile = TableProfile(spec, blank.keep_text, deepcopy(blank.speller))
         words = [hashing.name for hashing in spec.hashings if hashing.unit == "words"]
         self.joiner = Joiner(spec.declared, words, memory, threads)
         #: The rows to fit.
@@ -85,7 +84,8 @@ class StagedRows(Part):
             raise
 
     def _read(self, table: Table, spec: FeatureSpec) -> None:
-        for run in self.joiner.runs(self._training_batches(table.batches([*spec.roles.names, *spec.columns]))):
+        batches = self.profile.speller.batches(table, [*spec.roles.names, *spec.columns])
+        for run in self.joiner.runs(self._training_batches(batches)):
             batch, codes = self.joiner.join(run)
             run.clear()
             self.store.append(self.profile.add(batch, self.threads), codes)

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from talweg.blocks.threads import shared_out
-from talweg.errors import InputError
 from talweg.io.arrays import TEXT, from_numpy
 from talweg.io.cells import NotANumber
 from talweg.io.table import Batch
@@ -17,43 +16,8 @@ from talweg.tabular.features.hashed import Vocabulary
 from talweg.tabular.features.profiles import ColumnProfile
 from talweg.tabular.features.spec import FeatureSpec
 from talweg.tabular.features.target import DIVIDED_COUNTS, with_counts
-
-#: Among fewer numbers than this, one may well be the sum of the others by chance.
-MIN_SUMMED = 5
-#: How far a total may be from the sum, relatively, since a spreadsheet may have rounded each cell.
-TOTAL_TOLERANCE = 1e-4
-
-
-class LastRow:
-    """The last target, beside those above it.
-
-    A spreadsheet's row of totals would outweigh all the others, and make two classes look like amounts.
-    """
-
-    def __init__(self, above: np.ndarray, last: float = 0.0, place: str = "") -> None:
-        self.last = last
-        #: Where the last target is, in words. It is empty while there is none.
-        self.place = place
-        self.sum = float(above.sum())
-        self.largest = float(np.abs(above).max(initial=0.0))
-        self.nonzero = int(np.count_nonzero(above))
-
-    def merge(self, later: "LastRow") -> None:
-        """Take in the rows that follow these."""
-        if later.place:
-            self.sum += self.last + later.sum
-            self.largest = max(self.largest, abs(self.last), later.largest)
-            self.nonzero += int(self.last != 0) + later.nonzero
-            self.last, self.place = later.last, later.place
-
-    def check_not_total(self) -> None:
-        """Raise `InputError` if the last target stands out from the others and is their sum."""
-        stands_out = self.nonzero >= MIN_SUMMED and abs(self.last) > 2 * self.largest
-        if stands_out and abs(self.last - self.sum) <= TOTAL_TOLERANCE * abs(self.last):
-            raise InputError(
-                f"{self.place}: {self.last:.10g} is the sum of the rows above it. "
-                "Remove this row of totals, or if it is data, move it off the end"
-            )
+from talweg.tabular.reading.speller import Speller
+from talweg.tabular.reading.totals import LastRow
 
 
 class TableProfile:
@@ -64,11 +28,14 @@ class TableProfile:
     spec : FeatureSpec
     keep_text : frozenset of str
         The columns that keep their text even where it is numbers.
+    speller : Speller
+        Finds how the columns are spelled, from the batches that it is given.
     """
 
-    def __init__(self, spec: FeatureSpec, keep_text: frozenset[str]) -> None:
+    def __init__(self, spec: FeatureSpec, keep_text: frozenset[str], speller: Speller) -> None:
         self.spec = spec
         self.keep_text = keep_text
+        self.speller = speller
         #: Rows read, rows that had no target, and usable rows.
         self.read = self.unlabelled = self.usable = 0
         #: Rows held out, and rows to fit. One that stands for several may be in both.
@@ -80,7 +47,7 @@ class TableProfile:
         self.any_offset = self.boolean_target = False
         self.columns = {name: ColumnProfile(name, name in spec.declared) for name in (spec.roles.target, *spec.columns)}
         self.vocabularies = [Vocabulary(hashing) for hashing in spec.hashings]
-        self.last_row = LastRow(np.empty(0))
+        self.last_row = LastRow()
         #: The columns in which some text was replaced by its numbers.
         self.converted: set[str] = set()
 
@@ -94,7 +61,7 @@ class TableProfile:
         if not (split and len(batch)):
             return batch, None
         with contextlib.suppress(NotANumber):  # a row of totals is the sum of both kinds
-            self._note_last_row(batch[roles.target].numbers(), batch)
+            self.last_row.add(batch[roles.target].numbers(), batch[roles.target])
         if roles.has_counts:
             counts = roles.weights(batch)
             held = split.copies_held_out(batch.rows, counts)
@@ -120,19 +87,16 @@ class TableProfile:
         if target.is_coded and self.columns[roles.target].numeric:
             y = target.numbers()
         if y is not None and not spec.split:
-            self._note_last_row(y, batch)
+            self.last_row.add(y, target)
         for vocabulary in self.vocabularies:
             vocabulary.add(batch, weight)
 
         arrays = {name: batch[name].array for name in (*roles.names, DIVIDED_COUNTS) if name in batch}
-        if y is not None and spec.parses_target and not target.is_coded:
+        if y is not None and (spec.parses_target or target.spelling.example) and not target.is_coded:
             arrays[roles.target] = from_numpy(y)
         columns = shared_out(lambda name: self._add_column(batch, name, unequal), spec.columns, threads)
         arrays |= dict(zip(spec.columns, columns, strict=True))
         return self._without_names(replace(batch, records=pa.RecordBatch.from_pydict(arrays)))
-
-    def _note_last_row(self, y: np.ndarray, batch: Batch) -> None:
-        self.last_row.merge(LastRow(y[:-1], y[-1], batch[self.spec.roles.target].place(-1)))
 
     def _without_names(self, batch: Batch) -> Batch:
         """Without the parts of sparse text that only a vocabulary reads."""
@@ -157,6 +121,7 @@ class TableProfile:
 
     def merge(self, later: Self) -> None:
         """Take in the profile of the rows that follow these."""
+        self.speller.merge(later.speller)
         self.read += later.read
         self.unlabelled += later.unlabelled
         self.usable += later.usable
@@ -175,13 +140,6 @@ class TableProfile:
             vocabulary.merge(theirs)
 
     def misread(self) -> frozenset[str]:
-        """The columns that began as numbers and turned out to be categories, whose text must be read again.
-
-        One that is at least half numbers is more likely to hold a stray word, and raises `InputError`.
-        """
-        names = [name for name in self.spec.columns if name in self.converted and not self.columns[name].numeric]
-        for name in names:
-            column = self.columns[name]
-            if not column.declared and 2 * column.present >= self.rows - column.missing:
-                raise column.mostly_numbers_error()
-        return frozenset(names)
+        """The columns that began as numbers and turned out to hold words, whose text must be read again."""
+        names = (name for name in self.spec.columns if name in self.converted)
+        return frozenset(name for name in names if not self.columns[name].numeric)

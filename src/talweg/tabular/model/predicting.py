@@ -9,18 +9,21 @@ import numpy as np
 from talweg.errors import InputError, Option
 from talweg.glm.predict import class_probabilities
 from talweg.io.cells import category_key
-from talweg.io.delimited import are_positional
+from talweg.io.margins.above import are_positional
 from talweg.io.options import ReadOptions, UndecodedOptions
 from talweg.io.origin import NoFile
 from talweg.io.sources import open_table
 from talweg.io.table import Batch, Table
+from talweg.io.workbook import SeveralSheets
 from talweg.tabular.features.target import Label, Target
 from talweg.tabular.model import metrics
+from talweg.tabular.reading.problems import with_other_problems
+from talweg.tabular.reading.speller import Speller
 from talweg.wording import counted, listed, notes, quoted
 
 
 class Predictor:
-    """A subclass gives `_inputs` and `_scored`, and has these attributes."""
+    """A subclass gives `_inputs`, `_holdings` and `_scored`, and has these attributes."""
 
     if TYPE_CHECKING:
 
@@ -30,7 +33,7 @@ class Predictor:
         def target(self) -> Target: ...
         @property
         def training(self) -> Any:
-            """How the first source was read: its `layout`, `sparse`, `columns`, `positional` and `na`."""
+            """How the first source was read: its `layout`, `sparse`, `columns`, `positional`, `na` and `reading`."""
 
     def predict(self, data: Any, *, per_exposure: bool = False, **reader: Any) -> np.ndarray:
         """Predict each row of a table.
@@ -97,7 +100,9 @@ class Predictor:
         }
         table = self.open(data, **reader)
         parts = []
-        for batch, scores in self._scored(self._usable_batches(table)):
+        for batch, scores in self._naming_problems(
+            table, target.roles.names, self._scored(self._usable_batches(table))
+        ):
             if target.exposure_is_offset:
                 scores = scores + np.log(target.roles.exposures(batch))[:, None]
             y, weight = target.observe(batch, labels)
@@ -117,7 +122,7 @@ class Predictor:
             notes.warning("there is no weight column %s, so all rows count alike", quoted(roles.weight))
             names.remove(roles.weight)
         skipped = 0
-        for batch in table.batches([*names, *self._inputs]):
+        for batch in self._batches(table, [*names, *self._inputs]):
             usable, without_target = roles.usable(batch)
             skipped += without_target
             if len(usable):
@@ -135,7 +140,7 @@ class Predictor:
             raise InputError(f"the model was fitted on {self.training.layout} text, and reads no other format")
         options = replace(options, na=(*self.training.na, *options.na), format=sparse or options.format)
         try:
-            table = open_table(data, options, self._inputs)
+            table = self._open_alike(data, options)
         except NoFile as error:
             if len(self._inputs) != 1 or sparse:
                 raise
@@ -144,6 +149,21 @@ class Predictor:
         if table.positional and self.training.positional:
             self._check_positions(table)
         return table
+
+    def _open_alike(self, data: Any, options: ReadOptions) -> Table:
+        """Where a workbook has several sheets with data, the one of the same name as in training is read."""
+        try:
+            return open_table(data, options, self._inputs)
+        except SeveralSheets as error:
+            sheet = self.training.reading.sheet
+            if sheet is None:
+                raise
+            try:
+                table = open_table(data, replace(options, sheet=sheet), self._inputs)
+            except InputError:
+                raise error from None
+            notes.warning("reading the sheet %s, as in training. For another, give %s", quoted(sheet), Option("sheet"))
+            return table
 
     def _check_positions(self, table: Table) -> None:
         """Positions can be trusted if the columns are as many as in training, or if only a last target is gone."""
@@ -177,7 +197,34 @@ class Predictor:
                 column=roles.exposure,
             )
         needed = [name for name in (roles.offset, None if per_exposure else roles.exposure) if name]
-        return self._scored(table.batches([*self._inputs, *needed, *keep]))
+        return self._naming_problems(table, needed, self._scored(self._batches(table, [*self._inputs, *needed], keep)))
+
+    def _naming_problems(self, table: Table, roles: Sequence[str], scored: Iterator[Any]) -> Iterator[Any]:
+        """An error about one line or cell of the table becomes one about them all."""
+        try:
+            yield from scored
+        except InputError as error:
+            names = [name for name in (*self._inputs, *roles) if table.match(name)]
+            raise with_other_problems(error, table, names, self._speller(table, names)) from None
+
+    def _batches(self, table: Table, names: Sequence[str], keep: Sequence[str] = ()) -> Iterator[Batch]:
+        """The rows, each column spelled as its cells show, or else as it was in training."""
+        speller = self._speller(table, names)
+        for batch in speller.batches(table, [*names, *keep]):
+            speller.check()
+            yield batch
+        speller.warn(names)
+        for remark in table.remarks:
+            notes.warning("%s", remark)
+
+    def _speller(self, table: Table, names: Sequence[str]) -> Speller:
+        roles = self.target.roles
+        amounts = [name for name in roles.names if name in names and not (self.classes and name == roles.target)]
+        kinds, date_format = self._holdings
+        kinds = {} if table.sparse else dict.fromkeys(amounts, "numbers") | kinds
+        return Speller(
+            table, {name: kinds[name] for name in names if name in kinds}, date_format, self.training.reading
+        )
 
     def predictions(self, batch: Batch, scores: np.ndarray, per_exposure: bool = False) -> np.ndarray:
         """Numbers, or positions in `classes`. Under a log link, an offset of log(exposure) is a factor too."""
@@ -194,6 +241,11 @@ class Predictor:
     @property
     def _inputs(self) -> Sequence[str]:
         """The columns that the features are made from."""
+        raise NotImplementedError
+
+    @property
+    def _holdings(self) -> tuple[dict[str, str], str | None]:
+        """Which of those hold "numbers" and which "dates", and the layout of dates that the user gave."""
         raise NotImplementedError
 
     def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:

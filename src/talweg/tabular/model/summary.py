@@ -71,6 +71,8 @@ def _rows(model: FittedTable) -> Iterator[tuple[str, str]]:
     if not training.sparse:
         size += f" and {counted(len(training.columns), 'column')}"
     yield "Read", f"{size} from {training.source} ({training.layout})"
+    if spelled := training.reading.described():
+        yield "Spelling", _joined(spelled, "; ")
     if training.without_target:
         yield "Skipped", f"{counted(training.without_target, 'row')} without a target"
     if training.without_weight:
@@ -148,8 +150,8 @@ def _bins(column: Bins) -> str:
     return f"{quoted(column.name)} ({len(column.edges) + 1}{against})"
 
 
-def _joined(parts: list[str]) -> str:
-    shown, rest = ", ".join(parts[:MAX_COLUMNS_SHOWN]), len(parts) - MAX_COLUMNS_SHOWN
+def _joined(parts: list[str], between: str = ", ") -> str:
+    shown, rest = between.join(parts[:MAX_COLUMNS_SHOWN]), len(parts) - MAX_COLUMNS_SHOWN
     return f"{shown} and {rest:,} more columns" if rest > 0 else shown
 
 

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from talweg.io.table import Batch
+from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.encoding import Unseen
+from talweg.tabular.features.hashed import Hashed
+from talweg.tabular.features.terms import Categories
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.model_file import write_model
 from talweg.tabular.model.predicting import Predictor
@@ -164,6 +167,13 @@ class TableModel(FittedTable, Predictor):
     @property
     def _inputs(self) -> Sequence[str]:
         return self.encoding.names
+
+    @property
+    def _holdings(self) -> tuple[dict[str, str], str | None]:
+        dates = [term for term in self.encoding.columns if isinstance(term, Dates)]
+        numbers = [term.name for term in self.encoding.columns if not isinstance(term, Categories | Dates | Hashed)]
+        kinds = dict.fromkeys(numbers, "numbers") | {term.name: "dates" for term in dates}
+        return kinds, dates[0].format if dates else None
 
     def _scored(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, np.ndarray]]:
         unseen: Unseen = Counter()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from talweg.tabular.reading.speller import TableSpelling
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -63,3 +65,5 @@ class Training:
     may_be_counts: bool = False
     #: As in `ReadOptions`. A model from before periods were dates goes on reading them as it did.
     decodes_extensions: bool = False
+    #: How its numbers and dates were spelled.
+    reading: TableSpelling = TableSpelling()  # noqa: RUF009 (it is frozen, and older pickles find it on the class)

@@ -72,7 +72,7 @@ class Dictionary:
         codes = to_numpy(pa.concat_arrays(pieces))
         if len(values) > known:  # a new code is above all before it
             first = np.maximum.accumulate(codes).searchsorted(np.arange(known, len(values), dtype=codes.dtype))
-            self._places.append(Batch(pa.RecordBatch.from_pydict({}), batch.source, batch.rows[first], batch.options))
+            self._places.append(replace(batch, records=pa.RecordBatch.from_pydict({}), rows=batch.rows[first]))
             self.values = values
         return codes
 

@@ -85,7 +85,8 @@ class Joiner:
 
 
 def _are_alike(first: Batch, second: Batch) -> bool:
-    return first.source == second.source and first.options == second.options and _kinds(first) == _kinds(second)
+    is_read_alike = first.options == second.options and first.spellings == second.spellings
+    return first.source == second.source and is_read_alike and _kinds(first) == _kinds(second)
 
 
 def _kinds(batch: Batch) -> list[tuple[str, pa.DataType]]:

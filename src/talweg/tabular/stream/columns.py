@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from talweg.errors import InputError, Option
 from talweg.io.arrays import to_numpy
 from talweg.io.cells import MISSING, Cells, NotANumber
+from talweg.io.notation.labels import band
 from talweg.io.sparse.entries import Entries, crossed
 from talweg.io.sparse.keys import paired
 from talweg.io.sparse.vowpal import namespace_hash
@@ -149,7 +150,7 @@ def _infer_column(plan: Plan, cell: Cells) -> Column:
         return Column(name, "words")
     if name in plan.categorical or cell.typed_as_categories:
         return Column(name, "categories", cells=CHECKED_CELLS)
-    if parse_date(text, plan.date_format):
+    if parse_date(text, plan.date_format, cell.spelling.order):
         return Column(name, "dates")
     try:
         cell.numbers()
@@ -162,7 +163,7 @@ def _infer_column(plan: Plan, cell: Cells) -> Column:
                 ", or else give ",
                 Option("categorical", name),
             ) from None
-        if name in plan.logs or is_formatted_number(text):
+        if name in plan.logs or (is_formatted_number(text) and not band(text)):
             raise _not_numbers(fault, name) from None
         return Column(name, "categories")
     return Column(name, "numbers", LOG if name in plan.logs else "none")

@@ -122,6 +122,7 @@ class StreamModel:
         """What it has learned from, how well it has predicted, and the largest effects."""
         read = f"{counted(self.rows_read, 'row')} ({self.plan.layout})"
         facts = [("Target", self.plan.roles.target), ("Read", read)]
+        facts += [("Spelling", "; ".join(spelled))] if (spelled := self.plan.reading.described()) else []
         facts += [("Skipped", counted(self.skipped, "bad line"))] if self.skipped else []
         return summarise(self.learner, self.labels, self._slot_name, facts)
 

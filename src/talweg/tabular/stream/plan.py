@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from talweg.errors import Message, Option
 from talweg.io.cells import NotANumber, category_key
+from talweg.io.notation.numbers import number_form
 from talweg.io.options import as_strings
 from talweg.io.table import Batch, Table
 from talweg.options import ColumnOptions
 from talweg.tabular.features.profiles import DATE, FORMATTED_NUMBER
 from talweg.tabular.features.spec import KEY_BITS, LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS, feature_spec
 from talweg.tabular.features.target import Roles
+from talweg.tabular.reading.speller import TableSpelling
 
 #: So many rows at the top of a file show that its target has two values.
 MIN_ROWS_FOR_TWO_VALUES = 20
@@ -42,6 +44,8 @@ class Plan:
     omits_missing: bool
     #: As in `ReadOptions`. The first release read a period in a file as its count, and its models still do.
     decodes_extensions: bool = False
+    #: How its numbers and dates have been spelled so far.
+    reading: TableSpelling = TableSpelling()  # noqa: RUF009 (it is frozen, and older pickles find it on the class)
 
     def __post_init__(self) -> None:
         if not (1 <= self.hash_bits <= KEY_BITS and all(len(pair) == 2 for pair in self.pairs)):
@@ -138,4 +142,6 @@ def _looks_binary(values: list[str], rows: int) -> bool:
 
 def is_formatted_number(text: str) -> bool:
     """Whether it is a number with a unit, a separator or the like. Bounds such as >50K are labels."""
-    return bool(FORMATTED_NUMBER.fullmatch(text)) and not DATE.match(text) and text[0] not in "<>≤≥"
+    return (
+        bool(FORMATTED_NUMBER.fullmatch(text) or number_form(text)) and not DATE.match(text) and text[0] not in "<>≤≥"
+    )

@@ -24,6 +24,11 @@ class SavedStream(StreamModel, Predictor):
     def _inputs(self) -> list[str]:
         return list(self.columns)
 
+    @property
+    def _holdings(self) -> tuple[dict[str, str], str | None]:
+        kinds = {name: each.holds for name, each in self.columns.items() if each.holds in ("numbers", "dates")}
+        return dict(kinds), self.plan.date_format
+
     def open(self, data: Any, **reader: Any) -> Table:
         table = super().open(data, **reader)
         return SeveralTables([table], table.source) if table.omits_missing else table

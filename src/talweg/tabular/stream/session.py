@@ -25,6 +25,7 @@ from talweg.tabular.stream.options import StreamOptions
 from talweg.tabular.stream.plan import LossChoice, Plan, choose_loss, make_plan
 from talweg.tabular.stream.position import PositionTracker, rows_read
 from talweg.tabular.stream.screening import Faults, bad_rows, stray_words, valid_prefix
+from talweg.tabular.stream.source import SourceWatch
 from talweg.wording import counted, listed, notes, progress, quoted
 
 #: So many skipped lines get a note each. After them, only each power of ten does.
@@ -84,6 +85,9 @@ class Session:
         #: About the source that is being read: the plan's names for its columns, and whether it is a pipe.
         self._renamed: dict[str, str] = {}
         self._is_pipe = False
+        self._watch: SourceWatch | None = None
+        #: Its last row so far, if that may be a row of totals, and the error for it.
+        self._total: tuple[Batch, InputError] | None = None
         self._rewinds = rewinds and sink is not None
         self._journal: Journal | None = None
         #: The rows that have been given to the sink.
@@ -111,13 +115,14 @@ class Session:
         try:
             for item in items:
                 if isinstance(item, SourceStart):
+                    yield from self._end_source(every)
                     self._begin_source(item)
                 elif isinstance(item, UnreadableRows):
                     faults = dict(item.errors)
                 else:
-                    if unread := self._skip_already_read(item):
-                        yield from self._read(self._with_planned_names(unread), faults, every)
+                    yield from self._receive(item, faults, every)
                     faults = {}
+            yield from self._end_source(every)
         except InputError as error:
             # An error without a line is about the whole stream, but for a list in JSON, which names only its column.
             is_of_one_line = error.line or (error.column and self.plan and self.plan.omits_missing)
@@ -164,6 +169,36 @@ class Session:
         if self.tracker.rows > self.already_read:
             self.model.position = replace(self.tracker.position(), unfinished=not finished)
         self.model.save(path)
+
+    def _receive(self, batch: Batch, faults: Faults, every: int) -> Iterator[None]:
+        """A last row that is the sum of those above it waits, until it is known whether another row follows."""
+        assert self.plan
+        assert self._watch
+        model = self.model
+        batch, self.plan = self._watch.spelled(
+            self._with_planned_names(batch),
+            self.plan,
+            model.columns if model else {},
+            bool(model and model.learner.config.classify),
+        )
+        if model:
+            model.plan = self.plan
+        parts = [self._total[0]] if self._total else []
+        self._total = None
+        if total := self._watch.total(batch):
+            self._total = batch.between(len(batch) - 1, len(batch)), total
+            batch = batch.between(0, len(batch) - 1)
+        for part in (*parts, batch):
+            if len(part) and (unread := self._skip_already_read(part)):
+                yield from self._read(unread, faults, every)
+
+    def _end_source(self, every: int) -> Iterator[None]:
+        if self._total:
+            (row, error), self._total = self._total, None
+            if unread := self._skip_already_read(row):
+                yield from self._read(unread, {int(row.rows[0]): error}, every)
+        if self._watch:
+            self._watch.warn()
 
     def _skip_already_read(self, batch: Batch) -> Batch | None:
         """The rows that no earlier run took, or None if it took them all."""
@@ -290,6 +325,7 @@ class Session:
         table = start.table
         self.plan = plan = self.plan or make_plan(table, start.is_pipe, self.options.columns)
         self._is_pipe = start.is_pipe
+        self._watch = SourceWatch(start, plan)
         self._renamed = {}
         if plan.sparse != table.sparse:
             raise InputError(f"{table.source} is read as {table.layout}, and the stream began as {plan.layout}")

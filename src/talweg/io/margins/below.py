@@ -1,0 +1,196 @@
+"""Telling the footnotes below a table from its rows, and noticing a last row that is not as it should be."""
+
+import csv
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from talweg.io.cells import MISSING
+from talweg.io.margins.rows import RULE, csv_reader, filled, is_blank, is_value, value_columns
+from talweg.io.options import ReadOptions
+from talweg.wording import counted, quoted
+
+#: Footnotes are looked for in this much text at the end.
+TAIL_BYTES = 2**16
+#: How footnotes start.
+MARKED = re.compile(
+    r"#(?!\w+$|[A-Z/0]+[!?])|[*†‡©¹²³]|[(\[]?\w[)\]] |\(\d+ rows?( affected)?\)|end of\b|copyright\b"
+    r"|(?:data )?(?:sources?|notes?|footnotes?|quellen?|fuente|fonte|bron|legend|exported|generated|created|updated)"
+    r"(?: \w+)? ?:",
+    re.IGNORECASE,
+)
+TOTAL = re.compile(r"(?:grand |sub)?totals?|sum|summe|(?:ins)?gesamt|totale|totaal|average|mean|合計", re.IGNORECASE)
+#: A cell with so many words is a sentence, and not a name.
+MIN_SENTENCE_WORDS = 3
+#: So many rows above the last show how its last cell should look.
+COMPARED_ROWS, MIN_COMPARED_ROWS = 200, 5
+
+
+class Footer(NamedTuple):
+    """What is at the end of some text."""
+
+    #: The bytes that are no part of the table, and the lines among them that are not blank.
+    size: int = 0
+    lines: int = 0
+    #: What the user should know of the last rows.
+    remarks: tuple[str, ...] = ()
+
+
+class Body:
+    """What a table's rows look like, so that other lines stand out.
+
+    Parameters
+    ----------
+    rows : sequence of list of str
+        Some of the first rows below any header.
+    width : int
+        The number of columns.
+    sep : str
+    options : ReadOptions
+    """
+
+    def __init__(self, rows: Sequence[list[str]], width: int, sep: str, options: ReadOptions) -> None:
+        self.rows = [row for row in rows if len(row) == width and len(filled(row)) > 1]
+        self.width, self.sep, self.options = width, sep, options
+
+    @cached_property
+    def _values(self) -> list[int]:
+        return value_columns(self.rows[: len(self.rows) // 2 + 1][:MIN_COMPARED_ROWS])
+
+    @cached_property
+    def _starts_with_names(self) -> bool:
+        """Whether the first column holds nothing like a footnote."""
+        firsts = [row[0].strip() for row in self.rows[:-1] or self.rows]
+        return not any(MARKED.match(text) or len(text.split()) >= MIN_SENTENCE_WORDS for text in firsts) or (
+            0 in self._values
+        )
+
+    def footer(self, text: bytes, encoding: str = "utf-8") -> Footer:
+        """Find the footnotes at the end of some text.
+
+        Parameters
+        ----------
+        text : bytes
+            Whole lines from below the header to the end of the table. Only the last are looked at.
+        encoding : str, optional
+            One in which a line feed is a byte.
+
+        Returns
+        -------
+        Footer
+        """
+        raw = text[-TAIL_BYTES:].splitlines(keepends=True)[len(text) > TAIL_BYTES :]
+        if self.width == 1 or not raw:
+            return Footer()
+        is_ended = raw[-1].endswith((b"\n", b"\r"))
+        try:
+            start = self._first_note(raw, encoding, is_ended)
+            lines = [line.decode(encoding, "replace") for line in raw[max(start - COMPARED_ROWS, 0) : start]]
+            remarks = self._remarks(lines, is_ended or start < len(raw))
+        except csv.Error:
+            return Footer()
+        notes = [line.decode(encoding, "replace") for line in raw[start:] if line.strip()]
+        if notes and not any(filled(self._cells(line)) for line in notes):
+            remarks.append(f"The {counted(len(notes), 'empty row')} at the end were passed over.")
+        return Footer(sum(map(len, raw[start:])) if notes else 0, len(notes), tuple(remarks))
+
+    def _cells(self, line: str) -> list[str]:
+        return next(csv_reader([line], self.sep, self.options.quote), [])
+
+    def _first_note(self, raw: list[bytes], encoding: str, is_ended: bool) -> int:
+        """The first line of the footer, or the number of lines."""
+        below: list[str] = []
+        for line in (each.decode(encoding, "replace") for each in reversed(raw)):
+            if self._is_data(self._cells(line)):
+                break
+            below.append(line)
+        below.reverse()
+        top = len(raw) - len(below)
+        is_spaced = top > 1 and not raw[top - 2].strip()  # a blank line after each row is no gap
+        gap = None
+        for i, line in enumerate(below):
+            cells = self._cells(line)
+            if not filled(cells):
+                gap = i if gap is None else gap
+            elif self._starts_notes(line, cells, gap is not None and not is_spaced, is_ended or i < len(below) - 1):
+                start = i if gap is None else gap
+                return top + start if self._are_notes(below[start:]) else len(raw)
+            else:
+                gap = None
+        # A single empty row may be data, all of it missing. The first release took any number of them for that.
+        empty = [] if gap is None else [line for line in below[gap:] if line.strip()]
+        is_padding = len(empty) > 1 and self.options.decodes_extensions and self.rows
+        return top + gap if gap is not None and is_padding else len(raw)
+
+    def _is_data(self, cells: list[str]) -> bool:
+        if len(cells) != self.width or len(filled(cells)) <= 1:
+            return False
+        first = cells[0].strip()
+        if (MARKED.match(first) and self._starts_with_names) or (0 in self._values and self._is_word(first)):
+            return False
+        if not self._values:
+            return 2 * len(filled(cells)) > self.width
+        return 2 * sum(is_value(cells[place]) for place in self._values) > len(self._values)
+
+    def _is_word(self, text: str) -> bool:
+        return any(map(str.isalpha, text)) and not (text in MISSING or text in self.options.na or is_value(text))
+
+    def _starts_notes(self, line: str, cells: list[str], follows_gap: bool, is_ended: bool) -> bool:
+        texts = filled(cells)
+        first, is_whole = texts[0], len(cells) == self.width
+        if RULE.fullmatch(line) and first not in self.options.na:
+            return True
+        if not self._is_word(first):
+            return False
+        is_full = is_whole and len(texts) > 1
+        has_values = is_full and any(is_value(cells[place]) for place in self._values)
+        if MARKED.match(first):
+            is_row = has_values and not (" " in first and self._starts_with_names)
+            return not is_row and (self._starts_with_names or not is_whole or follows_gap)
+        if follows_gap:
+            return not is_full or 0 in self._values or (bool(self._values) and not has_values)
+        if is_full or any(map(is_value, texts)):
+            return False
+        is_sentence = len(first.split()) >= MIN_SENTENCE_WORDS
+        if 0 in self._values:  # a row that is cut off in its first date is no word
+            return is_sentence or (len(texts) == 1 and is_ended)
+        is_phrase = len(cells) == 1 and " " in first and is_ended
+        return (is_sentence and self._starts_with_names) or is_phrase
+
+    def _are_notes(self, lines: list[str]) -> bool:
+        """Not if they are the end of a quoted cell, or the whole of a row that has one."""
+        quote = self.options.quote
+        if not quote or all(line.count(quote) % 2 == 0 for line in lines):
+            return True
+        is_closed = sum(line.count(quote) for line in lines) % 2 == 0
+        return is_closed and not any(map(self._is_data, csv_reader(lines, self.sep, quote)))
+
+    def _remarks(self, lines: list[str], is_ended: bool) -> list[str]:
+        """On a last row that has a name like Total, or that seems to be cut off."""
+        last = next((cells for line in reversed(lines) if not is_blank(cells := self._cells(line))), [])
+        label = next(iter(filled(last)), "").rstrip(":")
+        if len(last) != self.width or (is_ended and not TOTAL.fullmatch(label)):
+            return []
+        above = [cells for cells in map(self._cells, lines) if len(cells) == self.width][:-1]
+        if TOTAL.fullmatch(label):
+            is_level = any(TOTAL.fullmatch(cell) for row in above for cell in filled(row))
+            return [] if is_level else [f"The last row starts with {quoted(label)}. If it is not data, remove it."]
+        is_open = bool(self.options.quote) and lines[-1].count(self.options.quote) % 2 == 1
+        is_open &= f"{self.sep}{self.options.quote}{last[-1]}" in lines[-1] and not lines[-1].endswith(
+            self.options.quote
+        )
+        if is_open or _seems_cut(last[-1].strip(), [row[-1].strip() for row in above]):
+            return [f"The last row has no line end, and ends in {quoted(last[-1])}, so the file may be cut off."]
+        return []
+
+
+def _seems_cut(cell: str, above: list[str]) -> bool:
+    """Whether a cell is like none above it, but is like the start of one. All digits count as alike."""
+    shape, *shapes = (re.sub(r"\d+(?=[.,]\d)", "9", text.lstrip("-")) for text in (cell, *above))
+    shape, *shapes = (re.sub(r"\d", "9", text) for text in (shape, *shapes))
+    if len(above) < MIN_COMPARED_ROWS or shape in shapes:
+        return False
+    is_regular = 2 * len(set(shapes)) <= len(shapes)
+    is_bare_number = shape.rstrip(".,").isdigit() and all(re.search(r"9[.,]9", each) for each in shapes)
+    return is_bare_number or ((is_regular or not shape) and any(each.startswith(shape) for each in shapes))

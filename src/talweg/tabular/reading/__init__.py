@@ -1,0 +1,1 @@
+"""Deciding from a table's cells how each column is spelled, and naming all the cells that cannot be read."""

@@ -1,0 +1,195 @@
+"""What the cells of one column show of how it is spelled."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from talweg.io.arrays import TEXT, from_numpy, text_bytes, text_view
+from talweg.io.cells import Cells
+from talweg.io.notation.dates import read_iso, split_clock, written_day
+from talweg.io.notation.numbers import NUMBER, forms_of, is_currency, number_form, shapes_of
+
+#: So many of its first distinct values show whether a column holds numbers, dates or words.
+SAMPLED_VALUES = 32
+#: The bytes of plain numbers, but for the point, and of the usual marks of a missing cell.
+PLAIN_BYTES = b"0123456789+-eE NAa/nul?"
+#: More text than this is searched only for a point or a comma, which takes no time.
+SEARCHED_BYTES = 2**14
+#: A point that no grouping of thousands could have put there.
+DECIMAL_POINT = re.compile(r"-?(?:0?\.\d+|\d{4,}\.\d+|\d+\.(?:\d\d?|\d{4,}))")
+
+
+class Doubt(NamedTuple):
+    """The first cell of a column that has two readings."""
+
+    text: str
+    source: str
+    row: int
+
+
+class SpellingEvidence:
+    """Looks at a column's cells for as long as they may say something new.
+
+    Parameters
+    ----------
+    holds : {"", "numbers", "dates"}
+        What the column is known to hold. Otherwise its first values decide, and may show that it holds words.
+    """
+
+    def __init__(self, holds: Literal["", "numbers", "dates"] = "") -> None:
+        self.holds: Literal["", "numbers", "dates", "words"] = holds
+        #: For each decimal mark, or each order of day and month, how many values can be read in that way alone.
+        self.proofs: Counter[str] = Counter()
+        #: How many numbers have each unit. The empty one is for none, and does not count zeros.
+        self.units: Counter[str] = Counter()
+        self.doubt: Doubt | None = None
+        #: A cell that is neither a plain number nor a date in ISO 8601.
+        self.example = ""
+        #: Whether some number other than zero has neither point nor comma, as 950 beside 1.200.
+        self.has_whole = False
+        #: The first and the last numbers of dates like 24/12/31, or None once one of them cannot start with its year.
+        self.ends: tuple[set[int], set[int]] | None = (set(), set())
+
+    @property
+    def proven(self) -> str:
+        """The decimal mark or the order that the most values call for, if any does."""
+        return max(sorted(self.proofs, reverse=True), key=self.proofs.__getitem__, default="")
+
+    @property
+    def unit(self) -> str:
+        """The commonest. A currency may be left out of any number of cells."""
+        units = [each for each in sorted(self.units) if each or not any(map(is_currency, self.units))]
+        return max(units, key=self.units.__getitem__, default="")
+
+    @property
+    def may_start_with_year(self) -> bool:
+        """Whether dates like 24/12/31 vary more in their last number than in their first, as days do and years not."""
+        return self.ends is not None and len(self.ends[1]) > max(len(self.ends[0]), 3) and self.proven != "mdy"
+
+    def add(self, cells: Cells, date_format: str | None) -> bool:
+        """Take in some cells, and return whether they were looked at. Dates are not if the user gave their layout."""
+        if self.holds == "words" or (self.holds == "dates" and (self.proofs or date_format)):
+            return False
+        if cells.kind not in (TEXT, pa.string()) or not len(cells.array):
+            return False
+        values = cells.array.dictionary if cells.is_coded else cells.array
+        distinct = replace(cells, array=values)
+        if not self.holds or not (self.units or self.proofs or self.holds == "dates"):
+            sample = _sample(distinct)
+            self.holds = self.holds or _kind_of(sample)
+            if self.holds == "numbers" and sample and all(re.match(NUMBER, each) for each in sample):
+                self._add_plain(sample)
+        if self.holds == "dates" and not date_format:
+            self._add_dates(cells, distinct)
+        elif self.holds == "numbers" and self._may_be_new(distinct.verbatim()):
+            self._add_numbers(cells, distinct)
+        return True
+
+    def _add_plain(self, sample: list[str]) -> None:
+        """A few cells settle most columns of a clean file."""
+        if points := sum(bool(DECIMAL_POINT.fullmatch(each)) for each in sample):
+            self.proofs["."] += points
+        if nonzero := [each for each in sample if float(each)]:
+            self.units[""] += len(nonzero)
+            self.has_whole |= any("." not in each for each in nonzero)
+
+    def _may_be_new(self, values: pa.Array) -> bool:
+        if not self.units:
+            return True
+        if self.proofs and (self.example or values.nbytes > SEARCHED_BYTES):
+            return False
+        text = text_bytes(values)
+        if len(text) > SEARCHED_BYTES:
+            return b"." in text or b"," in text
+        return bool(text.translate(None, PLAIN_BYTES + b"." if self.proofs else PLAIN_BYTES))
+
+    def _add_numbers(self, cells: Cells, distinct: Cells) -> None:
+        text = distinct.present()
+        codes, shapes = shapes_of(text)
+        counts = np.bincount(codes)
+        for place, (shape, form) in forms_of(shapes).items():
+            if form.unit or not form.is_zero:
+                self.units[form.unit] += int(counts[place])
+            self.has_whole |= not (form.is_marked or form.is_zero)
+            if len(form.plain) == 1:
+                self.proofs[next(iter(form.plain))] += int(counts[place])
+            elif form.is_marked and not self.doubt:
+                self.doubt = _doubt(cells, text, int((codes == place).argmax()))
+            if not re.match(NUMBER, shape) and not (self.example and number_form(self.example).is_marked):  # type: ignore[union-attr]
+                self.example = text[int((codes == place).argmax())].as_py()
+
+    def _add_dates(self, cells: Cells, distinct: Cells) -> None:
+        text = distinct.present()
+        if _are_all_iso(text):
+            return
+        first_with_day: dict[str, int] = {}
+        texts = text.to_pylist()
+        for place, each in enumerate(texts):
+            first_with_day.setdefault(split_clock(each)[0], place)
+        for day_text, place in first_with_day.items():
+            written = written_day(day_text)
+            if written is None or read_iso(texts[place]):
+                continue
+            self.example = self.example or texts[place]
+            if not (written.dmy and written.mdy):
+                self.proofs["dmy" if written.dmy else "mdy"] += 1
+            elif written.dmy != written.mdy and not self.doubt:
+                self.doubt = _doubt(cells, text, place)
+            if written.ends is None:
+                self.ends = None
+            elif self.ends:
+                self.ends[0].add(written.ends[0])
+                self.ends[1].add(written.ends[1])
+        if self.may_start_with_year and not self.doubt:
+            self.doubt = _doubt(cells, text, texts.index(self.example) if self.example in texts else 0)
+
+    def merge(self, later: Self) -> None:
+        """Take in the evidence of the rows that follow."""
+        self.holds = self.holds or later.holds
+        if later.holds != self.holds:
+            return
+        self.proofs += later.proofs
+        self.units += later.units
+        self.doubt = self.doubt or later.doubt
+        self.example = self.example or later.example
+        self.has_whole |= later.has_whole
+        self.ends = self.ends and later.ends and (self.ends[0] | later.ends[0], self.ends[1] | later.ends[1])
+
+
+def _sample(distinct: Cells) -> list[str]:
+    """The first values that are not missing."""
+    texts = replace(distinct, array=distinct.array[:SAMPLED_VALUES]).present().to_pylist()
+    if not any(texts) and len(distinct.array) > SAMPLED_VALUES:
+        present = distinct.present()
+        texts = present.filter(from_numpy(np.diff(text_view(present)[0]) > 0))[:SAMPLED_VALUES].to_pylist()
+    return list(filter(None, texts))
+
+
+def _kind_of(sample: list[str]) -> Literal["", "numbers", "dates", "words"]:
+    """Placeholders such as a dash have no say."""
+    sample = [each for each in sample if re.search(r"\w", each) or number_form(each)]
+    if not sample:
+        return ""
+    numbers = sum(bool(re.match(NUMBER, each) or number_form(each)) for each in sample)
+    if 2 * numbers >= len(sample):
+        return "numbers"
+    dates = sum(bool(written_day(split_clock(each)[0])) for each in sample)
+    return "dates" if 2 * dates >= len(sample) else "words"
+
+
+def _are_all_iso(text: pa.Array) -> bool:
+    """Whether every cell is empty or has a hyphen after its year, which is found without parsing any."""
+    offsets, chars = text_view(text)
+    lengths = np.diff(offsets)
+    starts = offsets[:-1][lengths >= len("2024-01-31")]
+    is_iso = (chars[starts + 4] == ord("-")) & (chars[starts + 7] == ord("-"))
+    return len(starts) == np.count_nonzero(lengths) and bool(is_iso.all())
+
+
+def _doubt(cells: Cells, values: pa.Array, place: int) -> Doubt:
+    row = int((cells.codes == place).argmax()) if cells.is_coded else place
+    return Doubt(values[place].as_py(), cells.source, int(cells.rows[row]))

@@ -1,0 +1,106 @@
+"""What a stream notices of one source as its rows pass: how it is spelled, and whether it ends in a row of totals."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from talweg.errors import InputError
+from talweg.io.arrays import TEXT
+from talweg.io.cells import MISSING, Cells, NotANumber
+from talweg.io.notation.labels import are_labels, may_be_label
+from talweg.io.streaming import SourceStart
+from talweg.io.table import Batch
+from talweg.tabular.features.profiles import PLACEHOLDER
+from talweg.tabular.reading.evidence import SpellingEvidence
+from talweg.tabular.reading.speller import Speller
+from talweg.tabular.reading.totals import LastRow
+from talweg.tabular.stream.columns import CHECKED_CELLS, Column
+from talweg.tabular.stream.plan import Plan
+from talweg.wording import notes
+
+
+class SourceWatch:
+    """Follows one file or pipe.
+
+    Parameters
+    ----------
+    start : SourceStart
+    plan : Plan
+        It has what the model remembers of earlier sources.
+    """
+
+    def __init__(self, start: SourceStart, plan: Plan) -> None:
+        self.start = start
+        self.speller = Speller(start.table, {}, plan.date_format, plan.reading)
+        #: None once the target has held a word.
+        self._last_row: LastRow | None = None if plan.sparse else LastRow()
+        self._target = plan.roles.target
+        self._met: set[str] = set()
+        #: The columns of numbers that the model had before this source.
+        self._known: list[str] = []
+
+    def spelled(self, batch: Batch, plan: Plan, columns: Mapping[str, Column], has_classes: bool) -> tuple[Batch, Plan]:
+        """The batch with its spellings, and the plan with those and with any new columns of labels."""
+        if plan.sparse:
+            return batch, plan
+        new = [name for name in batch.records.schema.names if name not in self._met]
+        self._met.update(new)
+        for name in new:
+            if name in columns:
+                if (holds := columns[name].holds) in ("numbers", "dates"):
+                    self.speller.evidence[name] = SpellingEvidence(holds)
+                    self._known.append(name)
+            elif name in (*plan.ignored, *plan.categorical, *plan.text) or (name == self._target and has_classes):
+                continue
+            elif name not in (*plan.roles.names[1:], *plan.logs) and _holds_labels(batch[name]):
+                plan = replace(plan, categorical=(*plan.categorical, name))
+            else:
+                self.speller.evidence[name] = SpellingEvidence()
+        before = self.speller.spellings
+        batch = self.speller.spelled(batch, self._read_again if self.start.again else None)
+        if self.speller.spellings is not before:
+            for problem in self.speller.problems():
+                raise InputError(*problem.message, source=problem.source)  # it is no fault of one line
+            plan = replace(plan, reading=self.speller.reading())
+        return batch, plan
+
+    def _read_again(self, names: list[str]) -> Iterator[Batch]:
+        assert self.start.again
+        with contextlib.suppress(InputError):  # the stream itself will come to any bad line
+            table = self.start.again()
+            yield from table.without_bad_rows().batches([name for name in names if table.match(name)])
+
+    def total(self, batch: Batch) -> InputError | None:
+        """Take in the next rows. Returns the error for the last of them, if it would be a row of totals at the end."""
+        if self._last_row is None:
+            return None
+        cells = batch[self._target]
+        try:
+            y = cells.numbers()
+        except InputError:
+            self._last_row = None
+            return None
+        self._last_row.add(np.nan_to_num(y), cells)
+        return self._last_row.total
+
+    def warn(self) -> None:
+        """Note what the user should know of the whole source."""
+        self.speller.warn(self._known)
+        for remark in self.start.table.remarks:
+            notes.warning("%s: %s", self.start.table.source, remark)
+
+
+def _holds_labels(cells: Cells) -> bool:
+    """Whether a column's first cells are bands or codes, though some look like numbers."""
+    if cells.kind not in (TEXT, pa.string()):
+        return False
+    texts = set(replace(cells, array=cells.array[:CHECKED_CELLS]).categories()[1]) - MISSING
+    if not any(map(may_be_label, texts)):
+        return False
+    with contextlib.suppress(NotANumber):
+        cells.numbers()
+        return False
+    return are_labels([text for text in texts if not PLACEHOLDER.fullmatch(text)])
