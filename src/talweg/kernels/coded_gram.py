@@ -90,9 +90,9 @@ def coded_gram(
         if not (slot[side.features] >= 0).all():
             mass = np.repeat(by_level[side.term][:, -1], np.diff(side.basis.indptr))
             diagonal[side.features] = np.bincount(side.basis.indices, mass * side.basis.data**2, len(side.features))
-    dearest_first = sorted(zip(sides, reaches, strict=True), key=lambda each: -each[0].effort / each[0].basis.shape[0])
-    for (a, first), (b, second) in combinations_with_replacement(dearest_first, 2):
-        if first.columns or second.columns:
+    for pair in combinations_with_replacement(zip(sides, reaches, strict=True), 2):
+        if pair[0][1].columns or pair[1][1].columns:
+            (a, first), (b, second) = min(pair, pair[::-1], key=lambda x: min(_costs(x[0][0], x[1][0], len(omega))))
             if a.term == b.term:
                 every = np.arange(a.basis.shape[0], dtype=np.uint32)
                 block = _between(a, b, every, every, by_level[a.term][:, -1].copy())
@@ -170,11 +170,20 @@ def _with_numbers(
     return (inner + inner.T) / 2, by_level
 
 
+def _costs(a: Side, b: Side, count: int) -> tuple[float, float]:
+    """Of `_between` on so many rows: by a histogram of both codes, and by adding b's basis to a's levels."""
+    rows, columns = a.basis.shape[0], b.basis.shape[0]
+    last_product = len(b.features) * (rows + a.effort) / 2
+    by_histogram = count + rows * (columns + b.effort) / 4 if rows * columns <= MAX_CELLS else np.inf
+    by_rows = count * (1 + len(b.basis.data) / columns / (1 if b.dense is None else 4))
+    return by_histogram + last_product, by_rows + last_product
+
+
 def _between(a: Side, b: Side, first: np.ndarray, second: np.ndarray, omega: np.ndarray) -> np.ndarray:
     """Σ ω a[first]ᵀ b[second]"""
     rows, columns, width = a.basis.shape[0], b.basis.shape[0], len(b.features)
-    by_rows = len(omega) * (1 + len(b.basis.data) / columns / (1 if b.dense is None else 4))
-    if rows * columns <= MAX_CELLS and len(omega) + rows * (columns + b.effort) / 4 < by_rows:
+    by_histogram, by_rows = _costs(a, b, len(omega))
+    if by_histogram < by_rows:
         return a.transposed_times(
             np.ascontiguousarray(b.transposed_times(histogram(second, first, omega, columns, rows)).T)
         )
