@@ -111,7 +111,7 @@ def _append_present(
     slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
     m = 0
     for p in range(start, stop):
-        _prefetch_ahead(s, rows, p)
+        _prefetch_ahead(s, rows, p, True)
         x, slot = values[p], slots[p]
         if not abs(x) > 0 or slot == 0:
             continue
@@ -178,7 +178,7 @@ def _append_staged(s: LearnerState, n: int, count: int, linear: bool, limit: flo
 
 
 @loop
-def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int) -> None:
+def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int, with_presence: bool) -> None:
     """Ask for all that a later entry will need, which may be in a later row. Waiting for memory is the main cost."""
     if s.coef.size > CACHED_COEFFICIENTS:
         prefetch_far(pointer(rows.values, p + STREAM_DISTANCE))
@@ -186,10 +186,12 @@ def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int) -> None:
         slot = np.int64(pointer(rows.slots, 0)[min(p + PREFETCH_DISTANCE, len(rows.slots) - 1)])
         width = s.coef.shape[1] * s.coef.shape[2]
         prefetch_far(pointer(s.columns, slot))
-        prefetch_far(pointer(s.columns, slot + 1))  # a record may reach into the next cache line
-        for coordinate in (2 * slot, 2 * slot + 1):
-            prefetch_far(pointer(s.coef, coordinate * width))
-            prefetch_state(s.rule_state, coordinate * width)
+        prefetch_far(pointer(s.coef, 2 * slot * width))
+        prefetch_state(s.rule_state, 2 * slot * width)
+        if with_presence:
+            prefetch_far(pointer(s.columns, slot + 1))  # the later fields may reach into the next cache line
+            prefetch_far(pointer(s.coef, (2 * slot + 1) * width))
+            prefetch_state(s.rule_state, (2 * slot + 1) * width)
 
 
 @loop
@@ -197,7 +199,7 @@ def _append_uncentred(s: LearnerState, n: int, rows: SparseRows, i: int, max_abs
     """Add each value as it is, or with `max_abs` divided by the largest size that its feature has had."""
     slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
     for p in range(rows.ends[i], rows.ends[i + 1]):
-        _prefetch_ahead(s, rows, p)
+        _prefetch_ahead(s, rows, p, False)
         x, slot = values[p], slots[p]
         if abs(x) > 0 and slot:
             if max_abs:
