@@ -72,18 +72,19 @@ def write(path: str | os.PathLike[str], kind: str, description: Any, arrays: dic
         "written_by": __version__,
     }
     try:
-        content = bytearray(safetensors.numpy.save(tensors, metadata))
+        content = memoryview(safetensors.numpy.save(tensors, metadata))
     except safetensors.SafetensorError as error:
         raise InputError(f"the model cannot be saved: {error}") from None
     length = int.from_bytes(content[:LENGTH_BYTES], "little")
     if length > MAX_HEADER_BYTES:
         raise InputError(f"the model cannot be saved: its {len(tensors):,} arrays are too many for one file")
     # safetensors writes the metadata in an order that changes from call to call.
-    header = slice(LENGTH_BYTES, LENGTH_BYTES + length)
-    content[header] = _canonical_json(json.loads(content[header])).ljust(length)
-    content[CHECKSUM_START:CHECKSUM_END] = _checksum(content).encode()
+    head, body = bytearray(content[: LENGTH_BYTES + length]), content[LENGTH_BYTES + length :]
+    head[LENGTH_BYTES:] = _canonical_json(json.loads(head[LENGTH_BYTES:])).ljust(length)
+    head[CHECKSUM_START:CHECKSUM_END] = _checksum(head, body).encode()
     with replacing(path) as stream:
-        stream.write(content)
+        stream.write(head)
+        stream.write(body)
 
 
 def read(path: str | os.PathLike[str]) -> ModelFile:
@@ -149,11 +150,11 @@ def _canonical_json(value: Any) -> bytes:
     return json.dumps(value, allow_nan=False, sort_keys=True, separators=(",", ":")).encode()
 
 
-def _checksum(content: bytes | bytearray) -> str:
+def _checksum(content: bytes | bytearray, rest: bytes | memoryview = b"") -> str:
     """CRC-32 of a whole file, with its own digits blank. It detects every flipped bit and every short burst."""
     view = memoryview(content)
     start = zlib.crc32(bytes(view[:CHECKSUM_START]) + BLANK_CHECKSUM.encode())
-    return f"{zlib.crc32(view[CHECKSUM_END:], start):08x}"
+    return f"{zlib.crc32(rest, zlib.crc32(view[CHECKSUM_END:], start)):08x}"
 
 
 def _format_1_description(metadata: dict[str, str], arrays: dict[str, np.ndarray]) -> str:

@@ -2,11 +2,14 @@
 
 import math
 import os
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from talweg.blocks.threads import in_background
 from talweg.errors import InputError, Option
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.labels import Labels
@@ -33,6 +36,8 @@ MAX_NAMES, MAX_NAME_LENGTH = 100_000, 100
 Y, WEIGHT, OFFSET = range(3)
 #: So many scores are held at a time. With many classes, a whole batch's could take gigabytes.
 SCORES_AT_ONCE = 2**20
+#: So many entries take a few milliseconds to learn from, which is worth another thread.
+BACKGROUND_ENTRIES = 2**16
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,8 @@ class StreamModel:
 
     #: How many of `rows_read` were bad, and were passed over. Older pickles lack it.
     skipped = 0
+    #: The rows that another thread is learning from.
+    _learning: Future[None] | None = None
 
     def __init__(self, plan: Plan, config: LearnerConfig, options: dict[str, Any], two_classes: bool) -> None:
         self.plan = plan
@@ -174,8 +181,9 @@ class StreamModel:
         """Raise `InputError` if learning from the batch would make the model too large to save."""
         learner, classes = self.learner, len(ready.labels.codes)
         waiting = min(delay, len(ready.batch) + learner.waiting)
-        most = learner.slots + sum(len(each.keys) for each in ready.parts)
+        most = self.keys.count + 1 + sum(len(each.keys) for each in ready.parts)
         if not has_room(learner, most, classes, waiting, COPIES_TO_SAVE):  # else there is no need to count
+            self.finish_learning()
             new = KeyTable()
             for each in ready.parts:
                 new.add(each.keys[self.keys.find(each.keys) == ABSENT])
@@ -183,10 +191,42 @@ class StreamModel:
 
     def learn(self, ready: PreparedBatch, delay: int) -> list[Scores]:
         """Predict each row and learn from the one `delay` rows before it. Returns what was predicted."""
-        self.columns, self.labels = ready.columns, ready.labels
-        scores = list(self.learner.run(self._rows(ready.parts, ready.responses, add=True), delay))
+        rows = self._accepted(ready)
+        scores = list(self.learner.run(rows, delay))
         self.rows_read += len(ready.responses)
         return scores
+
+    def start_learning(self, ready: PreparedBatch, delay: int, then: Callable[[int], None]) -> None:
+        """As `learn`, but on another thread if that pays, so that the next batch can be prepared meanwhile.
+
+        `then` is told how many rows have been read. Call `finish_learning` before any other use of the learner.
+        """
+        # Delayed rows and offsets leave marks on the learner which the checks of the next batch read.
+        if delay or ready.responses[:, OFFSET].any() or sum(len(x.keys) for x in ready.parts) < BACKGROUND_ENTRIES:
+            self.learn(ready, delay)
+            then(self.rows_read)
+            return
+        rows = self._accepted(ready)
+        self.rows_read = rows_read = self.rows_read + len(ready.responses)
+
+        def learn() -> None:
+            list(self.learner.run(rows))
+            then(rows_read)
+
+        self._learning = in_background(learn)
+
+    def finish_learning(self) -> None:
+        """Wait for `start_learning`, and raise any error that it met."""
+        if learning := vars(self).pop("_learning", None):
+            learning.result()
+
+    def _accepted(self, ready: PreparedBatch) -> SparseRows:
+        """Take in the batch's columns, labels and keys, and have the learner free and with room for them."""
+        self.columns, self.labels = ready.columns, ready.labels
+        rows = self._rows(ready.parts, ready.responses, add=True)
+        self.finish_learning()
+        self.learner.reserve(self.keys.count + 1)
+        return rows
 
     def _responses(self, batch: Batch, labels: Labels) -> np.ndarray:
         """Any new classes are added to `labels`."""
@@ -236,7 +276,6 @@ class StreamModel:
             first = self.keys.add(keys)
             self._add_names(found, whole, absent[first[: MAX_NAMES - len(self.names)]])
             slots[absent] = self.keys.find(keys) + np.uint32(1)
-            self.learner.reserve(self.keys.count + 1)
         return SparseRows(whole.ends, slots, whole.values, responses)
 
     def _add_names(self, found: list[Entries], whole: Entries, places: np.ndarray) -> None:

@@ -129,6 +129,9 @@ class Session:
             if self.options.skip_bad_lines or not is_of_one_line:
                 raise
             raise error.suffixed(". To pass over such lines, give ", Option("skip_bad_lines", True)) from None
+        finally:
+            if self.model:
+                self.model.finish_learning()
         if self.sink and self.model:
             self.sink.sync(self.model)
 
@@ -148,6 +151,7 @@ class Session:
         self.model, self.tracker = model, _ = journal.restored()
         for batch, good in journal.batches(kept):
             self._take(model, batch, good, model.prepare(batch.where(good)) if good.any() else None)
+        model.finish_learning()
         return True
 
     def find_position(self, items: Iterable[StreamItem]) -> None:
@@ -220,7 +224,6 @@ class Session:
         if model := self.model or self._model_for(batch, faults):
             for portion in portions(model.plan, batch) if len(batch) else ():
                 yield from self._learn(model, portion, faults, every)
-            progress.info("%s: %s", counted(model.rows_read, "row"), format_measures(model.learner))
         if stop:
             raise stop
 
@@ -267,6 +270,7 @@ class Session:
             if error:
                 raise error
             if model.rows_read % every == 0:
+                model.finish_learning()
                 yield
             batch = batch.between(count, len(batch))
 
@@ -300,9 +304,7 @@ class Session:
             stop = min(start + step, len(batch))
             rows = batch if stop - start == len(batch) else batch.between(start, stop)
             first, last = good_above[[start, stop]].tolist()
-            scores = (
-                model.learn(ready.between(first, last), self.options.online.delay) if ready and last > first else []
-            )
+            scores = self._scores(model, ready.between(first, last)) if ready and last > first else []
             model.rows_read += len(rows) - (last - first)
             model.skipped += len(rows) - (last - first)
             self.tracker.add(rows)
@@ -311,6 +313,19 @@ class Session:
                     self._journal.add(rows, good[start:stop])
                 self._answered += len(rows)
                 self.sink.write(model, rows, good[start:stop], scores)
+
+    def _scores(self, model: StreamModel, ready: PreparedBatch) -> list[Scores]:
+        """Learn from some rows. If nobody wants their predictions, nobody waits for them."""
+
+        def show_progress(rows: int) -> None:
+            progress.info("%s: %s", counted(rows, "row"), format_measures(model.learner))
+
+        if self.sink is None:
+            model.start_learning(ready, self.options.online.delay, show_progress)
+            return []
+        scores = model.learn(ready, self.options.online.delay)
+        show_progress(model.rows_read)
+        return scores
 
     def _note_skips(self, batch: Batch, good: np.ndarray, faults: Faults) -> None:
         for row in batch.rows[~good].tolist():
