@@ -215,6 +215,9 @@ class Cells:
         # Arrow gives a long code an exponent, which a whole number lacks.
         if self.kind == pa.float64() or (self.typed_as_categories and pa.types.is_floating(distinct.type)):
             texts = [f"{float(text):.0f}" if "e+" in text and float(text).is_integer() else text for text in texts]
+        if self.spelling.respells:
+            values = (read_number(text, self._decimal) for text in texts)
+            texts = [text if value is None else f"{value:.15g}" for text, value in zip(texts, values, strict=True)]
         if self.options.na:
             marks = set(map(category_key, self.options.na))
             texts = ["" if category_key(text) in marks else text for text in texts]

@@ -56,6 +56,9 @@ class ReadOptions:
         The encoding of a text file.
     sheet : str, optional
         The name of a workbook's sheet, or else its place from 1. By default it is the only one with data.
+    date_format : str, optional
+        For a model's new data, the layout of dates in place of any that the model has. A fit takes it with its
+        options about columns.
     """
 
     format: str | None = None
@@ -68,6 +71,7 @@ class ReadOptions:
     na: tuple[str, ...] = ()
     encoding: str = "utf-8"
     sheet: str | None = None
+    date_format: str | None = None
     #: Whether a column of an extension type, such as periods, is read for what it means.
     decodes_extensions: ClassVar[bool] = True
 

@@ -170,6 +170,9 @@ def _as_csv(rows: list[list[Any]], decimal: str) -> bytes:
 def _text(cell: Any, decimal: str) -> str:
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < MAX_WHOLE else repr(cell).replace(".", decimal)
-    return str(cell)
+    if not isinstance(cell, float):
+        return str(cell)
+    if cell.is_integer() and abs(cell) < MAX_WHOLE:
+        return str(int(cell))
+    text = repr(cell)
+    return text.replace(".", decimal) + "0" * (text[-4:-3] == "." and "e" not in text)  # 1.234 could be thousands

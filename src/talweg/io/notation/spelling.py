@@ -23,6 +23,8 @@ class Spelling:
         Whether the day or the month comes first, if any cell depends on it.
     example : str
         A cell that is neither a plain number nor a date in ISO 8601, if there is one.
+    respells : bool
+        Whether its numbers are written plainly where they are taken for labels, as those of a target are.
     """
 
     column: str = ""
@@ -30,6 +32,7 @@ class Spelling:
     unit: str = ""
     order: Order = ""
     example: str = ""
+    respells: bool = False
 
 
 PLAIN = Spelling()

@@ -266,7 +266,7 @@ def calendar_parts(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.nda
 def read_dates(cells: Cells, layout: str | None) -> tuple[np.ndarray, list[datetime | None]]:
     """Each cell's position in a list of dates, and that list, in which None is a missing one."""
     positions, texts = cells.categories()
-    order = cells.spelling.order
+    layout, order = cells.options.date_format or layout, cells.spelling.order
     dates = []
     for position, text in enumerate(texts):
         when = None if text in MISSING else parse_date(text, layout, order)

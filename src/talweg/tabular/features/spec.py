@@ -129,7 +129,7 @@ def feature_spec(table: Table, options: ColumnOptions, shaped: Sequence[str] = (
         logs=frozenset(logs),
         pairs=pairs,
         hashings=tuple(Hashing(name, "words", hash_bits) for name in text),
-        date_format=_checked_date_format(options.date_format),
+        date_format=checked_date_format(options.date_format),
         max_categories=max_categories,
         hash_bits=hash_bits,
     )
@@ -270,7 +270,7 @@ def _pair(table: Table, interaction: Any) -> tuple[str, str]:
     return table.find(left), table.find(right)
 
 
-def _checked_date_format(layout: Any) -> str | None:
+def checked_date_format(layout: Any) -> str | None:
     """A layout is complete if a day that is written in it reads back as the same day."""
     if layout is None:
         return None

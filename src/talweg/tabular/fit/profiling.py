@@ -16,7 +16,7 @@ from talweg.tabular.reading.speller import Speller
 def speller_for(table: Table, spec: FeatureSpec) -> Speller:
     """A speller of the columns that may hold numbers or dates."""
     names = [] if table.sparse else [name for name in (*spec.roles.names, *spec.columns) if name not in spec.declared]
-    return Speller(table, dict.fromkeys(names, ""), spec.date_format)
+    return Speller(table, dict.fromkeys(names, ""), spec.date_format, target=spec.roles.target)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from talweg.io.origin import NoFile
 from talweg.io.sources import open_table
 from talweg.io.table import Batch, Table
 from talweg.io.workbook import SeveralSheets
+from talweg.tabular.features.spec import checked_date_format
 from talweg.tabular.features.target import Label, Target
 from talweg.tabular.model import metrics
 from talweg.tabular.reading.problems import with_other_problems
@@ -45,7 +46,7 @@ class Predictor:
         per_exposure : bool
             For a model with an exposure, give the rate alone and not rate × exposure.
         **reader
-            The reader options of `talweg.fit`.
+            The reader options of `talweg.fit`, and its `date_format`.
 
         Returns
         -------
@@ -135,6 +136,7 @@ class Predictor:
     def open(self, data: Any, **reader: Any) -> Table:
         """The table, to be read with the format and the missing marks that the model was fitted with."""
         options = (ReadOptions if self.training.decodes_extensions else UndecodedOptions).given(**reader)
+        checked_date_format(options.date_format)
         sparse = self.training.sparse
         if sparse and options.format not in (None, sparse):
             raise InputError(f"the model was fitted on {self.training.layout} text, and reads no other format")
@@ -218,13 +220,13 @@ class Predictor:
             notes.warning("%s", remark)
 
     def _speller(self, table: Table, names: Sequence[str]) -> Speller:
-        roles = self.target.roles
-        amounts = [name for name in roles.names if name in names and not (self.classes and name == roles.target)]
+        roles, reading = self.target.roles, self.training.reading
         kinds, date_format = self._holdings
-        kinds = {} if table.sparse else dict.fromkeys(amounts, "numbers") | kinds
-        return Speller(
-            table, {name: kinds[name] for name in names if name in kinds}, date_format, self.training.reading
-        )
+        kinds = {} if table.sparse else dict.fromkeys(roles.names, "numbers") | kinds
+        if any(isinstance(label, str | bool) for label in self.classes) and not reading.respells(roles.target):
+            kinds.pop(roles.target, None)
+        kinds = {name: kinds[name] for name in names if name in kinds}
+        return Speller(table, kinds, table.options.date_format or date_format, reading, roles.target)
 
     def predictions(self, batch: Batch, scores: np.ndarray, per_exposure: bool = False) -> np.ndarray:
         """Numbers, or positions in `classes`. Under a log link, an offset of log(exposure) is a factor too."""

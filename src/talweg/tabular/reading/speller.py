@@ -1,13 +1,16 @@
 """From the evidence of all the columns, and what a model remembers, to each column's spelling."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from talweg.errors import InputError, Message, Option
 from talweg.io.notation.dates import read_date, split_clock
-from talweg.io.notation.numbers import is_currency, read_number
+from talweg.io.notation.numbers import OTHER_MARK, is_currency, read_number
 from talweg.io.notation.spelling import PLAIN, Spelling
 from talweg.io.table import Batch, Table
 from talweg.tabular.reading.evidence import SpellingEvidence
@@ -40,6 +43,10 @@ class TableSpelling:
     columns: tuple[Spelling, ...] = ()
     sheet: str | None = None
 
+    def respells(self, name: str) -> bool:
+        """Whether this column's labels were numbers that are not written plainly."""
+        return any(each.respells for each in self.columns if each.column == name)
+
     def described(self) -> list[str]:
         """For a summary, the columns that were not plain, each with a cell and what that was taken for."""
         return [f"{quoted(each.column)} has {_described(each)}" for each in self.columns if each.example]
@@ -61,16 +68,25 @@ class Speller:
         The user's layout of dates, which leaves nothing to decide about them.
     remembered : TableSpelling, optional
         How the model's own table was spelled.
+    target : str, optional
+        The column whose numbers may become classes.
     """
 
     def __init__(
-        self, table: Table, kinds: Kinds, date_format: str | None, remembered: TableSpelling | None = None
+        self,
+        table: Table,
+        kinds: Kinds,
+        date_format: str | None,
+        remembered: TableSpelling | None = None,
+        target: str | None = None,
     ) -> None:
         self.separator, self.sheet = table.sep, table.sheet
         self.decimal = table.options.decimal
         #: Whether this is for a model of the first release, which took every plain number as it stood.
         self.trusts_points = not table.options.decodes_extensions
         self.date_format = date_format
+        #: With a decimal mark from the user, a fit keeps its labels as they are written, as it always has.
+        self.target = None if self.decimal and not remembered else target
         self.remembered = {each.column: each for each in remembered.columns} if remembered else {}
         self.is_alike = remembered is not None and remembered.separator == self.separator
         self.evidence = {name: SpellingEvidence(holds) for name, holds in kinds.items()}
@@ -81,6 +97,9 @@ class Speller:
         #: Whether the spellings were decided by an earlier reading of all the rows.
         self.is_final = False
         self._has_looked_ahead = False
+        #: The columns that had percentages in training, and those of them that now have plain numbers above 1.
+        self._percentages = [name for name, each in self.remembered.items() if each.unit == "%"]
+        self._unscaled: list[str] = []
         #: The columns in which numbers without a unit have been read, so that only a currency may follow.
         self._bare: set[str] = set()
         self._used: list[dict[str, Spelling]] = []
@@ -97,7 +116,12 @@ class Speller:
                 self._look_ahead(read)
                 changed = list(self.evidence)
             self._decide(changed)
-        return replace(batch, spellings=self.spellings) if self.spellings else batch
+        batch = replace(batch, spellings=self.spellings) if self.spellings else batch
+        for name in self._percentages:
+            if name in batch and name not in self._unscaled and batch[name].spelling.unit != "%":
+                with contextlib.suppress(InputError):
+                    self._unscaled += [name] if (np.abs(batch[name].numbers()) > 1).any() else []
+        return batch
 
     def _add(self, batch: Batch) -> list[str]:
         """Returns the columns that may have shown something new."""
@@ -134,7 +158,7 @@ class Speller:
                 unit = "" if name in self._bare and not is_currency(unit) else unit
                 if evidence.units and not unit:
                     self._bare.add(name)
-                spelling = Spelling(name, choice, unit, example=example)
+                spelling = Spelling(name, choice, unit, example=example, respells=bool(example) and name == self.target)
             if spelling != before and spelling != Spelling(name):
                 found[name] = spelling
         if found:
@@ -162,13 +186,14 @@ class Speller:
         if (self.is_alike or (before.example and not is_plain)) and self._recalled(before.decimal):
             return before.decimal
         others = self._shown_by_others("numbers")
-        if is_plain and self.separator in ("", ","):  # the way in which programs write
-            return "."
-        if others == "," or (others and not (has_point and evidence.has_whole and self.separator == ";")):
+        # A workbook's own numbers say nothing of its text, and whole numbers beside 1.200 speak against a decimal point.
+        is_telling = self.sheet is None and not (has_point and evidence.has_whole and self.separator == ";")
+        if others == "," or (others and is_telling):
             return others
         if is_plain and self.separator != ";":
             return "."
-        if not has_point and (evidence.unit in ("$", "£", "¥") or (evidence.has_whole and self.separator == ",")):
+        is_american = evidence.has_whole and self.separator == ","
+        if not has_point and (evidence.unit in ("$", "£", "¥") or is_american):
             return "."
         return None
 
@@ -237,31 +262,34 @@ class Speller:
         return TwoReadings(place, *problem, source=source, line=row, column=name)
 
     def remarks(self) -> list[str]:
-        """The columns in which a point was taken for a decimal mark, though it may well group thousands."""
+        """The columns in which a point, as in 1.200, was given a meaning that is only the likelier of the two."""
         found = []
         for name, each in self.evidence.items():
-            before = self.remembered.get(name, PLAIN)
-            is_unproven = each.doubt and not (each.proofs or each.example or self.decimal or self.trusts_points)
-            if is_unproven and self._in_use(name) == "." and before.decimal != ".":
-                assert each.doubt
-                if each.has_whole or (before.decimal == "," and not self._shown_by_others("numbers")):
-                    found.append(
-                        f"Column {quoted(name)} has {quoted(each.doubt.text)}, which was read as "
-                        f'{float(each.doubt.text):g}. If the point groups thousands, give a comma as "decimal".'
-                    )
+            if not each.doubt or each.proofs or each.example or self.decimal or self.trusts_points:
+                continue
+            used, before = self._in_use(name), self.remembered.get(name, PLAIN).decimal
+            is_alone = not self._shown_by_others("numbers")
+            if used == ".":
+                is_doubtful = before != "." and (each.has_whole or (before == "," and is_alone))
+            else:
+                is_doubtful = is_alone and self.separator in ("", ",")
+            if is_doubtful:
+                text = each.doubt.text
+                found.append(
+                    f"Column {quoted(name)} has {quoted(text)}, which was read as {read_number(text, used):.15g}. "
+                    f'If it means {read_number(text, OTHER_MARK[used]):.15g}, consider the "decimal" option.'
+                )
         return found
 
     def warn(self, known: Iterable[str]) -> None:
         """Note what may have been read otherwise than a model's `known` columns were."""
         for remark in self.remarks():
             notes.warning("%s", remark)
+        for name in self._unscaled:
+            notes.warning("column %s had percentages in training, so 0.05 counts as 5%% and 5 as 500%%", quoted(name))
         for name in known:
-            before, evidence = self.remembered.get(name, PLAIN), self.evidence.get(name)
-            if evidence and evidence.units and (before.unit == "%") != (evidence.unit == "%"):
-                here, there = (
-                    ("plain numbers", "percentages") if before.unit == "%" else ("percentages", "plain numbers")
-                )
-                notes.warning("column %s has %s, where training had %s: 5%% counts as 0.05", quoted(name), here, there)
+            if self.spellings.get(name, PLAIN).unit == "%" and name not in self._percentages:
+                notes.warning("column %s had no percentages in training, and 5%% counts as 0.05", quoted(name))
 
 
 def _with_memory(now: Spelling, remembered: Mapping[str, Spelling]) -> Spelling:
@@ -272,6 +300,7 @@ def _with_memory(now: Spelling, remembered: Mapping[str, Spelling]) -> Spelling:
         now.unit or before.unit,
         now.order or before.order,
         now.example or before.example,
+        now.respells or before.respells,
     )
 
 

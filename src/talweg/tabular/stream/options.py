@@ -15,7 +15,7 @@ from talweg.tabular.features.spec import LOSS_FOR_NUMBERS, requested_loss
 from talweg.wording import quoted
 
 #: The options that may differ when a stream resumes, because nothing that was learned depends on them.
-MAY_CHANGE = ("delay", "skip_bad_lines")
+MAY_CHANGE = ("delay", "skip_bad_lines", "date_format")
 
 
 @dataclass(frozen=True)

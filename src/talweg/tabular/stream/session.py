@@ -17,7 +17,7 @@ from talweg.io.origin import Origin, Pipe
 from talweg.io.streaming import SourceStart, StreamItem, UnreadableRows
 from talweg.io.table import Batch
 from talweg.maths.losses.registry import make_loss
-from talweg.tabular.features.spec import LOSS_FOR_CLASSES, MAX_LISTED_COLUMNS
+from talweg.tabular.features.spec import LOSS_FOR_CLASSES, MAX_LISTED_COLUMNS, checked_date_format
 from talweg.tabular.stream.columns import portions
 from talweg.tabular.stream.journal import Journal
 from talweg.tabular.stream.model import SCORES_AT_ONCE, PreparedBatch, StreamModel
@@ -82,6 +82,8 @@ class Session:
         self.has_rows = False
         if model:
             model.options = dict(options.given)
+            self.plan = model.plan = replace(model.plan, date_format=checked_date_format(options.columns.date_format))
+        self._wants_classes = bool(options.online.classes or (options.loss and options.loss.classifies))
         #: About the source that is being read: the plan's names for its columns, and whether it is a pipe.
         self._renamed: dict[str, str] = {}
         self._is_pipe = False
@@ -183,7 +185,7 @@ class Session:
             self._with_planned_names(batch),
             self.plan,
             model.columns if model else {},
-            bool(model and model.learner.config.classify),
+            model.learner.config.classify if model else self._wants_classes,
         )
         if model:
             model.plan = self.plan

@@ -34,7 +34,9 @@ class SourceWatch:
 
     def __init__(self, start: SourceStart, plan: Plan) -> None:
         self.start = start
-        self.speller = Speller(start.table, {}, plan.date_format, plan.reading)
+        self.speller = Speller(start.table, {}, plan.date_format, plan.reading, plan.roles.target)
+        if start.table.options.decimal and not plan.reading.respells(plan.roles.target):
+            self.speller.target = None
         #: None once the target has held a word.
         self._last_row: LastRow | None = None if plan.sparse else LastRow()
         self._target = plan.roles.target
@@ -53,7 +55,9 @@ class SourceWatch:
                 if (holds := columns[name].holds) in ("numbers", "dates"):
                     self.speller.evidence[name] = SpellingEvidence(holds)
                     self._known.append(name)
-            elif name in (*plan.ignored, *plan.categorical, *plan.text) or (name == self._target and has_classes):
+            elif name in (*plan.ignored, *plan.categorical, *plan.text) or (
+                name == self._target and has_classes and not plan.reading.respells(name)
+            ):
                 continue
             elif name not in (*plan.roles.names[1:], *plan.logs) and _holds_labels(batch[name]):
                 plan = replace(plan, categorical=(*plan.categorical, name))

@@ -1,0 +1,150 @@
+"""The lines around a table."""
+
+import gzip
+
+import pytest
+
+from talweg import InputError
+from talweg.io import delimited
+from talweg.io.options import ReadOptions
+from talweg.io.sources import open_table
+
+ROWS = [[town, f"{i}.25", str(i % 3)] for i, town in enumerate(["Ely", "New York", "Lyon"] * 4)]
+TABLE = "town,x,y\n" + "".join(",".join(row) + "\n" for row in ROWS)
+
+
+def opened(path, expected=("y",), **options):
+    table = open_table(path, ReadOptions.given(**options), expected)
+    batches = list(table.batches(table.names))
+    columns = [[cell for batch in batches for cell in batch[name].text().to_pylist()] for name in table.names]
+    return table, list(map(list, zip(*columns, strict=True)))
+
+
+ABOVE = [
+    "Sales report\n\n",
+    "Sales report,,\n,,\n",
+    "y,,\n",
+    "Sales, by town, 2024\nExported:,2024-01-31\n\n",
+    '"A title\non two lines"\n',
+    "sep=,\n",
+    "\ufeffsep=,\nTitle\n",
+    "# one, two, three\n# y\n",
+    "# a long licence\n" * 300,
+    "Account,DE12 3456\nFrom,01.01.2024\nBalance,12.50\n" * 10 + "\n",
+    "Place,Values,\n",
+    "```csv\n",
+]
+BELOW = [
+    "\nSource: ONS, 2024\n",
+    "Source: ONS,,\n",
+    ",,\nFigures are provisional,,\n,,\n",
+    "* provisional\n",
+    "All figures are rounded",
+    "------------\n",
+    "---,---,---\n",
+    "(12 rows)\n",
+    "# end\n",
+    ",,\n,,\n",
+    '\nFootnotes:\n1,"Rounded, and\nrevised"\n2,Estimated\n',
+    "```\n",
+    "\x1a",
+]
+
+
+@pytest.mark.parametrize(("above", "below"), [*((each, "") for each in ABOVE), *(("", each) for each in BELOW)])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_lines_around_the_table_are_passed_over(write, above, below, end):
+    table, rows = opened(write((above + TABLE + below).replace("\n", end)))
+    assert (table.names, rows) == (["town", "x", "y"], ROWS)
+    assert ("from line" in table.layout, "at the end" in table.layout) == (bool(above), bool(below))
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("below", ["", "\nSource: ONS\n", "Source: ONS,,\n"])
+@pytest.mark.parametrize(("name", "encoding"), [("d.csv.gz", "utf-8"), ("d.csv", "utf-16"), ("d.csv", "cp1252")])
+def test_footnotes_in_files_that_are_read_from_the_start(write, monkeypatch, is_large, below, name, encoding):
+    if is_large:
+        monkeypatch.setattr(delimited, "SMALL_FILE_BYTES", 0)
+        monkeypatch.setattr(delimited.DelimitedTable, "_block_bytes", 2**9)
+    text = ("Café\n" + TABLE + TABLE.partition("\n")[2] * 30 + below).encode(encoding)
+    table, rows = opened(write(gzip.compress(text) if name.endswith("gz") else text, name), encoding=encoding)
+    assert rows == ROWS * 31
+    assert sum(len(batch) for piece in table.pieces(2) for batch in piece.batches(["y"])) == len(rows)
+
+
+@pytest.mark.parametrize("line", ["-----,--,-\n", ",kg,(%)\n", "------+---\n", "# a comment\n"])
+def test_a_line_below_the_header(write, line):
+    assert opened(write(TABLE.replace("\n", "\n" + line, 1)))[1] == ROWS
+
+
+def test_a_comment_among_the_rows(write):
+    assert opened(write(TABLE.replace("Lyon,5", "# checked\nLyon,5")))[1] == ROWS
+
+
+@pytest.mark.parametrize("sep", [" ", "\t", ",", ";"])
+def test_the_row_names_of_r(write, sep):
+    lines = ['"town"|"x"|"y"', *(f'"{i}"|"{town}"|{x}|{y}' for i, (town, x, y) in enumerate(ROWS, 1))]
+    table, rows = opened(write("\n".join(lines).replace("|", sep)))
+    assert (table.names, rows) == (["town", "x", "y"], ROWS)
+    assert [n for batch in table.batches(["row.names"]) for n in batch["row.names"].numbers()] == list(range(1, 13))
+
+
+def test_a_separator_at_the_end_of_the_header_or_of_the_rows_alone(write):
+    assert opened(write(TABLE.replace("\n", ",\n", 1)))[1] == ROWS
+    table, rows = opened(write(TABLE.replace("\n", ",\n").replace(",\n", "\n", 1)))
+    assert (table.names[:3], [row[:3] for row in rows]) == (["town", "x", "y"], ROWS)
+
+
+@pytest.mark.parametrize("sep", [" ", ","])
+def test_the_header_of_numpy(write, sep):
+    table, rows = opened(write("# y|x\n1|2\n3|4\n".replace("|", sep)))
+    assert (table.names, rows) == (["y", "x"], [["1", "2"], ["3", "4"]])
+
+
+def test_a_title_above_a_table_without_a_header(write):
+    assert opened(write("Title\n\n" + TABLE.partition("\n")[2]), ["c3"])[1] == ROWS
+
+
+def test_a_mistyped_name_is_looked_for_below_the_title(write):
+    with pytest.raises(InputError, match="Did you mean 'town'"):
+        opened(write("Title,,\n,,\n" + TABLE), ["twon"])[0].find("twon")
+
+
+@pytest.mark.parametrize("last", ["New York,,", ",,", "NA,,", ",1.5,", "#12,1.5,2", '"Note: a\nb",1.5,2', "Ely,oops,1"])
+def test_a_last_row_is_no_footnote(write, last):
+    assert len(opened(write(f"{TABLE}{last}\n"))[1]) == len(ROWS) + 1
+
+
+def test_free_text_is_no_footnote(write):
+    text = "message,y\n" + "see you at lunch,0\n" * 5 + "Note: call me back,1\nthis one has no label,\n"
+    assert len(opened(write(text))[1]) == 7
+
+
+@pytest.mark.parametrize("last", ["New Yo", "Ely,1.2", "Ely,1.25\n"])
+def test_a_short_last_row_is_an_error(write, last):
+    with pytest.raises(InputError, match="line 14: "):
+        opened(write(TABLE + last))
+
+
+@pytest.mark.parametrize(
+    ("cells", "last", "is_cut"),
+    [
+        (["12.50", "7.25"], "12.5", True),
+        (["12.50", "7.25"], "1", True),
+        (["12.50", "7.25"], "112.75", False),
+        (["12.5", "7.25", "3"], "12", False),
+        (["north", "south"], "nor", True),
+        (["north", "south"], "east", False),
+        (["north", "south"], "", True),
+        (["2024-01-31"], "2024-01", True),
+        (['"a b"', '"c"'], '"d', True),
+    ],
+)
+def test_a_file_that_seems_cut_off(write, cells, last, is_cut):
+    text = "y,x\n" + "".join(f"1,{cell}\n" for cell in cells * 6) + f"2,{last}"
+    assert ["cut off" in each for each in opened(write(text))[0].remarks] == [True] * is_cut
+    assert not opened(write(text + '"' * (last[:1] == '"') + "\n"))[0].remarks
+
+
+def test_a_last_row_that_is_called_total(write):
+    assert "starts with 'Total'" in opened(write(TABLE + "Total,69,\n"))[0].remarks[0]
