@@ -18,9 +18,11 @@ FIRST_ROUNDS, LATER_ROUNDS = 15, 4
 LEAST_SIGNAL, MIN_FEATURES = 0.02, 12
 #: The most pairs that each search adds. The strongest go in first, since others may only echo them.
 SEARCHES = (4, 8, 12)
-#: A covariate with less evidence than the first may be left out, and about one useless covariate in ten has more. With
-#: less than the second it has shrunk to nothing already. A useless one between the two has about the third.
-MAIN_EVIDENCE, NO_EVIDENCE, CHANCE_EVIDENCE = 1.5, 0.01, 0.5
+#: A covariate needs this share of all the evidence, but at least the second figure and at most the third. About one
+#: useless covariate in ten has the second, and one in two hundred the third.
+MAIN_SHARE, MIN_MAIN_EVIDENCE, MAX_MAIN_EVIDENCE = 0.02, 1.5, 4.0
+#: With less evidence than the first a term has shrunk to nothing. A useless one that has not has about the second.
+NO_EVIDENCE, CHANCE_EVIDENCE = 0.01, 0.5
 #: Pairs are sought among so many covariates, the strongest.
 MAX_SEARCHED = 32
 #: A pair needs this much evidence beyond the log of the number of pairs that were tried. Noise rarely has it.
@@ -78,17 +80,23 @@ def choose_terms(
         untried = [pair for pair in untried if pair not in [term.covariates for term in new]]
         _refit(smoother, mains + pairs + new)
         supports = smoother.supports()
-        pairs = [term for term in pairs + new if not term.found or supports[term].evidence > needed]
+        pairs += new
+        failing = _not_missed(
+            smoother, [term for term in pairs if term.found and supports[term].evidence <= needed], needed
+        )
+        pairs = [term for term in pairs if term not in failing]
     return mains + pairs
 
 
 def drop_useless(smoother: Smoother, terms: list[Smooth]) -> dict[Smooth, Support]:
     """Settle on these terms, less the covariates that show no effect. Returns the support that each term had.
 
-    Columns that stand in for each other all look useless one at a time, so they go only if they are not missed together.
+    Columns that stand in for each other all look useless one at a time, so they go only if all are not missed.
     """
     supports = smoother.supports()
-    needed = {j for term in terms if term.grid or supports[term].evidence > MAIN_EVIDENCE for j in term.covariates}
+    explained = sum(each.evidence for each in supports.values())
+    enough = min(MAX_MAIN_EVIDENCE, max(MIN_MAIN_EVIDENCE, MAIN_SHARE * explained))
+    needed = {j for term in terms if term.grid or supports[term].evidence > enough for j in term.covariates}
     weak = sorted(
         (term for term in terms if term.covariates[0] not in needed), key=lambda term: supports[term].evidence
     )
@@ -102,13 +110,22 @@ def drop_useless(smoother: Smoother, terms: list[Smooth]) -> dict[Smooth, Suppor
     whole = smoother.log_evidence(noise) if doubtful else 0.0
     while doubtful:
         _refit(smoother, [term for term in kept if term not in doubtful])
-        if whole - smoother.log_evidence(noise) < MAIN_EVIDENCE + CHANCE_EVIDENCE * (len(doubtful) - 1):
+        if whole - smoother.log_evidence(noise) < enough + CHANCE_EVIDENCE * (len(doubtful) - 1):
             break
         for term in kept:
             term.sizes = sizes[term]
         if not (doubtful := doubtful[: len(doubtful) // 2]):
             _refit(smoother, kept)
     return supports
+
+
+def _not_missed(smoother: Smoother, weak: list[Smooth], needed: float) -> list[Smooth]:
+    """Those of some weak pairs that can all go. Two that repeat each other are both weak, but one must stay."""
+    going, lost = weak[-1:], smoother.joint_evidence(weak[-1:]) if len(weak) > 1 else 0.0
+    for term in weak[-2::-1]:
+        if (evidence := smoother.joint_evidence([term, *going])) - lost <= needed:
+            going, lost = [term, *going], evidence
+    return going
 
 
 def _within(room: float, surfaces: list[PairTerm]) -> list[Smooth]:

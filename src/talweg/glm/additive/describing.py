@@ -43,7 +43,7 @@ def described(
             unknown = np.zeros(len(mass))
         values, rows = table @ coefficients, (table - mass @ table) * deviations
         variances = np.column_stack(
-            [((rows @ each) * rows).sum(axis=1) + unknown for each in posterior.relative_covariances(span)]
+            [((rows @ each) * rows).sum(axis=1) + unknown for each in posterior.relative_covariances(np.r_[span])]
         )
     means, places = mass @ values, tuple(axis.size for axis in term.axes)
     values = values - means

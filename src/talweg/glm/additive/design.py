@@ -1,5 +1,6 @@
 """The terms of an additive model, and the rows as their features."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -113,13 +114,16 @@ class View(NamedTuple):
     #: For each coded term its covariate, or None for the next pair.
     sources: list[int | None]
     text: bool
+    #: Targets are brought within this of zero.
+    limit: float = math.inf
 
     def of(self, block: Block) -> Block:
         raw: Any = block.X
         places, cells = block.workspace.places, iter(block.workspace.cells)
         codes = tuple(next(cells) if source is None else places[source] for source in self.sources)
         rest = raw.rest._replace(shape=(len(block), self.coding.columns)) if self.text else None
-        return replace(block, X=CodedMatrix(self.coding, len(block), (), codes, rest))  # type: ignore[arg-type]
+        y = block.y if math.isinf(self.limit) else read_only(block.y.clip(-self.limit, self.limit))
+        return replace(block, y=y, X=CodedMatrix(self.coding, len(block), (), codes, rest))  # type: ignore[arg-type]
 
 
 class PlacedRows:
@@ -138,8 +142,8 @@ class DesignRows:
 
     sparse, sweeps, prefetches = True, False, False
 
-    def __init__(self, placed: PlacedRows, design: Design) -> None:
-        self.placed, self.rows, self.design, self.view = placed, placed.rows, design, design.view
+    def __init__(self, placed: PlacedRows, design: Design, limit: float = math.inf) -> None:
+        self.placed, self.rows, self.design, self.view = placed, placed.rows, design, design.view._replace(limit=limit)
         self.count, self.columns, terms = self.rows.count, design.columns, len(self.view.sources)
         self.memory = self.rows.memory
         self.stored = self.count * terms + placed.text_entries * self.view.text
@@ -156,7 +160,7 @@ class DesignRows:
         raise InputError("the additive model has its own solver, so leave ", Option("optimizer"), " out")
 
     def sample(self, count: int, seed: int) -> Rows:
-        return DesignRows(self.placed.sample(count, seed), self.design)
+        return DesignRows(self.placed.sample(count, seed), self.design, self.view.limit)
 
     def allocate(self, name: Allocated, width: int) -> None:
         self.rows.allocate(name, width)

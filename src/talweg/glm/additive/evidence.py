@@ -16,28 +16,45 @@ class Support(NamedTuple):
     p_value: float
 
 
+class Findings(NamedTuple):
+    """What the data say of some coefficients, in units of their prior's deviations, with a first index for the score."""
+
+    evidence: float
+    scores: np.ndarray
+    #: Matrices, or for a wide term their diagonals.
+    precisions: np.ndarray
+
+
+def savage_dickey(posterior: Posterior, columns: np.ndarray, W: np.ndarray, wide: bool = False) -> Findings:
+    """The evidence for these columns is the ratio of the prior's density at zero to the posterior's."""
+    share = free_share(len(W))
+    standard = W[:, columns] / np.sqrt(posterior.noise / posterior.l2[columns] * share)
+    if wide:
+        kept = posterior.kept[:, columns]
+        scores, volume, precisions = standard / kept, np.log(kept).sum(), 1 / kept - 1
+    else:
+        covariances = posterior.relative_covariances(columns)
+        inverses = np.linalg.inv(covariances)
+        scores, volume = np.einsum("kij,kj->ki", inverses, standard), np.linalg.slogdet(covariances)[1].sum()
+        precisions = inverses - np.eye(len(columns))
+    return Findings(share * float(np.vdot(standard, scores) + volume) / 2, scores, precisions)
+
+
 def support(posterior: Posterior, term: Smooth, span: slice, W: np.ndarray) -> Support:
-    """The evidence is the Savage-Dickey ratio. The p-value is that of the best of a score test for each component.
+    """The p-value is that of the best of a score test for each component.
 
     Such a test does not depend on the size that was chosen for the component (Lin, 1997, Variance component testing in
     generalised linear models with random effects), and Bonferroni's bound allows for taking the best.
     """
-    variances, share = posterior.noise / posterior.l2[span], free_share(len(W))
-    standard = W[:, span] / np.sqrt(variances * share)
-    weights = term.components / variances
-    if term.wide:
-        kept = posterior.kept[:, span]
-        scores, volume = standard / kept, np.log(kept).sum()
-        moments = [((weights[:, None] * (1 / kept - 1)) ** power).sum(axis=(1, 2)) for power in (1, 2, 3)]
-    else:
-        covariances = posterior.relative_covariances(span)
-        inverses = np.linalg.inv(covariances)
-        scores, volume = np.einsum("kij,kj->ki", inverses, standard), np.linalg.slogdet(covariances)[1].sum()
-        precisions = inverses - np.eye(len(variances))
-        moments = list(np.array([_traces(precisions * each) for each in weights]).T) if not term.found else []
-    evidence = share * float(np.vdot(standard, scores) + volume) / 2
+    columns, share = np.r_[span], free_share(len(W))
+    weights = term.components * posterior.l2[span] / posterior.noise
+    evidence, scores, precisions = savage_dickey(posterior, columns, W, term.wide)
     if term.found:
         return Support(evidence, math.nan)
+    if term.wide:
+        moments = [((weights[:, None] * precisions) ** power).sum(axis=(1, 2)) for power in (1, 2, 3)]
+    else:
+        moments = list(np.array([_traces(precisions * each) for each in weights]).T)
     statistics = weights @ (scores**2).sum(axis=0)
     tails = [_tail(*(share * each for each in row)) for row in zip(statistics, *moments, strict=True)]
     return Support(evidence, min(1.0, len(tails) * min(tails)))

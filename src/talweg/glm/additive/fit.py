@@ -150,7 +150,7 @@ def _choose(
             smoother.settle(LATER_ROUNDS)
         supports = drop_useless(smoother, terms)
         progress.info("proving the fit")
-        result = _proved(smoother, settings) if loss.smooth else None
+        result = _proved(smoother, settings) if loss.smooth and not loss.has_linear_tails else None
     except KeyboardInterrupt:
         if not smoother.settled:
             raise

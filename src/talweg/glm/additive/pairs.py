@@ -17,8 +17,8 @@ from talweg.kernels.coded_gram import histogram
 
 #: The cells along each side of the grid on which all pairs are ranked, and of those that the best are then tried on.
 FIRST_GRID, GRIDS = 32, (8, 16, 32, 64)
-#: A finer grid takes longer, so its evidence must grow at least as this power of its cells: a tenth for twice as fine.
-CELL_COST = 0.07
+#: A finer grid takes longer, so it needs this much more evidence for each factor of e in its cells.
+CELL_COST = 1.0
 #: A monotone surface has a coefficient for each cell, so its grid is coarse.
 MONOTONE_GRID = 8
 #: A feature is left out if the data would decide less than about this share of it.
@@ -94,7 +94,7 @@ class PairSearch:
         tried = self._tried(smoother, [(key[0], grid) for key, grid in trials.items()])
 
         def worth(candidate: Candidate) -> float:
-            return (candidate.evidence + 1) / candidate.sums[0, 0].size ** CELL_COST
+            return candidate.evidence - CELL_COST * np.log(candidate.sums[0, 0].size)
 
         best = [max((each for each in tried if each.pair == pair), key=worth) for pair in pairs]
         shares = feature_shares([each.evidence for each in best])

@@ -138,10 +138,9 @@ class Posterior:
         kept[:, -1] = 1.0
         return Likelihood((W * prior / kept) ** 2 / free_share(len(W)), prior * (1 - kept) / kept)
 
-    def relative_covariances(self, span: slice) -> np.ndarray:
-        """For each score, a formed term's covariance in units of its prior's deviations."""
-        first = int(np.searchsorted(self.curvature.formed, span.start))
-        columns = slice(first, first + span.stop - span.start)
-        scales = np.where(self.free[:, span], np.sqrt(self.l2[span] / self.total[:, span]), 1.0)
-        parts = [root[first:, columns] * scale for root, scale in zip(self.roots, scales, strict=True)]
+    def relative_covariances(self, columns: np.ndarray) -> np.ndarray:
+        """For each score, the covariance of some formed columns, which rise, in units of their prior's deviations."""
+        places = np.searchsorted(self.curvature.formed, columns)
+        scales = np.where(self.free[:, columns], np.sqrt(self.l2[columns] / self.total[:, columns]), 1.0)
+        parts = [root[places[0] :, places] * scale for root, scale in zip(self.roots, scales, strict=True)]
         return np.stack([part.T @ part for part in parts])

@@ -6,7 +6,7 @@ import numpy as np
 
 from talweg.blocks.rows import Block
 from talweg.glm.additive.design import Design, DesignRows, PlacedRows, Smooth
-from talweg.glm.additive.evidence import Support, support
+from talweg.glm.additive.evidence import Support, savage_dickey, support
 from talweg.glm.additive.posterior import Curvature, Posterior, measured
 from talweg.glm.additive.variances import Likelihood
 from talweg.glm.noise import noise_sums
@@ -37,6 +37,8 @@ LEAST_NOISE = 1e-10
 MAX_LINKED_VARIANCE = 100.0
 #: A kink is smoothed over this multiple of the median loss, and a robust loss leans this far towards a parabola.
 KINK_WIDTH, ROBUST_DAMPING = 1.0, 0.1
+#: A standardised target pulls on a robust fit no harder beyond this, where its loss would drown the others in rounding.
+FARTHEST = 1e7
 
 
 class Smoother:
@@ -59,7 +61,10 @@ class Smoother:
         #: The terms when they last settled, each with its features and sizes then.
         self.settled: list[tuple[Smooth, np.ndarray, np.ndarray | None]] = []
         self._attach(passes=0.0)
-        self.point = self.oracle.evaluate(self.oracle.null_model(), None, self.damping)
+        start = self.oracle.null_model()
+        if loss.has_linear_tails:  # a wild target moves the mean anywhere
+            start[:, -1] = self.rows.total(_typical_target)
+        self.point = self.oracle.evaluate(start, None, self.damping)
         #: The variance of a gradient over its curvature, which turns the objective into a log likelihood.
         self.noise = self.least_noise = self.freedom = 0.0
         self._resmooth()
@@ -136,12 +141,17 @@ class Smoother:
         """Laplace's approximation to the log of the marginal likelihood under this noise, up to a constant."""
         return -self.point.value / noise - self.posterior.log_volume_ratio() / 2
 
+    def joint_evidence(self, terms: list[Smooth]) -> float:
+        """For having these terms, none of them wide, against having none of them."""
+        spans = [span for term, span in zip(self.design.terms, self.design.spans, strict=True) if term in terms]
+        return savage_dickey(self.posterior, np.r_[*spans], self.point.W).evidence
+
     def supports(self) -> dict[Smooth, Support]:
         terms = zip(self.design.terms, self.design.spans, strict=True)
         return {term: support(self.posterior, term, span, self.point.W) for term, span in terms}
 
     def _attach(self, passes: float) -> None:
-        self.rows = DesignRows(self.placed, self.design)
+        self.rows = DesignRows(self.placed, self.design, FARTHEST if self.loss.has_linear_tails else math.inf)
         zeros = np.zeros(self.design.columns + 1)
         self.oracle = Oracle(Problem(self.rows, self.loss, ElasticNet(zeros, zeros), intercept=True))
         self.oracle.passes = passes
@@ -203,3 +213,9 @@ def _typical_loss(block: Block, loss: Loss) -> float:
     live = block.weight > 0
     values = loss.value(block.y[live, None], block.workspace.scores[live])
     return float(block.weight.sum() * np.median(values)) if live.any() else 0.0
+
+
+def _typical_target(block: Block) -> float:
+    """As `_typical_loss`, for the target less any offset."""
+    values = (block.y - block.offset[:, 0] if len(block.offset) else block.y)[block.weight > 0]
+    return float(block.weight.sum() * np.median(values)) if len(values) else 0.0

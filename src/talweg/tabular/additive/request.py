@@ -26,6 +26,13 @@ class AdditiveRequest:
     #: The pairs of columns that are always in.
     named: tuple[tuple[str, str], ...]
 
+    def check_classes(self, count: int) -> None:
+        """Raise `InputError` if a target of so many classes cannot be fitted as asked."""
+        check_size(classes=count)
+        if count > 2 and self.monotone:
+            option = Option(min(self.monotone.values()))
+            raise InputError(option, f" needs a number or two classes to predict, and there are {count} classes")
+
 
 def shaped_columns(shapes: ShapeOptions) -> list[str]:
     """The names that the options give a shape, as they were written."""

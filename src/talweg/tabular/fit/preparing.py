@@ -13,7 +13,6 @@ from talweg.blocks.cluster import again_if_rows_change, connected, is_dask
 from talweg.blocks.cluster_rows import check_full_batch
 from talweg.blocks.threads import thread_count
 from talweg.errors import InputError, Option
-from talweg.glm.additive.limits import check_size
 from talweg.glm.class_weights import class_factors
 from talweg.glm.fit import RowSource
 from talweg.glm.result import Result
@@ -169,7 +168,7 @@ def _prepare(
     target, why_loss = builder.target(loss, settings.l1_ratio, weighs_classes=class_weight is not None)
     factors = None if class_weight is None else _class_factors(class_weight, target, builder.class_totals)
     if request:
-        check_size(classes=len(target.labels))
+        request.check_classes(len(target.labels))
     encoding = builder.encoding(penalised=settings.alpha != 0)
     _check_size(encoding, target, table)
     additive = additive_columns(encoding, request) if request else None
