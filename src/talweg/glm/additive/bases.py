@@ -16,6 +16,8 @@ from talweg.glm.additive.axes import Marginal, distances, ranks
 DECAYS = np.array([4.0, 2.0, 0.0])
 #: A monotone curve rises in at most so many stretches.
 MAX_RAMPS = 24
+#: A curve with more knots than the first may slope at its ends, by about the second times its slowest cosine's size.
+MIN_SLOPED, END_SLOPES = 4, 3.0
 
 
 class Basis(NamedTuple):
@@ -56,10 +58,16 @@ def _spikes(marginal: Marginal) -> Basis:
 
 
 def _cosines(marginal: Marginal, most: int) -> Basis:
-    count = marginal.axis.size - 1
+    axis, count = marginal.axis, marginal.axis.size - 1
     frequency = np.arange(1, min(count - 1, most) + 1)
-    table = np.sqrt(2) * np.cos(np.pi * np.outer(np.arange(count) + 0.5, frequency) / count)
-    return _basis(_centred(table, marginal), frequency ** -DECAYS[: len(frequency), None])
+    position = (np.arange(count) + 0.5) / count
+    table = np.sqrt(2) * np.cos(np.pi * np.outer(position, frequency))
+    shares = frequency ** -DECAYS[: len(frequency), None]
+    if axis.kind == "knots" and count > MIN_SLOPED:
+        # Cosines are level at both ends. Without these two, a smooth curve would need many of them to slope there.
+        table = np.column_stack([END_SLOPES * position**2, END_SLOPES * (1 - position) ** 2, table])
+        shares = np.column_stack([*[DECAYS > 2] * 2, shares])
+    return _basis(_centred(table, marginal), shares)
 
 
 def _trends(marginal: Marginal, direction: int, straight: bool) -> Basis:

@@ -1,6 +1,7 @@
 """Fits some terms and their penalties together: steps on the coefficients, and updates of the variances, in turn."""
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,10 @@ from talweg.maths.penalties.elastic_net import ElasticNet
 FIRST_SHARE = 0.003
 #: Updates of the variances for each factorisation. More would overshoot where terms can stand in for each other.
 INNER_STEPS = 3
+#: A component that is this small beside the noise can do no harm by fading, so it may do so by this many more updates.
+SLIGHT, SLIGHT_STEPS = 100.0, 10
+#: An update that lowers the log of the marginal likelihood by this much is halved, with so many rounds to spare.
+OVERSHOT, MAX_RETREATS = 3.0, 3
 #: The variances have settled once an update would raise the log of the marginal likelihood by less than the first of
 #: these, plus the second for each degree of freedom.
 SETTLED, SETTLED_PER_FREEDOM = 0.2, 0.005
@@ -39,6 +44,17 @@ MAX_LINKED_VARIANCE = 100.0
 KINK_WIDTH, ROBUST_DAMPING = 1.0, 0.1
 #: A standardised target pulls on a robust fit no harder beyond this, where its loss would drown the others in rounding.
 FARTHEST = 1e7
+
+
+class Standing(NamedTuple):
+    """How well some sizes of the variances did."""
+
+    objective: float
+    log_volume_ratio: float
+    sizes: list[Any]
+
+    def log_evidence(self, noise: float) -> float:
+        return -self.objective / noise - self.log_volume_ratio / 2
 
 
 class Smoother:
@@ -93,28 +109,47 @@ class Smoother:
         self.settled = [(term, term.active, term.sizes) for term in self.design.terms]
 
     def _iterate(self, rounds: int) -> None:
-        for done in range(rounds + 1):
+        steps, earlier = INNER_STEPS, None
+        for done in range(rounds + 1 + MAX_RETREATS):
             self._factorise()
             self.descend(CLOSE * self.noise, MAX_STEPS)
-            likelihood = self.posterior.likelihood(self.point.W)
             self.freedom = float(self.posterior.freedom().sum())
-            if done == rounds:
+            terms, now = self.design.terms, self._standing()
+            fell = earlier and earlier.log_evidence(self.noise) - now.log_evidence(self.noise) > OVERSHOT
+            if earlier and fell and self.loss.smooth and done < rounds + MAX_RETREATS:
+                steps = 1
+                for term, old, new in zip(terms, earlier.sizes, now.sizes, strict=True):
+                    term.sizes = np.sqrt(old * new)
+                continue
+            if done >= rounds:
                 return
-            sizes, gain, before = [], 0.0, self.noise
-            for term, span in zip(self.design.terms, self.design.spans, strict=True):
-                assert term.sizes is not None
-                own = Likelihood(*(each[:, span] for each in likelihood))
-                sizes.append(own.improved(term.components, term.sizes, INNER_STEPS))
-                if self.loss.link != "identity":
-                    sizes[-1] = np.minimum(sizes[-1], MAX_LINKED_VARIANCE)
-                gain += own.evidence(sizes[-1] @ term.components) - own.evidence(term.variances)
+            earlier, before = now, self.noise
+            sizes, gain = self._improved_sizes(steps)
             self._measure_noise()
             gain += self.freedom * math.log(self.noise / before) ** 2
             if gain < SETTLED + SETTLED_PER_FREEDOM * self.freedom and not self._has_moved():
                 self.noise = before
                 return
-            for term, each in zip(self.design.terms, sizes, strict=True):
+            for term, each in zip(terms, sizes, strict=True):
                 term.sizes = each
+
+    def _improved_sizes(self, steps: int) -> tuple[list[np.ndarray], float]:
+        """For each term, and what they are expected to add to the log of the marginal likelihood."""
+        assert self.curvature
+        likelihood, found, gain = self.posterior.likelihood(self.point.W), [], 0.0
+        precision = self.curvature.diagonal[:, -1].mean() / self.noise  # of a feature alone, which has unit variance
+        for term, span in zip(self.design.terms, self.design.spans, strict=True):
+            assert term.sizes is not None
+            own, components = Likelihood(*(each[:, span] for each in likelihood)), term.components
+            sizes = own.improved(components, term.sizes, steps)
+            if (slight := precision * sizes * components.sum(axis=1) < SLIGHT).any():
+                sizes = np.where(slight, np.minimum(sizes, own.improved(components, sizes, SLIGHT_STEPS)), sizes)
+            found.append(sizes if self.loss.link == "identity" else np.minimum(sizes, MAX_LINKED_VARIANCE))
+            gain += own.evidence(found[-1] @ components) - own.evidence(term.variances)
+        return found, gain
+
+    def _standing(self) -> Standing:
+        return Standing(self.point.value, self.posterior.log_volume_ratio(), [term.sizes for term in self.design.terms])
 
     def descend(self, goal: float, max_steps: int) -> None:
         """Step until the objective is thought to be within the goal of its least."""
@@ -139,7 +174,7 @@ class Smoother:
 
     def log_evidence(self, noise: float) -> float:
         """Laplace's approximation to the log of the marginal likelihood under this noise, up to a constant."""
-        return -self.point.value / noise - self.posterior.log_volume_ratio() / 2
+        return self._standing().log_evidence(noise)
 
     def joint_evidence(self, terms: list[Smooth]) -> float:
         """For having these terms, none of them wide, against having none of them."""
