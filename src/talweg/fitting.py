@@ -54,6 +54,7 @@ def fit(
     cluster: Any = SolverOptions.cluster,
     n_jobs: int | None = SolverOptions.n_jobs,
     holdout: float | None = ValidationOptions.holdout,
+    threshold: float | None = ValidationOptions.threshold,
     errors: str | None = ValidationOptions.errors,
     report: str | os.PathLike[str] | None = ValidationOptions.report,
     weight: str | None = ColumnOptions.weight,
@@ -119,6 +120,9 @@ def fit(
         The most threads to use. -1 is one for each core, and -2 is one fewer.
     holdout : float, optional
         The share of the rows to set aside and test on.
+    threshold : float, optional
+        Of two classes, the second is predicted where its probability is above this. By default the likelier one is.
+        The model keeps it, and the coefficients do not depend on it.
     errors : {"model", "robust", "none"}, optional
         The kind of standard errors. By default they are model-based, if they are cheap or `alpha` is 0.
     report : path, optional
@@ -200,7 +204,9 @@ def fit(
             max_categories=max_categories,
             hash_bits=hash_bits,
         ),
-        validation=ValidationOptions(report=report, holdout=holdout, errors=errors, weight_kind=weight_kind),
+        validation=ValidationOptions(
+            report=report, holdout=holdout, errors=errors, weight_kind=weight_kind, threshold=threshold
+        ),
         reader=ReadOptions.given(**reader),
         shapes=ShapeOptions(model=model, pairs=pairs, increasing=increasing, decreasing=decreasing, linear=linear),
     )

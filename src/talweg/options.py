@@ -182,6 +182,9 @@ class ValidationOptions:
         str | None,
         Flag(None, "a row of weight w is w copies, the mean of w rows, or a sample of one in w", choices=WEIGHT_KINDS),
     ] = None
+    threshold: Annotated[
+        float | None, Flag("P", "of two classes, predict the second where its probability is above this", float)
+    ] = None
 
 
 #: The flags for the fields of `ReadOptions`, which holds their defaults.

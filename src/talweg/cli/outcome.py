@@ -16,6 +16,7 @@ def outcome(model: TableModel, **options: Any) -> dict[str, Any]:
         "features": model.encoding.width,
         "target": model.target.roles.target,
         "classes": model.classes,
+        "threshold": model.target.threshold,
         "loss": model.target.loss.name,
         "alpha": training.alpha,
         "l1_ratio": training.l1_ratio,

@@ -21,7 +21,9 @@ SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?\s*$"
 ROWS_AT_ONCE = 2**16
 
 
-def csv_chunks(model: Any, table: Table, keep: Sequence[str], per_exposure: bool) -> Iterator[bytes]:
+def csv_chunks(
+    model: Any, table: Table, keep: Sequence[str], per_exposure: bool, threshold: float | None
+) -> Iterator[bytes]:
     """The header comes with the first rows, so that data refused at once leaves no output."""
     with_chances = model.target.predicts_probabilities
     header = csv_header(["prediction", *(f"p_{label}" for label in model.classes if with_chances)], keep)
@@ -29,7 +31,7 @@ def csv_chunks(model: Any, table: Table, keep: Sequence[str], per_exposure: bool
 
     def text(scored: tuple[Batch, np.ndarray]) -> bytes:
         batch, scores = scored
-        values = model.predictions(batch, scores, per_exposure)
+        values = model.predictions(batch, scores, per_exposure, threshold)
         columns = [labels.take(from_numpy(values)) if model.classes else numbers(values)]
         if with_chances:
             columns += map(numbers, model.probabilities(scores).T)

@@ -8,7 +8,6 @@ import numpy as np
 
 from talweg.reports.document import Check, Grade
 from talweg.reports.evidence import Evidence
-from talweg.tabular.model import metrics
 from talweg.tabular.model.layout import figure
 from talweg.wording import counted, listed, quoted
 
@@ -197,9 +196,10 @@ def _classes(evidence: Evidence) -> Iterator[Check]:
     counts = np.bincount(codes, evidence.counts, len(labels))
     if rare := [label for label, count in zip(labels, counts, strict=True) if count < MIN_CLASS_ROWS]:
         yield Check("warn", f"too few rows of {listed(rare, MAX_SHOWN)} were scored to judge it on them")
-    right = np.bincount(codes, evidence.counts * (metrics.best_class(rows.scores) == codes), len(labels))
+    predicted = evidence.model.target.predicted_classes(rows.scores)
+    right = np.bincount(codes, evidence.counts * (predicted == codes), len(labels))
     if missed := [labels[k] for k in np.flatnonzero(right < MIN_RECALL * counts) if labels[k] not in rare]:
-        advice = "Rank rows by their scores or probabilities, or fit with balanced class weights."
+        advice = "Rank rows by their scores or probabilities, set a threshold, or fit with balanced class weights."
         yield Check("warn", f"it hardly ever predicts {listed(missed, MAX_SHOWN)}", advice)
 
 

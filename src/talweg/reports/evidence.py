@@ -139,7 +139,7 @@ class Evidence:
         are_probabilities = model.target.predicts_probabilities
         if len(model.classes) > 2:
             predicted = (model.probabilities(rows.scores) if are_probabilities else rows.scores).max(axis=1)
-            observed = (metrics.best_class(rows.scores) == rows.y).astype(float)
+            observed = (model.target.predicted_classes(rows.scores) == rows.y).astype(float)
         else:
             predicted, observed = self.loss.mean(rows.scores[:, 0]), rows.y
         bins = []

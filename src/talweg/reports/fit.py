@@ -10,7 +10,6 @@ from talweg.reports.charts import GUIDE, MAX_DOTS, STYLES, Axis, Chart, Series
 from talweg.reports.checks import checks, verdict
 from talweg.reports.document import Checks, Document, Facts, Grid, Part
 from talweg.reports.evidence import Evidence
-from talweg.tabular.model import metrics
 from talweg.tabular.model.additive_summary import additive_tables
 from talweg.tabular.model.effects import coefficient_tables, explain_errors
 from talweg.tabular.model.layout import figure
@@ -108,7 +107,7 @@ def _measures(evidence: Evidence) -> Iterator[Part]:
 def _by_class(evidence: Evidence) -> Grid:
     rows, labels = evidence.rows, evidence.model.classes
     actual = rows.y.astype(np.intp)
-    predicted = metrics.best_class(rows.scores)
+    predicted = evidence.model.target.predicted_classes(rows.scores)
     counts = np.bincount(actual, evidence.counts, len(labels))
     right = np.bincount(actual, rows.weight * (actual == predicted), len(labels))
     recall = right / np.bincount(actual, rows.weight, len(labels))

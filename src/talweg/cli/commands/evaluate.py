@@ -12,9 +12,9 @@ from talweg.tabular.model.predicting import Predictor
 from talweg.wording import listed, quoted
 
 
-def run(model: str, data: list[str], relabel: Sequence[str] = (), as_json: bool = False, **reader: Any) -> int:
+def run(model: str, data: list[str], relabel: Sequence[str] = (), as_json: bool = False, **options: Any) -> int:
     loaded = load_for_tables(model)
-    measures = loaded.evaluate(data, relabel=dict(_relabelling(each, loaded) for each in relabel), **reader)
+    measures = loaded.evaluate(data, relabel=dict(_relabelling(each, loaded) for each in relabel), **options)
     clear_progress()
     if as_json:
         print(to_json(measures))

@@ -18,12 +18,14 @@ def run(
     output: str | None = None,
     keep: Sequence[str] = (),
     per_exposure: bool = False,
+    threshold: float | None = None,
     **reader: Any,
 ) -> int:
     loaded = load_for_tables(model)
+    loaded.target.with_threshold(threshold)  # a bad one is refused before any reading
     table = loaded.open(data, **reader)
     tags = ["tag"] if table.sparse == "vw" else []
-    chunks = csv_chunks(loaded, table, table.find_all([*tags, *keep]), per_exposure)
+    chunks = csv_chunks(loaded, table, table.find_all([*tags, *keep]), per_exposure, threshold)
     if output not in (None, "-"):
         check_output(output, *data, model)
         with replacing(output) as stream:

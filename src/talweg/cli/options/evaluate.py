@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from talweg.cli.options import groups
-from talweg.options import ColumnOptions
+from talweg.options import ColumnOptions, ValidationOptions
 
 PURPOSE = "measure a model on a table that has the target"
 USAGE = "MODEL DATA..."
@@ -15,5 +15,6 @@ def add_options(command: ArgumentParser) -> None:
     add("data", nargs="+", metavar="DATA", help=groups.DATA)
     add("--relabel", action="append", metavar="OLD=NEW", help="read label OLD as the model's NEW (repeatable)")
     add("--json", dest="as_json", action="store_true", help="print the measures as one JSON object")
+    groups.add_flags(command, ValidationOptions, only=["threshold"])
     groups.add_flags(command, ColumnOptions, only=["date_format"])
     groups.add_reader(command)

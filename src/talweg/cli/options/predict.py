@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from talweg.cli.options import groups
-from talweg.options import ColumnOptions
+from talweg.options import ColumnOptions, ValidationOptions
 
 PURPOSE = "write a model's predictions for a table, as CSV"
 USAGE = "MODEL DATA... [-o FILE]"
@@ -16,5 +16,6 @@ def add_options(command: ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
     add("--keep", action="append", metavar="COL,...", help="copy these columns to the output")
     add("--per-exposure", action="store_true", help="predict the rate, not rate times exposure")
+    groups.add_flags(command, ValidationOptions, only=["threshold"])
     groups.add_flags(command, ColumnOptions, only=["date_format"])
     groups.add_reader(command)

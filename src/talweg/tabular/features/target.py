@@ -124,6 +124,8 @@ class Target:
         The classes in the order of their codes. There are none for a regression.
     centre, scale : float
         What the target was standardised by.
+    threshold : float, optional
+        Of two classes, the second is predicted where its probability is above this. By default the likelier one is.
     """
 
     roles: Roles
@@ -131,6 +133,7 @@ class Target:
     labels: tuple[Label, ...] = ()
     centre: float = 0.0
     scale: float = 1.0
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         if self.labels:
@@ -142,6 +145,8 @@ class Target:
             raise ValueError(f"loss {self.loss.name!r} does not go with the labels {listed(self.labels)}")
         if not (math.isfinite(self.centre) and 0 < self.scale < math.inf):
             raise ValueError("the target has an impossible centre or scale")
+        if self.threshold is not None and not (self._takes_threshold and 0 < self.threshold < 1):
+            raise ValueError("the target has an impossible threshold")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(state["loss"], str):  # the first release kept a name, beside every loss's parameter
@@ -162,6 +167,29 @@ class Target:
     @property
     def predicts_probabilities(self) -> bool:
         return bool(self.labels) and self.loss.predicts_probabilities
+
+    @property
+    def _takes_threshold(self) -> bool:
+        return len(self.labels) == 2 and self.predicts_probabilities
+
+    def with_threshold(self, threshold: float | None) -> "Target":
+        """This target with the threshold that the user gave, once it is checked. None changes nothing."""
+        if checked_threshold(threshold) is None:
+            return self
+        if not self._takes_threshold:
+            has = f"{len(self.labels):,} classes" if self.labels else "no classes"
+            raise InputError(
+                Option("threshold"),
+                f" is for two classes under logistic loss, and this model has {has} under {self.loss.name} loss",
+            )
+        return replace(self, threshold=checked_threshold(threshold))
+
+    def predicted_classes(self, scores: np.ndarray) -> np.ndarray:
+        """The code of each row's predicted class. Two classes have a single score, which is for the second."""
+        if scores.shape[1] > 1:
+            return scores.argmax(axis=1)
+        second = scores[:, 0] > 0 if self.threshold is None else self.loss.mean(scores[:, 0]) > self.threshold
+        return second.astype(np.intp)
 
     @property
     def is_proportion(self) -> bool:
@@ -235,6 +263,13 @@ def with_counts(batch: Batch, counts: np.ndarray) -> Batch:
     """The rows whose count is above zero, with these counts in place of their own."""
     columns, names = [*batch.records.columns, from_numpy(counts)], [*batch.records.schema.names, DIVIDED_COUNTS]
     return replace(batch, records=pa.RecordBatch.from_arrays(columns, names)).where(counts > 0)
+
+
+def checked_threshold(threshold: Any) -> float | None:
+    """A threshold as the user gave it, which can be checked so far before any reading."""
+    if threshold is not None and not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
+        raise InputError(Option("threshold"), f" takes a probability between 0 and 1, such as 0.3, not {threshold!r}")
+    return None if threshold is None else float(threshold)
 
 
 def loss_shape(loss: str | Loss | None, exposure: str | None, **shape: float | None) -> dict[str, Any]:

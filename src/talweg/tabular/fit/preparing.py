@@ -27,7 +27,7 @@ from talweg.tabular.additive.request import AdditiveRequest, additive_request, c
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.holdout import Split
 from talweg.tabular.features.spec import FeatureSpec, feature_spec, requested_loss
-from talweg.tabular.features.target import Target
+from talweg.tabular.features.target import Target, checked_threshold
 from talweg.tabular.fit.backends import Backend, DaskBackend, LocalBackend, memory_in_bytes
 from talweg.tabular.fit.encoder import RowEncoder
 from talweg.tabular.fit.learning import EncodingBuilder
@@ -115,6 +115,7 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
     model, solver, columns = options.model, options.solver, options.columns
     loss = requested_loss(model, columns)
     split = Split.from_fraction(options.validation.holdout, solver.seed)
+    threshold = checked_threshold(options.validation.threshold)
     memory = memory_in_bytes(solver.memory)
     on_cluster = solver.cluster is not None or is_dask(data)
     if on_cluster:
@@ -131,7 +132,7 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
 
     def work_with(backend: Backend) -> T:
         with contextlib.closing(backend):
-            prepared = _prepare(table, spec, settings, loss, model.class_weight, request, backend)
+            prepared = _prepare(table, spec, settings, loss, model.class_weight, threshold, request, backend)
             return work(prepared if has_parameter or request else _with_default_threshold(prepared))
 
     with naming_all_problems(table, spec):
@@ -157,6 +158,7 @@ def _prepare(
     settings: Settings,
     loss: Loss | None,
     class_weight: ClassWeight,
+    threshold: float | None,
     request: AdditiveRequest | None,
     backend: Backend,
 ) -> PreparedTable:
@@ -166,6 +168,7 @@ def _prepare(
     builder = EncodingBuilder(profile, backend.gather, source)
     builder.remarks += table.remarks
     target, why_loss = builder.target(loss, settings.l1_ratio, weighs_classes=class_weight is not None)
+    target = target.with_threshold(threshold)
     factors = None if class_weight is None else _class_factors(class_weight, target, builder.class_totals)
     if request:
         request.check_classes(len(target.labels))

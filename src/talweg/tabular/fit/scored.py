@@ -61,7 +61,7 @@ class Scored(NamedTuple):
         known = self.known(target)
         if not len(known.y):
             return {"rows": len(self.y), "accuracy": 0.0}
-        found = metrics.for_classes(loss, known.y, known.scores, known.weight)
+        found = metrics.for_classes(target, known.y, known.scores, known.weight)
         return found | {"rows": len(self.y), "accuracy": found["accuracy"] * known.weight.sum() / self.weight.sum()}
 
     def guessed(self, target: Target) -> "Scored":

@@ -3,11 +3,7 @@
 import numpy as np
 
 from talweg.maths.losses.base import Loss
-
-
-def best_class(scores: np.ndarray) -> np.ndarray:
-    """The code of each row's predicted class. Two classes have a single score, which is for the second."""
-    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
+from talweg.tabular.features.target import Target
 
 
 def row_targets(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -21,12 +17,12 @@ def row_losses(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return loss.value(row_targets(loss, y, scores), scores).sum(axis=1)
 
 
-def for_classes(loss: Loss, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> dict[str, float]:
+def for_classes(target: Target, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> dict[str, float]:
     """`rows`, `loss` and `accuracy`, with `auc` if there are two classes and both occur. `y` holds class codes."""
     found = {
         "rows": len(y),
-        "loss": float(np.average(row_losses(loss, y, scores), weights=weight)),
-        "accuracy": float(np.average(best_class(scores) == y, weights=weight)),
+        "loss": float(np.average(row_losses(target.loss, y, scores), weights=weight)),
+        "accuracy": float(np.average(target.predicted_classes(scores) == y, weights=weight)),
     }
     if scores.shape[1] == 1 and y.min() < y.max():
         found["auc"] = area_under_roc(y, scores[:, 0], weight)

@@ -36,7 +36,9 @@ class Predictor:
         def training(self) -> Any:
             """How the first source was read: its `layout`, `sparse`, `columns`, `positional`, `na` and `reading`."""
 
-    def predict(self, data: Any, *, per_exposure: bool = False, **reader: Any) -> np.ndarray:
+    def predict(
+        self, data: Any, *, per_exposure: bool = False, threshold: float | None = None, **reader: Any
+    ) -> np.ndarray:
         """Predict each row of a table.
 
         Parameters
@@ -45,6 +47,8 @@ class Predictor:
             The table. Its columns are matched by name.
         per_exposure : bool
             For a model with an exposure, give the rate alone and not rate × exposure.
+        threshold : float, optional
+            Of two classes, predict the second where its probability is above this, whatever the fit was given.
         **reader
             The reader options of `talweg.fit`, and its `date_format`.
 
@@ -53,9 +57,10 @@ class Predictor:
         ndarray
             A label or a number for each row.
         """
+        self.target.with_threshold(threshold)  # a bad one is refused before any reading
         table = self.open(data, **reader)
         scored = self.scored(table, per_exposure=per_exposure)
-        values = np.concatenate([self.predictions(batch, scores, per_exposure) for batch, scores in scored])
+        values = np.concatenate([self.predictions(batch, scores, per_exposure, threshold) for batch, scores in scored])
         return np.array(self.classes)[values] if self.classes else values
 
     def predict_proba(self, data: Any, **reader: Any) -> np.ndarray:
@@ -78,12 +83,14 @@ class Predictor:
         table = self.open(data, **reader)
         return np.concatenate([self.probabilities(scores) for _, scores in self.scored(table)])
 
-    def evaluate(self, data: Any, *, relabel: Mapping[Any, Any] | None = None, **reader: Any) -> dict[str, float]:
+    def evaluate(
+        self, data: Any, *, relabel: Mapping[Any, Any] | None = None, threshold: float | None = None, **reader: Any
+    ) -> dict[str, float]:
         """Measure the model on a table that has the target. Rows without a target are skipped.
 
         Parameters
         ----------
-        data, **reader
+        data, threshold, **reader
             As for `predict`.
         relabel : mapping, optional
             From labels in the data to labels of the model.
@@ -93,7 +100,7 @@ class Predictor:
         dict of str to float
             `rows` and the mean `loss`, with `accuracy`, `auc`, `rmse`, `mae` and `deviance` where they apply.
         """
-        target = self.target
+        target = self.target.with_threshold(threshold)
         if relabel and not self.classes:
             raise InputError(Option("relabel"), " is for classes, and this model predicts numbers")
         labels = {
@@ -112,7 +119,7 @@ class Predictor:
             raise InputError(f"{table.source} has no rows with a target and a weight above zero")
         y, weight, exposure, scores = map(np.concatenate, zip(*parts, strict=True))
         if self.classes:
-            return metrics.for_classes(target.loss_in_own_units, y, scores, weight)
+            return metrics.for_classes(target, y, scores, weight)
         return metrics.for_numbers(target.loss_in_own_units, y, scores[:, 0], weight, exposure)
 
     def _usable_batches(self, table: Table) -> Iterator[Batch]:
@@ -228,10 +235,12 @@ class Predictor:
         kinds = {name: kinds[name] for name in names if name in kinds}
         return Speller(table, kinds, table.options.date_format or date_format, reading, roles.target)
 
-    def predictions(self, batch: Batch, scores: np.ndarray, per_exposure: bool = False) -> np.ndarray:
+    def predictions(
+        self, batch: Batch, scores: np.ndarray, per_exposure: bool = False, threshold: float | None = None
+    ) -> np.ndarray:
         """Numbers, or positions in `classes`. Under a log link, an offset of log(exposure) is a factor too."""
         if self.classes:
-            return metrics.best_class(scores)
+            return self.target.with_threshold(threshold).predicted_classes(scores)
         with np.errstate(over="ignore"):
             rates = self.target.loss.mean(scores[:, 0])
         return rates if per_exposure else rates * self.target.roles.exposures(batch)

@@ -85,6 +85,8 @@ def _roles(model: FittedTable) -> Iterator[tuple[str, str]]:
     if labels:
         kind = f"{len(labels):,} classes: {listed(labels)}"
     yield "Target", f"{quoted(roles.target)}, {kind}"
+    if model.target.threshold is not None:
+        yield "Threshold", f"{quoted(labels[1])} is predicted where its probability is above {model.target.threshold:g}"
     if model.training.sparse:  # its weights and offsets are in no column that the user named
         return
     if roles.weight:
