@@ -319,6 +319,25 @@ def test_a_stream_notes_a_file_that_is_cut_off(write, monkeypatch, capsys, size)
         assert ("may be cut off" in capsys.readouterr().err) == is_noted
 
 
+def test_a_stream_names_every_problem_of_a_file(write, capsys):
+    assert main(["stream", str(write(MESSY)), "--target", "y"]) == 2
+    assert "has 4 problems" in capsys.readouterr().err
+
+
+def test_a_stream_notes_what_a_fit_does(file, capsys):
+    path = file(town=["North", "South", "north."], order_date=[45300, 45292, 45400])
+    assert main(["stream", str(path), "--target", "y", "--loss", "squared"]) == 0
+    said = capsys.readouterr().err
+    assert "both 'North' and 'north.'" in said
+    assert "spreadsheet's day numbers" in said
+
+
+@pytest.mark.parametrize("cells", [["0", "1", "2", "3+"], ["50219e01", "28905ebd"]])
+def test_a_stream_takes_labels_that_look_like_numbers(file, tmp_path, cells):
+    assert main(["stream", str(file(x=cells * 20)), "--target", "y", "-o", str(tmp_path / "model")]) == 0
+    assert talweg.load(tmp_path / "model").columns["x"].holds == "categories"
+
+
 def test_a_resumed_stream_remembers(file, tmp_path):
     model = str(tmp_path / "model")
     first = file(name="first.csv", x=["1.200,5", "7,25"], day=["31/01/2024", "01/02/2024"])

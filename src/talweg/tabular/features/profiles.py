@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from typing import Any, Protocol, Self
 
@@ -227,12 +227,7 @@ class ColumnProfile:
             return [f"Column {name} has a single value, so its coefficient is 0."]
         if self._looks_like_identifier():
             return [f"Column {name} looks like an identifier, and was fitted as a quantity. {_consider('ignore')}"]
-        if DATE_NAME.search(self.name) and SERIAL_DAYS[0] <= self.low <= self.high <= SERIAL_DAYS[1]:
-            return [
-                f"Column {name} looks like a spreadsheet's day numbers, and was fitted as a quantity. "
-                "For its months and weekdays, save it as dates."
-            ]
-        return []
+        return day_number_remarks(self.name, self.low, self.high)
 
     def _looks_like_identifier(self) -> bool:
         if not self.whole or self.present < MIN_IDENTIFIER_ROWS:
@@ -314,19 +309,28 @@ class Levels(OfOneColumn):
             remarks.append(
                 f"Column {name} looks like {like}: most rows have a category of their own. {_consider(option)}"
             )
-        if pair := self._near_duplicates():
-            remarks.append(f"Column {name} has both {quoted(pair[0])} and {quoted(pair[1])}, which count as different.")
-        return remarks
+        return remarks + near_duplicate_remarks(self.name, self.cells)
 
-    def _near_duplicates(self) -> tuple[str, str] | None:
-        """The first two categories that differ only in letter case, Unicode form or a final stop."""
-        first_with_key: dict[str, str] = {}
-        for level in self.cells:
-            key = unicodedata.normalize("NFKC", level).casefold().rstrip(".\0")
-            first = first_with_key.setdefault(key, level)
-            if first != level:
-                return first, level
-        return None
+
+def day_number_remarks(name: str, low: float, high: float) -> list[str]:
+    """A remark, if a column of numbers in this range is likely to be a spreadsheet's dates."""
+    if not (DATE_NAME.search(name) and SERIAL_DAYS[0] <= low <= high <= SERIAL_DAYS[1]):
+        return []
+    return [
+        f"Column {quoted(name)} looks like a spreadsheet's day numbers, and was fitted as a quantity. "
+        "For its months and weekdays, save it as dates."
+    ]
+
+
+def near_duplicate_remarks(name: str, levels: Iterable[str]) -> list[str]:
+    """A remark on the first two categories that differ only in letter case, Unicode form, blanks or a final stop."""
+    first_with_key: dict[str, str] = {}
+    for level in levels:
+        key = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".\0").split())
+        first = first_with_key.setdefault(key, level)
+        if first != level:
+            return [f"Column {quoted(name)} has both {quoted(first)} and {quoted(level)}, which count as different."]
+    return []
 
 
 def _is_formatted_number(text: str) -> bool:

@@ -98,7 +98,7 @@ def with_other_problems(
     """
     if first.line is None or table.sparse:
         return first
-    broken = list(islice(table.bad_rows(), MAX_LINES + 1)) if isinstance(first, BadLine) else []
+    broken = list(islice(table.bad_rows(), MAX_LINES + 1))
     columns = {name: BadCells() for name in speller.evidence}
     last_row = LastRow()
     with contextlib.suppress(InputError):

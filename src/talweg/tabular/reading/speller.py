@@ -186,7 +186,7 @@ class Speller:
         if (self.is_alike or (before.example and not is_plain)) and self._recalled(before.decimal):
             return before.decimal
         others = self._shown_by_others("numbers")
-        # A workbook's own numbers say nothing of its text, and whole numbers beside 1.200 speak against a decimal point.
+        # A workbook's own numbers say nothing of its text, and 950 beside 1.200 speaks against a decimal point.
         is_telling = self.sheet is None and not (has_point and evidence.has_whole and self.separator == ";")
         if others == "," or (others and is_telling):
             return others

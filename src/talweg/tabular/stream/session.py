@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from talweg.errors import InputError, Option
+from talweg.errors import NEXT_LINE, InputError, Option
 from talweg.incremental.learner import Scores
 from talweg.incremental.summary import format_measures
 from talweg.io.arrays import TEXT
@@ -18,6 +18,7 @@ from talweg.io.streaming import SourceStart, StreamItem, UnreadableRows
 from talweg.io.table import Batch
 from talweg.maths.losses.registry import make_loss
 from talweg.tabular.features.spec import LOSS_FOR_CLASSES, MAX_LISTED_COLUMNS, checked_date_format
+from talweg.tabular.reading.speller import TwoReadings
 from talweg.tabular.stream.columns import portions
 from talweg.tabular.stream.journal import Journal
 from talweg.tabular.stream.model import SCORES_AT_ONCE, PreparedBatch, StreamModel
@@ -130,7 +131,11 @@ class Session:
             is_of_one_line = error.line or (error.column and self.plan and self.plan.omits_missing)
             if self.options.skip_bad_lines or not is_of_one_line:
                 raise
-            raise error.suffixed(". To pass over such lines, give ", Option("skip_bad_lines", True)) from None
+            whole = self._watch.with_other_problems(error, self.plan) if self._watch and self.plan else error
+            if isinstance(error, TwoReadings):
+                raise whole from None
+            between = NEXT_LINE if NEXT_LINE in whole.message else ". "
+            raise whole.suffixed(between, "To pass over such lines, give ", Option("skip_bad_lines", True)) from None
         finally:
             if self.model:
                 self.model.finish_learning()

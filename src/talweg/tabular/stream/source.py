@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from talweg.errors import InputError
 from talweg.io.arrays import TEXT
-from talweg.io.cells import MISSING, Cells, NotANumber
+from talweg.io.cells import MISSING, Cells, NotANumber, category_key
 from talweg.io.notation.labels import are_labels, may_be_label
 from talweg.io.streaming import SourceStart
 from talweg.io.table import Batch
-from talweg.tabular.features.profiles import PLACEHOLDER
+from talweg.tabular.features.profiles import PLACEHOLDER, day_number_remarks, near_duplicate_remarks
 from talweg.tabular.reading.evidence import SpellingEvidence
+from talweg.tabular.reading.problems import with_other_problems
 from talweg.tabular.reading.speller import Speller
 from talweg.tabular.reading.totals import LastRow
 from talweg.tabular.stream.columns import CHECKED_CELLS, Column
@@ -40,6 +41,8 @@ class SourceWatch:
         #: None once the target has held a word.
         self._last_row: LastRow | None = None if plan.sparse else LastRow()
         self._target = plan.roles.target
+        self._remembered = plan.reading
+        self._remarks: list[str] = []
         self._met: set[str] = set()
         #: The columns of numbers that the model had before this source.
         self._known: list[str] = []
@@ -66,10 +69,25 @@ class SourceWatch:
         before = self.speller.spellings
         batch = self.speller.spelled(batch, self._read_again if self.start.again else None)
         if self.speller.spellings is not before:
-            for problem in self.speller.problems():
-                raise InputError(*problem.message, source=problem.source)  # it is no fault of one line
+            self.speller.check()
             plan = replace(plan, reading=self.speller.reading())
+        for name in new:
+            if name not in (*columns, *plan.ignored, *plan.text):
+                self._remarks += _remarks_on(batch[name])
         return batch, plan
+
+    def with_other_problems(self, error: InputError, plan: Plan) -> InputError:
+        """For a file, an error about one line or cell becomes one about them all."""
+        if not self.start.again or error.source != self.start.table.source:
+            return error
+        try:
+            table = self.start.again()
+        except InputError:
+            return error
+        names = [name for name in dict.fromkeys([self._target, *self.speller.evidence]) if table.match(name)]
+        kinds = {name: "" for name in names if name in self.speller.evidence}
+        speller = Speller(table, kinds, plan.date_format, self._remembered)
+        return with_other_problems(error, table, names, speller, self._target if self._target in names else None)
 
     def _read_again(self, names: list[str]) -> Iterator[Batch]:
         assert self.start.again
@@ -93,8 +111,22 @@ class SourceWatch:
     def warn(self) -> None:
         """Note what the user should know of the whole source."""
         self.speller.warn(self._known)
+        for remark in self._remarks:
+            notes.warning("%s", remark)
         for remark in self.start.table.remarks:
             notes.warning("%s: %s", self.start.table.source, remark)
+
+
+def _remarks_on(cells: Cells) -> list[str]:
+    """What a user may not have meant by a new column, as far as its first cells show."""
+    if not (cells.typed_as_numbers or cells.kind in (TEXT, pa.string())):
+        return []
+    cells = replace(cells, array=cells.array[:CHECKED_CELLS])
+    try:
+        values = cells.numbers()
+    except NotANumber:
+        return near_duplicate_remarks(cells.name, dict.fromkeys(map(category_key, cells.categories()[1])))
+    return day_number_remarks(cells.name, np.fmin.reduce(values), np.fmax.reduce(values))
 
 
 def _holds_labels(cells: Cells) -> bool:
