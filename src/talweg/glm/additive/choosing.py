@@ -14,6 +14,8 @@ from talweg.wording import counted, progress
 
 #: Updates of the variances: at most so many for the main effects, and so many after each change of the terms.
 FIRST_ROUNDS, LATER_ROUNDS = 15, 4
+#: Rounds without pairs cost little, so they go on to this share of the usual tolerance.
+FIRST_TOLERANCE = 0.1
 #: A curve drops the cosines of which the data would decide less than this share, but keeps its first features.
 LEAST_SIGNAL, MIN_FEATURES = 0.02, 12
 #: The most pairs that each search adds. The strongest go in first, since others may only echo them.
@@ -21,8 +23,8 @@ SEARCHES = (4, 8, 12)
 #: A covariate needs this share of all the evidence, but at least the second figure and at most the third. About one
 #: useless covariate in ten has the second, and one in two hundred the third.
 MAIN_SHARE, MIN_MAIN_EVIDENCE, MAX_MAIN_EVIDENCE = 0.02, 1.5, 4.0
-#: With less evidence than the first a term has shrunk to nothing. A useless one that has not has about the second.
-NO_EVIDENCE, CHANCE_EVIDENCE = 0.01, 0.5
+#: With less evidence than the first a term has shrunk to nothing. Useless ones that have not average under the second.
+NO_EVIDENCE, CHANCE_EVIDENCE = 0.01, 0.9
 #: Pairs are sought among so many covariates, the strongest.
 MAX_SEARCHED = 32
 #: A pair needs this much evidence beyond the log of the number of pairs that were tried. Noise rarely has it.
@@ -48,9 +50,9 @@ def choose_terms(
     """The main terms, which may yet prove useless, and the pairs: those named, and at most `most` others."""
     progress.info("choosing the penalties of %s", counted(len(mains), "term"))
     smoother.use(mains)
-    smoother.settle(FIRST_ROUNDS)
+    smoother.settle(FIRST_ROUNDS, FIRST_TOLERANCE)
     # A factorisation, of which each score has its own, then takes time in proportion to the rows.
-    budget = min(MAX_FEATURES, max(MIN_BUDGET, BUDGET * smoother.rows.count ** (1 / 3)))
+    budget = min(MAX_FEATURES, max(MIN_BUDGET, BUDGET * smoother.observations ** (1 / 3)))
     budget /= smoother.loss.outputs ** (1 / 3)
     pairs: list[Smooth] = []
     if named:

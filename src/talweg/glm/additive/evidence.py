@@ -17,7 +17,7 @@ class Support(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """What the data say of some coefficients, in units of their prior's deviations, with a first index for the score."""
+    """What the data say of some coefficients, in units of their prior's deviations, by score."""
 
     evidence: float
     scores: np.ndarray

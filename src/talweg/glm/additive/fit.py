@@ -136,7 +136,7 @@ def _choose(
     sample = whole if whole.rows.count <= count else whole.sample(count, settings.random_state)
     total_count = settings.total_count and settings.total_count * sample.rows.count / whole.rows.count
     smoother = Smoother(sample, loss, total_count)
-    mains = main_terms(covariates, marginals, sample.rows.count)
+    mains = main_terms(covariates, marginals, smoother.observations)
     varying = [term for term in mains if len(term.active)]
     named = [pair for pair in named if set(pair) <= {term.covariates[0] for term in varying}]
     # A straight line stays straight for all values of the others, unless a pair is named.

@@ -42,7 +42,7 @@ def placed_rows(rows: Rows, covariates: Sequence[Covariate], seed: int) -> tuple
     return placed, [axis and Marginal(axis, mass, *spikes) for (axis, *spikes), mass in zip(found, masses, strict=True)]
 
 
-def main_terms(covariates: Sequence[Covariate], marginals: Sequence[Marginal | None], rows: int) -> list[Smooth]:
+def main_terms(covariates: Sequence[Covariate], marginals: Sequence[Marginal | None], rows: float) -> list[Smooth]:
     """Text comes first. A covariate that never varies has no features."""
     curves = sum(each.kind in ("curve", "bins") for each in covariates)
     # Even a curve with jumps is resolved to only about the cube root of the rows.

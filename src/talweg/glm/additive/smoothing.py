@@ -89,6 +89,11 @@ class Smoother:
         self.curvature: Curvature | None = None
         self.posterior: Posterior
 
+    @property
+    def observations(self) -> float:
+        """The number of rows, with each counted as often as its weight says if that is a count."""
+        return self.total_count or self.placed.rows.count
+
     def use(self, terms: list[Smooth], placed: PlacedRows | None = None) -> None:
         """Go on with these terms, from the coefficients so far, and perhaps on more rows."""
         if placed and placed is not self.placed:
@@ -103,12 +108,12 @@ class Smoother:
         self.point = self.oracle.evaluate(self.design.carried(self.point.W, earlier), self.point.loss, self.damping)
         self._measure_noise()
 
-    def settle(self, rounds: int) -> None:
+    def settle(self, rounds: int, tolerance: float = 1.0) -> None:
         """Update the variances at most so often. The coefficients and `posterior` then belong to the last of them."""
-        self._iterate(rounds)
+        self._iterate(rounds, tolerance)
         self.settled = [(term, term.active, term.sizes) for term in self.design.terms]
 
-    def _iterate(self, rounds: int) -> None:
+    def _iterate(self, rounds: int, tolerance: float) -> None:
         steps, earlier = INNER_STEPS, None
         for done in range(rounds + 1 + MAX_RETREATS):
             self._factorise()
@@ -127,7 +132,7 @@ class Smoother:
             sizes, gain = self._improved_sizes(steps)
             self._measure_noise()
             gain += self.freedom * math.log(self.noise / before) ** 2
-            if gain < SETTLED + SETTLED_PER_FREEDOM * self.freedom and not self._has_moved():
+            if gain < tolerance * (SETTLED + SETTLED_PER_FREEDOM * self.freedom) and not self._has_moved():
                 self.noise = before
                 return
             for term, each in zip(terms, sizes, strict=True):
