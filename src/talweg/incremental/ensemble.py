@@ -35,7 +35,7 @@ class AdaGradEnsemble(AdaGrad):
     def stride(self, state: Any, rate: Any, k: float) -> Any:
         """η/√G to within 0.2%: one Newton step from a guess that halves and negates the exponent."""
         guess = _rough_inverse_root(state[0])
-        return (rate * guess) * (1.5 - (0.5 * state[0] * guess) * guess)
+        return (0.5 * rate * guess) * (3.0 - (state[0] * guess) * guess)
 
 
 def _vector() -> Any:

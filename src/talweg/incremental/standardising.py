@@ -12,7 +12,7 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import formula, loop
-from talweg.incremental.ensemble import WIDTH, load_vector, prefetch_far, prefetch_state, store
+from talweg.incremental.ensemble import WIDTH, load_vector, prefetch_far, store
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, STAGED_ENTRIES, STAGED_FIELDS, LearnerState, SparseRows
 from talweg.maths.elementary import Value, clip, maximum, minimum, sqrt, where
 
@@ -169,17 +169,30 @@ def _append_staged(s: LearnerState, n: int, count: int, linear: bool, limit: flo
         value = (load_vector(_staged(s, VALUE), v) + load_vector(_staged(s, PRESENCE), v) * gap) * inverse
         store(_staged(s, VALUE), v, clip(value, -limit, limit))
         store(_staged(s, INVERSE_SCALE), v, inverse)
+    slots, values, presences = pointer(s.staged_slots, 0), _staged(s, VALUE), _staged(s, PRESENCE)
+    zeros = 0
     for m in range(count):
-        coordinate = 2 * np.int64(pointer(s.staged_slots, 0)[m])
-        n = _append(s, n, coordinate, _staged(s, VALUE)[m], _staged(s, INVERSE_SCALE)[m])
+        zeros += (values[m] == 0) | (presences[m] == 0)
+    if not (zeros or linear):  # the usual case, in loops that vectorise
+        coordinates, inputs, scales = pointer(s.coordinates, n), pointer(s.inputs, n), pointer(s.inverse_scales, n)
+        for m in range(count):
+            coordinates[2 * m], coordinates[2 * m + 1] = 2 * np.int64(slots[m]), 2 * np.int64(slots[m]) + 1
+        for m in range(count):
+            inputs[2 * m], inputs[2 * m + 1] = values[m], presences[m]
+        for m in range(count):
+            scales[2 * m], scales[2 * m + 1] = _staged(s, INVERSE_SCALE)[m], 1.0
+        return n + 2 * count
+    for m in range(count):
+        coordinate = 2 * np.int64(slots[m])
+        n = _append(s, n, coordinate, values[m], _staged(s, INVERSE_SCALE)[m])
         if not linear:
-            n = _append(s, n, coordinate + 1, _staged(s, PRESENCE)[m], 1.0)
+            n = _append(s, n, coordinate + 1, presences[m], 1.0)
     return n
 
 
 @loop
 def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int, with_presence: bool) -> None:
-    """Ask for all that a later entry will need, which may be in a later row. Waiting for memory is the main cost."""
+    """Ask for the moments and coefficients of a later entry, which may be in a later row."""
     if s.coef.size > CACHED_COEFFICIENTS:
         prefetch_far(pointer(rows.values, p + STREAM_DISTANCE))
         prefetch_far(pointer(rows.slots, p + 2 * STREAM_DISTANCE))
@@ -187,11 +200,9 @@ def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int, with_presence: bo
         width = s.coef.shape[1] * s.coef.shape[2]
         prefetch_far(pointer(s.columns, slot))
         prefetch_far(pointer(s.coef, 2 * slot * width))
-        prefetch_state(s.rule_state, 2 * slot * width)
         if with_presence:
             prefetch_far(pointer(s.columns, slot + 1))  # the later fields may reach into the next cache line
             prefetch_far(pointer(s.coef, (2 * slot + 1) * width))
-            prefetch_state(s.rule_state, (2 * slot + 1) * width)
 
 
 @loop

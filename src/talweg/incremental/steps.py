@@ -10,7 +10,7 @@ import numpy as np
 
 from talweg.compiler.intrinsics import advanced, call, float_to_bits, load_each, pointer
 from talweg.compiler.jit import compiled_as, kernel, loop
-from talweg.incremental.ensemble import learner_count, load, load_state, store, store_state, total
+from talweg.incremental.ensemble import learner_count, load, load_state, prefetch_state, store, store_state, total
 from talweg.incremental.mixing import update_mixture
 from talweg.incremental.pending import IN_ORDER_KEY, disregard_pending, pop_pending, push_pending
 from talweg.incremental.standardising import MAX_LOG, baseline, mean_target, observe_target, standardise_row
@@ -200,6 +200,7 @@ def _predict(s: LearnerState, rule: Any, count: int, responses: np.ndarray, i: i
         iterate = other = predicted = 0.0 * mixture
         for p in range(count):
             at = coordinates[p] * room + k
+            prefetch_state(s.rule_state, at * learner_count(rule))  # for the step, while memory is otherwise idle
             # Two sums take turns, so that an addition need not wait for the one before.
             iterate, other = other, iterate + load(rule, coef, at) * inputs[p]
             if _averages(rule):
