@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, singledispatch
 from itertools import pairwise
 from typing import Any
@@ -23,7 +24,7 @@ from talweg.blocks.matrix import (
 from talweg.blocks.random import key_of, shuffle_part, spread
 from talweg.blocks.rows import Block, Rows, summed
 from talweg.blocks.threads import in_parallel
-from talweg.blocks.workspace import Allocated, Workspace
+from talweg.blocks.workspace import Allocated, SampleName, Workspace
 
 #: A thread is worth waking for this many stored numbers, and a row costs as much as this many more.
 MIN_WORK, ROW_WORK = 200_000, 20
@@ -106,6 +107,25 @@ class MemoryRows:
         for start in range(0, len(self.blocks), self.threads):
             blocks = self.blocks[start : start + self.threads]
             yield from in_parallel(lambda block: function(block, *arguments), blocks, self.threads)
+
+    def total_on_sample(self, function: Callable[..., Any], name: SampleName, *arguments: Any) -> Any:
+        """As `total`, for a function that reads only a block's rows and its sample. Neighbours' samples are joined."""
+        sizes = np.cumsum([len(getattr(block.workspace, name)[0]) for block in self.blocks])
+        parts = self.threads * (1 + int(sizes[-1]) // (self.threads * MAX_CODED_ROWS))
+        if parts >= len(self.blocks):
+            return self.total(function, name, *arguments)
+
+        def on_joined(numbers: np.ndarray) -> Any:
+            blocks = self.blocks[numbers[0] : numbers[-1] + 1]
+            samples = [getattr(block.workspace, name) for block in blocks]
+            index = np.concatenate([rows + block.first for (rows, _), block in zip(samples, blocks, strict=True)])
+            joined = replace(blocks[0], X=self._X, first=0, workspace=Workspace())
+            setattr(joined.workspace, name, (index, np.concatenate([omega for _, omega in samples])))
+            return function(joined, name, *arguments)
+
+        groups = np.array_split(np.arange(len(self.blocks)), parts)
+        rounds = (groups[start : start + self.threads] for start in range(0, parts, self.threads))
+        return summed(each for some in rounds for each in in_parallel(on_joined, some, self.threads))
 
     def sweep(self, seed: tuple[int, ...] | None, batch: int = 1) -> Iterator[tuple[Block, np.ndarray]]:
         work = max(RUN_WORK, 16 * self.columns)  # a run ends with a step on every column, which must not dominate

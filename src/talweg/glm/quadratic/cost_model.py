@@ -50,6 +50,8 @@ MIN_PIVOTS = 4
 COMMON_COLUMNS = 200
 #: In coded rows, pivots cost no time by the row, and levels that are rarer than this hardly interfere with the rest.
 COMMON_LEVEL = 1 / 500
+#: But each pivot meets every level. At one entry for so many codes, the matrix and its copies weigh as the rows do.
+CODES_PER_ENTRY = 32
 #: In the ranking of pivots, a free column has this share of the least penalty, and density counts this little.
 NO_PENALTY, TIE_BREAK = 1e-12, 1e-3
 
@@ -128,7 +130,9 @@ class CostModel:
         ranked = columns[np.argsort(-self.stiffness[columns], kind="stable")]
         rank, coded = MIN_PIVOTS, self.oracle.problem.rows.coded
         if coded:
-            rank = max(rank, min(int(np.count_nonzero(self.density[ranked] > COMMON_LEVEL)), 4 * COMMON_COLUMNS))
+            common = int(np.count_nonzero(self.density[ranked] > COMMON_LEVEL))
+            affordable = self.oracle.problem.rows.stored // CODES_PER_ENTRY + MIN_ENTRIES
+            rank = max(rank, min(common, 4 * COMMON_COLUMNS, affordable // len(self.density)))
         plan = self._priced(np.sort(ranked[:rank]), wide=True, coupled=False)
         allowance = plan.cost + extra + UNNOTICED
         if not coded and self.density[ranked[:COMMON_COLUMNS]].sum() > self.nonzeros_per_row / 2:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from talweg.blocks.memory import MemoryRows
 from talweg.blocks.rows import Block
 from talweg.blocks.workspace import SampleName
 from talweg.glm.oracle import Oracle
@@ -60,7 +61,10 @@ class SampledHessian:
         self.explicit = len(self.columns) == len(self.pivots) and (K == 1 or plan.coupled)
         #: The sample's share of all the rows.
         self.share = count / problem.rows.count
-        self.cross, self.diagonal, self.class_mass = problem.rows.total(_form, name, plan.request, plan.coupled)
+        rows = problem.rows
+        # Coded rows have many small blocks, and each would pay for a whole matrix.
+        total = rows.total_on_sample if isinstance(rows, MemoryRows) and rows.coded else rows.total
+        self.cross, self.diagonal, self.class_mass = total(_form, name, plan.request, plan.coupled)
         oracle.passes += self.share * (K * (K - 1) / 2 if plan.coupled else 1)
         #: Whether the sample, enough for the formed part, is too small for products.
         self.too_few = not self.explicit and plan.rows < min(problem.rows.count, ROWS_PER_VARIABLE * K * p)
