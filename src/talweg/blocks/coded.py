@@ -150,7 +150,8 @@ def coded_matrix(
         rest = matrix.as_matrix(rest)
         rest = rest if matrix.is_canonical(rest) else matrix.canonical_copy(rest)
         used = rest.indices[rest.indptr[0] : rest.indptr[-1]]
-        if rest.shape != (rows, coding.columns) or (coding.owner[used] >= 0).any():
+        runs = np.array_split(used, len(used) // WRITTEN_RUN + 1)
+        if rest.shape != (rows, coding.columns) or any((coding.owner[run] >= 0).any() for run in runs):
             raise ValueError("the sparse part must have the shape of the whole, and features of its own")
         rest = rest._replace(data=read_only(rest.data, np.float64), indices=read_only(rest.indices, np.uint32))
     plain = tuple(read_only(x, np.float32 if x.dtype == np.float32 else np.float64) for x in numbers)

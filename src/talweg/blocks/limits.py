@@ -6,8 +6,17 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 #: Where Linux says which control groups this process is in, and where they are mounted.
 PROCESS = Path("/proc/self")
+#: Once a block this large is freed, glibc reuses the pages of smaller ones and maps no new ones. It allows 32 MiB.
+MMAP_THRESHOLD_BYTES = 30 * 2**20
+
+
+def reuse_freed_pages() -> None:
+    """Spare the temporary arrays of each batch the cost of fresh pages."""
+    np.empty(MMAP_THRESHOLD_BYTES, np.uint8)
 
 
 def available_memory() -> float:

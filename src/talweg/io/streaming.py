@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from talweg.blocks.limits import reuse_freed_pages
 from talweg.blocks.threads import in_background
 from talweg.errors import InputError, Option
 from talweg.io.bad_lines import ChunkParser, ChunkRows, RowCutter, cut_at_line, delimited_cutter, parse_around_errors
@@ -39,8 +40,6 @@ READ_AHEAD = 3
 MAX_HEAD_LINES = 1000
 #: How soon a caller that waits for rows notices a request to stop.
 POLL_SECONDS = 0.1
-#: Once a block this large is freed, glibc reuses the parsers' pages and no longer maps new ones. It allows 32 MiB.
-MMAP_THRESHOLD_BYTES = 30 * 2**20
 #: So many rows of one width are a table, and no title.
 MIN_ROWS_OF_DATA = 10
 #: The formats that cannot be read as their bytes come.
@@ -113,7 +112,7 @@ class StreamReader:
         self._thread = threading.Thread(target=lambda: self._context.run(self._read), daemon=True)
 
     def __iter__(self) -> Iterator[StreamItem]:
-        np.empty(MMAP_THRESHOLD_BYTES, np.uint8)
+        reuse_freed_pages()
         self._context = contextvars.copy_context()  # it has the caller's limit on threads
         self._thread.start()
         rows_above = lines_above = 0

@@ -9,7 +9,6 @@ import numpy as np
 
 from talweg.blocks.access import add_row, column, prefetch_row, row
 from talweg.blocks.coded import CodedMatrix
-from talweg.blocks.matrix import Matrix
 from talweg.blocks.random import spread
 from talweg.blocks.rows import Block
 from talweg.compiler.intrinsics import pointer

@@ -16,7 +16,7 @@ from talweg.kernels.gram import GramRequest
 DENSE_ENTRY, SPARSE_ENTRY = 1.3, 4.0  # reading a stored number in a pass
 ROW, CALL = 20.0, 100_000.0  # one row's loss; one round of calls from Python
 PAIR, BLAS_PRODUCT, ENTRY = 1.2, 0.13, 15.0  # a scattered multiply-add; one in BLAS; copying a Hessian's entry about
-GATHER, CODED_BLOCK = 4.0, 1 << 18  # fetching a sampled row's code; the rows that share one matrix of sums
+GATHER, CODED_BLOCK = 20.0, 1 << 18  # all the fetches of a sampled row's code; the rows that share one matrix of sums
 #: A further class adds this share to the cost of an entry, which is loaded once for all of them.
 EXTRA_CLASS = 0.25
 #: Bytes of Hessian at which scattered additions to it take twice as long, and the most that this slowing grows to.
@@ -51,6 +51,7 @@ COMMON_COLUMNS = 200
 #: In coded rows, pivots cost no time by the row, and levels that are rarer than this hardly interfere with the rest.
 COMMON_LEVEL = 1 / 500
 #: But each pivot meets every level. At one entry for so many codes, the matrix and its copies weigh as the rows do.
+#: That allowance doubles as a fit grows long.
 CODES_PER_ENTRY = 32
 #: In the ranking of pivots, a free column has this share of the least penalty, and density counts this little.
 NO_PENALTY, TIE_BREAK = 1e-12, 1e-3
@@ -124,21 +125,24 @@ class CostModel:
 
     def _partial(self, columns: np.ndarray, extra: float) -> HessianPlan:
         """Pivot on the stiffest columns: a few, and more as the extra allows or if they hold most of the data."""
-        limit = int(min(len(columns), self.max_entries // self.oracle.problem.shape[1]))
+        rows, p = self.oracle.problem.rows, self.oracle.problem.shape[1]
+        limit = int(min(len(columns), self.max_entries // p))
         if limit < len(columns):
             columns = columns[np.argpartition(-self.stiffness[columns], limit)[:limit]]
         ranked = columns[np.argsort(-self.stiffness[columns], kind="stable")]
-        rank, coded = MIN_PIVOTS, self.oracle.problem.rows.coded
+        rank, coded = MIN_PIVOTS, rows.coded
         if coded:
-            common = int(np.count_nonzero(self.density[ranked] > COMMON_LEVEL))
-            affordable = self.oracle.problem.rows.stored // CODES_PER_ENTRY + MIN_ENTRIES
-            rank = max(rank, min(common, 4 * COMMON_COLUMNS, affordable // len(self.density)))
+            entries = (rows.stored // CODES_PER_ENTRY + MIN_ENTRIES) * 2 ** min(
+                self.oracle.passes // LONG_FIT_PASSES, 8
+            )
+            limit = min(limit, int(entries // p))
+            rank = max(rank, min(int(np.count_nonzero(self.density[ranked] > COMMON_LEVEL)), 4 * COMMON_COLUMNS, limit))
         plan = self._priced(np.sort(ranked[:rank]), wide=True, coupled=False)
         allowance = plan.cost + extra + UNNOTICED
         if not coded and self.density[ranked[:COMMON_COLUMNS]].sum() > self.nonzeros_per_row / 2:
             allowance += 2 * self.pass_cost
         while rank < limit:
-            rank = rank * 3 // 2
+            rank = min(rank * 3 // 2, limit)
             larger = self._priced(np.sort(ranked[:rank]), wide=True, coupled=False)
             if larger.cost > allowance:
                 break

@@ -3,7 +3,7 @@
 import codecs
 import sys
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from talweg.io.limits import MAX_ROW_BYTES
 CODED_TEXT = pa.dictionary(pa.int32(), TEXT)
 #: Arrow parses so many chunks first, so that a small file never waits for the compiler.
 CHUNKS_BEFORE_SCANNING = 4
+#: Later chunks are so many times as long if most columns are coded. Python's work on each would otherwise be felt.
+GROWTH = 3
 #: The end of a line is looked for in this many bytes at a time.
 SEARCH_BYTES = 2**12
 
@@ -58,7 +60,13 @@ def parsed_chunks(
         If a chunk is anything but whole rows. It cannot say which line of the file is at fault.
     """
     types = dict.fromkeys(map(str, range(width)), TEXT)
-    chunks = _chunks(stream, chunk_bytes)
+
+    def sizes() -> Iterator[int]:
+        yield from [chunk_bytes] * (CHUNKS_BEFORE_SCANNING + 1)
+        is_light = chunk_bytes <= MAX_ROW_BYTES and sum(kind == TEXT for kind in types.values()) <= width // GROWTH
+        yield from repeat(GROWTH * chunk_bytes if is_light else chunk_bytes)
+
+    chunks = _chunks(stream, sizes(), chunk_bytes)
     if check_end:
         chunks = _with_end_checked(chunks, check_end)
     first = [records for text in islice(chunks, 1) for records in _parse(text, types, parsing, lines_above)]
@@ -80,10 +88,10 @@ def parsed_chunks(
         yield from batches
 
 
-def _chunks(stream: Any, size: int) -> Iterator[pa.Buffer]:
+def _chunks(stream: Any, sizes: Iterator[int], longest: int) -> Iterator[pa.Buffer]:
     """Whole lines, followed by the zeros that the scanner needs. They are read straight into reused memory."""
     unfinished = np.empty(0, np.uint8)
-    while True:
+    for size in sizes:
         buffer, kept = pa.allocate_buffer(len(unfinished) + size + LANES), len(unfinished)
         chars = np.frombuffer(buffer, np.uint8)
         chars[:kept] = unfinished
@@ -94,7 +102,7 @@ def _chunks(stream: Any, size: int) -> Iterator[pa.Buffer]:
             chars[filled], filled = LINE_FEED, filled + 1
         cut = _end_of_last_line(chars[:filled])
         stretches = range(0, cut, MAX_ROW_BYTES // 2)
-        if not all(_end_of_last_line(chars[at:cut][: stretches.step]) for at in stretches) or filled - cut >= size:
+        if not all(_end_of_last_line(chars[at:cut][: stretches.step]) for at in stretches) or filled - cut >= longest:
             raise pa.ArrowInvalid("a line may be over the limit")
         unfinished = chars[cut:filled].copy()
         if cut:

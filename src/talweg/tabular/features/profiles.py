@@ -15,6 +15,7 @@ from talweg.io.cells import MISSING, Cells, NotANumber, category_key
 from talweg.io.notation.labels import are_labels
 from talweg.io.notation.numbers import number_form
 from talweg.io.table import Batch
+from talweg.kernels.counts import code_counts
 from talweg.maths.moments import merged_moments
 from talweg.wording import quoted
 
@@ -171,7 +172,7 @@ class ColumnProfile:
             self.moments.add(values, np.ones(len(values)) if weight is None else weight)
             self._add_values(values, len(values), int(np.isnan(values).sum()))
             return values
-        counts = np.bincount(cells.codes, minlength=len(values))
+        counts = code_counts(cells.codes, len(values))
         totals = counts.astype(float) if weight is None else np.bincount(cells.codes, weight, len(values))
         used = counts > 0
         self.moments.add(values[used], totals[used])

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from talweg.blocks.coded import CodedMatrix, code_type, coded_matrix
-from talweg.blocks.matrix import Csr, stacked
+from talweg.blocks.matrix import Csr
 from talweg.blocks.pieces import RowChunk
 
 #: Bytes that are copied before Arrow's allocator is told to give back the pieces, which it would keep for itself.
@@ -29,7 +29,7 @@ def assembled(pieces: Iterable[RowChunk], rows: int) -> tuple[Any, np.ndarray, n
         The weights are None if they are all one.
     """
     wholes: list[np.ndarray] = []
-    sparse: list[Csr] = []
+    sparse: Csr | None = None
     weight = None
     done = copied = 0
     for piece in pieces:
@@ -40,7 +40,8 @@ def assembled(pieces: Iterable[RowChunk], rows: int) -> tuple[Any, np.ndarray, n
             whole[span] = part
             copied += part.nbytes
         if isinstance(rest := X.rest if isinstance(X, CodedMatrix) else X, Csr):
-            sparse.append(rest)
+            sparse = sparse or _without_entries(rest, rows)
+            _extend(sparse, rest, span)
         if (piece.weight != 1).any():
             weight = np.ones(rows) if weight is None else weight
             weight[span] = piece.weight
@@ -49,11 +50,23 @@ def assembled(pieces: Iterable[RowChunk], rows: int) -> tuple[Any, np.ndarray, n
             copied = 0
     pa.default_memory_pool().release_unused()
     y, offset = wholes.pop(0), None if piece.offset is None else wholes.pop(0)
-    whole_sparse: Any = stacked(*sparse) if sparse else None
     if isinstance(X, CodedMatrix):
         plain = len(X.numbers)
-        return coded_matrix(X.coding, rows, wholes[:plain], wholes[plain:], whole_sparse), y, weight, offset
-    return whole_sparse if sparse else wholes[0], y, weight, offset
+        return coded_matrix(X.coding, rows, wholes[:plain], wholes[plain:], sparse), y, weight, offset
+    return sparse or wholes[0], y, weight, offset
+
+
+def _without_entries(like: Csr, rows: int) -> Csr:
+    return Csr(like.data[:0].copy(), like.indices[:0].copy(), np.zeros(rows + 1, np.int64), (rows, like.shape[1]))
+
+
+def _extend(whole: Csr, piece: Csr, rows: slice) -> None:
+    """Fill in the next rows. The system lengthens a large array without copying it."""
+    filled, entries = len(whole.data), slice(piece.indptr[0], piece.indptr[-1])
+    whole.indptr[1:][rows] = piece.indptr[1:] + (filled - entries.start)
+    for array, part in ((whole.data, piece.data[entries]), (whole.indices, piece.indices[entries])):
+        array.resize(filled + len(part), refcheck=False)
+        array[filled:] = part
 
 
 def _by_row(X: Any) -> list[np.ndarray]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from talweg.blocks.spill import Handle, SpillStore
 from talweg.io.table import Batch
+from talweg.kernels.counts import code_counts
 from talweg.tabular.store.dictionary import Dictionary
 
 
@@ -64,7 +65,7 @@ class ColumnStore:
         for batch, codes in map(self.get, self.handles if names else ()):
             weight = weights(batch) if weights else None
             for name, count in counts.items():
-                found = np.bincount(codes[name], minlength=len(count))
+                found = code_counts(codes[name], len(count))
                 count += found
                 totals[name] += found if weight is None else np.bincount(codes[name], weight, len(count))
         for name, count in counts.items():

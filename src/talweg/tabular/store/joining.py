@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from talweg.blocks.limits import reuse_freed_pages
 from talweg.blocks.threads import shared_out
 from talweg.io.arrays import TEXT, is_coded, pooled
 from talweg.io.table import Batch
@@ -47,6 +48,7 @@ class Joiner:
         """Consecutive batches that can be joined. Sparse text stays as it is."""
         run: list[Batch] = []
         size = rows = 0
+        reuse_freed_pages()
         for batch in batches:
             if run and not _are_alike(run[0], batch):
                 yield run
