@@ -8,11 +8,15 @@ LOWEST_TESTS := tests/io tests/saving tests/released/test_model_files.py tests/t
 
 .PHONY: demo test test-lowest lint
 
-demo: .venv/has-core
-	$(BIN)/talweg compile tables
-	$(BIN)/talweg fit examples/penguins.csv --target species -o penguins.talweg
+demo: .venv/has-kernels
+	$(BIN)/talweg fit examples/penguins.csv --target body_mass_g --model additive -o penguins.talweg
 	$(BIN)/talweg predict penguins.talweg examples/penguins.csv -o .venv/penguins-predicted.csv
 	head -n 6 .venv/penguins-predicted.csv
+
+# An editable install comes without compiled kernels, so setting up includes those that the demo needs.
+.venv/has-kernels: .venv/has-core
+	$(BIN)/talweg compile additive
+	touch $@
 
 # The workers already fill the cores, and BLAS threads that wait for one another would spin.
 test: .venv/has-test

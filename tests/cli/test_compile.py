@@ -50,6 +50,10 @@ def test_the_warm_up_calls_every_kernel_that_common_jobs_call(called, penguins, 
         "fit DATA --target body_mass_g --loss gamma --l1-ratio 0.5",
         "fit DATA --target body_mass_g --loss quantile",
         "fit DATA --target sex --text island --weight year",
+        "fit DATA --target body_mass_g --model additive -o m",
+        "predict m DATA -o p.csv",
+        "fit DATA --target species --model additive",
+        "fit DATA --target body_mass_g --model additive --loss poisson --exposure year --increasing bill_depth_mm",
         "fit rows.svm",
         "fit rows.vw",
         "stream DATA --target species -o s",
@@ -63,7 +67,15 @@ def test_the_warm_up_calls_every_kernel_that_common_jobs_call(called, penguins, 
         talweg.LinearRegressor(alpha=0.1, l1_ratio=1).fit(each, X[:, 0])
     common = called.copy()
     called.clear()
-    for job in [("tables", 0), ("tables", 1), ("tables", 2), ("streams", 0), ("arrays", 0), ("arrays", 2)]:
+    for job in [
+        ("tables", 0),
+        ("tables", 1),
+        ("tables", 2),
+        ("additive", 0),
+        ("streams", 0),
+        ("arrays", 0),
+        ("arrays", 2),
+    ]:
         warm_up.run_job(*job)
     assert len(common) > 20
     assert common - called == set()

@@ -116,6 +116,18 @@ def _fit_large_table() -> None:
         _use_model("tall.csv")
 
 
+def _fit_additive() -> None:
+    fit = partial(_command, "fit", "-o", "model", "--model", "additive")
+    for kind, target in product(("small", "text"), ("share", "two", "three")):
+        data = _table(kind, SMALL, target)
+        fit(*data, "--interact", "x0:few", "--holdout", 0.2)
+        _use_model(data[0])
+    for loss in LOSSES:
+        fit(*_table("mixed", SMALL, _target(loss)), "--loss", loss, "--increasing", "x0")
+    fit(*(data := _table("mixed", (TALL[0], SMALL[1]), "two")), "--interact", "x0:many", "--report", "report.html")
+    _use_model(data[0])
+
+
 def _stream_tables() -> None:
     for kind, target in product(("mixed", "text", "parquet", "svm", "vw"), ("two", "three", "share")):
         data = _table(kind, SMALL, target)
@@ -181,6 +193,7 @@ JOBS: dict[str, list[Callable[[], None]]] = {
         partial(_fit_tables, "svm", "vw", "text"),
         _fit_large_table,
     ],
+    "additive": [_fit_additive],
     "streams": [_stream_tables],
     "arrays": [partial(_fit_arrays, *each) for each in product((False, True), (np.float64, np.float32))],
     "methods": [partial(_fit_by_methods, False), partial(_fit_by_methods, True), _stream_by_methods],

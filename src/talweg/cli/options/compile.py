@@ -7,6 +7,7 @@ USAGE = "[PART...]"
 #: What each part makes ready. `cli/warm_up.py` has their jobs.
 PARTS = {
     "tables": "fit, predict and evaluate",
+    "additive": "the same for an additive model",
     "streams": "stream and the online models",
     "arrays": "the estimators",
     "methods": "optimizers chosen by name",
