@@ -177,3 +177,12 @@ def test_columns_that_were_computed_from_others_are_collinear(rng, layout):
 def test_a_slice_of_the_sweep(sweep, first):
     counts = sum(map(sweep.judge, range(first, first + 11)), Counter())
     assert (counts["false"], counts["unconverged"], counts["sharp references"]) == (0, 0, 11)
+
+
+def test_a_start_so_far_out_that_its_rounding_error_overflows_is_only_a_bad_point():
+    X = np.random.default_rng(0).normal(size=(20, 2))
+    oracle = Oracle(
+        Problem(MemoryRows(X, X[:, 0], None, None, 1), make_loss("huber"), make_penalty(0, 0, np.ones(2)), True)
+    )
+    with np.errstate(all="ignore"):
+        assert oracle.evaluate(np.full((1, 3), 1e200)).rounding.objective > 1e180

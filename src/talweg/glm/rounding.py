@@ -127,7 +127,8 @@ def _loss_error(loss: Loss, slope: Value, curvature: Value, error: Value) -> Val
         if not loss.smooth:
             low, high = loss.domain(0.0)  # the range of its slopes
             return (high - low) * error
-        return slope * error + (loss.most_curvature if math.isfinite(loss.most_curvature) else curvature) * error**2
+        curvature = loss.most_curvature if math.isfinite(loss.most_curvature) else curvature
+        return (slope + curvature * error) * error  # a power of a Python float would raise where this overflows
     if loss.outputs > 1:
         curvature = 4 * slope  # all the scores may move, and the slopes hold the wrong classes' probabilities
     # Under a link, the curvature grows by at most a factor e for each unit of the score.

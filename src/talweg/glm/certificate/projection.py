@@ -155,7 +155,7 @@ class Projection:
         rows_gap = loss_gap(oracle, point, factor)
         if not (residue <= MAX_RESIDUE * rows_gap or system.has_room(residue, _corrected_by(hessian, step))):
             return LowerBound(-math.inf, COLLINEAR)
-        gap = (math.sqrt(rows_gap) + math.sqrt(2 * residue)) ** 2
+        gap = float(np.square(math.sqrt(rows_gap) + math.sqrt(2 * residue)))
         gap += self.penalty.fenchel_young_gap(point.W, factor * v, factor * error)
         return LowerBound(bound_from(point, gap, mass))
 
