@@ -139,6 +139,8 @@ class Answers:
             self.noted = True
             notes.warning("the class %s came too late for a column of its own: see --classes", quoted(min(codes)))
         found = class_probabilities(learner, scores)
+        if model.threshold is not None:
+            best = (found[:, 1] > model.threshold).astype(np.intp)
         unseen = max(places.count(-1), 2 - known, 1)
         spare = found[:, known:].sum(axis=1) / unseen
         return best, np.column_stack([found, spare])[:, places]

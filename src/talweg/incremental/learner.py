@@ -11,17 +11,20 @@ from talweg.errors import InputError
 from talweg.incremental import checkpoint, steps
 from talweg.incremental.config import LearnerConfig
 from talweg.incremental.pending import IN_ORDER_KEY
-from talweg.incremental.standardising import baseline, feature_scale
+from talweg.incremental.standardising import MAX_LOG, baseline, feature_scale
 from talweg.incremental.state import (
     COLUMN,
     FORGETTING,
     HEADER,
+    LOG,
     LOGIT,
     MADE_AT,
     MAX_CLASSES,
     MIXED,
+    OFFSETS,
     PRIOR,
     RATE,
+    ROW_WEIGHT,
     STAGED_ENTRIES,
     STAGED_FIELDS,
     STALE,
@@ -171,6 +174,17 @@ class OnlineLearner:
         prior = np.full(ensemble.shape[1], WARM_START_PRIOR)
         prior[0] = 1.0
         ensemble[[WEIGHT, PRIOR]] = prior / prior.sum()
+
+    def trust_offsets(self, responses: np.ndarray, rows: int) -> None:
+        """Before the first step, take it that so many rows like the first of these were predicted by their offsets."""
+        header, weighted = self.state.header, responses[responses[:, ROW_WEIGHT] > 0]
+        if self["steps"] or self["exposure"] or not len(weighted):
+            return
+        header["shifted"] = 1.0
+        if not self.config.classify:
+            is_log = self["link"] == LOG
+            expected = math.exp(np.clip(weighted[0, OFFSETS], -MAX_LOG, MAX_LOG)) if is_log else 1.0
+            header["exposure"], header["mean"] = rows * weighted[0, ROW_WEIGHT] * expected, float(is_log)
 
     def run(self, rows: SparseRows, delay: int = 0) -> Iterator[Scores]:
         """Predict each row, and then learn from the one `delay` rows before it.

@@ -330,7 +330,7 @@ def observe_target(s: LearnerState, y: float, weight: float, offset: float) -> t
         y -= offset
     h.exposure += weight
     h.mean, h.squares = welford_update(h.exposure, h.mean, h.squares, y, weight, 0.0 if h.linear else h.steps)
-    if h.steps == 1:  # some weights would leave a rounding error here, which would pass for the target's scale
+    if h.exposure == weight and h.steps == 1:  # a rounding error here would pass for the target's scale
         h.mean, h.squares = y, 0.0
     if not h.adaptive:
         return 1.0, 1.0

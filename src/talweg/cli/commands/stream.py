@@ -28,6 +28,9 @@ from talweg.io.streaming import StreamReader
 from talweg.options import SolverOptions, split_group
 from talweg.saving import container
 from talweg.tabular.fit.thread_limit import thread_limit
+from talweg.tabular.model import model_file
+from talweg.tabular.model.fitted import FittedTable
+from talweg.tabular.stream.from_fit import stream_from_fit
 from talweg.tabular.stream.model import KIND, StreamModel, read_model
 from talweg.tabular.stream.options import StreamOptions
 from talweg.tabular.stream.session import Session
@@ -53,7 +56,7 @@ def run(
     if keep and predictions is None:
         raise InputError(Option("keep"), " needs ", Option("predictions"))
     _check_outputs(data, output, resume, predictions)
-    saved = None if resume is None else _read_checkpoint(resume)
+    saved = None if resume is None else _read_checkpoint(resume, model_flags)
     options = _stream_options(model_flags, saved)
 
     expected = [] if options.columns.target is None else [options.columns.target]
@@ -159,10 +162,12 @@ def _check_outputs(data: list[str], output: str | None, resume: str | None, pred
             raise InputError("-o and ", Option("predictions"), f" both name {output}")
 
 
-def _read_checkpoint(path: str) -> StreamModel:
+def _read_checkpoint(path: str, flags: Mapping[str, Any]) -> StreamModel:
     saved = container.read(path)
+    if saved.kind == model_file.KIND:
+        return stream_from_fit(model_file.read_model(saved, FittedTable), as_keywords(flags))
     if saved.kind != KIND:
-        raise InputError(Option("resume"), f" needs a model that talweg stream wrote, and {saved.name} is not one")
+        raise InputError(Option("resume"), f" needs the model of a stream or a fit, and {saved.name} is neither")
     return read_model(saved)
 
 

@@ -27,7 +27,7 @@ def add_options(command: ArgumentParser) -> None:
     add("data", nargs="*", default=["-"], metavar="DATA", help=f"{groups.DATA} (default: -)")
     groups.add_flags(command, ColumnOptions, only=["target"])
     add("-o", "--output", metavar="MODEL", help="where to save the model: at the end, on an error and on a signal")
-    add("--resume", metavar="MODEL", help="go on from this model, with its options")
+    add("--resume", metavar="MODEL", help="go on from this model of a stream or a fit, with its options")
     add("--checkpoint-every", type=int, metavar="N", help="also save after every N rows")
     add("--predictions", metavar="FILE", help="write each row's prediction as CSV, or with - to standard output")
     add("--keep", action="append", metavar="COL,...", help="copy these columns to the predictions")

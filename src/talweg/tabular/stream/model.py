@@ -27,6 +27,7 @@ from talweg.tabular.features.target import Label, Observed, Target, typed_labels
 from talweg.tabular.stream.columns import Column, parts, with_transforms
 from talweg.tabular.stream.plan import Plan
 from talweg.tabular.stream.position import ReadPosition
+from talweg.tabular.stream.start import FittedStart
 from talweg.wording import counted, listed, quoted
 
 KIND = "stream"
@@ -38,6 +39,8 @@ Y, WEIGHT, OFFSET = range(3)
 SCORES_AT_ONCE = 2**20
 #: So many entries take a few milliseconds to learn from, which is worth another thread.
 BACKGROUND_ENTRIES = 2**16
+#: A fit's level counts for at most so many rows, so that a few new ones do not move it and a drift soon does.
+TRUSTED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class StreamDescription:
     rows: int
     position: ReadPosition
     skipped: int = 0
+    start: FittedStart | None = None
 
 
 class PreparedBatch(NamedTuple):
@@ -90,6 +94,8 @@ class StreamModel:
 
     #: How many of `rows_read` were bad, and were passed over. Older pickles lack it.
     skipped = 0
+    #: The fit that it went on from, if any, whose scores are offsets to the learner's.
+    start: FittedStart | None = None
     #: The rows that another thread is learning from.
     _learning: Future[None] | None = None
 
@@ -130,6 +136,8 @@ class StreamModel:
         read = f"{counted(self.rows_read, 'row')} ({self.plan.layout})"
         facts = [("Target", self.plan.roles.target), ("Read", read)]
         facts += [("Spelling", "; ".join(spelled))] if (spelled := self.plan.reading.described()) else []
+        if self.start:
+            facts += [("Start", f"a fit of {counted(self.start.rows, 'row')}; the effects below are the changes since")]
         facts += [("Skipped", counted(self.skipped, "bad line"))] if self.skipped else []
         return summarise(self.learner, self.labels, self._slot_name, facts)
 
@@ -154,6 +162,7 @@ class StreamModel:
             rows=self.rows_read,
             position=self.position,
             skipped=self.skipped,
+            start=self.start,
         )
         lines = "".join(name + "\n" for name in self.names).encode(errors="replace")
         arrays = learner_arrays(self.learner) | {"keys": self.keys.keys, "names": np.frombuffer(lines, np.uint8)}
@@ -168,7 +177,9 @@ class StreamModel:
         columns = dict(after.columns if after else self.columns)
         labels = Labels(after.labels.codes if after else self.labels.codes)
         responses = self._responses(batch, labels)
-        if len(labels.codes) > 2 and (responses[:, OFFSET].any() or self.learner["shifted"]):
+        if self.start:
+            responses = self.with_start(batch, responses)
+        elif len(labels.codes) > 2 and (responses[:, OFFSET].any() or self.learner["shifted"]):
             raise batch[roles.target].error(
                 -1, f"an offset or base needs two classes, and there are {len(labels.codes)}"
             )
@@ -176,6 +187,14 @@ class StreamModel:
         if self.plan.pairs and any((np.abs(each.values) > LARGEST).any() for each in found):
             raise batch[roles.target].error(-1, Option("interact"), f" makes a product above {LARGEST:g}, the limit")
         return PreparedBatch(batch, found, responses, columns, labels)
+
+    def with_start(self, batch: Batch, responses: np.ndarray) -> np.ndarray:
+        """The responses with an offset for each score, which includes the score of the fit that it went on from."""
+        assert self.start
+        scores = self.start.scores(batch)
+        if scores.shape[1] > 1 and responses[:, OFFSET].any():
+            raise batch[self.plan.roles.target].error(-1, "an offset or base needs two classes")
+        return np.column_stack([responses[:, :OFFSET], responses[:, OFFSET:] + scores])
 
     def check_fits(self, ready: PreparedBatch, delay: int) -> None:
         """Raise `InputError` if learning from the batch would make the model too large to save."""
@@ -202,7 +221,12 @@ class StreamModel:
         `then` is told how many rows have been read. Call `finish_learning` before any other use of the learner.
         """
         # Delayed rows and offsets leave marks on the learner which the checks of the next batch read.
-        if delay or ready.responses[:, OFFSET].any() or sum(len(x.keys) for x in ready.parts) < BACKGROUND_ENTRIES:
+        if (
+            delay
+            or self.start
+            or ready.responses[:, OFFSET].any()
+            or sum(len(x.keys) for x in ready.parts) < BACKGROUND_ENTRIES
+        ):
             self.learn(ready, delay)
             then(self.rows_read)
             return
@@ -226,6 +250,8 @@ class StreamModel:
         rows = self._rows(ready.parts, ready.responses, add=True)
         self.finish_learning()
         self.learner.reserve(self.keys.count + 1)
+        if self.start:
+            self.learner.trust_offsets(ready.responses, min(self.start.rows, TRUSTED_ROWS))
         return rows
 
     def _responses(self, batch: Batch, labels: Labels) -> np.ndarray:
@@ -244,6 +270,10 @@ class StreamModel:
     def _observe_classes(self, batch: Batch, labels: Labels) -> Observed:
         cells = batch[self.plan.roles.target]
         positions, texts = cells.categories()
+        if self.start and None in (known := list(map(self.start.target.code, texts))):
+            new = known.index(None)
+            message = f"{quoted(texts[new])} is not among the fitted model's classes, {listed(self.classes)}"
+            raise cells.error(int((positions == new).argmax()), message)
         if self.two_classes and self.options.get("skip_bad_lines") and len(labels.codes) < 2:
             cells.numbers()  # a stray word must not become the second class, and so make the true one bad
         spellings = {category_key(label): label for label in labels.codes}
@@ -296,7 +326,14 @@ class StreamModel:
     @property
     def classes(self) -> tuple[Label, ...]:
         """The labels that it has learned of, in the order of `predict_proba`'s columns. Empty for a regression."""
+        if self.start:
+            return self.start.target.labels
         return typed_labels(list(self.labels.codes)[: int(self.learner["classes"])], False)
+
+    @property
+    def threshold(self) -> float | None:
+        """As in `Target`. Only a fit can have given it one."""
+        return self.start.target.threshold if self.start else None
 
     @property
     def target(self) -> Target:
@@ -305,7 +342,7 @@ class StreamModel:
         if learner.config.classify and len(self.classes) < 2:
             raise InputError(f"the model has learned of {listed(self.classes) or 'no class'}, and it takes two classes")
         scale = math.sqrt(learner["squares"] / (learner["exposure"] or 1.0)) if learner["delta"] else 1.0
-        return Target(self.plan.roles, loss, self.classes, scale=scale or 1.0)
+        return Target(self.plan.roles, loss, self.classes, scale=scale or 1.0, threshold=self.threshold)
 
 
 def read_model(file: container.ModelFile, model_class: type[StreamModel] = StreamModel) -> StreamModel:
@@ -318,6 +355,7 @@ def read_model(file: container.ModelFile, model_class: type[StreamModel] = Strea
         model.rows_read = description.rows
         model.position = description.position
         model.skipped = description.skipped
+        model.start = description.start
         model.columns = with_transforms(model.plan, {column.name: column for column in description.columns})
         model.keys = KeyTable(file.arrays["keys"])
         model.names = file.arrays["names"].tobytes().decode().split("\n")[:-1]

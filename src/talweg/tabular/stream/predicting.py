@@ -39,8 +39,7 @@ class SavedStream(StreamModel, Predictor):
         step = SCORES_AT_ONCE // learner.outputs
         pieces = (whole.between(i, min(i + step, len(whole))) for whole in batches for i in range(0, len(whole), step))
         for batch in (each for piece in pieces for each in portions(self.plan, piece)):
-            rows = self._rows(parts(self.plan, self.columns, batch, learning=False), np.zeros((len(batch), 2)), False)
-            scores = learner.scores(
-                rows._replace(responses=np.column_stack([rows.responses, self.plan.roles.offsets(batch)]))
-            )
+            responses = np.column_stack([np.zeros((len(batch), 2)), self.plan.roles.offsets(batch)])
+            responses = self.with_start(batch, responses) if self.start else responses
+            scores = learner.scores(self._rows(parts(self.plan, self.columns, batch, learning=False), responses, False))
             yield batch, scores[:, order] if len(order) > 2 else -scores if order[:1].any() else scores
