@@ -44,6 +44,9 @@ BELOW = [
     "---,---,---\n",
     "(12 rows)\n",
     "# end\n",
+    "Provisional\n",
+    "Provisional data,,\n",
+    "Figures for Ely, Lyon, and York are provisional\n",
     ",,\n,,\n",
     '\nFootnotes:\n1,"Rounded, and\nrevised"\n2,Estimated\n',
     "```\n",
@@ -110,9 +113,15 @@ def test_a_mistyped_name_is_looked_for_below_the_title(write):
         opened(write("Title,,\n,,\n" + TABLE), ["twon"])[0].find("twon")
 
 
-@pytest.mark.parametrize("last", ["New York,,", ",,", "NA,,", ",1.5,", "#12,1.5,2", '"Note: a\nb",1.5,2', "Ely,oops,1"])
+@pytest.mark.parametrize("last", ["New York,,", ",,", "NA,,", ",1.5,", "#12,1.5,2", '"Note: a\nb",1.5,2', "Ely,oops,1", "End of lease,1.5,2"])
 def test_a_last_row_is_no_footnote(write, last):
     assert len(opened(write(f"{TABLE}{last}\n"))[1]) == len(ROWS) + 1
+
+
+@pytest.mark.parametrize("rows", ["0,NA,spam\n1,2,ham\n2,3,ham\n3,4,ham\n", "a,b,ham\nc,d,spam\ne,f,ham\ng,h,ham\n"])
+@pytest.mark.parametrize("header", [",x,spam\n", ",,spam\n"])
+def test_a_value_that_is_also_a_name_is_no_header(write, header, rows):
+    assert len(opened(write(header + rows), ["spam"])[1]) == 4
 
 
 def test_free_text_is_no_footnote(write):

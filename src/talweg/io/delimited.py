@@ -175,7 +175,7 @@ class DelimitedTable(Table):
         if len(tail) == size:
             tail = b"".join(tail.splitlines(keepends=True)[self.lines_above :])
         footer = self.body.footer(tail, encoding)
-        self.remarks = footer.remarks
+        self.remarks, self.footnotes = footer.remarks, footer.lines
         if footer.lines:
             self.layout += f", without {counted(footer.lines, 'line')} at the end"
         return footer

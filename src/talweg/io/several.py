@@ -76,6 +76,7 @@ class SeveralTables(Table):
                     rows += len(batch)
                     yield replace(batch, records=records)
         self.remarks = tuple(f"{table.source}: {remark}" for table in self.tables for remark in table.remarks)
+        self.footnotes = sum(table.footnotes for table in self.tables)
         if not rows:
             raise NoRows(f"{self.source}: no rows", source=self.source)
 

@@ -32,7 +32,7 @@ from talweg.io.sources import SUFFIXES, UNREAD_SUFFIXES, open_file, partitions
 from talweg.io.sparse.scanning import count_line_ends
 from talweg.io.sparse_text import SPARSE_FORMATS, SparseTable
 from talweg.io.table import Batch, NoRows, Table, folded
-from talweg.wording import counted, quoted
+from talweg.wording import quoted
 
 #: Chunks that are parsed ahead of the caller. A few keep it busy, and more would only fill memory.
 READ_AHEAD = 3
@@ -303,7 +303,7 @@ def _above_footer(
     footer = table.body.footer((above + held)[: -1 if is_unended() else None])
     table.remarks = footer.remarks
     if held and footer.size:
-        table.remarks += (f"The last {counted(footer.lines, 'line')} held no data.",)
+        table.footnotes = footer.lines
     elif held:
         yield held
 

@@ -18,7 +18,7 @@ from talweg.io.limits import MAX_COLUMNS
 from talweg.io.notation.spelling import PLAIN, Spelling
 from talweg.io.options import ReadOptions
 from talweg.io.sparse.entries import Entries
-from talweg.wording import counted, listed, progress, quoted
+from talweg.wording import counted, listed, notes, progress, quoted
 
 #: Names that an error lists: enough to recognise the table by.
 MAX_LISTED_COLUMNS = 20
@@ -118,6 +118,8 @@ class Table:
     sheet: str | None = None
     #: Sentences on what the user should know of the source. They may be known only once it has been read.
     remarks: tuple[str, ...] = ()
+    #: The lines below the table that were passed over.
+    footnotes = 0
 
     def __init__(
         self, source: str, layout: str, names: Sequence[str], options: ReadOptions, spare: Sequence[str] = ()
@@ -174,6 +176,13 @@ class Table:
     def lines_of(self, source: str, rows: Collection[int]) -> dict[int, int]:
         """The line on which each of these rows of a source starts, if it has lines."""
         return {}
+
+    def warn(self) -> None:
+        """Once it has been read, note what a caller without a summary should know of it."""
+        if self.footnotes:
+            notes.warning("%s: passed over %s below the table", self.source, counted(self.footnotes, "line"))
+        for remark in self.remarks:
+            notes.warning("%s: %s", self.source, remark)
 
     def altered(self, **attributes: Any) -> "Table":
         """A copy that reads only some of the rows."""

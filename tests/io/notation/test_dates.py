@@ -22,6 +22,11 @@ def test_a_spelling_has_its_date(text, clock, seconds):
     assert read_date(text + clock, order) == DAY + timedelta(seconds=seconds)
 
 
+@pytest.mark.parametrize("text", ["31DEC2024:09:30:00", "Tue Dec 31 09:30:00 2024"])
+def test_the_times_of_sas_and_of_c(text):
+    assert read_date(text, "") == datetime(2024, 12, 31, 9, 30)
+
+
 def test_zones():
     noon = datetime(2024, 12, 31, 12, tzinfo=UTC)
     assert read_date("2024-12-31 12:00:00 UTC", "") == read_date("Tue, 31 Dec 2024 13:00:00 +0100", "") == noon

@@ -27,6 +27,8 @@ MAX_HEAD_LINES, MAX_HEAD_CHARACTERS = 1000, 2**20
 SAMPLED_ROWS = 10
 #: The first line by which Excel is told the separator.
 SEPARATOR_HINT = re.compile(r'"?sep=(\t|[^\w\s"])"?[,;\t]*\s*', re.IGNORECASE | re.ASCII)
+#: The only numbers that are usual as names.
+YEAR = re.compile(r"\s*(?:19|20)\d\d\s*")
 #: What stands below a name in a row of units.
 UNIT = re.compile(r"[(\[].*[)\]]|\D{0,12}[23]?")
 
@@ -80,7 +82,7 @@ def find_start(lines: Iterator[str], source: str, options: ReadOptions, expected
         rows = rows_of(head[:HEAD_LINES], sep, options.quote, options.skip)
         if not rows:
             raise NoRows(f"{source} has no rows", source=source)
-        rows = _below_titles(rows, source, sep, wanted, may_be_padded=is_named or bool(options.header))
+        rows = _below_titles(rows, source, sep, wanted, may_be_padded=bool(wanted))
     header = bool(found) or (_is_header(rows, options, expected) if options.header is None else options.header)
     title_lines = rows[0].first_line - 1
     if not header:
@@ -131,11 +133,14 @@ def _named_start(
             rows = rows_of(head, sep, options.quote, options.skip)
         except csv.Error:
             continue
+        is_full = rows and len(filled(rows[0].cells)) == max(len(row.cells) for row in rows)
+        if is_full and _count_names(rows[0].cells, wanted) and _heads_table(rows, 0, sep, wanted):  # as in any clean file
+            return sep, rows[:HEAD_LINES]
         named = [(i, count) for i, row in enumerate(rows) if (count := _count_names(row.cells, wanted))]
         # A title may mention a column too, but it has fewer cells.
         named.sort(key=lambda each: (-each[1], -len(filled(rows[each[0]].cells))))
         for i, _ in named[:SAMPLED_ROWS]:
-            if _heads_table(rows, i, sep):
+            if _heads_table(rows, i, sep, wanted):
                 return sep, rows[i : i + HEAD_LINES]
     return None
 
@@ -145,7 +150,7 @@ def _count_names(cells: list[str], wanted: set[str]) -> int:
     return sum(not re.match(NUMBER, name.replace(",", ".")) for name in names)
 
 
-def _heads_table(rows: list[HeadRow], i: int, sep: str) -> bool:
+def _heads_table(rows: list[HeadRow], i: int, sep: str, wanted: set[str]) -> bool:
     """Whether the rows below this one are as wide as it is, and those above it are no data."""
     cells = rows[i].cells
     below = [row.cells for row in rows[i + 1 : i + 1 + SAMPLED_ROWS] if not is_comment(row.cells[0])]
@@ -159,12 +164,19 @@ def _heads_table(rows: list[HeadRow], i: int, sep: str) -> bool:
     if width == 1:
         return all(is_comment(row.cells[0]) for row in rows[:i])
     above = [row.cells for row in rows[:i] if len(row.cells) == width and not is_comment(row.cells[0])]
+    if not above:
+        return True
+    if any(_count_names(row, wanted) for row in below):  # the name is a value, as spam may be in the column spam
+        return False
+    values = value_columns(below)
+    words = [cell for place, cell in enumerate(cells) if place in values and cell.strip() not in MISSING]
+    has_words = 2 * sum(not is_value(cell) or bool(YEAR.fullmatch(cell)) for cell in words) > len(words)
+    if not has_words and (words or any(_count_names(row, wanted) and row[0] == "" for row in above)):
+        return False
     if not (above := [row for row in above if len(filled(row)) > max(1, len(filled(cells)) // 2)]):
         return True
-    values = value_columns(below)
-    has_words = any(place < len(cells) and not is_value(cells[place]) for place in values)
-    is_data = [all(is_value(row[place]) for place in values) for row in above]
-    return has_words and ((width == 2 and len(above) < len(below)) or not any(is_data))
+    is_data = any(all(is_value(row[place]) for place in values) for row in above)
+    return has_words and (not is_data or (width == 2 and len(above) < len(below)))  # or details of the export
 
 
 def _usual_width(rows: Sequence[Sequence[str]]) -> int:
@@ -243,6 +255,8 @@ def _is_subheading(cells: list[str], below: list[HeadRow], width: int, sep: str,
     rows = [row.cells for row in below[:SAMPLED_ROWS] if len(row.cells) == width]
     values = value_columns(rows) if len(cells) == width else []
     others = filled([cell for place, cell in enumerate(cells) if place not in values])
+    if len(others) == len(filled(cells)):
+        return False
     recurs = any(text in filled(row) for row in rows for text in texts)
     return (
         len(values) > 1 and all(map(UNIT.fullmatch, texts)) and not recurs and all(each[0] in "([-" for each in others)

@@ -51,7 +51,7 @@ class Body:
     """
 
     def __init__(self, rows: Sequence[list[str]], width: int, sep: str, options: ReadOptions) -> None:
-        self.rows = [row for row in rows if len(row) == width and len(filled(row)) > 1]
+        self.rows = [row for row in rows if len(row) == width and width - row.count("") > 1]
         self.width, self.sep, self.options = width, sep, options
 
     @cached_property
@@ -65,6 +65,10 @@ class Body:
         return not any(MARKED.match(text) or len(text.split()) >= MIN_SENTENCE_WORDS for text in firsts) or (
             0 in self._values
         )
+
+    @cached_property
+    def _firsts(self) -> set[str]:
+        return {row[0].strip() for row in self.rows if any(map(is_value, row)) or not self._values}
 
     def footer(self, text: bytes, encoding: str = "utf-8") -> Footer:
         """Find the footnotes at the end of some text.
@@ -91,8 +95,6 @@ class Body:
         except csv.Error:
             return Footer()
         notes = [line.decode(encoding, "replace") for line in raw[start:] if line.strip()]
-        if notes and not any(filled(self._cells(line)) for line in notes):
-            remarks.append(f"The {counted(len(notes), 'empty row')} at the end were passed over.")
         return Footer(sum(map(len, raw[start:])) if notes else 0, len(notes), tuple(remarks))
 
     def _cells(self, line: str) -> list[str]:
@@ -127,6 +129,8 @@ class Body:
         if len(cells) != self.width or len(filled(cells)) <= 1:
             return False
         first = cells[0].strip()
+        if is_value(first) and 2 * len(filled(cells)) > self.width:
+            return True
         if (MARKED.match(first) and self._starts_with_names) or (0 in self._values and self._is_word(first)):
             return False
         if not self._values:
@@ -145,18 +149,21 @@ class Body:
             return False
         is_full = is_whole and len(texts) > 1
         has_values = is_full and any(is_value(cells[place]) for place in self._values)
+        is_prose = is_full and cells[1].startswith(" ") and not any(row[1].startswith(" ") for row in self.rows[:-1])
         if MARKED.match(first):
-            is_row = has_values and not (" " in first and self._starts_with_names)
+            is_row = has_values and not (is_prose or first.startswith("# "))
             return not is_row and (self._starts_with_names or not is_whole or follows_gap)
         if follows_gap:
             return not is_full or 0 in self._values or (bool(self._values) and not has_values)
-        if is_full or any(map(is_value, texts)):
-            return False
-        is_sentence = len(first.split()) >= MIN_SENTENCE_WORDS
         if 0 in self._values:  # a row that is cut off in its first date is no word
-            return is_sentence or (len(texts) == 1 and is_ended)
-        is_phrase = len(cells) == 1 and " " in first and is_ended
-        return (is_sentence and self._starts_with_names) or is_phrase
+            return not has_values and (is_ended or " " in first)
+        if any(map(is_value, texts)) or first in self._firsts:
+            return False
+        if is_full:
+            return is_prose and bool(self._values)
+        if len(cells) == 1 and is_ended:
+            return True
+        return self._starts_with_names and len(first.split()) >= (MIN_SENTENCE_WORDS - (is_whole and self.width > 2))
 
     def _are_notes(self, lines: list[str]) -> bool:
         """Not if they are the end of a quoted cell, or the whole of a row that has one."""

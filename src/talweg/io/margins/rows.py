@@ -52,7 +52,7 @@ def is_blank(cells: Sequence[str]) -> bool:
 
 def is_comment(line: str) -> bool:
     """Whether a line that has the wrong number of cells is a comment. A cell such as #12 may start a broken row."""
-    return bool(re.match(r"#+(?:\s|$|[^\W\d]+[:\s])", line))
+    return bool(re.match(r"#+(?:\s|$|[^\W\d]+(?:[:\s]|$))", line))
 
 
 def filled(cells: Sequence[str]) -> list[str]:

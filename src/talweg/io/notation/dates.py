@@ -95,7 +95,11 @@ def split_clock(text: str) -> tuple[str, str]:
     start = text.find(":") - 2
     if start < 0:
         return text, ""
+    if start > 2 and text[start - 2 : start + 2].isdigit():  # as in SAS's 31DEC2024:09:30
+        return text[: start + 2], text[start + 3 :]
     start += not text[start].isdigit()
+    if text[-5:-4] == " " and text[-4:].isdigit():  # as in C's Tue Dec 31 09:30:00 2024
+        return text[:start] + text[-4:], text[start:-5]
     return text[:start], text[start:]
 
 

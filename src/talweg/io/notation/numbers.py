@@ -33,6 +33,8 @@ MEASURES = re.compile(r"[mk]?g|lbs?|oz|[mck]?m[²³]?|mi|ft|m?[lL]|m?s|min|h|[kM
 OUTLINE = f"^([^0-9]{{0,16}}?)([.,]?[0-9](?:[0-9.,{GROUPING}]*[0-9])?[.]?)([eE][+-]?[0-9]+)?([^0-9]{{0,16}})$"
 #: How an accounting format shows zero: a dash beside the currency.
 DASH = f"^([^0-9{MINUS}]{{0,8}})[{MINUS}]([^0-9{MINUS}]{{0,8}})$"
+#: Letters on both sides of the digits, or a single one before them, as in N14AB and B12.
+CODE = r"^\pL[^0-9]*[0-9].*\pL$|^[A-Z][0-9]"
 DIGITS = {
     mark: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{other}{GROUPING}])[0-9]{{3}}(?:\1[0-9]{{3}})*"
@@ -86,12 +88,14 @@ def number_form(text: str) -> NumberForm | None:
     if digits[0] == "." and before[-1:].isalpha():  # the stop of Rs.500 is no decimal mark
         before, digits = before + ".", digits[1:]
     signed = _sign_and_unit("".join(before.split()), "".join(after.split()))
+    if not signed:
+        return None
     plain = {
         mark: _dropped(before) + b"".join(_plain(each, mark) for each in digits) + exponent.encode() + _dropped(after)
         for mark, pattern in DIGITS.items()
         if pattern.fullmatch(digits)
     }
-    if not (signed and plain):
+    if not plain:
         return None
     return NumberForm(signed[1], signed[0], plain, "." in digits or "," in digits, not digits.strip("0.,"))
 
@@ -155,7 +159,7 @@ def shapes_of(text: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 def forms_of(shapes: pa.Array) -> dict[int, tuple[str, NumberForm]]:
     """By their positions, the shapes that are numbers, and their forms. Words, which may be many, take no time."""
-    possible = pc.match_substring_regex(shapes, f"{OUTLINE}|{DASH}")
+    possible = pc.and_not(pc.match_substring_regex(shapes, f"{OUTLINE}|{DASH}"), pc.match_substring_regex(shapes, CODE))
     texts = zip(np.flatnonzero(to_numpy(possible)).tolist(), shapes.filter(possible).to_pylist(), strict=True)
     return {place: (shape, form) for place, shape in texts if (form := number_form(shape))}
 

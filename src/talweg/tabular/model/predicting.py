@@ -223,8 +223,7 @@ class Predictor:
             speller.check()
             yield batch
         speller.warn(names)
-        for remark in table.remarks:
-            notes.warning("%s", remark)
+        table.warn()
 
     def _speller(self, table: Table, names: Sequence[str]) -> Speller:
         roles, reading = self.target.roles, self.training.reading

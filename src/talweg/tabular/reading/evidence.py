@@ -8,13 +8,16 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from talweg.io.arrays import TEXT, from_numpy, text_bytes, text_view
-from talweg.io.cells import Cells
+from talweg.io.arrays import TEXT, from_numpy, is_coded, text_view
+from talweg.io.cells import MISSING, Cells
 from talweg.io.notation.dates import read_iso, split_clock, written_day
 from talweg.io.notation.numbers import NUMBER, forms_of, is_currency, number_form, shapes_of
 
 #: So many of its first distinct values show whether a column holds numbers, dates or words.
 SAMPLED_VALUES = 32
+#: If so many at the start are plain numbers, that is what it holds.
+GLANCED_VALUES = 8
+PLAIN_NUMBER = re.compile(NUMBER)
 #: The bytes of plain numbers, but for the point, and of the usual marks of a missing cell.
 PLAIN_BYTES = b"0123456789+-eE NAa/nul?"
 #: More text than this is searched only for a point or a comma, which takes no time.
@@ -70,42 +73,42 @@ class SpellingEvidence:
         """Whether dates like 24/12/31 vary more in their last number than in their first, as days do and years not."""
         return self.ends is not None and len(self.ends[1]) > max(len(self.ends[0]), 3) and self.proven != "mdy"
 
-    def add(self, cells: Cells, date_format: str | None) -> bool:
-        """Take in some cells, and return whether they were looked at. Dates are not if the user gave their layout."""
-        if self.holds == "words" or (self.holds == "dates" and (self.proofs or date_format)):
+    def is_plain(self, array: pa.Array) -> bool:
+        """Whether a glance shows that a column of a batch has nothing to add. It is all that a clean file costs."""
+        if self.holds in ("words", "dates"):
+            return self.holds == "words" or bool(self.proofs)
+        values = array.dictionary if is_coded(array.type) else array
+        if values.type != TEXT or not len(values):
+            return values.type != pa.string()
+        if not (self.units or self.proofs):
+            self._add_plain([each for each in values[:GLANCED_VALUES].to_pylist() if each and each not in MISSING])
+        if not self.units:
             return False
-        if cells.kind not in (TEXT, pa.string()) or not len(cells.array):
-            return False
-        values = cells.array.dictionary if cells.is_coded else cells.array
-        distinct = replace(cells, array=values)
-        if not self.holds or not (self.units or self.proofs or self.holds == "dates"):
-            sample = _sample(distinct)
-            self.holds = self.holds or _kind_of(sample)
-            if self.holds == "numbers" and sample and all(re.match(NUMBER, each) for each in sample):
-                self._add_plain(sample)
-        if self.holds == "dates" and not date_format:
-            self._add_dates(cells, distinct)
-        elif self.holds == "numbers" and self._may_be_new(distinct.verbatim()):
-            self._add_numbers(cells, distinct)
-        return True
+        chars = text_view(values)[1]
+        if self.proofs and (self.example or len(chars) > SEARCHED_BYTES):
+            return True
+        text = chars.tobytes()
+        if len(text) > SEARCHED_BYTES:
+            return b"." not in text and b"," not in text
+        return not text.translate(None, PLAIN_BYTES + b"." if self.proofs else PLAIN_BYTES)
 
     def _add_plain(self, sample: list[str]) -> None:
-        """A few cells settle most columns of a clean file."""
-        if points := sum(bool(DECIMAL_POINT.fullmatch(each)) for each in sample):
-            self.proofs["."] += points
-        if nonzero := [each for each in sample if float(each)]:
+        if not sample or not all(map(PLAIN_NUMBER.match, sample)):
+            return
+        self.holds = "numbers"
+        self.proofs += Counter("." for each in sample if DECIMAL_POINT.fullmatch(each))
+        if nonzero := list(filter(float, sample)):
             self.units[""] += len(nonzero)
             self.has_whole |= any("." not in each for each in nonzero)
 
-    def _may_be_new(self, values: pa.Array) -> bool:
-        if not self.units:
-            return True
-        if self.proofs and (self.example or values.nbytes > SEARCHED_BYTES):
-            return False
-        text = text_bytes(values)
-        if len(text) > SEARCHED_BYTES:
-            return b"." in text or b"," in text
-        return bool(text.translate(None, PLAIN_BYTES + b"." if self.proofs else PLAIN_BYTES))
+    def add(self, cells: Cells, date_format: str | None) -> None:
+        """Take in some cells of text. Dates say nothing if the user gave their layout."""
+        distinct = replace(cells, array=cells.array.dictionary) if cells.is_coded else cells
+        self.holds = self.holds or _kind_of(_sample(distinct))
+        if self.holds == "dates" and not date_format:
+            self._add_dates(cells, distinct)
+        elif self.holds == "numbers":
+            self._add_numbers(cells, distinct)
 
     def _add_numbers(self, cells: Cells, distinct: Cells) -> None:
         text = distinct.present()

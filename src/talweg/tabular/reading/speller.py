@@ -125,8 +125,16 @@ class Speller:
 
     def _add(self, batch: Batch) -> list[str]:
         """Returns the columns that may have shown something new."""
-        names = [name for name, each in self.evidence.items() if each.holds != "words" and name in batch]
-        return [name for name in names if self.evidence[name].add(batch[name], self.date_format)]
+        changed = []
+        for name, array in zip(batch.records.schema.names, batch.records.columns, strict=True):
+            if evidence := self.evidence.get(name):
+                was_empty = not evidence.units
+                if not evidence.is_plain(array):
+                    evidence.add(batch[name], self.date_format)
+                elif not (was_empty and evidence.units):
+                    continue
+                changed.append(name)
+        return changed
 
     def _in_doubt(self) -> list[str]:
         return [name for name, each in self.evidence.items() if each.doubt and not self._in_use(name)]

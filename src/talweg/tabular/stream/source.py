@@ -113,8 +113,7 @@ class SourceWatch:
         self.speller.warn(self._known)
         for remark in self._remarks:
             notes.warning("%s", remark)
-        for remark in self.start.table.remarks:
-            notes.warning("%s: %s", self.start.table.source, remark)
+        self.start.table.warn()
 
 
 def _remarks_on(cells: Cells) -> list[str]:
