@@ -113,7 +113,9 @@ def test_a_mistyped_name_is_looked_for_below_the_title(write):
         opened(write("Title,,\n,,\n" + TABLE), ["twon"])[0].find("twon")
 
 
-@pytest.mark.parametrize("last", ["New York,,", ",,", "NA,,", ",1.5,", "#12,1.5,2", '"Note: a\nb",1.5,2', "Ely,oops,1", "End of lease,1.5,2"])
+@pytest.mark.parametrize(
+    "last", ["New York,,", ",,", "NA,,", ",1.5,", "#12,1.5,2", '"Note: a\nb",1.5,2', "Ely,oops,1", "End of lease,1.5,2"]
+)
 def test_a_last_row_is_no_footnote(write, last):
     assert len(opened(write(f"{TABLE}{last}\n"))[1]) == len(ROWS) + 1
 
@@ -122,6 +124,10 @@ def test_a_last_row_is_no_footnote(write, last):
 @pytest.mark.parametrize("header", [",x,spam\n", ",,spam\n"])
 def test_a_value_that_is_also_a_name_is_no_header(write, header, rows):
     assert len(opened(write(header + rows), ["spam"])[1]) == 4
+
+
+def test_a_stray_word_in_the_last_row_is_no_footnote(write):
+    assert opened(write("x,y\n" + "1.5,ham\n2,spam\n" * 4 + "oops,ham\n"))[1][-1] == ["oops", "ham"]
 
 
 def test_free_text_is_no_footnote(write):

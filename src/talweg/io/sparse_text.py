@@ -80,7 +80,7 @@ class SparseTable(Table):
         self.sparse = kind
         self._format = SPARSE_FORMATS[kind]
         for name in ("header", "names", "sep", "quote", "decimal"):
-            if getattr(options, name) != getattr(ReadOptions, name):
+            if getattr(options, name) not in (getattr(ReadOptions, name), "." if name == "decimal" else None):
                 raise InputError(
                     Option(name),
                     f" does not apply to {origin.name}, which is read as {self._format.title} text",

@@ -134,7 +134,9 @@ def _named_start(
         except csv.Error:
             continue
         is_full = rows and len(filled(rows[0].cells)) == max(len(row.cells) for row in rows)
-        if is_full and _count_names(rows[0].cells, wanted) and _heads_table(rows, 0, sep, wanted):  # as in any clean file
+        if (
+            is_full and _count_names(rows[0].cells, wanted) and _heads_table(rows, 0, sep, wanted)
+        ):  # as in any clean file
             return sep, rows[:HEAD_LINES]
         named = [(i, count) for i, row in enumerate(rows) if (count := _count_names(row.cells, wanted))]
         # A title may mention a column too, but it has fewer cells.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from talweg.io.cells import MISSING
 from talweg.io.margins.rows import RULE, csv_reader, filled, is_blank, is_value, value_columns
 from talweg.io.options import ReadOptions
-from talweg.wording import counted, quoted
+from talweg.wording import quoted
 
 #: Footnotes are looked for in this much text at the end.
 TAIL_BYTES = 2**16
@@ -156,7 +156,9 @@ class Body:
         if follows_gap:
             return not is_full or 0 in self._values or (bool(self._values) and not has_values)
         if 0 in self._values:  # a row that is cut off in its first date is no word
-            return not has_values and (is_ended or " " in first)
+            recurs = is_full and any(set(texts[1:]).intersection(filled(row)) for row in self.rows[:-1])
+            is_row = has_values or recurs
+            return not is_row and (is_ended or " " in first)
         if any(map(is_value, texts)) or first in self._firsts:
             return False
         if is_full:

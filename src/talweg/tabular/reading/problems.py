@@ -98,28 +98,21 @@ def with_other_problems(
     """
     if first.line is None or table.sparse:
         return first
-    broken = list(islice(table.bad_rows(), MAX_LINES + 1))
-    columns = {name: BadCells() for name in speller.evidence}
-    last_row = LastRow()
-    with contextlib.suppress(InputError):
-        for batch in speller.batches(table.without_bad_rows() if broken else table, names):
-            if target and not len(batch := batch.where(~batch[target].missing())):
-                continue
-            for name, column in columns.items():
-                cells = batch[name]
-                holds = "numbers" if cells.typed_as_numbers else speller.evidence[name].holds
-                if holds in ("numbers", "dates") and not (target and cells.typed_as_categories):
-                    column.add(cells, holds, speller.date_format)
-            if target in columns and not columns[target].counts:
-                with contextlib.suppress(NotANumber):
-                    last_row.add(batch[target].numbers(), batch[target])
+    broken: list[InputError] = []
+    try:
+        columns, last_row = _bad_cells(table, names, speller, target, goes_past_lines=False)
+    except BadLine:  # only now is the slow parser needed, which counts lines
+        broken = list(islice(table.bad_rows(), MAX_LINES + 1))
+        columns, last_row = _bad_cells(table, names, speller, target, goes_past_lines=True)
     wrong = {name: each for name, each in columns.items() if not target or each.are_strays or name == first.column}
     found = [first, *broken[:MAX_LINES], *speller.problems(), *filter(None, [last_row.total])]
     total = last_row.total and (last_row.total.source, last_row.total.line)
     found += (error for each in wrong.values() for error in each.errors.values() if (error.source, error.line) != total)
     distinct = {_place(each): each for each in reversed(found)}
     problems = [each for each in found if distinct[_place(each)] is each]
-    more = {(*place, name): note for name, each in wrong.items() for place, note in each.notes().items()}
+    more: dict[tuple, str] = {
+        (*place, name): note for name, each in wrong.items() for place, note in each.notes().items()
+    }
     lines = _lines(problems, table)
     broken_lines = {(each.source, each.line) for each in broken}  # a repeated header has bad cells too
     problems = [each for each in problems if (each.source, lines.get(each)) not in broken_lines]
@@ -137,13 +130,36 @@ def with_other_problems(
     return InputError(*pieces, source=first.source, line=first.line, column=first.column)
 
 
+def _bad_cells(
+    table: Table, names: Sequence[str], speller: Speller, target: str | None, goes_past_lines: bool
+) -> tuple[dict[str, BadCells], LastRow]:
+    """What is found up to any error that ends the reading. Unless it `goes_past_lines`, a `BadLine` is raised."""
+    columns, last_row = {name: BadCells() for name in speller.evidence}, LastRow()
+    try:
+        for batch in speller.batches(table.without_bad_rows() if goes_past_lines else table, names):
+            if target and not len(batch := batch.where(~batch[target].missing())):
+                continue
+            for name, column in columns.items():
+                cells = batch[name]
+                holds = "numbers" if cells.typed_as_numbers else speller.evidence[name].holds
+                if holds in ("numbers", "dates") and not (target and cells.typed_as_categories):
+                    column.add(cells, holds, speller.date_format)
+            if target in columns and not columns[target].counts:
+                with contextlib.suppress(NotANumber):
+                    last_row.add(batch[target].numbers(), batch[target])
+    except InputError as error:
+        if isinstance(error, BadLine) and not goes_past_lines:
+            raise
+    return columns, last_row
+
+
 def _place(error: InputError) -> tuple[str | None, int | None, str | None]:
     return error.source, error.line, error.column
 
 
 def _lines(problems: list[InputError], table: Table) -> dict[InputError, int]:
     """For each problem that names a row, the line on which that starts."""
-    found = {}
+    found: dict[InputError, int] = {}
     for source in {each.source for each in problems if each.source}:
         rows = {each: each.line or 0 for each in problems if each.source == source and not isinstance(each, BadLine)}
         lines = table.lines_of(source, set(rows.values()))
