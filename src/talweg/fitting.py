@@ -54,6 +54,9 @@ def fit(
     cluster: Any = SolverOptions.cluster,
     n_jobs: int | None = SolverOptions.n_jobs,
     holdout: float | None = ValidationOptions.holdout,
+    split_by: str | None = ValidationOptions.split_by,
+    holdout_from: Any = ValidationOptions.holdout_from,
+    holdout_value: Any = ValidationOptions.holdout_value,
     threshold: float | None = ValidationOptions.threshold,
     errors: str | None = ValidationOptions.errors,
     report: str | os.PathLike[str] | None = ValidationOptions.report,
@@ -120,6 +123,13 @@ def fit(
         The most threads to use. -1 is one for each core, and -2 is one fewer.
     holdout : float, optional
         The share of the rows to set aside and test on.
+    split_by : str, optional
+        A column, such as a customer or a date, that is no feature. Its rows of one value stay on one side of the
+        holdout and of every fold, and `holdout` is then a share of its values.
+    holdout_from : number, date or str, optional
+        In place of `holdout`, set aside the rows in which `split_by` has this value or a later one.
+    holdout_value : value or list of values, optional
+        In place of `holdout`, set aside the rows in which `split_by` has one of these.
     threshold : float, optional
         Of two classes, the second is predicted where its probability is above this. By default the likelier one is.
         The model keeps it, and the coefficients do not depend on it.
@@ -205,7 +215,14 @@ def fit(
             hash_bits=hash_bits,
         ),
         validation=ValidationOptions(
-            report=report, holdout=holdout, errors=errors, weight_kind=weight_kind, threshold=threshold
+            report=report,
+            holdout=holdout,
+            split_by=split_by,
+            holdout_from=holdout_from,
+            holdout_value=holdout_value,
+            errors=errors,
+            weight_kind=weight_kind,
+            threshold=threshold,
         ),
         reader=ReadOptions.given(**reader),
         shapes=ShapeOptions(model=model, pairs=pairs, increasing=increasing, decreasing=decreasing, linear=linear),

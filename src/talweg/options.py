@@ -170,6 +170,13 @@ class ValidationOptions:
     holdout: Annotated[
         float | None, Flag("FRACTION", "fit without this share of the rows, and test on them", float)
     ] = None
+    split_by: Annotated[
+        str | None, Flag("COL", "keep the rows of each value on one side of a holdout or fold; it is no feature")
+    ] = None
+    holdout_from: Annotated[Any, Flag("VALUE", "hold out the rows from this number or date on, in that column")] = None
+    holdout_value: Annotated[
+        Any, Flag("VALUE", "hold out the rows that have this value in that column (repeatable)", repeats=True)
+    ] = None
     errors: Annotated[
         str | None,
         Flag(

@@ -4,18 +4,18 @@ import pytest
 
 import talweg
 from talweg import InputError
-from talweg.tabular.features.holdout import Split
+from talweg.tabular.features.holdout import RandomShare
 
 
 def held(count, fraction, seed=0):
-    return Split(fraction, seed).is_held_out(np.arange(1, count + 1))
+    return RandomShare(fraction, seed).is_held_out(np.arange(1, count + 1))
 
 
 @pytest.mark.parametrize("fraction", [0.01, 0.2, 1 / 3, 0.37, 0.5, 0.9])
 def test_every_stretch_has_its_share_however_the_rows_are_cut(fraction):
     whole = held(10_000, fraction)
     assert np.abs(whole.cumsum() - fraction * np.arange(1, 10_001)).max() <= 1.5
-    parts = [Split(fraction, 0).is_held_out(rows) for rows in np.split(np.arange(1, 10_001), [1, 8, 4321])]
+    parts = [RandomShare(fraction, 0).is_held_out(rows) for rows in np.split(np.arange(1, 10_001), [1, 8, 4321])]
     assert (np.concatenate(parts) == whole).all() and (held(10_000, fraction, 1) != whole).any()
 
 

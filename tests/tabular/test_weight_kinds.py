@@ -12,7 +12,7 @@ from scipy import stats
 import talweg
 from talweg import InputError
 from talweg.cli import main
-from talweg.tabular.features.holdout import Split
+from talweg.tabular.features.holdout import RandomShare
 
 CELLS = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [900, 100, 800, 200]})
 COUNTS = {"weight": "n", "weight_kind": "counts"}
@@ -101,7 +101,7 @@ def test_two_counts_of_events_are_enough_for_an_error(tmp_path):
 
 
 def test_copies_are_held_out_by_the_binomial_law_however_the_rows_are_cut():
-    rows, split = np.arange(1, 4001), Split(0.2, 0)
+    rows, split = np.arange(1, 4001), RandomShare(0.2, 0)
     held = split.copies_held_out(rows, np.full(4000, 50.0))
     assert (held.mean(), held.var()) == pytest.approx(stats.binom.stats(50, 0.2), rel=0.06)
     parts = [split.copies_held_out(part, np.full(len(part), 50.0)) for part in np.split(rows, [1, 777])]
@@ -110,7 +110,7 @@ def test_copies_are_held_out_by_the_binomial_law_however_the_rows_are_cut():
 
 
 def test_a_holdout_divides_each_cell():
-    held = Split(0.25, 0).copies_held_out(np.arange(1, 5), CELLS["n"].to_numpy(float))
+    held = RandomShare(0.25, 0).copies_held_out(np.arange(1, 5), CELLS["n"].to_numpy(float))
     model = talweg.fit(CELLS, "y", holdout=0.25, na=[str(int(held[0]))], **COUNTS)
     expected = talweg.fit(CELLS.assign(n=CELLS["n"] - held), "y", **COUNTS)
     assert model.intervals() == expected.intervals()

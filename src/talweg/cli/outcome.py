@@ -23,6 +23,8 @@ def outcome(model: TableModel, **options: Any) -> dict[str, Any]:
         **{name: getattr(result, name) for name in reported},
         "search": result.search and asdict(result.search),
         "holdout": model.holdout,
+        "training_explained": training.explained,
+        "split_by": training.split_by,
         "notes": training.remarks,
         "model": "additive" if model.is_additive else "linear",
         "terms": model.terms,

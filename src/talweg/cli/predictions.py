@@ -13,6 +13,7 @@ from talweg.cli.messages import clear_progress
 from talweg.errors import InputError
 from talweg.io.arrays import TEXT, from_numpy, from_strings, text_bytes, text_scalar
 from talweg.io.table import Batch, Table
+from talweg.tabular.model.contributions import Explainer
 from talweg.wording import printable, quoted
 
 FORMULA = r"^\s*[=+\-@]\s*\S"
@@ -22,11 +23,18 @@ ROWS_AT_ONCE = 2**16
 
 
 def csv_chunks(
-    model: Any, table: Table, keep: Sequence[str], per_exposure: bool, threshold: float | None
+    model: Any,
+    table: Table,
+    keep: Sequence[str],
+    per_exposure: bool,
+    threshold: float | None,
+    explainer: Explainer | None,
 ) -> Iterator[bytes]:
     """The header comes with the first rows, so that data refused at once leaves no output."""
     with_chances = model.target.predicts_probabilities
-    header = csv_header(["prediction", *(f"p_{label}" for label in model.classes if with_chances)], keep)
+    names = ["prediction", *(f"p_{label}" for label in model.classes if with_chances)]
+    header = csv_header([*names, *(_contribution_names(explainer) if explainer else [])], keep)
+    step = min(ROWS_AT_ONCE, explainer.most_rows) if explainer else ROWS_AT_ONCE
     labels = cells(from_strings([str(label) for label in model.classes]))
 
     def text(scored: tuple[Batch, np.ndarray]) -> bytes:
@@ -35,17 +43,26 @@ def csv_chunks(
         columns = [labels.take(from_numpy(values)) if model.classes else numbers(values)]
         if with_chances:
             columns += map(numbers, model.probabilities(scores).T)
+        if explainer:
+            columns += (numbers(each) for part in explainer.parts(batch) for each in part.T)
         columns += (cells(batch[name].verbatim()) for name in keep)
         return csv_rows(columns)
 
     parts = (
-        (batch.between(start, start + ROWS_AT_ONCE), scores[start : start + ROWS_AT_ONCE])
+        (batch.between(start, start + step), scores[start : start + step])
         for batch, scores in model.scored(table, keep, per_exposure)
-        for start in range(0, len(batch), ROWS_AT_ONCE)
+        for start in range(0, len(batch), step)
     )
     for rows in mapped_ahead(text, parts):
         yield header + rows
         header = b""
+
+
+def _contribution_names(explainer: Explainer) -> list[str]:
+    """They have a prefix, so that the table's own columns can be kept beside them."""
+    model = explainer.model
+    endings = [f" for {label}" for label in model.classes] if len(model.coef) > 1 else [""]
+    return [f"effect_{name}{ending}" for name in explainer.names for ending in endings]
 
 
 def csv_header(names: Sequence[str], keep: Sequence[str]) -> bytes:

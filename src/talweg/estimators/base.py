@@ -150,7 +150,8 @@ class LinearModel(BaseEstimator):
         return X, column
 
     def _settings(self) -> Settings:
-        names = [field.name for field in fields(Settings) if field.name != "total_count"]  # only tables have counts
+        only_for_tables = ("total_count", "folds")
+        names = [field.name for field in fields(Settings) if field.name not in only_for_tables]
         asked = {name: getattr(self, name) for name in names}
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             asked["random_state"] = int(check_random_state(self.random_state).randint(2**31 - 1))

@@ -102,7 +102,8 @@ def fit_rows(
     sources = tasks(rows, loss, labels)
     if settings.alpha == "auto":
         unit = partial(problem_of, loss=loss, settings=replace(settings, alpha=1.0))
-        search, found = retry_on_worker_loss(partial(choose_alpha, sources, unit, bool(labels), settings.total_count))
+        choose = partial(choose_alpha, sources, unit, bool(labels), settings.total_count, settings.folds)
+        search, found = retry_on_worker_loss(choose)
         # A named method runs as published, and a kink may suit dual ascent, which has its own start.
         start = found if settings.optimizer == "auto" and loss.smooth else start
         solution = fit_rows(rows, loss, replace(settings, alpha=search.alpha), labels, start, observer)

@@ -46,6 +46,8 @@ class Settings:
         The seed for sampling and shuffling.
     total_count : float, optional
         The sum of the weights, if each is a count of identical rows. Folds then divide a row's copies among them.
+    folds : ndarray of int8, optional
+        The fold of each row, from 0 to 4, if the caller has chosen them.
     """
 
     alpha: float | str = ModelOptions.alpha
@@ -64,6 +66,7 @@ class Settings:
     n_jobs: int | None = -1
     random_state: int = SolverOptions.seed
     total_count: float | None = None
+    folds: Any = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.alpha, str) and self.alpha == "auto"):

@@ -13,7 +13,7 @@ from talweg.reports.evidence import Evidence
 from talweg.tabular.model.additive_summary import additive_tables
 from talweg.tabular.model.effects import coefficient_tables, explain_errors
 from talweg.tabular.model.layout import figure
-from talweg.tabular.model.summary import facts
+from talweg.tabular.model.summary import facts, headline
 from talweg.tabular.model.table_model import TableModel
 from talweg.wording import counted, listed, quoted
 
@@ -56,7 +56,7 @@ def fit_report(evidence: Evidence) -> Document:
             "Measures": list(_measures(evidence)),
             "Calibration" if model.classes else "Calibration and residuals": [list(_calibration(evidence))],
             "Coefficients": list(_coefficients(evidence)),
-            "The data and the fit": [Facts(list(facts(model)))],
+            "The data and the fit": [Facts([*headline(model), *facts(model)])],
         }
     title = f"A model of {quoted(model.target.roles.target)} from {os.path.basename(model.training.source)}"
     return Document(title, sentence, sections, grade)

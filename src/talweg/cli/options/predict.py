@@ -15,6 +15,7 @@ def add_options(command: ArgumentParser) -> None:
     add("data", nargs="+", metavar="DATA", help=groups.DATA)
     add("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
     add("--keep", action="append", metavar="COL,...", help="copy these columns to the output")
+    add("--explain", action="store_true", help="add each term's contribution to the score")
     add("--per-exposure", action="store_true", help="predict the rate, not rate times exposure")
     groups.add_flags(command, ValidationOptions, only=["threshold"])
     groups.add_flags(command, ColumnOptions, only=["date_format"])

@@ -41,6 +41,7 @@ def choose_alpha(
     problem_of: Callable[[Rows], Problem],
     by_class: bool,
     total_count: float | None = None,
+    given_folds: np.ndarray | None = None,
 ) -> tuple[AlphaSearch, np.ndarray]:
     """The search, and coefficients near those of its choice. `problem_of` has the penalty of alpha = 1.
 
@@ -52,7 +53,7 @@ def choose_alpha(
     for task in tasks:
         problem = problem_of(task())
         whole = Oracle(problem)
-        plan = assign_folds(problem.rows, problem.loss, by_class, problem.seed, total_count)
+        plan = assign_folds(problem.rows, problem.loss, by_class, problem.seed, total_count, given_folds)
         folds = folds or plan.folds
         fold_curves, held_out = [], 0.0
         for training in training_folds(problem.rows, folds):

@@ -31,12 +31,15 @@ class FoldPlan(NamedTuple):
     folds: int
 
 
-def assign_folds(rows: Rows, loss: Loss, by_class: bool, seed: int, total_count: float | None = None) -> FoldPlan:
+def assign_folds(
+    rows: Rows, loss: Loss, by_class: bool, seed: int, total_count: float | None = None, given: np.ndarray | None = None
+) -> FoldPlan:
     """Give each row a fold, so that every fold has its share of each stratum and of each stretch of the rows.
 
     The strata are the classes, or under a link the zeros and the rest. A row that is alone in its stratum
     is in no fold, since nothing could be learned of it. If the weights are counts whose sum is `total_count`,
-    that places one copy of each row, and its other copies fall at random.
+    that places one copy of each row, and its other copies fall at random. Folds that are `given`,
+    one for each row, are used as they are.
     """
     strata = max(loss.outputs, 2) if by_class or loss.link != "identity" else 1
     firsts, counts, masses, squares = zip(*rows.each(_count, strata), strict=True)
@@ -48,9 +51,13 @@ def assign_folds(rows: Rows, loss: Loss, by_class: bool, seed: int, total_count:
     if total_count:
         rows.each(_spread_copies, total_count, key)
         effective, totals = total_count, np.rint(total_count * sum(masses))
+    if given is not None:
+        rows.each(_take_given, given)
     events = totals.sum() - totals.max()
     informative = min(effective, ROWS_PER_EVENT * events) if events else effective
-    return FoldPlan(effective, informative, min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / informative)))
+    # Given folds may be few, unequal and unlike each other, so none can stand for the rest.
+    folds = min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / informative)) if given is None else int(given.max()) + 1
+    return FoldPlan(effective, informative, folds)
 
 
 def training_folds(rows: Rows, count: int) -> Iterator["TrainingFold"]:
@@ -118,8 +125,12 @@ def _assign(block: Block, before: dict[int, np.ndarray], totals: np.ndarray, key
     folds = np.full(len(block), -1, np.int8)
     for k, index in enumerate(_members(block, len(totals))):
         if totals[k] > 1 and len(index):
-            folds[index] = _in_turn(np.arange(len(index)) + before[block.first][k] + FOLDS * totals[:k].sum(), key)
+            folds[index] = folds_in_turn(np.arange(len(index)) + before[block.first][k] + FOLDS * totals[:k].sum(), key)
     block.workspace.fold = folds
+
+
+def _take_given(block: Block, folds: np.ndarray) -> None:
+    block.workspace.fold = folds[block.first : block.first + len(block)].copy()
 
 
 def _spread_copies(block: Block, total_count: float, key: np.uint64) -> None:
@@ -135,8 +146,8 @@ def share_in_fold(block: Block, fold: int) -> np.ndarray:
     return folds == fold if folds.ndim == 1 else folds[:, fold]
 
 
-def _in_turn(place: np.ndarray, key: np.uint64) -> np.ndarray:
-    """The folds of rows at consecutive places. Each run of `FOLDS` starts at a random one, to break any period."""
+def folds_in_turn(place: np.ndarray, key: np.uint64) -> np.ndarray:
+    """The folds of rows at rising places. Each run of `FOLDS` starts at a random one, to break any period."""
     run = place // FOLDS
     first = int(run[0])
     generator = np.random.Generator(np.random.PCG64(int(key)).advance(first))

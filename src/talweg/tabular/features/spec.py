@@ -19,7 +19,7 @@ from talweg.maths.losses.base import Loss
 from talweg.maths.losses.registry import make_loss
 from talweg.options import DEFAULT_BINS, ColumnOptions, ModelOptions
 from talweg.tabular.features.hashed import Hashing
-from talweg.tabular.features.holdout import Split
+from talweg.tabular.features.holdout import Grouping, LaterPeriod, Split
 from talweg.tabular.features.target import Roles, loss_shape
 from talweg.wording import listed, quoted
 
@@ -60,8 +60,21 @@ class FeatureSpec:
     hash_bits: int = KEY_BITS
     #: Which rows are held out, if any.
     split: Split | None = None
+    #: The column whose rows of one value stay together, if any.
+    grouping: Grouping | None = None
     #: Whether the target is kept as numbers and not as it was written, for a loss that makes many passes over it.
     parses_target: bool = False
+
+    @property
+    def read(self) -> list[str]:
+        """Every column that is read."""
+        return [*self.roles.names, *self.columns, *([self.grouping.column] if self.grouping else [])]
+
+    @property
+    def parsed(self) -> list[str]:
+        """Those that may hold numbers or dates."""
+        period = [self.split.column] if isinstance(self.split, LaterPeriod) else []
+        return [name for name in (*self.roles.names, *self.columns) if name not in self.declared] + period
 
 
 def requested_loss(model: ModelOptions, columns: ColumnOptions) -> Loss | None:

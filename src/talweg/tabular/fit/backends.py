@@ -7,6 +7,8 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from talweg.blocks.cluster import Cluster
 from talweg.blocks.cluster_rows import ClusterRows
 from talweg.blocks.limits import available_memory
@@ -58,6 +60,9 @@ class Backend(Protocol):
     def rows(self, encoder: RowEncoder) -> RowSource:
         """Encode the rows for a solver. No more can be gathered afterwards."""
 
+    def draws(self) -> np.ndarray:
+        """Where the rows are grouped by a column, the draw of each of the encoded `rows`."""
+
     def score_held_out(self, scorer: Scorer) -> list[Scored]:
         """The held-out rows with their scores, batch by batch."""
 
@@ -94,6 +99,10 @@ class LocalBackend:
         X, y, weights, offsets = assembled(self.staged.encoded(encoder), self.staged.profile.rows)
         settings = Settings(n_jobs=self.threads)
         return checked_rows(X, y, encoder.target.loss, settings, encoder.target.labels, weights, offsets)
+
+    def draws(self) -> np.ndarray:
+        assert self.staged
+        return _draws_of(self.staged)
 
     def score_held_out(self, scorer: Scorer) -> list[Scored]:
         assert self.staged
@@ -147,6 +156,9 @@ class DaskBackend:
         self.cluster.prepare(StagedRows.to_blocks, encoder)
         return partial(ClusterRows, self.cluster)
 
+    def draws(self) -> np.ndarray:
+        return np.concatenate(self.cluster.ask(_draws_of))
+
     def score_held_out(self, scorer: Scorer) -> list[Scored]:
         return [each for part in self.cluster.ask(StagedRows.score_held_out, scorer) for each in part]
 
@@ -156,6 +168,10 @@ class DaskBackend:
 
 def _profile_of(staged: StagedRows) -> TableProfile:
     return staged.profile
+
+
+def _draws_of(staged: StagedRows) -> np.ndarray:
+    return np.concatenate([[], *staged.draws])
 
 
 def _gather_copies(staged: StagedRows, accumulators: Sequence[Accumulator]) -> Sequence[Accumulator]:

@@ -5,7 +5,7 @@ from talweg.glm.fit import Refit
 from talweg.tabular.fit.estimate import Estimated
 from talweg.tabular.fit.linear import estimate_linear
 from talweg.tabular.fit.preparing import PreparedTable
-from talweg.tabular.fit.scored import Scored, Scorer, share_to_score
+from talweg.tabular.fit.scored import Scored, Scorer, explained_share, share_to_score
 from talweg.tabular.model.table_model import TableModel
 from talweg.tabular.model.training import Training
 from talweg.wording import counted, progress
@@ -33,12 +33,8 @@ def fit_prepared(
         The problem that was solved. It lasts as long as the prepared table.
     """
     table, profile, target = prepared.table, prepared.profile, prepared.target
-    if prepared.encoder.additive:
-        from talweg.tabular.fit.additive import estimate_additive  # it needs SciPy, which is slow to import
-
-        found = estimate_additive(prepared, errors)
-    else:
-        found = estimate_linear(prepared, errors, at_any_cost)
+    found = estimate(prepared, errors, at_any_cost)
+    split, split_by = profile.spec.split, profile.spec.grouping.column if profile.spec.grouping else None
     remarks, held_out = (*found.remarks, *prepared.remarks), None
     if profile.held_out:
         held_out = _score_held_out(prepared, found)
@@ -59,7 +55,10 @@ def fit_prepared(
         without_weight=profile.read - profile.unlabelled - profile.usable,
         held_out=profile.held_out,
         test=held_out.compared(target) if held_out else (),
-        ignored=profile.spec.ignored,
+        ignored=tuple(name for name in profile.spec.ignored if name != split_by),
+        split_by=split_by,
+        which_held_out=split.described if split else "",
+        explained=None if held_out else explained_share(prepared.rows, target, found.refit, found.result),
         why_loss=prepared.why_loss,
         alpha=None if found.term_fits.additive else float(found.refit.settings.alpha),
         l1_ratio=float(prepared.settings.l1_ratio),
@@ -74,6 +73,15 @@ def fit_prepared(
         found.encoding, target, found.coef, found.intercept, found.result, training, found.errors, found.term_fits
     )
     return model, held_out, found.refit
+
+
+def estimate(prepared: PreparedTable, errors: str | None, at_any_cost: bool) -> Estimated:
+    """Fit the kind of model that was asked for. The parameters are those of `fit_prepared`."""
+    if not prepared.encoder.additive:
+        return estimate_linear(prepared, errors, at_any_cost)
+    from talweg.tabular.fit.additive import estimate_additive  # it needs SciPy, which is slow to import
+
+    return estimate_additive(prepared, errors)
 
 
 def _score_held_out(prepared: PreparedTable, found: Estimated) -> Scored:

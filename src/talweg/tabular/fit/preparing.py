@@ -18,6 +18,7 @@ from talweg.glm.fit import RowSource
 from talweg.glm.result import Result
 from talweg.glm.settings import Settings
 from talweg.io.limits import MAX_COEFFICIENTS
+from talweg.io.options import as_strings
 from talweg.io.sources import open_table
 from talweg.io.table import Table
 from talweg.maths.losses.base import Loss
@@ -25,7 +26,7 @@ from talweg.options import FitOptions
 from talweg.tabular.additive.columns import additive_columns
 from talweg.tabular.additive.request import AdditiveRequest, additive_request, check_model_options, shaped_columns
 from talweg.tabular.features.encoding import Encoding
-from talweg.tabular.features.holdout import Split
+from talweg.tabular.features.holdout import Grouping, Split, check_split, requested_grouping, requested_split
 from talweg.tabular.features.spec import FeatureSpec, feature_spec, requested_loss
 from talweg.tabular.features.target import Target, checked_threshold
 from talweg.tabular.fit.backends import Backend, DaskBackend, LocalBackend, memory_in_bytes
@@ -60,6 +61,8 @@ class PreparedTable:
     remarks: tuple[str, ...]
     backend: Backend
     rows: RowSource
+    #: Reads and encodes the table afresh, with other rows held out. The present rows are then gone.
+    again: "Callable[[Split], PreparedTable] | None" = None
 
     @property
     def encoding(self) -> Encoding:
@@ -114,26 +117,35 @@ def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: 
 def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOptions, settings: Settings) -> T:
     model, solver, columns = options.model, options.solver, options.columns
     loss = requested_loss(model, columns)
-    split = Split.from_fraction(options.validation.holdout, solver.seed)
+    check_split(options.validation)
     threshold = checked_threshold(options.validation.threshold)
     memory = memory_in_bytes(solver.memory)
     on_cluster = solver.cluster is not None or is_dask(data)
     if on_cluster:
         check_full_batch(settings.optimizer, None)
     table = open_table(data, options.reader, [] if columns.target is None else [str(columns.target)])
+    grouping = requested_grouping(table, options.validation, columns.target, solver.seed)
+    if grouping:
+        columns = replace(columns, ignore=[*as_strings(columns.ignore), grouping.column])
     spec = feature_spec(table, columns, shaped_columns(options.shapes))
     request = additive_request(table, spec, options.shapes) if options.shapes.model == "additive" else None
     if request:  # its pairs are grids, and not products
         spec = replace(spec, pairs=())
     roles = spec.roles.with_weight_kind(options.validation.weight_kind)
-    spec = replace(spec, roles=roles, split=split, parses_target=loss is not None and loss.has_linear_tails)
+    split = requested_split(options.validation, grouping, spec.date_format, solver.seed)
+    parses_target = loss is not None and loss.has_linear_tails
+    spec = replace(spec, roles=roles, split=split, grouping=grouping, parses_target=parses_target)
 
     has_parameter = isinstance(model.loss, Loss) or any(each is not None for each in model.loss_parameters.values())
 
     def work_with(backend: Backend) -> T:
+        def prepare(split: Split | None) -> PreparedTable:
+            divided = replace(spec, split=split)
+            prepared = _prepare(table, divided, settings, loss, model.class_weight, threshold, request, backend)
+            return prepared if has_parameter or request else _with_default_threshold(prepared)
+
         with contextlib.closing(backend):
-            prepared = _prepare(table, spec, settings, loss, model.class_weight, threshold, request, backend)
-            return work(prepared if has_parameter or request else _with_default_threshold(prepared))
+            return work(replace(prepare(split), again=prepare))
 
     with naming_all_problems(table, spec):
         if on_cluster:
@@ -180,6 +192,9 @@ def _prepare(
         settings = replace(settings, penalty_factor=np.full(encoding.width, builder.units.penalty_scale))
     if spec.roles.has_counts and factors is None and not target.fits_rate:  # else the rows' weights are not the counts
         settings = replace(settings, total_count=profile.weight)
+    rows = backend.rows(encoder)
+    if spec.grouping:
+        settings = replace(settings, folds=_group_folds(spec.grouping, backend.draws(), spec.split))
     return PreparedTable(
         table=table,
         profile=profile,
@@ -190,8 +205,18 @@ def _prepare(
         class_weight=None if class_weight is None else str(class_weight),
         remarks=(*builder.remarks, *([] if additive else _remarks_on_rare_outcomes(target, profile, settings))),
         backend=backend,
-        rows=backend.rows(encoder),
+        rows=rows,
     )
+
+
+def _group_folds(grouping: Grouping, draws: np.ndarray, split: Split | None) -> np.ndarray | None:
+    """Each row's fold. A column that only marks the held-out rows leaves one group, whose folds fall at random."""
+    folds = grouping.folds(draws)
+    if len(folds) > 1:
+        return np.searchsorted([fold.high for fold in folds], draws, side="right").astype(np.int8)
+    if not split:
+        raise InputError(Option("split_by"), f" needs two values or more, and column {quoted(grouping.column)} has one")
+    return None
 
 
 def _remarks_on_rare_outcomes(target: Target, profile: TableProfile, settings: Settings) -> list[str]:
@@ -219,7 +244,7 @@ def _check_not_empty(profile: TableProfile, table: Table) -> None:
     usable, split = profile.usable, profile.spec.split
     if split and usable and not (profile.rows and profile.held_out):
         raise InputError(
-            Option("holdout", split.fraction),
+            *split.asked,
             f" leaves no row to {'test on' if profile.rows else 'fit'}: "
             f"{table.source} has {counted(usable, 'usable row')}",
         )

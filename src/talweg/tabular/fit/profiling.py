@@ -15,7 +15,7 @@ from talweg.tabular.reading.speller import Speller
 
 def speller_for(table: Table, spec: FeatureSpec) -> Speller:
     """A speller of the columns that may hold numbers or dates."""
-    names = [] if table.sparse else [name for name in (*spec.roles.names, *spec.columns) if name not in spec.declared]
+    names = [] if table.sparse else spec.parsed
     return Speller(table, dict.fromkeys(names, ""), spec.date_format, target=spec.roles.target)
 
 
@@ -27,8 +27,7 @@ def naming_all_problems(table: Table, spec: FeatureSpec) -> Iterator[None]:
     except InputError as error:
         if isinstance(table, DaskTable):  # its partitions would all come to this process
             raise
-        names = [*spec.roles.names, *spec.columns]
-        raise with_other_problems(error, table, names, speller_for(table, spec), spec.roles.target) from None
+        raise with_other_problems(error, table, spec.read, speller_for(table, spec), spec.roles.target) from None
 
 
 def read_profile(table: Table, spec: FeatureSpec, backend: Backend) -> TableProfile:

@@ -9,8 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from talweg.blocks.rows import Block, Rows
+from talweg.glm.fit import Refit, RowSource, retry_on_worker_loss, tasks
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import problem_of
+from talweg.glm.result import Result
+from talweg.glm.settings import Settings
 from talweg.io.table import Batch
 from talweg.maths.losses.base import Loss
+from talweg.maths.penalties.options import make_penalty
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.target import Target
 from talweg.tabular.model import metrics
@@ -114,6 +121,43 @@ class Scorer:
             y, weight = target.observe(batch)
         offset = target.offsets(batch)
         return Scored(y, weight, target.exposure_factors(batch), offset, scores + offset[:, None])
+
+
+def explained_share(rows: RowSource, target: Target, solved: Refit, result: Result) -> float | None:
+    """On the rows of a fit, the share of the best constant's loss that the model removes. It reads no feature.
+
+    The model's loss is its objective less its penalty. The share is None unless a perfect model's loss is zero.
+    """
+    if target.loss.floor != 0 or result.status in ("interrupted", "diverged"):
+        return None
+    settings, sources = solved.settings, tasks(rows, target.loss, target.labels)
+    penalty = make_penalty(
+        float(settings.alpha), settings.l1_ratio, np.ones(solved.W.shape[1] - 1), settings.penalty_factor, None, None
+    )
+    loss = result.objective - sum(map(penalty.value, np.split(solved.W, len(sources))))
+    null_loss = retry_on_worker_loss(lambda: sum(_null_loss(source(), target.loss) for source in sources))
+    return float(1 - loss / null_loss) if 0 < null_loss < math.inf else None
+
+
+def _null_loss(rows: Rows, loss: Loss) -> float:
+    """A constant that fits the mean is the best for a likelihood without offsets. Any other is found on a sample."""
+    oracle = Oracle(problem_of(rows, loss, Settings(alpha=0)))
+    W = oracle.null_model()
+    at_the_mean = oracle.value_only(W).objective
+    if loss.likelihood_family and not any(rows.each(_has_offsets)):
+        return at_the_mean
+    parts = rows.each(_some_targets, min(1.0, MIN_SCORED_ROWS / rows.count))
+    W[:, -1] = _best_constant(loss, *map(np.concatenate, zip(*parts, strict=True)))
+    return min(at_the_mean, oracle.value_only(W).objective)
+
+
+def _has_offsets(block: Block) -> bool:
+    return len(block.offset) > 0
+
+
+def _some_targets(block: Block, share: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    index = thinned(len(block), share)
+    return block.y[index], block.weight[index], block.offset[index, 0] if len(block.offset) else np.zeros(len(index))
 
 
 def share_to_score(rows: int, target: Target) -> float:

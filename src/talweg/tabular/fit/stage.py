@@ -17,6 +17,7 @@ from talweg.blocks.spill import Handle, SpillStore
 from talweg.blocks.threads import in_parallel
 from talweg.io.table import Batch, NoRows, Table
 from talweg.tabular.features.coding import Coder
+from talweg.tabular.features.holdout import GROUP_DRAWS, group_draws
 from talweg.tabular.features.profiles import Accumulator, OfOneColumn
 from talweg.tabular.features.spec import FeatureSpec
 from talweg.tabular.fit.encoder import RowEncoder
@@ -76,6 +77,8 @@ class StagedRows(Part):
         #: The held-out rows, as they were read.
         self.held_out_store = SpillStore(HELD_OUT_SHARE * memory)
         self.held_out_handles: list[Handle] = []
+        #: Any draws of the rows' groups, in the order in which the rows were encoded.
+        self.draws: list[np.ndarray] = []
         try:
             with contextlib.suppress(NoRows):  # another piece may have some
                 self._read(table, spec)
@@ -84,7 +87,7 @@ class StagedRows(Part):
             raise
 
     def _read(self, table: Table, spec: FeatureSpec) -> None:
-        batches = self.profile.speller.batches(table, [*spec.roles.names, *spec.columns])
+        batches = self.profile.speller.batches(table, spec.read)
         for run in self.joiner.runs(self._training_batches(batches)):
             batch, codes = self.joiner.join(run)
             run.clear()
@@ -152,6 +155,7 @@ class StagedRows(Part):
         done = 0
         while some := list(islice(parts, self.threads)):
             yield from in_parallel(lambda part: self._encode(encoder, *part), some, self.threads)
+            self.draws += [group_draws(batch) for batch, _ in some if GROUP_DRAWS in batch]
             done += sum(len(batch) for batch, _ in some)
             progress.info("making features: %s of %s rows", f"{done:,}", f"{self.profile.rows:,}")
         self.store.close()

@@ -13,9 +13,10 @@ from talweg.io.cells import NotANumber
 from talweg.io.table import Batch
 from talweg.tabular.features.dates import are_digit_dates
 from talweg.tabular.features.hashed import Vocabulary
+from talweg.tabular.features.holdout import GROUP_DRAWS
 from talweg.tabular.features.profiles import ColumnProfile
 from talweg.tabular.features.spec import FeatureSpec
-from talweg.tabular.features.target import DIVIDED_COUNTS, with_counts
+from talweg.tabular.features.target import DIVIDED_COUNTS
 from talweg.tabular.reading.speller import Speller
 from talweg.tabular.reading.totals import LastRow
 
@@ -58,19 +59,15 @@ class TableProfile:
         batch, unlabelled = roles.usable(batch)
         self.unlabelled += unlabelled
         self.usable += len(batch)
+        if self.spec.grouping and len(batch):
+            batch = self.spec.grouping.with_draws(batch)
         if not (split and len(batch)):
-            return batch, None
+            return self._without_grouping(batch), None
         with contextlib.suppress(NotANumber):  # a row of totals is the sum of both kinds
             self.last_row.add(batch[roles.target].numbers(), batch[roles.target])
-        if roles.has_counts:
-            counts = roles.weights(batch)
-            held = split.copies_held_out(batch.rows, counts)
-            training, held_out = with_counts(batch, counts - held), with_counts(batch, held)
-        else:
-            is_held_out = split.is_held_out(batch.rows)
-            training, held_out = batch.where(~is_held_out), batch.where(is_held_out)
+        training, held_out = split.divide(batch, roles)
         self.held_out += len(held_out)
-        return training, self._without_names(held_out) if len(held_out) else None
+        return self._without_grouping(training), self._without_names(held_out) if len(held_out) else None
 
     def add(self, batch: Batch, threads: int) -> Batch:
         """Profile rows that are to be fitted, and return them with the numbers of uncoded columns parsed."""
@@ -91,12 +88,19 @@ class TableProfile:
         for vocabulary in self.vocabularies:
             vocabulary.add(batch, weight)
 
-        arrays = {name: batch[name].array for name in (*roles.names, DIVIDED_COUNTS) if name in batch}
+        arrays = {name: batch[name].array for name in (*roles.names, DIVIDED_COUNTS, GROUP_DRAWS) if name in batch}
         if y is not None and (spec.parses_target or target.spelling.example) and not target.is_coded:
             arrays[roles.target] = from_numpy(y)
         columns = shared_out(lambda name: self._add_column(batch, name, unequal), spec.columns, threads)
         arrays |= dict(zip(spec.columns, columns, strict=True))
         return self._without_names(replace(batch, records=pa.RecordBatch.from_pydict(arrays)))
+
+    def _without_grouping(self, batch: Batch) -> Batch:
+        """Without the column that the rows were split by, unless it has a role too."""
+        grouping = self.spec.grouping
+        if not grouping or grouping.column in self.spec.roles.names:
+            return batch
+        return replace(batch, records=batch.records.drop_columns([grouping.column]))
 
     def _without_names(self, batch: Batch) -> Batch:
         """Without the parts of sparse text that only a vocabulary reads."""

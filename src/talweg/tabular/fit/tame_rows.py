@@ -25,7 +25,7 @@ def solve_table(prepared: PreparedTable, observer: Observer) -> Solution:
     unit = partial(problem_of, loss=loss, settings=replace(settings, alpha=1.0))
     sources = [lambda: cast(Rows, TameRows(rows(None), units))]
     total_count = settings.total_count and settings.total_count * (1 - units.wild_share)
-    search, _ = retry_on_worker_loss(partial(choose_alpha, sources, unit, False, total_count))
+    search, _ = retry_on_worker_loss(partial(choose_alpha, sources, unit, False, total_count, settings.folds))
     solution = fit_rows(rows, loss, replace(settings, alpha=search.alpha), observer=observer)
     return solution._replace(result=replace(solution.result, search=search))
 

@@ -15,17 +15,22 @@ from talweg.tabular.model.additive_summary import additive_tables, count_terms
 from talweg.tabular.model.effects import coefficient_tables, explain_errors, strongest
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.layout import aligned, figure, headed
+from talweg.tabular.model.term_fits import by_importance
 from talweg.wording import counted, listed, printable, quoted
 
 #: How many coefficients, remarks and names of columns are shown, so that a summary fits on a screen or two.
 MAX_COEFFICIENTS_SHOWN, MAX_REMARKS_SHOWN, MAX_COLUMNS_SHOWN = 15, 10, 20
+#: So many of the most important terms head the summary.
+MAX_STRONGEST_SHOWN = 5
+#: An R² that is further from zero than this is written with fewer digits.
+MAX_PLAIN_SHARE = 10
 #: What an additive model's certificate does not cover.
 GIVEN = " That is for the coefficients, given the knots, pairs and penalties that were chosen."
 
 
 def summarise(model: FittedTable, errors: str | None, level: float, against: Any, full: bool) -> str:
     """The text of `TableModel.summary`, which explains the parameters."""
-    lines = headed([*facts(model), ("Errors", explain_errors(model, errors))])
+    lines = [*headed(list(headline(model))), "", *headed([*facts(model), ("Errors", explain_errors(model, errors))])]
     if model.is_additive:
         for table in additive_tables(model, level, full):
             lines += ["", printable(table.title), *aligned(table.cells)]
@@ -42,6 +47,50 @@ def summarise(model: FittedTable, errors: str | None, level: float, against: Any
     return "\n".join(lines)
 
 
+def headline(model: FittedTable) -> Iterator[tuple[str, str]]:
+    """How well the model predicts, what it rests on and what is proved, as pairs of a heading and a text."""
+    result = model.result
+    yield "Model", f"{'An additive' if model.is_additive else 'A linear'} model of {quoted(model.target.roles.target)}"
+    if skill := _skill(model):
+        yield "Fit", skill
+    terms = [(name, fit.importance) for name, fit in by_importance(model.fits) if fit.importance]
+    if terms and len(model.fits) > 1:
+        shown = ", ".join(f"{quoted(name)} {figure(size, 3)}" for name, size in terms[:MAX_STRONGEST_SHOWN])
+        yield "Strongest", f"{shown}, by the standard deviation of each term's effect"
+    yield "Result", result.message + (GIVEN if model.is_additive and result.gap < math.inf else "")
+    if not result.converged:
+        bound = f"at most {result.gap:.2g} above the optimum" if result.gap < math.inf else "with no bound"
+        yield "Objective", f"{result.objective:.8g}, {bound}"
+
+
+def explained_in_words(model: FittedTable, share: float) -> str:
+    """The share of a constant's loss that a model removes, by its usual name, as a clause."""
+    loss = model.target.loss
+    if loss.constant_curvature and loss.likelihood_family:
+        return f"R² is {share:.3f}" if abs(share) < MAX_PLAIN_SHARE else f"R² is {figure(share, 3)}"
+    if not share >= 0:
+        return "its loss is above a constant's"
+    if loss.likelihood_family:
+        return f"it explains {share:.1%} of the deviance"
+    return f"its loss is {share:.1%} below a constant's"
+
+
+def _skill(model: FittedTable) -> str:
+    training = model.training
+    if not training.test:
+        if training.explained is None:
+            return ""
+        weighted = " with the class weights" if training.class_weight else ""
+        share = explained_in_words(model, training.explained)
+        return f"On the training rows{weighted}, {share}. They flatter it: for a test, fit with a holdout"
+    test, clauses = {each.name: each for each in training.test}, []
+    if "loss" in test and model.target.loss.floor == 0 and 0 < test["loss"].baseline < math.inf:
+        clauses.append(explained_in_words(model, 1 - test["loss"].value / test["loss"].baseline))
+    if accuracy := test.get("accuracy"):
+        clauses.append(f"its accuracy is {accuracy.value:.1%} against {accuracy.baseline:.1%} for a constant")
+    return f"On {counted(int(test['rows'].value), 'held-out row')}, {', and '.join(clauses)}" if clauses else ""
+
+
 def facts(model: FittedTable) -> Iterator[tuple[str, str]]:
     """What was read, chosen and found, as pairs of a heading and a text."""
     training, result = model.training, model.result
@@ -52,10 +101,6 @@ def facts(model: FittedTable) -> Iterator[tuple[str, str]]:
     yield "Penalty", _penalty(model)
     yield "Method", f"{result.method}: {result.reason}"
     yield "Work", f"{result.passes:,.0f} passes over the data in {result.seconds:.2f} s, {training.held}"
-    yield "Result", result.message + (GIVEN if model.is_additive and result.gap < math.inf else "")
-    if not result.converged:
-        bound = f"at most {result.gap:.2g} above the optimum" if result.gap < math.inf else "with no bound"
-        yield "Objective", f"{result.objective:.8g}, {bound}"
     if training.test:
         yield "Held out", _held_out(model)
     for remark in training.remarks[:MAX_REMARKS_SHOWN]:
@@ -96,6 +141,9 @@ def _roles(model: FittedTable) -> Iterator[tuple[str, str]]:
         yield "Exposure", quoted(roles.exposure) + how
     if roles.offset:
         yield "Offset", quoted(roles.offset)
+    if split_by := model.training.split_by:
+        which = f". The rows held out are those {model.training.which_held_out}" if model.training.held_out else ""
+        yield "Split by", f"{quoted(split_by)}, which is no feature. Its rows of one value stay together{which}"
 
 
 def _columns(model: FittedTable) -> Iterator[tuple[str, str]]:
@@ -185,6 +233,8 @@ def _penalty(model: FittedTable) -> str:
         text += f", times {model.training.penalty_scale:.4g}, {why}"
     if search := model.result.search:
         held = "a held-out fifth of the rows" if search.folds == 1 else f"{search.folds} held-out fifths of the rows"
+        if model.training.split_by:
+            held = f"{counted(search.folds, 'held-out fold')}"
         text += f". It did best of {counted(len(search.alphas), 'value')} on {held}, which took {search.seconds:.2f} s"
     return text
 

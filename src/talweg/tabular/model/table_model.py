@@ -13,6 +13,7 @@ from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.encoding import Unseen
 from talweg.tabular.features.hashed import Hashed
 from talweg.tabular.features.terms import Categories
+from talweg.tabular.model.contributions import Explainer
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.model_file import write_model
 from talweg.tabular.model.predicting import Predictor
@@ -81,6 +82,27 @@ class TableModel(FittedTable, Predictor):
         """
         return term_effects(self, term, level)
 
+    def contributions(self, data: Any, **reader: Any) -> dict[str, np.ndarray]:
+        """Each term's part of each row's score, measured from the term's mean over the training rows.
+
+        Parameters
+        ----------
+        data, **reader
+            As for `predict`.
+
+        Returns
+        -------
+        dict of str to ndarray
+            "(intercept)", the keys of `terms`, and "(offset)" if there is an offset column. They sum to the score,
+            which with an exposure is that of the rate. With three or more classes each has a column for each class.
+        """
+        explainer = Explainer(self)
+        step = explainer.most_rows
+        scored = self.scored(self.open(data, **reader), per_exposure=self.target.roles.exposure is not None)
+        pieces = (batch.between(start, start + step) for batch, _ in scored for start in range(0, len(batch), step))
+        parts = np.concatenate(list(map(explainer.parts, pieces)), axis=1)
+        return dict(zip(explainer.names, parts[:, :, 0] if len(self.coef) == 1 else parts, strict=True))
+
     @property
     def dispersion(self) -> float | None:
         """Pearson's estimate, which under squared loss is the residual variance. It comes with the errors."""
@@ -120,7 +142,7 @@ class TableModel(FittedTable, Predictor):
         return self._by_name([[dict(zip(columns, each, strict=True)) for each in scores] for scores in values])
 
     def summary(self, errors: str | None = None, level: float = 0.95, against: Any = None, full: bool = False) -> str:
-        """What was read and chosen, how close the result is, and the coefficients.
+        """How well it predicts, how close the result is, what was read and chosen, and the coefficients.
 
         Parameters
         ----------

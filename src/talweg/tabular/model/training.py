@@ -65,5 +65,10 @@ class Training:
     may_be_counts: bool = False
     #: As in `ReadOptions`. A model from before periods were dates goes on reading them as it did.
     decodes_extensions: bool = False
+    #: The column whose rows of one value stayed together, and which rows were held out, unless they fell at random.
+    split_by: str | None = None
+    which_held_out: str = ""
+    #: On the rows fitted, the share of the best constant's loss that the model removes, with any class weights.
+    explained: float | None = None
     #: How its numbers and dates were spelled.
     reading: TableSpelling = TableSpelling()  # noqa: RUF009 (it is frozen, and older pickles find it on the class)
