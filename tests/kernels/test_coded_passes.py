@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from talweg.blocks import memory
 from talweg.blocks.coded import basis_of, coded_matrix, coding_of
 from talweg.blocks.disk import DiskRows
 from talweg.blocks.matrix import row_range
@@ -137,3 +138,24 @@ def test_a_fit_on_disk_has_the_same_optimum_and_standard_errors():
     on_disk.close()
     np.testing.assert_allclose(found[0].point.W, found[1].point.W, atol=1e-6)
     np.testing.assert_allclose(found[0].robust, found[1].robust, rtol=1e-5)
+
+
+def test_the_joined_samples_of_many_blocks_give_the_hessian_of_all_rows(monkeypatch):
+    X, dense = coded_table(1500, rest=False, levels=30)
+    monkeypatch.setattr(memory, "MAX_CODED_ROWS", 100)
+    rows, p = rows_of(X, np.zeros(1500), None, None, 2), X.shape[1] + 1
+    omega = np.random.default_rng(0).random((1500, 1)) * (np.arange(1500) % 5 == 0)[:, None]
+    for block in rows.blocks:
+        block.workspace.sample = (
+            block.every[-block.first % 5 :: 5],
+            omega[block.first :][: len(block)][-block.first % 5 :: 5],
+        )
+    calls = []
+
+    def matrix(block, name):
+        calls.append(name)
+        index, weights = getattr(block.workspace, name)
+        return gram(block.X, index, weights[:, 0], GramRequest(np.arange(p), np.zeros(p), False, True))[0]
+
+    close(rows.total_on_sample(matrix, "sample"), (omega * with_ones(dense)).T @ with_ones(dense))
+    assert len(calls) < len(rows.blocks)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from talweg.blocks.coded import coded_width
+from talweg.blocks.coded import CodedMatrix, Coding, coded_width
 from talweg.blocks.matrix import as_matrix, check_finite, read_only, stored
 from talweg.blocks.pieces import RowChunk, joined
 from talweg.blocks.random import shuffled, spread
@@ -19,6 +19,8 @@ from talweg.blocks.workspace import Allocated, Workspace
 
 #: Bytes. One call on a block no larger than this ends promptly, so that Ctrl-C is answered.
 LARGEST_BLOCK = 128 * 2**20
+#: Once the blocks are built, workspaces may keep this share of the memory. Mapped pages are slow to write to.
+WORKSPACE_SHARE = 1 / 3
 
 
 def block_size(memory: float, threads: int) -> int:
@@ -50,7 +52,7 @@ class DiskWorkspace(Workspace):
         """Store the fields that were set. Old ones are dropped last, since a new one may be a view of one of them."""
         fields = vars(self)
         changed = [name for name, value in fields.items() if value is not self._fetched.get(name)]
-        new = {name: self._store.put(_contiguous(fields[name])) for name in changed}
+        new = {name: self._store.put(_contiguous(fields[name]), _bytes(fields[name])) for name in changed}
         for name in self._handles.keys() & (new.keys() | (self._fetched.keys() - fields.keys())):
             self._store.drop(self._handles.pop(name))
         self._handles.update(new)
@@ -63,6 +65,10 @@ def _contiguous(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         raise TypeError(f"a workspace holds arrays, not {type(value).__name__}")
     return value if value.flags.forc else value.copy()
+
+
+def _bytes(value: Any) -> int:
+    return sum(map(_bytes, value)) if type(value) is tuple else max(value.nbytes, 1)
 
 
 @dataclass
@@ -84,6 +90,10 @@ class DiskRows:
         self.count = self.columns = self.stored = self.cost = 0
         self.sparse, self.coded = False, 0
         self._sample: DiskRows | None = None
+        #: Coded blocks share it, and are stored without it.
+        self._coding: Coding | None = None
+        #: 0, 1, 2, ... for the longest block.
+        self._every = np.arange(0)
         #: The sum of the weights as given.
         self.mass = 0.0
         try:
@@ -91,6 +101,7 @@ class DiskRows:
         except BaseException:
             self.close()
             raise
+        self.store.room += WORKSPACE_SHARE * memory
         self.begin(None)
 
     def _fill(self, pieces: Iterable[RowChunk]) -> None:
@@ -108,9 +119,13 @@ class DiskRows:
     def _add(self, waiting: list[RowChunk]) -> None:
         X, y, weight, offset = joined(waiting)
         waiting.clear()
-        piece = RowChunk(as_matrix(X), read_only(y, float), weight, None if offset is None else read_only(offset))
-        self.blocks.append(StoredBlock(self.store.put(piece), self.count))
         self.columns, self.sparse, self.coded = X.shape[1], not isinstance(X, np.ndarray), coded_width(X)
+        if isinstance(X, CodedMatrix):
+            self._coding, X = X.coding, replace(X, coding=None)
+        kept = None if (weight == 1).all() else weight
+        piece = as_matrix(X), read_only(y, float), kept, None if offset is None else read_only(offset)
+        self.blocks.append(StoredBlock(self.store.put(piece), self.count))
+        self._every = max(self._every, np.arange(len(y)), key=len)
         self.count += len(y)
         self.stored += stored(X)
         self.mass += weight.sum()
@@ -122,6 +137,8 @@ class DiskRows:
         """
         self.against, self.first = against, first
         self.whole_mass = self.mass if mass is None else mass
+        #: The weights of a block that was stored without any.
+        self._even = np.full(len(self._every), 1 / (self.whole_mass or 1.0))
         for kept in self.blocks:
             while kept.workspace:
                 self.store.drop(kept.workspace.popitem()[1])
@@ -149,7 +166,8 @@ class DiskRows:
         share = count / max(self.count, 1)
 
         def taken(kept: StoredBlock) -> RowChunk:
-            piece = self.store.get(kept.handle)
+            X, y, weight, offset = self._stored(kept)
+            piece = RowChunk(X, y, np.ones(len(y)) if weight is None else weight, offset)
             piece = piece.taken(spread(len(piece.y), math.ceil(share * len(piece.y)), seed + self.first + kept.first))
             # A trace of weight keeps a sample that has none from dividing by zero.
             return (
@@ -160,6 +178,8 @@ class DiskRows:
         if self._sample:
             self._sample.close()
         self._sample = DiskRows(map(taken, self.blocks), self.scores, self.memory, on_disk, self.threads)
+        if on_disk:  # the share for workspaces is taken
+            self._sample.store.room = 0
         return self._sample.begin(self.against)
 
     def allocate(self, name: Allocated, width: int) -> None:
@@ -176,14 +196,20 @@ class DiskRows:
         for start in range(0, len(self.blocks), self.threads):
             yield from in_parallel(run, self.blocks[start : start + self.threads], self.threads)
 
+    def _stored(self, kept: StoredBlock) -> tuple[Any, np.ndarray, np.ndarray | None, np.ndarray | None]:
+        """The fields of its `RowChunk`, with no weights if they are all one."""
+        X, y, weight, offset = self.store.get(kept.handle)
+        return replace(X, coding=self._coding) if self._coding else X, y, weight, offset
+
     @contextmanager
     def _block(self, kept: StoredBlock) -> Iterator[Block]:
-        X, y, weight, offset = self.store.get(kept.handle)
+        X, y, weight, offset = self._stored(kept)
         if self.against is not None:
             y = y == self.against
             offset = None if offset is None else offset[:, self.against, None]
-        columns = y, weight / self.whole_mass, np.empty((0, 1)) if offset is None else offset
+        weight = self._even[: len(y)] if weight is None else weight / self.whole_mass
+        columns = y, weight, np.empty((0, 1)) if offset is None else offset
         y, weight, offset = (read_only(column, float) for column in columns)
         workspace = DiskWorkspace(self.store, kept.workspace)
-        yield Block(X, y, weight, offset, np.arange(len(y)), self.first + kept.first, workspace)
+        yield Block(X, y, weight, offset, self._every[: len(y)], self.first + kept.first, workspace)
         workspace.write_back()

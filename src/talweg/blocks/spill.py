@@ -20,6 +20,7 @@ ALIGNMENT = 64
 
 class InMemory(NamedTuple):
     item: Any
+    size: int
 
 
 class OnDisk(NamedTuple):
@@ -57,9 +58,10 @@ class SpillStore:
 
     def put(self, item: Any, size: int = 1) -> Handle:
         """What is written to a contiguous array of the item, once `get` has returned it, stays written."""
-        if size <= self.room:
-            self.room -= size
-            return InMemory(item)
+        with self._lock:
+            if size <= self.room:
+                self.room -= size
+                return InMemory(item, size)
         self._check_owner()
         arrays: list[pickle.PickleBuffer] = []
         parts = [memoryview(pickle.dumps(item, 5, buffer_callback=arrays.append)), *(a.raw() for a in arrays)]
@@ -91,10 +93,12 @@ class SpillStore:
         return pickle.loads(head, buffers=arrays)
 
     def drop(self, handle: Handle) -> None:
-        """Let the next item take its place in the file. No array of it may be in use."""
-        if isinstance(handle, OnDisk):
-            with self._lock:
+        """Let the next item take its place. No array of it may be in use."""
+        with self._lock:
+            if isinstance(handle, OnDisk):
                 self._free[handle.capacity].append(handle.place)
+            else:
+                self.room += handle.size
 
     def close(self) -> None:
         if self._file is not None:

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from talweg.kernels.codes import numbered_by_first_use
+
 #: The one type of text that the readers use. Its 64-bit offsets let an array pass 2 GB.
 TEXT = pa.large_string()
 #: Cells from which a column's variety is judged. Half of them are repeats if it has up to some 40,000 values.
@@ -112,10 +114,16 @@ def coded(codes: np.ndarray, values: pa.Array) -> pa.Array:
 def in_order_of_use(array: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Each cell's position among the distinct values, and those values as they first occur. A null is one of them."""
     if not pa.types.is_dictionary(array.type):
+        if (
+            pa.types.is_integer(array.type)
+            and not array.null_count
+            and (found := numbered_by_first_use(to_numpy(array)))
+        ):
+            return found[0], array.take(from_numpy(found[1]))
         encoded = array.dictionary_encode("encode")
         return to_numpy(encoded.indices), encoded.dictionary
-    encoded = array.indices.dictionary_encode("encode")
-    return to_numpy(encoded.indices), array.dictionary.take(encoded.dictionary)
+    positions, used = in_order_of_use(array.indices)
+    return positions, array.dictionary.take(used)
 
 
 def mostly_repeats(array: pa.Array) -> bool:

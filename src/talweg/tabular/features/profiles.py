@@ -15,7 +15,7 @@ from talweg.io.cells import MISSING, Cells, NotANumber, category_key
 from talweg.io.notation.labels import are_labels
 from talweg.io.notation.numbers import number_form
 from talweg.io.table import Batch
-from talweg.kernels.counts import code_counts
+from talweg.kernels.codes import code_counts
 from talweg.maths.moments import merged_moments
 from talweg.wording import quoted
 

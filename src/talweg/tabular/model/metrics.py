@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from talweg.blocks.rows import Block
 from talweg.maths.losses.base import Loss
 from talweg.tabular.features.target import Target
 
@@ -14,7 +15,8 @@ def row_targets(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def row_losses(loss: Loss, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Each row's loss, summed over the classes if they are fitted against the rest."""
-    return loss.value(row_targets(loss, y, scores), scores).sum(axis=1)
+    runs = (slice(start, start + Block.batch_rows) for start in range(0, max(len(y), 1), Block.batch_rows))
+    return np.concatenate([loss.value(row_targets(loss, y[run], scores[run]), scores[run]).sum(axis=1) for run in runs])
 
 
 def for_classes(target: Target, y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> dict[str, float]:
@@ -67,6 +69,9 @@ def for_numbers(
 
 def area_under_roc(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> float:
     """The probability that a positive row outscores a negative one, with a tie counting half."""
+    if (weight == weight[0]).all() and np.isin(y, (0, 1)).all():  # sorting is several times as fast as ranking
+        high, low = np.sort(scores[y == 1]), np.sort(scores[y == 0])
+        return float((low.searchsorted(high, "left") + low.searchsorted(high, "right")).mean() / (2 * len(low)))
     _, rank = np.unique(scores, return_inverse=True)
     positive, negative = np.bincount(rank, weight * y), np.bincount(rank, weight * (1 - y))
     return float(positive @ (negative.cumsum() - negative / 2) / positive.sum() / negative.sum())

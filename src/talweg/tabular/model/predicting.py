@@ -118,6 +118,7 @@ class Predictor:
         if not parts:
             raise InputError(f"{table.source} has no rows with a target and a weight above zero")
         y, weight, exposure, scores = map(np.concatenate, zip(*parts, strict=True))
+        parts.clear()
         if self.classes:
             return metrics.for_classes(target, y, scores, weight)
         return metrics.for_numbers(target.loss_in_own_units, y, scores[:, 0], weight, exposure)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from talweg.blocks.spill import Handle, SpillStore
 from talweg.io.table import Batch
-from talweg.kernels.counts import code_counts
+from talweg.kernels.codes import code_counts
 from talweg.tabular.store.dictionary import Dictionary
 
 
