@@ -1,16 +1,18 @@
 """From a CSV file to a saved logistic model, start-up included, beside Arrow's bare read and two usual pipelines.
 
-    python benchmarks/whole_job.py FOLDER [--table events levels floats decimals text] [--megabytes 400] [--no-peers]
+    python benchmarks/whole_job.py FOLDER [--table events levels floats decimals text] [--megabytes 400] [--only WORD ...]
     python benchmarks/whole_job.py FOLDER --csv FILE --target COLUMN [--categorical A,B] [--text C]
 
 Generated files are written to FOLDER, and used again if they are there. Every pipeline standardises the numbers, makes
 an indicator of each category, and minimises the mean log loss under the same ridge penalty, to its own default
 tolerance. Talweg also splits dates into their parts and hashes pairs of words, where the others take a date for a
-category, and hash single words (scikit-learn) or leave text out (glum). Peak memory needs Linux.
+category, and hash single words (scikit-learn) or leave text out (glum). The log loss is on the same rows,
+and is worked out after the clock has stopped. Peak memory needs Linux.
 """
 
 import argparse
 import itertools
+import json
 import pickle
 import sys
 from pathlib import Path
@@ -73,7 +75,7 @@ def to_parquet(path, output):
     pyarrow.parquet.write_table(pyarrow.csv.read_csv(path), output)
 
 
-def with_scikit_learn(path, output, target, categorical, text):
+def with_scikit_learn(path, output, target, categorical, text, scoring=""):
     import pandas as pd
     from sklearn.compose import make_column_transformer
     from sklearn.feature_extraction.text import HashingVectorizer
@@ -84,6 +86,8 @@ def with_scikit_learn(path, output, target, categorical, text):
 
     X = pd.read_csv(path, engine="pyarrow")
     y, words = X.pop(target), names(text)
+    if scoring:
+        return print_loss(y == y.max(), pickle.loads(Path(output).read_bytes()).predict_proba(X)[:, 1])
     numbers = [name for name in X.select_dtypes("number") if name not in names(categorical)]
     features = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
@@ -94,7 +98,7 @@ def with_scikit_learn(path, output, target, categorical, text):
     Path(output).write_bytes(pickle.dumps(model))
 
 
-def with_glum(path, output, target, categorical, text):
+def with_glum(path, output, target, categorical, text, scoring=""):
     import polars as pl
     from glum import GeneralizedLinearRegressor
 
@@ -106,8 +110,16 @@ def with_glum(path, output, target, categorical, text):
         else column.cast(pl.String).fill_null("").cast(pl.Categorical(column.name))
         for column in X
     )
+    if scoring:
+        return print_loss(y == 1, pickle.loads(Path(output).read_bytes()).predict(X))
     model = GeneralizedLinearRegressor(family="binomial", alpha=ALPHA, l1_ratio=0, solver="lbfgs", max_iter=1000)
     Path(output).write_bytes(pickle.dumps(model.fit(X, y)))
+
+
+def print_loss(is_positive, probability):
+    import numpy as np
+
+    print(json.dumps({"loss": -np.log(np.where(is_positive, probability, 1 - probability)).mean()}))
 
 
 #: What runs in a process of its own, so that this one stays small: a child's peak memory starts from its parent's.
@@ -118,7 +130,7 @@ def names(text):
     return text.split(",") if text else []
 
 
-def compare(folder, path, target, categorical, text, peers, runs):
+def compare(folder, path, target, categorical, text, only, runs):
     parquet, model = folder / f"{path.stem}.parquet", folder / "model"
     if not parquet.exists():
         timed(sys.executable, __file__, "to_parquet", path, parquet)
@@ -132,17 +144,21 @@ def compare(folder, path, target, categorical, text, peers, runs):
         "`talweg predict`": ["-m", "talweg", "predict", model, path, "-o", folder / "predictions.csv"],
         "`talweg evaluate`": ["-m", "talweg", "evaluate", model, path],
     }
-    if peers:
-        arguments = [path, folder / "peer.pickle", target, categorical, text]
-        jobs["pandas and scikit-learn"] = [__file__, "with_scikit_learn", *arguments]
-        jobs["Polars and glum"] = [__file__, "with_glum", *arguments]
+    scoring = {name: ["-m", "talweg", "evaluate", model, path, "--json"] for name in jobs if "talweg fit" in name}
+    for name, step in (("pandas and scikit-learn", "with_scikit_learn"), ("Polars and glum", "with_glum")):
+        jobs[name] = [__file__, step, path, folder / "peer.pickle", target, categorical, text]
+        scoring[name] = [*jobs[name], "scoring"]
     size, reading = path.stat().st_size / 1e6, 0.0
-    print(f"\n| {path.name}, {size:,.0f} MB | Seconds | Over Arrow's | Peak memory | Over the file |")
-    print("|---|---|---|---|---|")
+    print(f"\n| {path.name}, {size:,.0f} MB | Seconds | Over Arrow's | Peak memory | Over the file | Log loss |")
+    print("|---|---|---|---|---|---|")
     for name, command in jobs.items():
+        if reading and only and not any(word in name for word in only):
+            continue
         seconds, peak = min(timed(sys.executable, *command)[1:] for _ in range(runs))
         reading = reading or seconds
-        print(f"| {name} | {seconds:.1f} | {seconds / reading:.1f} | {peak:,.0f} MB | {peak / size:.1f} |", flush=True)
+        loss = f"{json.loads(timed(sys.executable, *scoring[name])[0])['loss']:.5f}" if name in scoring else ""
+        costs = f"{seconds:.1f} | {seconds / reading:.1f} | {peak:,.0f} MB | {peak / size:.1f}"
+        print(f"| {name} | {costs} | {loss} |", flush=True)
 
 
 def main():
@@ -155,16 +171,16 @@ def main():
     parser.add_argument("--categorical", default="")
     parser.add_argument("--text", default="")
     parser.add_argument("--runs", type=int, default=2, help="the quickest counts, so that none waits for the compiler")
-    parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument("--only", nargs="+", help="run the jobs whose names have one of these words, such as talweg")
     given = parser.parse_args()
     if given.csv:
-        compare(given.folder, given.csv, given.target, given.categorical, given.text, given.peers, given.runs)
+        compare(given.folder, given.csv, given.target, given.categorical, given.text, given.only, given.runs)
         return
     for kind in given.table:
         path = given.folder / f"{kind}{given.megabytes}.csv"
         if not path.exists():
             timed(sys.executable, __file__, "generate", path, kind, given.megabytes * 1e6)
-        compare(given.folder, path, "y", "", TABLES[kind], given.peers, given.runs)
+        compare(given.folder, path, "y", "", TABLES[kind], given.only, given.runs)
 
 
 if __name__ == "__main__":

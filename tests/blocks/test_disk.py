@@ -12,7 +12,7 @@ from talweg.blocks.pieces import RowChunk
 from talweg.glm.result import Progress
 from talweg.io.sparse.keys import KeyTable
 from talweg.tabular.features import hashed
-from talweg.tabular.fit import fitting
+from talweg.tabular.fit import linear, tame_rows
 
 UP = {"target": "up", "ignore": "y,kind"}
 AMOUNT = {"target": "y", "ignore": "up,kind"}
@@ -48,7 +48,7 @@ def test_sgd_is_not_misled_by_rows_sorted_by_label(files, seed):
 
 
 def test_the_solver_holds_neither_the_rows_nor_their_state(files, monkeypatch):
-    solve, peaks = fitting.fit_rows, []
+    solve, peaks = tame_rows.fit_rows, []
 
     def measured(*arguments, **options):
         solve(*arguments, **options)  # compiling takes memory too
@@ -58,7 +58,7 @@ def test_the_solver_holds_neither_the_rows_nor_their_state(files, monkeypatch):
         tracemalloc.stop()
         return solution
 
-    monkeypatch.setattr(fitting, "fit_rows", measured)
+    monkeypatch.setattr(tame_rows, "fit_rows", measured)
     talweg.fit(files / "d.parquet", memory="2MB", loss="logistic", **KIND)
     assert peaks[0] < 2e6 < 30_000 * 3 * 4 * 8
 
@@ -110,7 +110,7 @@ def test_the_cache_goes_away(files, caches, monkeypatch, ending):
         with pytest.raises(talweg.InputError, match="zero or more"):
             talweg.fit(files / "d.csv", memory="2MB", loss="poisson", **AMOUNT)
     elif ending == "interrupt":
-        monkeypatch.setattr(fitting, "_show_progress", interrupt)
+        monkeypatch.setattr(linear, "show_progress", interrupt)
         with pytest.warns(talweg.ConvergenceWarning, match="Interrupted"):
             talweg.fit(files / "d.csv", memory="2MB", **AMOUNT)
     else:

@@ -19,9 +19,9 @@ from talweg.io.origin import Origin
 from talweg.io.table import Batch, Table
 from talweg.wording import listed
 
-#: A batch is large enough that Python's work on it does not show, and small enough (16 MB of numbers) to copy freely.
-MAX_BATCH_ROWS = 65_536
-MAX_BATCH_CELLS = 2**21
+#: A batch is large enough that Python's work on it does not show, and small enough (32 MB of numbers) to copy freely.
+MAX_BATCH_ROWS = 2**18
+MAX_BATCH_CELLS = 2**22
 #: However wide the table is. With fewer rows, the time would go to Python's work on each column.
 MIN_BATCH_ROWS = 256
 #: Each column of a Parquet file has a buffer, so a small one keeps a wide file in little memory.
