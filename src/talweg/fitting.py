@@ -20,8 +20,6 @@ from talweg.options import (
     split_loss_parameters,
 )
 from talweg.reports.document import check_destination
-from talweg.reports.evidence import Evidence
-from talweg.reports.fit import fit_report
 from talweg.tabular.fit.fitting import fit_prepared
 from talweg.tabular.fit.preparing import PreparedTable, with_prepared_table
 from talweg.tabular.fit.standard_errors import check_errors_option
@@ -253,13 +251,16 @@ def fit_and_report(data: Any, options: FitOptions) -> tuple[TableModel, bool]:
         check_destination(report)
 
     def work(prepared: PreparedTable) -> tuple[TableModel, bool]:
-        model, held_out, refit = fit_prepared(prepared, errors, at_any_cost=report is not None)
+        model, refit = fit_prepared(prepared, errors, at_any_cost=report is not None)
         if report is None:
             return model, True
+        from talweg.reports.evidence import Evidence  # a fit without a report need not wait for these
+        from talweg.reports.fit import fit_report
+
         try:
             if model.result.status == "interrupted":
                 raise KeyboardInterrupt
-            fit_report(Evidence(prepared, model, held_out, refit)).write(report)
+            fit_report(Evidence(prepared, model, refit)).write(report)
         except (KeyboardInterrupt, OSError) as error:
             notes.warning("the report was not written: %s", str(error) or "interrupted")
             return model, False

@@ -2,6 +2,8 @@ from html.parser import HTMLParser
 
 import pytest
 
+import talweg
+
 
 class Page(HTMLParser):
     """A report as a browser would parse it: its tags, their attributes, and its text."""
@@ -11,7 +13,7 @@ class Page(HTMLParser):
         self.tags, self.attributes, self.pieces = [], [], []
         self.feed(html)
         self.text = " ".join(self.pieces)
-        self.verdict = self.pieces[self.pieces.index("Checks") - 1] if "Checks" in self.pieces else ""
+        self.verdict = self.pieces[self.pieces.index("Was the optimum reached?") - 1] if "Checks" in self.pieces else ""
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
@@ -28,3 +30,12 @@ class Page(HTMLParser):
 @pytest.fixture(scope="session")
 def parsed():
     return Page
+
+
+@pytest.fixture
+def report(tmp_path, parsed):
+    def report(data, target="y", **options):
+        talweg.fit(data, target, report=tmp_path / "r.html", **options)
+        return parsed((tmp_path / "r.html").read_text(encoding="utf-8"))
+
+    return report

@@ -8,27 +8,18 @@ from sklearn.linear_model import Ridge
 
 import talweg
 from talweg import InputError
-from talweg.blocks.memory import MemoryRows
 from talweg.cli import main
-from talweg.glm.selection.folds import FOLDS, assign_folds
-from talweg.maths.losses.squared import Squared
-from talweg.reports.charts import Axis, Chart, Series, to_svg
+from talweg.glm.selection.folds import FOLDS
+from talweg.reports.charts import Axis, Chart, Series
 from talweg.reports.document import Document
+from talweg.reports.svg import to_svg
+from talweg.tabular.features.holdout import RandomFold
 
 pytestmark = pytest.mark.filterwarnings("ignore::talweg.ConvergenceWarning")
 X, NOISE = np.random.default_rng(0).normal(size=(2, 2000))
 WIDE = {f"x{i}": each for i, each in enumerate(np.random.default_rng(1).normal(size=(60, 200)))}
 ORDER, RUNS = np.argsort(X + NOISE), [400, 100, 100, 400]
 SHORT = {"optimizer": "gradient-descent", "tol": 0.99}
-
-
-@pytest.fixture
-def report(tmp_path, parsed):
-    def report(data, target="y", **options):
-        talweg.fit(data, target, report=tmp_path / "r.html", **options)
-        return parsed((tmp_path / "r.html").read_text(encoding="utf-8"))
-
-    return report
 
 
 @pytest.mark.parametrize(
@@ -74,9 +65,9 @@ def test_the_verdict(report, data, options, verdict):
 def test_cross_validation_is_that_of_independent_refits(report):
     y = 1000 * (WIDE["x0"] + NOISE[:200]) + 5000
     page, columns = report(WIDE | {"y": y}, alpha=0.1), np.column_stack(list(WIDE.values()))
-    assign_folds(rows := MemoryRows(columns, y, None, None, 1), Squared(), False, 0)
-    folds, scaled, errors = rows.blocks[0].workspace.fold, columns / columns.std(axis=0), []
-    for held in (folds == fold for fold in range(FOLDS)):
+    errors = []
+    for held in (RandomFold(fold, 0).is_held_out(np.arange(1, 201)) for fold in range(FOLDS)):
+        scaled = columns / columns[~held].std(axis=0)
         errors += list(Ridge(0.1 * (~held).sum()).fit(scaled[~held], y[~held]).predict(scaled[held]) - y[held])
     shown = [float(page.after("Root mean squared error", i).replace(",", "")) for i in (1, 2)]
     assert shown == pytest.approx([np.sqrt(np.mean(np.square(errors))), y.std()], rel=1e-3)

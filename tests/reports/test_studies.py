@@ -41,7 +41,7 @@ def test_the_constants_are_those_of_the_raw_and_the_standardised_matrix():
     assert numbers(rows["condition number, L/m"]) == pytest.approx(top / least, rel=0.006)
     assert numbers(rows["stable rates are below 2/L"]) == pytest.approx(2 / top, rel=0.01)
     assert numbers(rows["best rate, 2/(L + m)"]) == pytest.approx(2 / (top + least), rel=0.01)
-    assert "most to blame is 'big'" in document.verdict
+    assert "most to blame is 'big'" in document.verdict.sentence
 
 
 @pytest.mark.parametrize("method", ["gradient-descent", "heavy-ball", "nesterov", "saga"])
@@ -72,7 +72,7 @@ def test_wide_data_gets_the_same_largest_curvature_without_a_matrix(tmp_path, mo
     whole = studied(explanation, path, None)[1]
     monkeypatch.setattr(conditioning, "WIDE", 10)
     document, rows = studied(explanation, path, None)
-    assert rows["largest curvature, L"] == whole["largest curvature, L"] and "up to" in document.verdict
+    assert rows["largest curvature, L"] == whole["largest curvature, L"] and "up to" in document.verdict.sentence
     assert numbers(rows["largest curvature, L"])[0] == pytest.approx(2502 / 4, rel=0.01)
 
 
@@ -84,7 +84,7 @@ def test_compare_gives_the_true_error_and_the_reasons():
     ))  # fmt: skip
     assert float(rows["gradient-descent"][0]) == pytest.approx(slow / best - 1, rel=0.05)
     assert [rows[name][-1] for name in ("auto", "newton", "gradient-descent")] == ["reached"] * 2 + ["out of epochs"]
-    assert "2 of 3 methods" in document.verdict and "cannot fit an intercept" in document.text()
+    assert "2 of 3 methods" in document.verdict.sentence and "cannot fit an intercept" in document.text()
 
 
 def test_a_matrix_too_large_for_the_time_is_not_begun():
@@ -114,4 +114,4 @@ def test_without_an_optimum_only_the_lowest_method_arrives():
     document, rows = studied(work, {"a": A + np.sign(A), "y": A > 0}, alpha=0, max_epochs=20)
     for name in "auto", "nesterov":
         assert (rows[name][-1] == "reached") == (float(rows[name][0]) <= 1e-6)
-    assert "1 of 2 methods came within 1e-06 of the lowest objective found" in document.verdict
+    assert "1 of 2 methods came within 1e-06 of the lowest objective found" in document.verdict.sentence

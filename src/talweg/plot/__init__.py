@@ -1,6 +1,7 @@
-"""Pictures of runs beside their theory. Each function draws on `ax`, or on a new figure, and returns the axes."""
+"""Pictures of a model's terms, and of runs beside their theory. Each function returns the axes that it drew on."""
 
 from talweg.plot.curves import convergence, learning_curve, regret
+from talweg.plot.effects import term, terms
 from talweg.plot.surfaces import landscape, trajectory
 
-__all__ = ["convergence", "landscape", "learning_curve", "regret", "trajectory"]
+__all__ = ["convergence", "landscape", "learning_curve", "regret", "term", "terms", "trajectory"]

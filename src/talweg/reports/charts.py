@@ -1,18 +1,14 @@
-"""Small line charts as inline SVG, which need no library, script or font."""
+"""What a chart shows. A report draws these as SVG, and `talweg.plot` with Matplotlib."""
 
-import math
+import unicodedata
 from collections.abc import Sequence
-from html import escape
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from talweg.wording import printable
 
-#: In pixels. Two charts fit side by side on a page.
-WIDTH, HEIGHT = 420, 290
-#: The margins. Those at the left and the bottom hold the ticks' labels and the axes' names.
-LEFT, RIGHT, TOP, BOTTOM = 66, 20, 10, 46
 #: Okabe and Ito's colours, which colour-blind readers can tell apart. Each has its own dashes as well.
 STYLES = (
     ("#000000", ""),
@@ -25,16 +21,14 @@ STYLES = (
 )
 #: For what the data is measured against.
 GUIDE = ("#767676", "4 4")
-#: A longer line has about a point for each pixel, and is thinned.
-MAX_POINTS = 300
+#: For where the data lies, and the share of a chart's height that its tallest bar takes.
+DATA_COLOUR, DATA_HEIGHT = "#d4d4d4", 0.25
+#: A heat map's lowest, middle and highest colours, and that of a cell without rows.
+HEAT_COLOURS, NO_ROWS_COLOUR = ("#0072b2", "#ffffff", "#d55e00"), "#d4d4d4"
+#: The letters of a name in a chart's title, which is about two lines.
+TITLE_LETTERS = 80
 #: From this many points on, dots run together.
 MAX_DOTS = 40
-#: An axis has at most this many steps between ticks, so that their labels do not touch.
-MAX_STEPS = 6
-#: The share of an axis's range that is added at each end, so that no point lies on the frame.
-PADDING = 1 / 40
-#: A range narrower than this share of its values is rounding error, and is widened.
-MIN_RELATIVE_RANGE = 1e-9
 
 
 class Series(NamedTuple):
@@ -46,8 +40,10 @@ class Series(NamedTuple):
     #: Its colour and its dashes.
     style: tuple[str, str] = STYLES[1]
     dots: bool = False
-    #: The ends of a bar through each point.
+    #: The ends of a bar through each point, and the edges of a band along the line.
     bars: tuple[Any, Any] | None = None
+    band: tuple[Any, Any] | None = None
+    joined: bool = True
 
 
 class Axis(NamedTuple):
@@ -55,99 +51,84 @@ class Axis(NamedTuple):
     log: bool = False
     #: Values that it spans besides the lines', so that charts can share a scale.
     covers: Sequence[float] = ()
+    #: What stands at 0, 1, 2 and so on, in place of those numbers.
+    names: Sequence[str] = ()
 
 
 class Chart(NamedTuple):
+    """Lines over two axes."""
+
     title: str
     x: Axis
     y: Axis
     lines: Sequence[Series]
+    #: The edges of bars along the bottom, and their heights in any unit.
+    histogram: tuple[np.ndarray, np.ndarray] | None = None
+    note: str = ""
 
 
-class Scale:
-    """From values to pixels, with round ticks."""
+class LevelChart(NamedTuple):
+    """A row for each level. The `x` of each series is its values, and its `y` is not used."""
 
-    def __init__(self, axis: Axis, values: list[Any], start: float, stop: float) -> None:
-        self.log, self.start, self.stop = axis.log, start, stop
-        known = self._transformed(np.concatenate([axis.covers, *values]))
-        known = known[np.isfinite(known)]
-        low, high = (known.min(), known.max()) if len(known) else (0.0, 1.0)
-        if high - low <= MIN_RELATIVE_RANGE * abs(high):
-            low, high = low - (abs(low) / 10 or 1.0), high + (abs(high) / 10 or 1.0)
-        if self.log:
-            low, high = math.floor(low), math.ceil(high)
-        span = high - low
-        unit = 10.0 ** math.floor(math.log10(span / MAX_STEPS))
-        step = next(unit * k for k in (1, 2, 5, 10) if MAX_STEPS * unit * k >= span)
-        if self.log:  # ticks only at whole powers of ten
-            step = max(step, 1.0)
-        self.low, self.high = low - PADDING * span, high + PADDING * span
-        ticks = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
-        self.ticks = 10.0**ticks if self.log else ticks
-
-    def __call__(self, values: Any) -> np.ndarray:
-        return self.start + (self._transformed(values) - self.low) / (self.high - self.low) * (self.stop - self.start)
-
-    def label(self, tick: float) -> str:
-        """The tick in the six or so characters that there is room for."""
-        if self.log and not 1e-3 < tick < 1e5:
-            return f"1e{round(math.log10(tick))}"
-        thousands = not self.log and 1e4 <= max(-self.low, self.high) < 1e7
-        return f"{tick / 1000:g}k" if thousands and tick else f"{tick + 0.0:g}"
-
-    def _transformed(self, values: Any) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.log10(np.asarray(values, float)) if self.log else np.asarray(values, float)
+    title: str
+    x: Axis
+    levels: Sequence[str]
+    lines: Sequence[Series]
+    #: Each level's share of the data, which is NaN where it is not known.
+    shares: np.ndarray
+    #: Where to draw a line for no effect.
+    neutral: float | None = None
+    note: str = ""
 
 
-def to_svg(chart: Chart) -> str:
-    """A figure with its caption and legend."""
-    lines, base, edge = chart.lines, HEIGHT - BOTTOM, WIDTH - RIGHT
-    across = Scale(chart.x, [line.x for line in lines], LEFT, edge)
-    up = Scale(chart.y, [each for line in lines for each in (line.y, *(line.bars or ()))], base, TOP)
-    parts = []  # the small offsets below set each label clear of its axis
-    for tick, x in zip(across.ticks, across(across.ticks), strict=True):
-        parts += [f'<path class="grid" d="M{x:.1f} {TOP}V{base}"/>', _text(x, base + 18, across.label(tick))]
-    for tick, y in zip(up.ticks, up(up.ticks), strict=True):
-        parts += [f'<path class="grid" d="M{LEFT} {y:.1f}H{edge}"/>', _text(LEFT - 5, y + 4, up.label(tick), "end")]
-    parts += [
-        f'<path class="axis" d="M{LEFT} {TOP}V{base}H{edge}"/>',
-        _text((LEFT + edge) / 2, HEIGHT - 7, chart.x.label),
-    ]
-    parts.append(f'<g transform="rotate(-90)">{_text(-(TOP + base) / 2, 13, chart.y.label)}</g>')
-    parts += [_marks(line, across, up) for line in lines]
-    legend = "".join(
-        f'<li><svg width="34" height="10">{_stroke("M0 5H34", line.style)}</svg> {escape(line.name)}</li>'
-        for line in lines
-        if line.name
-    )
-    title = escape(printable(chart.title))
-    return (
-        f'<figure><figcaption>{title}</figcaption><svg class="chart" viewBox="0 0 {WIDTH} {HEIGHT}" role="img" '
-        f'aria-label="{title}">{"".join(parts)}</svg><ul class="legend">{legend}</ul></figure>'
-    )
+class HeatMap(NamedTuple):
+    """A colour for each cell of a grid. The axes have `names`."""
+
+    title: str
+    x: Axis
+    y: Axis
+    #: A row for each name on `y`, from the bottom up. Zero is white, and NaN is a cell without rows.
+    values: np.ndarray
+    #: Where its rows and its columns begin and end, from 0 to 1.
+    edges: tuple[np.ndarray, np.ndarray]
+    #: The size that has the full colour, what the values are, and how its lowest, middle and highest are written.
+    limit: float
+    label: str
+    ticks: Sequence[str]
+    note: str = ""
 
 
-def _marks(line: Series, across: Scale, up: Scale) -> str:
-    """A point that is not finite, or on a log scale not positive, is left out."""
-    x, y = across(line.x), up(line.y)
-    shown = np.flatnonzero(np.isfinite(x + y))
-    if len(shown) > MAX_POINTS:  # by position, so that the start of a log scale keeps its detail
-        shown = shown[np.append(np.diff(np.floor(x[shown])) != 0, True)]
-    marks = _stroke("M" + "L".join(f"{x[i]:.1f} {y[i]:.1f}" for i in shown), line.style) if len(shown) else ""
-    if line.bars:
-        low, high = map(up, line.bars)
-        bars = "".join(f"M{x[i]:.1f} {low[i]:.1f}V{high[i]:.1f}" for i in shown if np.isfinite(low[i] + high[i]))
-        marks += f'<path d="{bars}" stroke="{line.style[0]}"/>'
-    dots = shown if line.dots or len(shown) == 1 else shown[:0]
-    return marks + "".join(f'<circle cx="{x[i]:.1f}" cy="{y[i]:.1f}" r="3" fill="{line.style[0]}"/>' for i in dots)
+AnyChart = Chart | LevelChart | HeatMap
 
 
-def _stroke(path: str, style: tuple[str, str]) -> str:
-    return (
-        f'<path d="{path}" fill="none" stroke="{style[0]}" stroke-width="2" stroke-dasharray="{style[1] or "none"}"/>'
-    )
+def spanned(lines: Sequence[Series], values: Sequence[Any]) -> list[np.ndarray]:
+    """What an axis must hold: the lines' values, and their bars and bands unless those reach far beyond."""
+    points = np.concatenate([np.asarray(each, float) for each in values])
+    points = points[np.isfinite(points)]
+    ends = [np.asarray(end, float) for line in lines for end in (*(line.bars or ()), *(line.band or ()))]
+    if not (len(points) and ends):
+        return [points]
+    # A rare level's interval would otherwise flatten all the rest, but a typical one must show.
+    widths = np.abs(np.concatenate(ends[1::2]) - np.concatenate(ends[::2]))
+    room = max(np.ptp(points) / 2, np.median(widths[np.isfinite(widths)]) if np.isfinite(widths).any() else 0.0)
+    return [points, *(end.clip(points.min() - room, points.max() + room) for end in ends)]
 
 
-def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
+def spaced(edges: np.ndarray, most: int) -> list[tuple[int, float]]:
+    """The cells of a heat map's side that have room for a name, if so many names fill it, and their middles."""
+    found: list[tuple[int, float]] = []
+    for cell, middle in enumerate(((edges[1:] + edges[:-1]) / 2).tolist()):
+        if not found or middle - found[-1][1] >= 1 / most:
+            found.append((cell, middle))
+    return found
+
+
+def fitted_to(text: str, width: int) -> str:
+    """The text in about the room of so many average letters. It is cut in the middle, as names often differ last."""
+    text = printable(text)
+    sizes = [2 if unicodedata.east_asian_width(c) in "WF" or c in "WM@" else 1.25 if c.isupper() else 1 for c in text]
+    if sum(sizes) <= width:
+        return text
+    head = sum(total <= 0.6 * (width - 2) for total in accumulate(sizes))
+    tail = sum(total <= 0.4 * (width - 2) for total in accumulate(reversed(sizes)))
+    return f"{text[:head]}…{text[len(text) - tail :]}"

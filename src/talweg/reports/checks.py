@@ -1,14 +1,17 @@
 """Whether to trust a fitted model: a few checks in plain words, and the verdict that they add up to."""
 
-import math
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from talweg.reports.document import Check, Grade
+from talweg.reports.document import Check, Grade, Verdict
 from talweg.reports.evidence import Evidence
+from talweg.reports.fit_checks import advice, fit_checks
+from talweg.reports.leaks import find_leaks
+from talweg.reports.misfit import Misfits
 from talweg.tabular.model.layout import figure
+from talweg.tabular.model.summary import GIVEN
 from talweg.wording import counted, listed, quoted
 
 #: Shares of the null model's loss: a model that removes less is weak, and one that removes more suggests a leak.
@@ -17,10 +20,6 @@ WEAK_GAIN, SUSPECT_GAIN = 0.01, 0.98
 SUSPECT_AUC = 0.999
 #: A model is overfitted if it loses this share of its gain on unseen rows.
 OVERFIT_SHARE = 0.25
-#: Miscalibration that matters: in a probability, and as a share of the predictions' own standard deviation.
-MAX_PROBABILITY_BIAS, MAX_RELATIVE_BIAS = 0.04, 0.2
-#: Miscalibration is reported only if it is this many times the groups' own noise.
-BIAS_TO_NOISE = 1.2
 #: Rows whose residuals correlate this much are not independent, and at the second figure none is really unseen.
 DEPENDENT, DUPLICATED = 0.4, 0.9
 #: With fewer rows than these, in all or in one class, a measure is mostly noise.
@@ -32,23 +31,51 @@ MIN_ACCURACY_GAIN = 0.01
 #: How many remarks on columns, or labels in one check, are shown.
 MAX_SHOWN = 5
 GRAVEST_FIRST = ("bad", "warn", "good")
+OPTIMUM_ANSWERS = {
+    "good": "Yes, with proof. That says only that no other coefficients do better on the training rows.",
+    "warn": "Only to within a loose tolerance.",
+    "bad": "That is not proved.",
+}
 
 
-def checks(evidence: Evidence) -> list[Check]:
-    """Every check that applies, the gravest first."""
-    tests = _optimum, _skill, _independence, _data, _overfitting, _calibration, _classes
-    found = [check for test in tests for check in test(evidence)]
+def judge(evidence: Evidence, misfits: Misfits) -> tuple[Verdict, list[Check]]:
+    """The verdict, and every check that applies, the gravest first."""
+    optimum, leaks, fit = _optimum(evidence), list(_leaks(evidence)), list(fit_checks(evidence, misfits))
+    doubts = [check for test in (_skill, _independence, _data, _overfitting) for check in test(evidence)]
+    others = _gravest_first([*leaks, *doubts, *fit, *_classes(evidence)])
+    found = _gravest_first([optimum, *others])
+    grade, finding, _ = found[0]
+    if grade == "bad":
+        sentence = f"Do not rely on this model: {finding}."
+    elif grade == "warn":
+        sentence = f"Use this model with care: on unseen rows {_headline(evidence)}, but {finding}."
+    else:
+        sentence = f"This model can be trusted on rows like these: on unseen ones {_headline(evidence)}."
+    answers = [
+        ("Was the optimum reached?", OPTIMUM_ANSWERS[optimum.grade]),
+        ("Does the model fit?", _fits(evidence, misfits, fit)),
+    ]
+    if leaks:
+        answers.append(("Does a column leak?", f"Perhaps: {leaks[0].finding}."))
+    return Verdict(sentence, grade, answers), found
+
+
+def _gravest_first(found: list[Check]) -> list[Check]:
     return sorted(found, key=lambda check: GRAVEST_FIRST.index(check.grade))
 
 
-def verdict(evidence: Evidence, found: list[Check]) -> tuple[Grade, str]:
-    """The grade of the gravest check, and a sentence that sums the checks up."""
-    grade, finding, _ = found[0]
-    if grade == "bad":
-        return grade, f"Do not rely on this model: {finding}."
-    if grade == "warn":
-        return grade, f"Use this model with care: on unseen rows {_headline(evidence)}, but {finding}."
-    return grade, f"This model can be trusted on rows like these: on unseen ones {_headline(evidence)}."
+def _fits(evidence: Evidence, misfits: Misfits, fit: list[Check]) -> str:
+    if evidence.basis == "fitted":
+        return "That is not known, as no unseen rows were scored."
+    if not evidence.comparers:
+        return "That is not known, as its scores could not be compared with the outcomes."
+    if faults := [check.finding for check in fit if check.grade != "good"]:
+        return f"No: {', and '.join(faults)}. {advice(evidence, misfits)}".strip()
+    if not evidence.gain.value > 2 * evidence.gain.error:
+        return "No misfit shows, but it is not clearly better than a constant guess."
+    if not misfits.by_column:
+        return "No misfit shows overall, but it has no column of numbers or categories to be checked by."
+    return "Yes, as far as the unseen rows show."
 
 
 def _headline(evidence: Evidence) -> str:
@@ -64,15 +91,22 @@ def _headline(evidence: Evidence) -> str:
     return f"its loss is {evidence.gain.value:.1%} lower than that of a constant guess"
 
 
-def _optimum(evidence: Evidence) -> Iterator[Check]:
+def _optimum(evidence: Evidence) -> Check:
     result = evidence.model.result
     detail = f"No other coefficients could lower the objective, {result.objective:.6g}, by more than {result.gap:.1e}."
+    detail += GIVEN if evidence.model.is_additive else ""
     if evidence.optimal:
-        yield Check("good", "the fit is proved to have reached the optimum", detail)
-    elif result.converged:
-        yield Check("warn", "the fit may have stopped well short of the optimum", f"{detail} Give a lower tol.")
-    else:
-        yield Check("bad", "the fit is not proved to have reached an optimum", result.message)
+        return Check("good", "the fit is proved to have reached the optimum", detail)
+    if result.converged:
+        return Check("warn", "the fit may have stopped well short of the optimum", f"{detail} Give a lower tol.")
+    return Check("bad", "the fit is not proved to have reached an optimum", result.message)
+
+
+def _leaks(evidence: Evidence) -> Iterator[Check]:
+    if leaks := find_leaks(evidence):
+        finding = f"{listed([leak.column for leak in leaks], MAX_SHOWN)} may give the answer away, in part or whole"
+        reasons = " ".join(leak.reason for leak in leaks[:MAX_SHOWN])
+        yield Check("warn", finding, f"{reasons} Ignore any column that is known only once the outcome is.")
 
 
 def _skill(evidence: Evidence) -> Iterator[Check]:
@@ -91,8 +125,8 @@ def _skill(evidence: Evidence) -> Iterator[Check]:
     elif gain < WEAK_GAIN:
         yield Check("warn", "it is only slightly better than a constant guess", detail)
     elif _nearly_perfect(evidence):
-        advice = f"Make sure that no column gives the answer away, starting with {quoted(evidence.influence[0][0])}."
-        yield Check("warn", "it is so nearly perfect that a column may give the answer away", f"{detail} {advice}")
+        remedy = f"Make sure that no column gives the answer away, starting with {quoted(evidence.influence[0][0])}."
+        yield Check("warn", "it is so nearly perfect that a column may give the answer away", f"{detail} {remedy}")
     else:
         yield Check("good", "on unseen rows it is clearly better than a constant guess", detail)
     effective_rows = round(1 / (evidence.shares @ (evidence.shares / evidence.counts)))  # Kish's formula
@@ -111,25 +145,33 @@ def _nearly_perfect(evidence: Evidence) -> bool:
 
 def _independence(evidence: Evidence) -> Iterator[Check]:
     """A test on rows drawn at random is too easy if each has a near duplicate among the training rows."""
-    if len(evidence.fitted.y) < MIN_ROWS:
+    if len(evidence.fitted.y) < MIN_ROWS or _keeps_rows_together(evidence):
         return
     serial, duplicate = evidence.residual_correlations
     if not max(serial, duplicate) > DEPENDENT:
         return
     if duplicate > DEPENDENT:
         finding = "many rows repeat others"
-        advice = "Remove the copies, or keep them all on one side of a split"
+        remedy = "Remove the copies, or name a column that they share as split_by"
     else:
         finding = "neighbouring rows miss alike, as in a time series"
-        advice = (
+        remedy = (
             f"Their misses have a correlation of {serial:.2f}. Unless that comes of sorting by the target, "
-            "fit on the earlier rows or on some groups"
+            "name the column of the time or the group as split_by, and hold out a later period or some groups"
         )
-    detail = f"{advice}, and evaluate the model on the rest. Standard errors are likely to be too small as well."
+    detail = f"{remedy}. Standard errors are likely to be too small as well."
     correlation = duplicate if evidence.model.classes else max(serial, duplicate)  # classes often come in harmless runs
     # The residuals of an all but exact fit are the penalty's doing, and say little of the rows.
     grade: Grade = "bad" if correlation > DUPLICATED and evidence.fitted_gain <= SUSPECT_GAIN else "warn"
     yield Check(grade, f"{finding}, so the test may flatter it", detail)
+
+
+def _keeps_rows_together(evidence: Evidence) -> bool:
+    """Whether the user's column divided the rows. A draw of its values does not, if most rows have their own."""
+    training, groups = evidence.model.training, evidence.groups
+    if not training.split_by or evidence.basis == "fitted":
+        return False
+    return groups is None or 2 * groups.max() < len(groups) or not evidence.is_drawn
 
 
 def _overfitting(evidence: Evidence) -> Iterator[Check]:
@@ -150,44 +192,6 @@ def _remedy(evidence: Evidence) -> str:
     return " More rows or better columns would help." if chose_penalty else " Try alpha auto."
 
 
-def _calibration(evidence: Evidence) -> Iterator[Check]:
-    """Only a quantile or a mean can be checked, and a loss is known to estimate the mean if it is a likelihood."""
-    target = evidence.model.target
-    if evidence.basis == "fitted":
-        return
-    if target.loss.predicted_quantile is not None:
-        yield _coverage(evidence, target.loss.predicted_quantile)
-    elif target.predicts_probabilities or (target.loss.likelihood_family and not target.labels):
-        yield from _bias(evidence)
-
-
-def _coverage(evidence: Evidence, quantile: float) -> Check:
-    rows = evidence.rows
-    below, error = evidence.mean((rows.y <= evidence.loss.mean(rows.scores[:, 0])).astype(float))
-    wrong = abs(below - quantile) > max(MAX_PROBABILITY_BIAS, 3 * error)  # three standard errors are seldom chance
-    finding = f"{below:.0%} of targets are at or below their prediction, where {quantile:.0%} were asked for"
-    return Check("warn" if wrong else "good", finding)
-
-
-def _bias(evidence: Evidence) -> Iterator[Check]:
-    model, bins = evidence.model, evidence.calibration
-    squared_misses = (bins.observed - bins.predicted) ** 2
-    # What is left of the bins' misses once their own noise is taken out.
-    bias = math.sqrt(max(np.mean(squared_misses - bins.error**2), 0.0))
-    noise = math.sqrt(np.mean(bins.error**2))
-    worst = int(squared_misses.argmax())
-    what = "probabilities" if model.classes else "predictions"
-    detail = (
-        f"The widest miss is among rows where it predicts about {figure(bins.predicted[worst], 3)}: "
-        f"the outcome there averages {figure(bins.observed[worst], 3)}."
-    )
-    if bias <= (MAX_PROBABILITY_BIAS if model.classes else MAX_RELATIVE_BIAS * bins.predicted.std()):
-        yield Check("good", f"its {what} are close to the outcomes on average, as far as these rows show", detail)
-    elif bias > BIAS_TO_NOISE * noise:
-        cause = "Class weights do that." if model.training.class_weight else "The options bins and log may help."
-        yield Check("warn", f"its {what} are too high or too low over part of their range", f"{detail} {cause}")
-
-
 def _classes(evidence: Evidence) -> Iterator[Check]:
     labels, rows = evidence.model.classes, evidence.rows
     if not labels:
@@ -199,8 +203,8 @@ def _classes(evidence: Evidence) -> Iterator[Check]:
     predicted = evidence.model.target.predicted_classes(rows.scores)
     right = np.bincount(codes, evidence.counts * (predicted == codes), len(labels))
     if missed := [labels[k] for k in np.flatnonzero(right < MIN_RECALL * counts) if labels[k] not in rare]:
-        advice = "Rank rows by their scores or probabilities, set a threshold, or fit with balanced class weights."
-        yield Check("warn", f"it hardly ever predicts {listed(missed, MAX_SHOWN)}", advice)
+        remedy = "Rank rows by their scores or probabilities, set a threshold, or fit with balanced class weights."
+        yield Check("warn", f"it hardly ever predicts {listed(missed, MAX_SHOWN)}", remedy)
 
 
 def _data(evidence: Evidence) -> Iterator[Check]:
@@ -209,5 +213,5 @@ def _data(evidence: Evidence) -> Iterator[Check]:
         each for each in evidence.model.training.remarks if not each.endswith(("left out.", "coefficient is 0."))
     ]
     for remark in remarks[:MAX_SHOWN]:
-        finding, advice = remark.rsplit(". ", 1) if re.search(r"\. Consider [^.]+\.$", remark) else (remark[:-1], "")
-        yield Check("warn", finding[0].lower() + finding[1:], advice)
+        finding, remedy = remark.rsplit(". ", 1) if re.search(r"\. Consider [^.]+\.$", remark) else (remark[:-1], "")
+        yield Check("warn", finding[0].lower() + finding[1:], remedy)

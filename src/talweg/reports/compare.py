@@ -13,7 +13,7 @@ from talweg.glm.diagnostics.race import TimedRun, race
 from talweg.glm.fit import retry_on_worker_loss
 from talweg.maths.methods.named import METHODS, method_named
 from talweg.reports.charts import GUIDE, STYLES, Axis, Chart, Series
-from talweg.reports.document import Document, Facts, Grid, Part
+from talweg.reports.document import Document, Facts, Grid, Part, Verdict
 from talweg.reports.subject import Subject
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.model.layout import figure
@@ -94,7 +94,7 @@ def comparison(
     }
     if unsuited:
         sections["Not run"] = ["These do not suit the problem:", Facts(unsuited)]
-    return Document(f"Methods compared on {subject.name}", _verdict(runs, arrived, subject), sections)
+    return Document(f"Methods compared on {subject.name}", Verdict(_verdict(runs, arrived, subject)), sections)
 
 
 def _result_row(name: str, run: TimedRun, errors: np.ndarray) -> list[str]:

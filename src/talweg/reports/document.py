@@ -7,18 +7,19 @@ from importlib.resources import files
 from typing import Literal, NamedTuple
 
 from talweg.errors import InputError, Option
-from talweg.reports.charts import Chart, to_svg
+from talweg.reports.charts import AnyChart, fitted_to
+from talweg.reports.svg import to_svg
 from talweg.saving.atomic import check_writable, replacing
 from talweg.tabular.model.layout import aligned, headed, wrapped
-from talweg.wording import printable, shortened
+from talweg.wording import printable
 
 Grade = Literal["good", "warn", "bad"]
 #: A grade is told by its sign and word, and not by colour alone.
 BADGES = {"good": "✓ Good", "warn": "! Caution", "bad": "✗ Problem"}
 #: The page may run no script and fetch nothing, whatever a user's text holds.
 PAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-#: A longer cell of a table is cut short.
-MAX_CELL_LENGTH = 200
+#: The letters in a table's first column, and in each of its others. A longer cell is cut in the middle.
+NAME_LETTERS, NUMBER_LETTERS = 80, 30
 
 
 class Check(NamedTuple):
@@ -28,6 +29,15 @@ class Check(NamedTuple):
     #: A clause, which can follow a colon in the verdict.
     finding: str
     detail: str = ""
+
+
+class Verdict(NamedTuple):
+    """What a report comes to."""
+
+    sentence: str
+    grade: Grade | None = None
+    #: Questions that must not be confused with each other, and their answers.
+    answers: Sequence[tuple[str, str]] = ()
 
 
 class Checks(NamedTuple):
@@ -50,20 +60,19 @@ class Grid(NamedTuple):
 
 
 #: A plain string is a paragraph.
-Part = str | Facts | Grid | list[Chart] | Checks
+Part = str | Facts | Grid | list[AnyChart] | Checks
 
 
 class Document(NamedTuple):
     """A report: a sentence of verdict, and then parts under their headings."""
 
     title: str
-    verdict: str
+    verdict: Verdict
     sections: dict[str, list[Part]]
-    grade: Grade | None = None
 
     def text(self) -> str:
         """For a terminal, which has no charts."""
-        blocks = [wrapped(self.verdict)]
+        blocks = [wrapped(self.verdict.sentence)]
         for part in (part for parts in self.sections.values() for part in parts):
             if isinstance(part, Grid):
                 blocks.append([*wrapped(part.title), *aligned(part.cells)])
@@ -76,6 +85,8 @@ class Document(NamedTuple):
     def html(self) -> str:
         """A page that needs no other file."""
         style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+        sentence, grade, answers = self.verdict
+        verdict = _tag("p", sentence) + (_html(Facts(answers)) if answers else "")
         sections = "".join(
             f"<section>{_tag('h2', heading)}{''.join(map(_html, parts))}</section>\n"
             for heading, parts in self.sections.items()
@@ -84,7 +95,7 @@ class Document(NamedTuple):
             f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">{_tag("title", self.title)}\n'
             f'<meta http-equiv="Content-Security-Policy" content="{PAGE_POLICY}"><link rel="icon" href="data:,">\n'
             f'<meta name="viewport" content="width=device-width, initial-scale=1"><style>\n{style}</style></head>\n'
-            f'<body>{_tag("h1", self.title)}<div class="verdict {self.grade or ""}">{_tag("p", self.verdict)}</div>\n'
+            f'<body>{_tag("h1", self.title)}<div class="verdict {grade or ""}">{verdict}</div>\n'
             f"{sections}</body></html>\n"
         )
 
@@ -121,7 +132,10 @@ def _html(part: Part) -> str:
 
 def _table(grid: Grid) -> str:
     rows = [
-        "".join(_tag("td" if i else "th", shortened(cell, MAX_CELL_LENGTH)) for cell in row)
+        "".join(
+            _tag("td" if i else "th", fitted_to(cell, NUMBER_LETTERS if j else NAME_LETTERS))
+            for j, cell in enumerate(row)
+        )
         for i, row in enumerate(grid.cells)
     ]
     for i, bar in enumerate(grid.bars, 1):

@@ -8,7 +8,11 @@ import numpy as np
 
 from talweg.glm.column_stats import column_stats
 from talweg.glm.fit import Refit, retry_on_worker_loss
-from talweg.reports.validation import as_fitted, cross_validated
+from talweg.glm.selection.folds import FOLDS
+from talweg.reports.columns import MAX_CHECKED, ColumnReader, checkable_columns
+from talweg.reports.outcomes import Comparer, outcomes_of
+from talweg.reports.validation import as_fitted, cross_validated, held_out
+from talweg.tabular.features.holdout import LaterPeriod, NamedValues
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.fit.scored import Scored
 from talweg.tabular.model import metrics
@@ -20,8 +24,8 @@ Basis = Literal["held out", "cross-validated", "fitted"]
 MIN_ROWS_TO_REFIT = 10
 #: Only a model whose objective is within this share of the optimum is taken to be the optimum's.
 MAX_RELATIVE_GAP = 1e-3
-#: A bin of a calibration curve has about this many rows or more, so that its mean is roughly normal. Deciles are usual.
-ROWS_PER_BIN, MIN_BINS, MAX_BINS = 30, 2, 10
+#: With fewer groups than this, their sums say too little of their own variance, and the rows are taken one by one.
+MIN_GROUPS = 30
 
 
 class Estimate(NamedTuple):
@@ -30,33 +34,20 @@ class Estimate(NamedTuple):
     error: float
 
 
-class CalibrationBins(NamedTuple):
-    """Rows in rising order of a prediction, in bins of equal weight. Each array has an entry for each bin."""
-
-    predicted: np.ndarray
-    observed: np.ndarray
-    #: The standard error of `observed`.
-    error: np.ndarray
-    #: The 5th, 50th and 95th percentiles of observed − predicted.
-    residual_percentiles: np.ndarray
-
-
 class Evidence:
     """A model's scores on the fairest rows that can be had: held out, or else cross-validated, or else its own.
 
     Parameters
     ----------
     prepared
-        The table that the model was fitted on, while its rows are still there.
+        The table that the model was fitted on, while its rows are still there. They may be used up.
     model : TableModel
         The model.
-    held_out : Scored or None
-        Any rows that were held out, as the model scores them.
     solved : Refit
         The problem whose solution the model is.
     """
 
-    def __init__(self, prepared: PreparedTable, model: TableModel, held_out: Scored | None, solved: Refit) -> None:
+    def __init__(self, prepared: PreparedTable, model: TableModel, solved: Refit) -> None:
         target, settings = model.target, solved.settings
         self.model, self.loss = model, target.loss_in_own_units
         self.fitted = retry_on_worker_loss(lambda: as_fitted(prepared, solved))
@@ -66,42 +57,71 @@ class Evidence:
         self.optimal = result.converged and (
             (settings.tol or 0) <= MAX_RELATIVE_GAP or result.gap <= MAX_RELATIVE_GAP * result.objective
         )
-        self.basis: Basis = "held out"
-        if not (held_out and len(held_out.known(target).y)):
+        checkable = checkable_columns(model)
+        reader, unseen = ColumnReader(checkable[:MAX_CHECKED]), None
+        self.unchecked = len(checkable) - len(reader.columns)
+        self.basis: Basis = "held out" if model.training.held_out else "cross-validated"
+        size = settings.total_count or model.training.rows
+        if model.training.held_out:
+            unseen = held_out(prepared, model, reader)
+        elif self.optimal and size >= max(MIN_ROWS_TO_REFIT, 2 * len(model.classes)):
             # A refit would reach the optimum, so it says nothing of a model that stopped short.
-            size = settings.total_count or model.training.rows
-            refit = self.optimal and size >= max(MIN_ROWS_TO_REFIT, 2 * len(model.classes))
-            self.basis = "cross-validated" if refit else "fitted"
-            held_out = retry_on_worker_loss(lambda: cross_validated(prepared, solved)) if refit else self.fitted
-        self.measures = {each.name: each for each in held_out.compared(target)}
-        if target.fits_rate and self.basis != "held out":  # they would be errors of rates, and not of amounts
+            unseen = cross_validated(prepared, reader)
+        if not (unseen and len(unseen.known(target).y)):
+            self.basis, unseen = "fitted", None
+        self.measures = {each.name: each for each in (unseen or self.fitted).compared(target)}
+        if target.fits_rate and not unseen:  # they would be errors of rates, and not of amounts
             del self.measures["rmse"], self.measures["mae"]
-        self.rows = held_out.known(target)
+        self.rows = (unseen or self.fitted).known(target)
         #: Each row's share of the weight.
         self.shares = self.rows.weight / self.rows.weight.sum()
         #: How many independent rows each stands for.
         self.counts = np.ones(len(self.shares))
-        if settings.total_count or (target.roles.has_counts and self.basis == "held out"):
+        if settings.total_count or (target.roles.has_counts and unseen):
             self.counts = np.rint(self.rows.weight / self.rows.exposure)
+        #: Of unseen rows, their values in each checked column, and their groups if they were split by many.
+        self.values = dict(zip(reader.columns, self.rows.details.T, strict=False))
+        self.groups = None
+        #: Whether chance chose the unseen rows, and not the user.
+        self.is_drawn = not isinstance(prepared.profile.spec.split, LaterPeriod | NamedValues)
+        if unseen and model.training.split_by:
+            draws, groups = np.unique(self.rows.details[:, -1], return_inverse=True)
+            self.groups = groups if len(draws) >= MIN_GROUPS else None
+        #: Noise in the training rows adds to a band's miss, by about the ratio of the rows on the two sides.
+        self._inflation = 1 + (model.training.held_out / model.training.rows or 1 / (FOLDS - 1))
 
-    def mean(self, values: np.ndarray) -> Estimate:
-        """The weighted mean of a value for each of `rows`."""
-        return _mean(values, self.shares, self.counts)
+    @cached_property
+    def comparers(self) -> list[Comparer]:
+        """One for each quantity that the model predicts."""
+        return self._comparers(self.rows)
+
+    @cached_property
+    def weighted_comparers(self) -> list[Comparer]:
+        """The same with any class weights, under which alone the model's probabilities are meant to hold."""
+        return self.comparers if self.class_weights is None else self._comparers(self._weighted(self.rows))
+
+    def _comparers(self, rows: Scored) -> list[Comparer]:
+        found = outcomes_of(rows, self.model.target)
+        return [Comparer(each, self.counts, self.groups, self._inflation) for each in found]
+
+    def _weighted(self, rows: Scored) -> Scored:
+        if self.class_weights is None:
+            return rows
+        return rows._replace(weight=rows.weight * self.class_weights[rows.y.astype(np.intp)])
 
     @cached_property
     def gain(self) -> Estimate:
         """The share of the null model's loss that this one removes. The null model reads no feature."""
-        return self._gain(self.rows, self.counts)
+        return self._gain(self.rows, self.counts, self.groups)
 
     @cached_property
     def fitted_gain(self) -> float:
         """The same share, on the rows that the model learned from."""
-        return self._gain(self.fitted, np.ones(len(self.fitted.y))).value
+        return self._gain(self.fitted, np.ones(len(self.fitted.y)), None).value
 
-    def _gain(self, rows: Scored, counts: np.ndarray) -> Estimate:
+    def _gain(self, rows: Scored, counts: np.ndarray, groups: np.ndarray | None) -> Estimate:
         """Class weights count, since they say which loss the user wants."""
-        if self.class_weights is not None:
-            rows = rows._replace(weight=rows.weight * self.class_weights[rows.y.astype(np.intp)])
+        rows = self._weighted(rows)
         shares = rows.weight / rows.weight.sum()
         losses = metrics.row_losses(self.loss, rows.y, rows.scores)
         null_losses = metrics.row_losses(self.loss, rows.y, rows.guessed(self.model.target).scores)
@@ -110,7 +130,9 @@ class Evidence:
         if not 0 <= ratio < math.inf:
             return Estimate(-1.0, 0.0)
         # The standard error of a ratio of two means, by the delta method.
-        return Estimate(float(1 - ratio), _mean(losses - ratio * null_losses, shares, counts).error / null_loss)
+        return Estimate(
+            float(1 - ratio), _standard_error(losses - ratio * null_losses, shares, counts, groups) / null_loss
+        )
 
     @cached_property
     def residual_correlations(self) -> tuple[float, float]:
@@ -133,46 +155,13 @@ class Evidence:
         return serial, (cross_products / sizes).sum() / total
 
     @cached_property
-    def calibration(self) -> CalibrationBins:
-        """For classes, of the probability of the second or of the likeliest. Without probabilities, of the score."""
-        rows, model = self.rows, self.model
-        are_probabilities = model.target.predicts_probabilities
-        if len(model.classes) > 2:
-            predicted = (model.probabilities(rows.scores) if are_probabilities else rows.scores).max(axis=1)
-            observed = (model.target.predicted_classes(rows.scores) == rows.y).astype(float)
-        else:
-            predicted, observed = self.loss.mean(rows.scores[:, 0]), rows.y
-        bins = []
-        for index in _quantile_bins(predicted, self.shares):
-            shares = self.shares[index] / self.shares[index].sum()
-            prediction = shares @ predicted[index]
-            outcome, error = _mean(observed[index], shares, self.counts[index])
-            if are_probabilities:  # a bin in which every row agrees is not thereby known exactly
-                error = max(
-                    error, math.sqrt(abs(prediction * (1 - prediction)) * (shares @ (shares / self.counts[index])))
-                )
-            residuals = observed[index] - predicted[index]
-            rising = np.argsort(residuals)
-            percentiles = np.interp([0.05, 0.5, 0.95], shares[rising].cumsum(), residuals[rising])
-            bins.append((prediction, outcome, error, percentiles))
-        return CalibrationBins(*map(np.array, zip(*bins, strict=True)))
-
-    @cached_property
     def influence(self) -> list[tuple[str, float]]:
         """Each column, and the standard deviation of its part of the score: the largest first."""
         return [(name, fit.importance or 0.0) for name, fit in by_importance(self.model.fits)]
 
 
-def _quantile_bins(values: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
-    """The rows of each bin. Rows with one value stay together, since their order may well be that of the target."""
-    count = int(np.clip(len(values) // ROWS_PER_BIN, MIN_BINS, MAX_BINS))
-    order = np.argsort(values, kind="stable")
-    ranked = values[order]
-    share_before = shares[order].cumsum() - shares[order]
-    bin_numbers = (count * share_before[np.searchsorted(ranked, ranked)]).astype(np.intp)
-    return np.split(order, np.flatnonzero(np.diff(bin_numbers)) + 1)
-
-
-def _mean(values: np.ndarray, shares: np.ndarray, counts: np.ndarray) -> Estimate:
-    mean = float(shares @ values)
-    return Estimate(mean, float(np.linalg.norm(shares * (values - mean) / np.sqrt(counts))))
+def _standard_error(values: np.ndarray, shares: np.ndarray, counts: np.ndarray, groups: np.ndarray | None) -> float:
+    """Of a weighted mean. The rows of a group may be alike."""
+    deviations = shares * (values - shares @ values)
+    by_group = 0.0 if groups is None else np.linalg.norm(np.bincount(groups, deviations))
+    return float(max(np.linalg.norm(deviations / np.sqrt(counts)), by_group))

@@ -16,7 +16,7 @@ from talweg.glm.oracle import Oracle
 from talweg.glm.problem import problem_of
 from talweg.maths.losses.squared import Squared
 from talweg.reports.charts import MAX_DOTS, STYLES, Axis, Chart, Series
-from talweg.reports.document import Document, Facts, Grid, Part
+from talweg.reports.document import Document, Facts, Grid, Part, Verdict
 from talweg.reports.subject import Subject
 from talweg.tabular.fit.preparing import PreparedTable
 from talweg.tabular.model.layout import MIN_WITH_EXPONENT, figure
@@ -77,7 +77,7 @@ def explanation(prepared: PreparedTable) -> Document:
     }
     if subject.loss.smooth:
         sections["Predicted passes"] = list(_passes(subject, found))
-    return Document(f"Gradient descent on {subject.name}", _verdict(subject, found, name), sections)
+    return Document(f"Gradient descent on {subject.name}", Verdict(_verdict(subject, found, name)), sections)
 
 
 def _measured(subject: Subject) -> tuple[list[Conditioning], ColumnStats, Any]:

@@ -7,9 +7,12 @@ import numpy as np
 
 from talweg.glm.result import AlphaSearch, Progress
 from talweg.reports.charts import GUIDE, MAX_DOTS, STYLES, Axis, Chart, Series
-from talweg.reports.checks import checks, verdict
+from talweg.reports.checks import judge
+from talweg.reports.comparison_charts import calibration_charts, comparison_chart, lift_chart
 from talweg.reports.document import Checks, Document, Facts, Grid, Part
 from talweg.reports.evidence import Evidence
+from talweg.reports.misfit import Misfits
+from talweg.reports.term_charts import term_chart
 from talweg.tabular.model.additive_summary import additive_tables
 from talweg.tabular.model.effects import coefficient_tables, explain_errors
 from talweg.tabular.model.layout import figure
@@ -19,6 +22,10 @@ from talweg.wording import counted, listed, quoted
 
 #: How many rows the tables of coefficients, columns and classes have at most, so that each fits on a screen.
 MAX_FEATURES, MAX_COLUMNS, MAX_CLASSES = 40, 15, 30
+#: So many terms are drawn, and so many columns compared, which is some ten printed pages of each.
+MAX_CHARTS = 60
+#: A term with this share of the strongest one's importance would be a level line.
+NEGLIGIBLE = 1e-3
 #: How many of the most influential columns the caveat names.
 COLUMNS_IN_CAVEAT = 3
 #: The objective is known only to this share of itself, so a chart of errors goes no lower.
@@ -33,33 +40,72 @@ MEASURES = {
 }
 BASES = {
     "held out": "These are {} that were held out as they were read. Nothing was learned from them.",
-    "cross-validated": "These are {}, each scored by a refit that left it out. The features and alpha come from all "
-    "rows, which can flatter the model a little: a holdout gives a stricter test.",
+    "cross-validated": "These are {}, each scored by a whole new fit that left it out and made every choice again. "
+    "The model itself learned from all the rows.",
     "fitted": "These are {} that the model learned from, so it will do worse on others.",
 }
 CAVEAT = (
     "It leans most on {}. No test on this table can tell what will be known when a prediction is needed, or "
-    "whether future rows will be like these. Rows that share a person or a place make any random test too easy."
+    "whether future rows will be like these."
+)
+RANDOM_SPLIT = " Rows that share a person or a place make a random test too easy, and split_by keeps them together."
+TERMS = (
+    "Each chart is one term's effect against its average, with the other columns held fixed, and the most important "
+    "comes first. Bands and bars are 95% intervals, where the model has them. The grey bars show where the data lies, "
+    "and in a heat map the rows and columns with more data are wider."
+)
+BY_COLUMN = (
+    "On the unseen rows, what happened beside what the model expected, in bands of each column. Where the model fits, "
+    "the expected value is within the bar of two standard errors in about nineteen bands of twenty."
 )
 
 
 def fit_report(evidence: Evidence) -> Document:
-    """Whether to trust a model, and the convergence, measures, calibration and coefficients behind that."""
-    model = evidence.model
+    """Whether to trust a model, and the measures, effects, comparisons and convergence behind that."""
+    model, misfits = evidence.model, Misfits(evidence)
     with np.errstate(all="ignore"):
-        found = checks(evidence)
-        grade, sentence = verdict(evidence, found)
+        verdict, found = judge(evidence, misfits)
         leading_columns = [name for name, _ in evidence.influence[:COLUMNS_IN_CAVEAT]]
+        caveat = CAVEAT.format(listed(leading_columns)) + ("" if model.training.split_by else RANDOM_SPLIT)
         sections: dict[str, list[Part]] = {
-            "Checks": [Checks(found), CAVEAT.format(listed(leading_columns))],
-            "Convergence": [model.result.message, list(_convergence(model))],
+            "Checks": [Checks(found), caveat],
             "Measures": list(_measures(evidence)),
-            "Calibration" if model.classes else "Calibration and residuals": [list(_calibration(evidence))],
+            "What the model learned": list(_terms(evidence)),
+            "Actual against expected": list(_by_column(evidence, misfits)),
+            "Lift and calibration": [[lift_chart(evidence), *calibration_charts(evidence, misfits)]],
             "Coefficients": list(_coefficients(evidence)),
+            "Convergence": [model.result.message, list(_convergence(model))],
             "The data and the fit": [Facts([*headline(model), *facts(model)])],
         }
     title = f"A model of {quoted(model.target.roles.target)} from {os.path.basename(model.training.source)}"
-    return Document(title, sentence, sections, grade)
+    return Document(title, verdict, {heading: parts for heading, parts in sections.items() if parts})
+
+
+def _terms(evidence: Evidence) -> Iterator[Part]:
+    model, largest = evidence.model, evidence.influence[0][1]
+    terms = [(name, size) for name, size in evidence.influence if size > NEGLIGIBLE * largest]
+    if len(terms) > 1:
+        cells = [["", "importance"], *([name, figure(size, 3)] for name, size in terms[:MAX_COLUMNS])]
+        title = "The terms that move the score most: the standard deviation of each one's effect"
+        yield Grid(title, cells, [size / terms[0][1] for _, size in terms[:MAX_COLUMNS]])
+    if not terms:
+        yield "No term has any effect."
+        return
+    some = f" These are the {MAX_CHARTS} most important of {len(terms):,}." if len(terms) > MAX_CHARTS else ""
+    if slight := [name for name, _ in evidence.influence[len(terms) :]]:
+        some += f" These have next to no effect, and are not drawn: {listed(slight)}."
+    yield TERMS + some
+    values = {column.name: (each, evidence.rows.weight) for column, each in evidence.values.items()}
+    yield [term_chart(model, name, values.get(name)) for name, _ in terms[:MAX_CHARTS]]
+
+
+def _by_column(evidence: Evidence, misfits: Misfits) -> Iterator[Part]:
+    shown = [*misfits, *(each for each in misfits.by_column if not each.misfits)]
+    if shown:
+        weights = "" if evidence.class_weights is None else " The rows have their class weights."
+        some = f" These are {MAX_CHARTS} of {len(shown):,}." if len(shown) > MAX_CHARTS else ""
+        yield BY_COLUMN + weights + some
+        yield [comparison_chart(each) for each in shown[:MAX_CHARTS]]
 
 
 def _convergence(model: TableModel) -> Iterator[Chart]:
@@ -123,40 +169,8 @@ def _percent(share: float) -> str:
     return "-" if np.isnan(share) else f"{share:.1%}"
 
 
-def _calibration(evidence: Evidence) -> Iterator[Chart]:
-    target, bins = evidence.model.target, evidence.calibration
-    low, high = bins.observed - 2 * bins.error, bins.observed + 2 * bins.error
-    if target.labels:
-        low, high = low.clip(0, 1), high.clip(0, 1)
-    outcomes = Series("groups of rows, ± 2 standard errors", bins.predicted, bins.observed, dots=True, bars=(low, high))
-    ends = [bins.predicted.min(), bins.predicted.max()]
-    diagonal = Series("a perfect match", ends, ends, GUIDE)
-    if target.labels:
-        what = "probability" if target.predicts_probabilities else "score"
-        whose = quoted(target.labels[1]) if len(target.labels) == 2 else "the predicted class"
-        lines = [diagonal, outcomes] if target.predicts_probabilities else [outcomes]
-        title = f"The {what} given to {whose}, and how often it came true"
-        yield Chart(title, Axis(f"predicted {what}", covers=[0]), Axis("observed share", covers=[0]), lines)
-        return
-    across = Axis("prediction per exposure" if target.fits_rate else "prediction")
-    if target.loss.predicted_quantile is None:
-        yield Chart("Predictions against the mean outcome", across, Axis("mean outcome"), [diagonal, outcomes])
-    lower, median, upper = bins.residual_percentiles.T
-    lines = [
-        Series("", ends, [0, 0], GUIDE),
-        Series("95th percentile", bins.predicted, upper, STYLES[2], dots=True),
-        Series("median", bins.predicted, median, STYLES[1], dots=True),
-        Series("5th percentile", bins.predicted, lower, STYLES[3], dots=True),
-    ]
-    yield Chart("How far single rows miss", across, Axis("outcome − prediction"), lines)
-
-
 def _coefficients(evidence: Evidence) -> Iterator[Part]:
-    model, columns = evidence.model, evidence.influence[:MAX_COLUMNS]
-    if len(columns) > 1 and columns[0][1]:
-        cells = [["", "influence"], *([name, figure(size, 3)] for name, size in columns)]
-        title = "The columns that move the score most: the standard deviation of each one's part"
-        yield Grid(title, cells, [size / columns[0][1] for _, size in columns])
+    model = evidence.model
     if model.is_additive:
         yield from (Grid(*table) for table in additive_tables(model, 0.95, full=False))
     else:

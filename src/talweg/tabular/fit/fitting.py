@@ -11,9 +11,7 @@ from talweg.tabular.model.training import Training
 from talweg.wording import counted, progress
 
 
-def fit_prepared(
-    prepared: PreparedTable, errors: str | None, at_any_cost: bool
-) -> tuple[TableModel, Scored | None, Refit]:
+def fit_prepared(prepared: PreparedTable, errors: str | None, at_any_cost: bool) -> tuple[TableModel, Refit]:
     """Fit a model to a table that has been read.
 
     Parameters
@@ -27,8 +25,6 @@ def fit_prepared(
     Returns
     -------
     model : TableModel
-    held_out : Scored or None
-        Any held-out rows, as the model scores them.
     refit : Refit
         The problem that was solved. It lasts as long as the prepared table.
     """
@@ -72,7 +68,7 @@ def fit_prepared(
     model = TableModel(
         found.encoding, target, found.coef, found.intercept, found.result, training, found.errors, found.term_fits
     )
-    return model, held_out, found.refit
+    return model, found.refit
 
 
 def estimate(prepared: PreparedTable, errors: str | None, at_any_cost: bool) -> Estimated:

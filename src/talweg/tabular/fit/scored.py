@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,6 +50,8 @@ class Scored(NamedTuple):
     offset: np.ndarray
     #: In the target's own units, offsets included.
     scores: np.ndarray
+    #: A row of whatever else the `Scorer` was asked to read of each.
+    details: np.ndarray
 
     @classmethod
     def joined(cls, parts: Iterable["Scored"]) -> "Scored":
@@ -104,6 +106,8 @@ class Scorer:
     intercept: np.ndarray
     #: The share of the rows to score.
     share: float
+    #: Reads the `details` of some rows.
+    detail: Callable[[Batch], np.ndarray] | None = None
 
     def score(self, batches: Iterable[Batch]) -> list[Scored]:
         """An even share of the rows, with their scores."""
@@ -120,7 +124,8 @@ class Scorer:
         else:
             y, weight = target.observe(batch)
         offset = target.offsets(batch)
-        return Scored(y, weight, target.exposure_factors(batch), offset, scores + offset[:, None])
+        details = self.detail(batch) if self.detail else np.empty((len(batch), 0))
+        return Scored(y, weight, target.exposure_factors(batch), offset, scores + offset[:, None], details)
 
 
 def explained_share(rows: RowSource, target: Target, solved: Refit, result: Result) -> float | None:

@@ -11,6 +11,8 @@ WIDTH = 100
 MIN_HEADING_WIDTH = 12
 #: A table's cells are cut to these lengths, so that one long name does not push the numbers off the screen.
 MAX_NAME_WIDTH, MAX_NUMBER_WIDTH = 60, 24
+#: The significant digits that tell any two numbers apart.
+MAX_DIGITS = 17
 #: From here on, a number is shorter with an exponent.
 MIN_WITH_EXPONENT = 1e9
 
@@ -19,6 +21,13 @@ def figure(value: float, digits: int = 4) -> str:
     """To so many significant digits, with no exponent for a large number that is short enough without."""
     text = f"{value + 0.0:,.{digits}g}"  # adding zero turns −0 into 0
     return f"{float(text):,.0f}" if "e+" in text and abs(value) < MIN_WITH_EXPONENT else text
+
+
+def figures(values: Sequence[float], digits: int = 4) -> list[str]:
+    """As `figure`, with more digits if it takes more to tell the values apart."""
+    attempts = ([figure(value, n) for value in values] for n in range(digits, MAX_DIGITS))
+    distinct = len(set(values))
+    return next((each for each in attempts if len(set(each)) == distinct), [repr(value) for value in values])
 
 
 def wrapped(text: str, heading: str = "") -> list[str]:
