@@ -1,7 +1,10 @@
 """The lines around a table."""
 
+import csv
 import gzip
+import io
 
+import numpy as np
 import pytest
 
 from talweg import InputError
@@ -128,6 +131,19 @@ def test_a_value_that_is_also_a_name_is_no_header(write, header, rows):
 
 def test_a_stray_word_in_the_last_row_is_no_footnote(write):
     assert opened(write("x,y\n" + "1.5,ham\n2,spam\n" * 4 + "oops,ham\n"))[1][-1] == ["oops", "ham"]
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_no_row_of_a_plain_file_is_lost(write, seed):
+    """Its cells are mostly missing, or look like notes, rules and names."""
+    random = np.random.default_rng(seed)
+    words = ["a", "New York", "see you at lunch", "#tag", "# note", "* star", "Note: hi", "---", "y", "two\nlines"]
+    kinds = [["1.5", "-2", "300"], ["2024-01-31", "2023-05-06"], list(random.choice(words, 3))]
+    columns = [random.choice(kinds[random.integers(3)] + ["", "NA"] * random.integers(3), 30) for _ in range(2)]
+    rows = [list(row) for row in zip(*columns, random.choice(["y", "n"] if seed % 2 else kinds[0], 30), strict=True)]
+    text = io.StringIO()
+    csv.writer(text, delimiter=",;\t"[seed % 3]).writerows([["" if seed % 5 == 0 else "a", "b", "y"], *rows])
+    assert opened(write(text.getvalue()))[1] == rows
 
 
 def test_free_text_is_no_footnote(write):

@@ -82,8 +82,9 @@ def test_points_in_another_column_do_not_explain_whole_numbers_beside_three_deci
         mean(file(x=THOUSANDS, z=["0.5"] * 4))
 
 
-def test_points_that_may_be_thousands_get_a_note_in_a_file_with_commas(file):
-    assert "'1.200', which was read as 1.2." in talweg.fit(file(",", x=THOUSANDS), "y").summary()
+@pytest.mark.parametrize(("sep", "cells"), [(",", THOUSANDS), (";", THOUSANDS[2:] * 2)])
+def test_points_that_may_be_thousands_get_a_note(file, sep, cells):
+    assert "'1.200', which was read as 1.2." in talweg.fit(file(sep, x=cells), "y").training.remarks[0]
 
 
 @pytest.mark.usefixtures("small_batches")

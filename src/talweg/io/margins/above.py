@@ -139,9 +139,10 @@ def _named_start(
         ):  # as in any clean file
             return sep, rows[:HEAD_LINES]
         named = [(i, count) for i, row in enumerate(rows) if (count := _count_names(row.cells, wanted))]
+        named = named[:SAMPLED_ROWS]
         # A title may mention a column too, but it has fewer cells.
         named.sort(key=lambda each: (-each[1], -len(filled(rows[each[0]].cells))))
-        for i, _ in named[:SAMPLED_ROWS]:
+        for i, _ in named:
             if _heads_table(rows, i, sep, wanted):
                 return sep, rows[i : i + HEAD_LINES]
     return None
@@ -166,7 +167,7 @@ def _heads_table(rows: list[HeadRow], i: int, sep: str, wanted: set[str]) -> boo
     if width == 1:
         return all(is_comment(row.cells[0]) for row in rows[:i])
     above = [row.cells for row in rows[:i] if len(row.cells) == width and not is_comment(row.cells[0])]
-    if not above:
+    if not i:
         return True
     if any(_count_names(row, wanted) for row in below):  # the name is a value, as spam may be in the column spam
         return False
@@ -252,14 +253,13 @@ def _is_subheading(cells: list[str], below: list[HeadRow], width: int, sep: str,
     texts = [text for text in filled(cells) if text not in MISSING and text not in options.na]
     if width == 1 or not texts or any(map(is_value, texts)):
         return False
-    if RULE.fullmatch(sep.join(texts)):
-        return True
     rows = [row.cells for row in below[:SAMPLED_ROWS] if len(row.cells) == width]
+    if any(text in filled(row.cells) for row in below for text in texts):
+        return False
+    if RULE.fullmatch(sep.join(cells)):
+        return len(texts) >= max(len(cells) - 2, min(len(cells), 2))  # in Markdown, both ends are empty
     values = value_columns(rows) if len(cells) == width else []
     others = filled([cell for place, cell in enumerate(cells) if place not in values])
     if len(others) == len(filled(cells)):
         return False
-    recurs = any(text in filled(row) for row in rows for text in texts)
-    return (
-        len(values) > 1 and all(map(UNIT.fullmatch, texts)) and not recurs and all(each[0] in "([-" for each in others)
-    )
+    return len(values) > 1 and all(map(UNIT.fullmatch, texts)) and all(each[0] in "([-" for each in others)

@@ -67,8 +67,15 @@ class Body:
         )
 
     @cached_property
-    def _firsts(self) -> set[str]:
-        return {row[0].strip() for row in self.rows if any(map(is_value, row)) or not self._values}
+    def _margin(self) -> int:
+        """The empty columns at the left, where a spreadsheet's table does not start in its first."""
+        return next((i for i, column in enumerate(zip(*self.rows, strict=True)) if filled(column)), 0)
+
+    @cached_property
+    def _cells_seen(self) -> set[str]:
+        """Those of the first rows. In a short file they go on to its end, so the last one does not count."""
+        rows = [row for row in self.rows[:-1] if any(map(is_value, row)) or not self._values]
+        return {text for row in rows for text in filled(row)}
 
     def footer(self, text: bytes, encoding: str = "utf-8") -> Footer:
         """Find the footnotes at the end of some text.
@@ -126,43 +133,47 @@ class Body:
         return top + gap if gap is not None and is_padding else len(raw)
 
     def _is_data(self, cells: list[str]) -> bool:
-        if len(cells) != self.width or len(filled(cells)) <= 1:
+        """Whether a line is a row, or a row with a stray cell. In doubt it is, since a row must never be lost."""
+        texts = filled(cells)
+        if len(cells) != self.width or not texts:
             return False
-        first = cells[0].strip()
-        if is_value(first) and 2 * len(filled(cells)) > self.width:
+        if RULE.fullmatch(self.sep.join(cells)):
+            return any(self._recurs(text) or text in self.options.na for text in texts)
+        if cells[self._margin].strip() != texts[0] or not self._is_word(texts[0]) or self._recurs(texts[0]):
             return True
-        if (MARKED.match(first) and self._starts_with_names) or (0 in self._values and self._is_word(first)):
+        if len(texts) == 1:
             return False
-        if not self._values:
-            return 2 * len(filled(cells)) > self.width
-        return 2 * sum(is_value(cells[place]) for place in self._values) > len(self._values)
+        if self._is_prose(cells) and (MARKED.match(texts[0]) or (self._values and not any(map(is_value, texts)))):
+            return False
+        has_words = any(self._is_word(cells[place].strip()) for place in self._values)
+        return not has_words or any(is_value(text) or self._recurs(text) for text in texts[1:])
 
     def _is_word(self, text: str) -> bool:
         return any(map(str.isalpha, text)) and not (text in MISSING or text in self.options.na or is_value(text))
 
+    def _recurs(self, text: str) -> bool:
+        return text in self._cells_seen
+
+    def _is_prose(self, cells: list[str]) -> bool:
+        """Whether the separator is followed by a space, as it is in a sentence and not in these rows."""
+        return cells[1].startswith(" ") and not any(row[1].startswith(" ") for row in self.rows[:-1])
+
     def _starts_notes(self, line: str, cells: list[str], follows_gap: bool, is_ended: bool) -> bool:
+        """Whether a line that is not `_is_data` is surely a note. Any other is left to be read, or refused."""
         texts = filled(cells)
         first, is_whole = texts[0], len(cells) == self.width
-        if RULE.fullmatch(line) and first not in self.options.na:
+        if RULE.fullmatch(line):
             return True
-        if not self._is_word(first):
+        if not self._is_word(first) or self._recurs(first):
             return False
-        is_full = is_whole and len(texts) > 1
-        has_values = is_full and any(is_value(cells[place]) for place in self._values)
-        is_prose = is_full and cells[1].startswith(" ") and not any(row[1].startswith(" ") for row in self.rows[:-1])
-        if MARKED.match(first):
-            is_row = has_values and not (is_prose or first.startswith("# "))
-            return not is_row and (self._starts_with_names or not is_whole or follows_gap)
-        if follows_gap:
-            return not is_full or 0 in self._values or (bool(self._values) and not has_values)
-        if 0 in self._values:  # a row that is cut off in its first date is no word
-            recurs = is_full and any(set(texts[1:]).intersection(filled(row)) for row in self.rows[:-1])
-            is_row = has_values or recurs
-            return not is_row and (is_ended or " " in first)
-        if any(map(is_value, texts)) or first in self._firsts:
+        if follows_gap or (MARKED.match(first) and (self._starts_with_names or not is_whole)):
+            return True
+        if self._margin in self._values:  # a row that is cut off in its first date is no word
+            return is_ended or " " in first
+        if any(map(is_value, texts)):
             return False
-        if is_full:
-            return is_prose and bool(self._values)
+        if is_whole and len(texts) > 1:
+            return self._is_prose(cells)
         if len(cells) == 1 and is_ended:
             return True
         return self._starts_with_names and len(first.split()) >= (MIN_SENTENCE_WORDS - (is_whole and self.width > 2))
@@ -172,8 +183,10 @@ class Body:
         quote = self.options.quote
         if not quote or all(line.count(quote) % 2 == 0 for line in lines):
             return True
+        rows = list(csv_reader(lines, self.sep, quote))
+        is_one_row = len(rows[0]) == self.width and "\n" in "".join(rows[0])
         is_closed = sum(line.count(quote) for line in lines) % 2 == 0
-        return is_closed and not any(map(self._is_data, csv_reader(lines, self.sep, quote)))
+        return is_closed and not is_one_row and not any(map(self._is_data, rows))
 
     def _remarks(self, lines: list[str], is_ended: bool) -> list[str]:
         """On a last row that has a name like Total, or that seems to be cut off."""

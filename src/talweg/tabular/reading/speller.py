@@ -88,6 +88,7 @@ class Speller:
         #: With a decimal mark from the user, a fit keeps its labels as they are written, as it always has.
         self.target = None if self.decimal and not remembered else target
         self.remembered = {each.column: each for each in remembered.columns} if remembered else {}
+        self._has_model = remembered is not None and remembered != TableSpelling()
         self.is_alike = remembered is not None and remembered.separator == self.separator
         self.evidence = {name: SpellingEvidence(holds) for name, holds in kinds.items()}
         #: What the batches have been given. It is replaced and never changed, since they share it.
@@ -112,7 +113,7 @@ class Speller:
     def spelled(self, batch: Batch, read: Callable[[list[str]], Iterable[Batch]] | None = None) -> Batch:
         """The batch with its spellings. Where it leaves a doubt, `read` gives the table's rows to look for a proof."""
         if not self.is_final and (changed := self._add(batch)):
-            if read and not self._has_looked_ahead and any(self._choice(name) is None for name in self._in_doubt()):
+            if read and not self._has_looked_ahead and any(map(self._is_open, self._in_doubt())):
                 self._look_ahead(read)
                 changed = list(self.evidence)
             self._decide(changed)
@@ -139,6 +140,13 @@ class Speller:
     def _in_doubt(self) -> list[str]:
         return [name for name, each in self.evidence.items() if each.doubt and not self._in_use(name)]
 
+    def _is_open(self, name: str) -> bool:
+        """Whether later rows are worth a look: nothing decides, or only that a file with semicolons looks plain."""
+        choice = self._choice(name)
+        is_given = self.decimal or self.trusts_points or self.remembered.get(name, PLAIN).decimal
+        is_assumed = choice == "." and self.separator == ";" and not (is_given or self._shown_by_others("numbers"))
+        return choice is None or is_assumed
+
     def _in_use(self, name: str) -> str:
         used = self.spellings.get(name, PLAIN)
         return used.decimal or used.order
@@ -146,7 +154,7 @@ class Speller:
     def _look_ahead(self, read: Callable[[list[str]], Iterable[Batch]]) -> None:
         for batch in read(list(self.evidence)):
             self._add(batch)
-            if all(self._choice(name) for name in self._in_doubt()):
+            if not any(map(self._is_open, self._in_doubt())):
                 return
         self._has_looked_ahead = True
 
@@ -198,7 +206,9 @@ class Speller:
         is_telling = self.sheet is None and not (has_point and evidence.has_whole and self.separator == ";")
         if others == "," or (others and is_telling):
             return others
-        if is_plain and self.separator != ";":
+        is_like_thousands = evidence.has_whole or any(each.example for each in self.evidence.values())
+        is_like_thousands |= self._has_model
+        if is_plain and not (self.separator == ";" and is_like_thousands):
             return "."
         is_american = evidence.has_whole and self.separator == ","
         if not has_point and (evidence.unit in ("$", "£", "¥") or is_american):
@@ -278,7 +288,9 @@ class Speller:
             used, before = self._in_use(name), self.remembered.get(name, PLAIN).decimal
             is_alone = not self._shown_by_others("numbers")
             if used == ".":
-                is_doubtful = before != "." and (each.has_whole or (before == "," and is_alone))
+                is_doubtful = before != "." and (
+                    each.has_whole or (is_alone and (before == "," or self.separator == ";"))
+                )
             else:
                 is_doubtful = is_alone and self.separator in ("", ",")
             if is_doubtful:
