@@ -12,7 +12,7 @@ ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "src" / "talweg"
 LAYERS = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("| Layer |")[2].partition("\n\n")[0]
 ORDER = re.findall(r"`(\w+)(?:/|\.py)`", "".join(re.findall(r"^\|[^|]*\|([^|]*)\|", LAYERS, re.MULTILINE)))
-HOMES = {"torch": {"torch"}, "sklearn": {"estimators"}, "pandas": set(), "polars": set()}
+HOMES = {"torch": {"torch"}, "sklearn": {"estimators", "table_estimators"}, "pandas": set(), "polars": set()}
 MODULES = {
     tuple(part for part in path.relative_to(PACKAGE).with_suffix("").parts if part != "__init__"): ast.parse(
         path.read_text(encoding="utf-8")

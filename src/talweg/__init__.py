@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from talweg.fitting import fit
     from talweg.loading import load
     from talweg.optimize import find_root, minimize, scipy_method
+    from talweg.table_estimators import TableClassifier, TableRegressor
 
 
 __all__ = [
@@ -26,6 +27,8 @@ __all__ = [
     "InputError",
     "LinearClassifier",
     "LinearRegressor",
+    "TableClassifier",
+    "TableRegressor",
     "constraints",
     "experts",
     "filters",
@@ -46,6 +49,8 @@ __all__ = [
 _HOMES = {
     "LinearClassifier": "talweg.estimators",
     "LinearRegressor": "talweg.estimators",
+    "TableClassifier": "talweg.table_estimators",
+    "TableRegressor": "talweg.table_estimators",
     "fit": "talweg.fitting",
     "load": "talweg.loading",
     "find_root": "talweg.optimize",

@@ -4,7 +4,12 @@ from importlib import import_module
 from typing import Any
 
 #: What an extra installs, where that is not its own name. Someone who installed a wheel has no folder to name.
-PACKAGES = {"dask": "'dask[array,dataframe,distributed]'", "excel": "python-calamine", "plot": "matplotlib"}
+PACKAGES = {
+    "dask": "'dask[array,dataframe,distributed]'",
+    "excel": "python-calamine",
+    "plot": "matplotlib",
+    "sql": "sqlglot",
+}
 
 
 def extra(name: str, module: str) -> Any:

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from talweg.cli.earlier import EarlierFiles
-from talweg.cli.predictions import cells, csv_header, csv_lines, emit, numbers
+from talweg.cli.predictions import csv_header, emit, numbers
 from talweg.incremental.labels import class_probabilities
 from talweg.incremental.learner import Scores
 from talweg.incremental.state import LOGIT
 from talweg.io.arrays import from_numpy, from_strings, text_bytes, to_numpy
 from talweg.io.cells import category_key
+from talweg.io.notation.csv_text import cells, csv_lines
 from talweg.io.table import Batch, Table
 from talweg.tabular.features.target import typed_labels
 from talweg.tabular.stream.model import StreamModel

@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from talweg.blocks.threads import mapped_ahead
 from talweg.cli.messages import clear_progress
 from talweg.errors import InputError
-from talweg.io.arrays import TEXT, from_numpy, from_strings, text_bytes, text_scalar
+from talweg.io.arrays import TEXT, from_numpy, from_strings
+from talweg.io.notation.csv_text import cells, csv_rows
 from talweg.io.table import Batch, Table
 from talweg.tabular.model.contributions import Explainer
 from talweg.wording import printable, quoted
 
-FORMULA = r"^\s*[=+\-@]\s*\S"
-SIGNED_NUMBER = r"^\s*[+-][0-9.,]+([eE][+-]?[0-9]+)?\s*$"
 #: Rows that one thread writes out at a time: a few megabytes of text.
 ROWS_AT_ONCE = 2**16
 
@@ -71,18 +69,6 @@ def csv_header(names: Sequence[str], keep: Sequence[str]) -> bytes:
     return (",".join(cells(from_strings([*names, *keep])).to_pylist()) + "\n").encode()
 
 
-def csv_rows(columns: Sequence[pa.Array]) -> bytes:
-    return text_bytes(csv_lines(columns))
-
-
-def csv_lines(columns: Sequence[pa.Array]) -> pa.Array:
-    """The text of each row, with its line feed."""
-    rows = pc.binary_join_element_wise(*columns, text_scalar(","))
-    if len(columns) == 1:  # readers pass over a blank line
-        rows = pc.if_else(pc.equal(rows, text_scalar("")), text_scalar('""'), rows)
-    return pc.binary_join_element_wise(rows, text_scalar(""), text_scalar("\n"))
-
-
 def emit(stream: Any, chunk: bytes) -> None:
     """A terminal is shown control characters, and obeys none."""
     if stream is sys.stdout.buffer and sys.stdout.isatty():
@@ -98,12 +84,3 @@ def emit(stream: Any, chunk: bytes) -> None:
 def numbers(values: np.ndarray) -> pa.Array:
     """The shortest text that reads back as the same number."""
     return from_numpy(values).cast(TEXT)
-
-
-def cells(text: pa.Array) -> pa.Array:
-    """Quoted where CSV needs it, and behind an apostrophe where a spreadsheet would see a formula."""
-    nothing, quote = text_scalar(""), text_scalar('"')
-    risky = pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, SIGNED_NUMBER))
-    text = pc.if_else(risky, pc.binary_join_element_wise(text_scalar("'"), text, nothing), text)
-    wrapped = pc.binary_join_element_wise(quote, pc.replace_substring(text, '"', '""'), quote, nothing)
-    return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), wrapped, text)

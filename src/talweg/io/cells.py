@@ -236,7 +236,7 @@ class Cells:
             values = to_numpy(self.array.cast(pa.float64(), safe=False))
         else:
             values = self._parsed_text()
-        marks = _numeric_marks(self.options.na, self._decimal, self.spelling.unit)
+        marks = numeric_marks(self.options.na, self._decimal, self.spelling.unit)
         if not marks:
             return values
         if self.array.type in (pa.float16(), pa.float32()):  # a mark such as -999.9 must be rounded as the cells were
@@ -300,7 +300,7 @@ def _missing_marks(extra: tuple[str, ...]) -> pa.Array:
 
 
 @lru_cache(maxsize=64)
-def _numeric_marks(marks: tuple[str, ...], decimal: str, unit: str) -> list[float]:
+def numeric_marks(marks: tuple[str, ...], decimal: str, unit: str) -> list[float]:
     """The values of the user's marks, which may be written plainly or as the column writes its numbers."""
     values = [float(mark) for mark in marks if re.match(NUMBER + "|^-?[iI]nf$", mark)]
     for mark in marks:

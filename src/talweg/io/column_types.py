@@ -79,7 +79,7 @@ def from_cells(cells: Any) -> Any:
     if _are_periods(cells):
         return from_series(sys.modules["pandas"].Series(cells))
     if not _loses_by_one_type(cells):
-        with contextlib.suppress(pa.ArrowException, TypeError, OverflowError):
+        with contextlib.suppress(pa.ArrowException, TypeError, ValueError, OverflowError):
             return pa.array(cells)
     if any(isinstance(cell, list | tuple | dict | set | np.ndarray) for cell in cells):
         return cells  # for Arrow to refuse

@@ -8,7 +8,7 @@ from importlib import import_module
 
 from talweg.version import __version__
 
-COMMANDS = ("compare", "compile", "evaluate", "explain", "fit", "predict", "show", "stream")
+COMMANDS = ("compare", "compile", "evaluate", "explain", "export", "fit", "predict", "show", "stream")
 EXAMPLES = """\
 examples:
   talweg fit penguins.csv --target species -o penguins.talweg

@@ -121,15 +121,26 @@ class Dates(Scaled):
         notes = {note: int(cells[is_true].sum()) for note, is_true in found.items()}
         return [year, *map(one_hot, features[levels][:, positions])], notes
 
+    @property
+    def clock(self) -> tzinfo | None:
+        """The zone that a time which has one is converted to, if training had just one."""
+        zone = _named_zone(self.zone) if self.seen else None
+        if self.seen and not zone and len(self.offsets) == 1 and self.offsets[0] is not None:
+            return timezone(timedelta(seconds=self.offsets[0]))
+        return zone
+
+    @property
+    def spans_a_year(self) -> bool:
+        """Whether a month came twice in training, so that the effect of the year is one of its own."""
+        return not self.seen or self.span[1] - self.span[0] >= 12
+
     def _in_training_zone(self, dates: list[datetime | None], found: dict[Note, np.ndarray]) -> list[datetime | None]:
         """One instant has one hour, if training had one zone. If it had several, it went by each row's own clock."""
-        zone = _named_zone(self.zone)
-        if zone:  # which may have offsets that training's season lacked
+        zone = self.clock
+        if isinstance(zone, ZoneInfo):  # which may have offsets that training's season lacked
             is_new = [when is not None and when.tzinfo is None for when in dates]
         else:
             is_new = [when is not None and _offset(when) not in self.offsets for when in dates]
-            if len(self.offsets) == 1 and self.offsets[0] is not None:
-                zone = timezone(timedelta(seconds=self.offsets[0]))
         new = np.array(is_new, bool)
         moved = np.array([bool(zone and when and when.tzinfo) for when in dates], bool)
         found[ZONE_CONVERTED], found[ZONE_KEPT] = new & moved, new & ~moved
@@ -141,7 +152,7 @@ class Dates(Scaled):
         is_new = nearest[levels] != levels
         for part, rows in zip(PARTS, is_new, strict=True):
             found[Note("row", f"had {part} that training did not see, and got the nearest that it did")] = rows
-        if last - first >= 12:
+        if self.spans_a_year:
             found[YEAR_EXTENDED] = (years < first // 12) | (years > last // 12)
         else:  # no month came twice, so the effect of the year cannot be told from that of the month
             present, given = ~np.isnan(years), years.copy()

@@ -100,9 +100,13 @@ class Keyed:
     def _table(self) -> KeyTable:
         return KeyTable(self.keys)
 
+    def features_of(self, keys: np.ndarray) -> np.ndarray:
+        """The feature of each key, or `ABSENT`."""
+        return self._table.find(keys)
+
     def numbered(self, entries: Entries) -> tuple[Entries, int]:
         """Canonical entries whose keys are its features, and how many were left out for being none of them."""
-        numbers = self._table.find(entries.keys)
+        numbers = self.features_of(entries.keys)
         known = Entries(entries.ends, numbers, entries.values).where(numbers != ABSENT)
         return known.canonical(), len(numbers) - len(known.keys)
 
@@ -268,7 +272,7 @@ def _normalised(text: pa.Array) -> pa.Array:
     return pc.replace_with_mask(text, beyond_ascii, from_strings(joined)) if joined else text
 
 
-def _only_words(text: pa.Array) -> pa.Array:
+def only_words(text: pa.Array) -> pa.Array:
     """In lower case, with spaces in place of all else. ASCII needs only a table of bytes, which is far quicker."""
     chars = text_bytes(text)
     if not chars.isascii():
@@ -280,7 +284,7 @@ def _only_words(text: pa.Array) -> pa.Array:
 
 def _words(cells: Cells) -> Entries:
     """Each run of letters and digits, in lower case, and each two that follow one another."""
-    split = pc.split_pattern(_only_words(cells.present()), " ")
+    split = pc.split_pattern(only_words(cells.present()), " ")
     coded = split.flatten().dictionary_encode()
     words = coded.dictionary.to_pylist()
     hashes = text_keys(words)

@@ -210,19 +210,27 @@ class Categories(Term):
     def label(self, feature: int) -> str:
         return category_label(self.name, self.levels[feature])
 
+    def feature_of(self, text: str) -> int:
+        """The feature of one trimmed cell, or −1 if it has none."""
+        code = self._code_by_key(text)
+        return max(self._code_by_value(text) if code == UNSEEN_CODE and self.by_value else code, -1)
+
+    def _code_by_key(self, text: str) -> int:
+        code = self._codes.get(category_key(text), UNSEEN_CODE)
+        is_blank = code == UNSEEN_CODE and text in MISSING
+        return self._codes[category_key(self.blank)] if is_blank and self.blank is not None else code
+
+    def _code_by_value(self, text: str) -> int:
+        return self._codes_by_value.get(_value_of(category_key(text)), UNSEEN_CODE)
+
     def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
         positions, texts = batch[self.name].categories()
-        blank = UNSEEN_CODE if self.blank is None else self._codes[category_key(self.blank)]
         known = self._codes  # most texts are their own key, which is quicker to find out than to work out
-        lookup = [
-            known[text] if text in known else known.get(category_key(text), blank if text in MISSING else UNSEEN_CODE)
-            for text in texts
-        ]
-        codes = np.array(lookup)
+        codes = np.array([known[text] if text in known else self._code_by_key(text) for text in texts])
         is_new = codes == UNSEEN_CODE
         if self.by_value:
             for i in np.flatnonzero(is_new):
-                codes[i] = self._codes_by_value.get(_value_of(category_key(texts[i])), UNSEEN_CODE)
+                codes[i] = self._code_by_value(texts[i])
         codes = codes[positions]
         unseen = int((codes == UNSEEN_CODE).sum())
         respelled = int(is_new[positions].sum()) - unseen if is_new.any() else 0

@@ -13,8 +13,9 @@ from talweg.io.margins.above import are_positional
 from talweg.io.options import ReadOptions, UndecodedOptions
 from talweg.io.origin import NoFile
 from talweg.io.sources import open_table
-from talweg.io.table import Batch, Table
+from talweg.io.table import Batch, Table, folded
 from talweg.io.workbook import SeveralSheets
+from talweg.tabular.deploy.sparse_rows import RowsInMemory, are_rows
 from talweg.tabular.features.spec import checked_date_format
 from talweg.tabular.features.target import Label, Target
 from talweg.tabular.model import metrics
@@ -44,7 +45,8 @@ class Predictor:
         Parameters
         ----------
         data : path, list of paths or data frame
-            The table. Its columns are matched by name.
+            The table. Its columns are matched by name. A model of LIBSVM or Vowpal Wabbit text also takes a list of
+            rows, each as for `predict_one`.
         per_exposure : bool
             For a model with an exposure, give the rate alone and not rate × exposure.
         threshold : float, optional
@@ -82,6 +84,59 @@ class Predictor:
             raise InputError(f"only logistic loss gives probabilities, and this model has {self.target.loss.name}")
         table = self.open(data, **reader)
         return np.concatenate([self.probabilities(scores) for _, scores in self.scored(table)])
+
+    def predict_one(self, row: Any, *, per_exposure: bool = False) -> Any:
+        """Predict one row, as `predict` would.
+
+        Parameters
+        ----------
+        row : dict
+            The value of each column, with None for a missing one. For a model of LIBSVM text it has the value of each
+            index, and for Vowpal Wabbit text the features of each namespace. Those two also take a line of the text.
+        per_exposure : bool
+            As for `predict`.
+
+        Returns
+        -------
+        label or float
+        """
+        found = self._row_scores(row, per_exposure)
+        if found is None:
+            return self.predict(self._table_of(row), per_exposure=per_exposure).item()
+        (scores, exposure), target = found, self.target
+        if target.labels:
+            return target.labels[target.predicted_classes(scores).item()]
+        with np.errstate(over="ignore"):
+            return target.loss.mean(scores[0]).item() * exposure
+
+    def predict_proba_one(self, row: Any) -> dict[Label, float]:
+        """The probability of each class for one row, as `predict_proba` would give them.
+
+        Parameters
+        ----------
+        row : dict
+            As for `predict_one`.
+
+        Returns
+        -------
+        dict
+            By label.
+        """
+        found = self._row_scores(row, False) if self.target.predicts_probabilities else None
+        chances = self.predict_proba(self._table_of(row)) if found is None else self.probabilities(found[0])
+        return dict(zip(self.classes, chances[0].tolist(), strict=True))
+
+    def _row_scores(self, row: Any, per_exposure: bool) -> tuple[np.ndarray, float] | None:
+        """One row's scores and exposure, if there is a quicker way to them than through a table."""
+        return None
+
+    def _table_of(self, row: Any) -> Any:
+        if self.training.sparse:
+            return RowsInMemory([row], ReadOptions(format=self.training.sparse))
+        if not hasattr(row, "items"):
+            raise InputError(f"a row is a dict with a value for each column, not {type(row).__name__}")
+        needed = {folded(name) for name in (*self._inputs, *self.target.roles.names)}
+        return {name: [value] for name, value in row.items() if folded(str(name)) in needed} or dict.fromkeys(row, (0,))
 
     def evaluate(
         self, data: Any, *, relabel: Mapping[Any, Any] | None = None, threshold: float | None = None, **reader: Any
@@ -149,6 +204,10 @@ class Predictor:
         if sparse and options.format not in (None, sparse):
             raise InputError(f"the model was fitted on {self.training.layout} text, and reads no other format")
         options = replace(options, na=(*self.training.na, *options.na), format=sparse or options.format)
+        if isinstance(data, RowsInMemory):
+            return data
+        if sparse and are_rows(data, sparse):
+            return RowsInMemory(data, options)
         try:
             table = self._open_alike(data, options)
         except NoFile as error:

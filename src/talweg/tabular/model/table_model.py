@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from talweg.io.options import as_strings
 from talweg.io.table import Batch
+from talweg.tabular.deploy.scorecard import Scorecard
 from talweg.tabular.features.dates import Dates
 from talweg.tabular.features.encoding import Unseen
 from talweg.tabular.features.hashed import Hashed
@@ -20,8 +23,11 @@ from talweg.tabular.model.predicting import Predictor
 from talweg.tabular.model.scoring import scored_batches
 from talweg.tabular.model.summary import summarise
 from talweg.tabular.model.term_effects import term_effects
-from talweg.tabular.model.term_fits import by_importance
+from talweg.tabular.model.term_fits import by_importance, term_names
 from talweg.wording import counted, notes, quoted
+
+#: Each model's scorer of one row, with an exposure and without. They are kept apart so that a model can be pickled.
+_ROW_SCORERS: tuple[WeakKeyDictionary[Any, Any], ...] = WeakKeyDictionary(), WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,6 +180,48 @@ class TableModel(FittedTable, Predictor):
             If the model has a loss of your own, which only `pickle` can store.
         """
         write_model(path, self)
+
+    def export(
+        self, path: str | os.PathLike[str], *, dialect: str | None = None, table: str | None = None, keep: Any = ()
+    ) -> None:
+        """Write the model for use without Talweg, with all that it does to the columns.
+
+        Parameters
+        ----------
+        path : str or path
+            A name that ends in .sql gets one SELECT, .onnx an ONNX graph, and .csv a rating table. An earlier export
+            of this name stays intact until the new one is complete.
+        dialect : {"sqlite", "duckdb", "postgres"}, optional
+            For SQL. The default is "sqlite".
+        table : str, optional
+            For SQL, the table to read, such as "policies" or "sales.policies". The default is "data".
+        keep : str or list of str
+            For SQL, columns to copy to the output, such as a key.
+
+        Raises
+        ------
+        InputError
+            If the model has something that no export can hold, such as hashed text, or the file is a model or data.
+        ModuleNotFoundError
+            If SQL lacks the extra `sql`, or ONNX the extra `onnx`.
+        """
+        from talweg.tabular.deploy.exporting import export  # a plain fit need not load it
+
+        export(self._scorecard(), os.fspath(path), self.training.source, dialect, table, as_strings(keep))
+
+    def _scorecard(self) -> Scorecard:
+        training, names = self.training, term_names(self.encoding)
+        return Scorecard(
+            self.encoding, self.target, self.coef, self.intercept, names, training.na, training.reading, training.sparse
+        )
+
+    def _row_scores(self, row: Any, per_exposure: bool) -> tuple[np.ndarray, float] | None:
+        scorers = _ROW_SCORERS[bool(per_exposure)]
+        if (scorer := scorers.get(self)) is None:
+            from talweg.tabular.deploy.one_row import row_scorer
+
+            scorer = scorers[self] = row_scorer(self._scorecard(), per_exposure)
+        return scorer(row)
 
     def _by_name(self, values: list[list[Any]]) -> dict[str, Any]:
         """From a list for each feature and then the intercept, with an entry for each score."""
