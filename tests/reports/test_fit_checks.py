@@ -151,3 +151,10 @@ def test_the_rows_may_be_anywhere(report, tmp_path, options):
     there, here = (report(tmp_path / "d.csv", split_by="who", **each) for each in (options, {}))
     assert there.after(FITS) == here.after(FITS) and "'a'" in here.after(FITS)
     assert there.after("Root mean squared error") == here.after("Root mean squared error")
+
+
+def test_counted_rows_are_judged_as_their_copies(report):
+    """Three rows a side, whose curve shows only if each stands for many."""
+    data = {"a": [0, 1, 2] * 2, "y": [True] * 3 + [False] * 3, "n": [200, 800, 600, 800, 200, 400]}
+    page = report(data, weight="n", weight_kind="counts")
+    assert re.search(r"Where 'a' is 1, the share of True is 0\.8 against an expected 0\.5", page.text)

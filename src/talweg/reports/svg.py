@@ -97,6 +97,7 @@ class Scale:
             return np.log10(np.asarray(values, float)) if self.log else np.asarray(values, float)
 
 
+@np.errstate(all="ignore")  # a point that is not finite is left out
 def to_svg(chart: AnyChart) -> str:
     """A figure with its caption, legend and note."""
     if isinstance(chart, HeatMap):

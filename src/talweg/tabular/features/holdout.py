@@ -11,7 +11,7 @@ import numpy as np
 from talweg.blocks.random import key_of
 from talweg.errors import InputError, Message, Option
 from talweg.glm.selection.folds import FOLDS, folds_in_turn
-from talweg.io.arrays import from_numpy, to_numpy
+from talweg.io.arrays import from_numpy
 from talweg.io.cells import MISSING, Cells, category_key
 from talweg.io.notation.numbers import read_number
 from talweg.io.options import as_strings
@@ -19,7 +19,7 @@ from talweg.io.table import Batch, Table
 from talweg.options import ValidationOptions
 from talweg.tabular.features.dates import parse_date, read_dates
 from talweg.tabular.features.hashed import text_keys
-from talweg.tabular.features.target import Roles, with_counts
+from talweg.tabular.features.target import Roles, own_numbers, with_counts
 from talweg.wording import listed, quoted
 
 #: Less would hold out no row of any table, and makes strata too long to number exactly.
@@ -221,8 +221,7 @@ class Grouping:
 
 def group_draws(batch: Batch) -> np.ndarray:
     """What `Grouping.with_draws` added to a batch."""
-    array = batch[GROUP_DRAWS].array
-    return to_numpy(array.dictionary.take(array.indices) if batch[GROUP_DRAWS].is_coded else array)
+    return own_numbers(batch, GROUP_DRAWS)
 
 
 def check_split(options: ValidationOptions) -> None:

@@ -68,7 +68,7 @@ class Roles:
     def weights(self, batch: Batch) -> np.ndarray:
         """Each row's weight, which is one if the batch has no such column."""
         if self.has_counts and DIVIDED_COUNTS in batch:
-            return to_numpy(batch[DIVIDED_COUNTS].array)
+            return own_numbers(batch, DIVIDED_COUNTS)
         name = self.weight if self.weight is not None and self.weight in batch else None
         weights = _required(batch, name, 1.0, "a weight", minimum=0.0)
         if self.has_counts and name is not None:
@@ -263,6 +263,12 @@ def with_counts(batch: Batch, counts: np.ndarray) -> Batch:
     """The rows whose count is above zero, with these counts in place of their own."""
     columns, names = [*batch.records.columns, from_numpy(counts)], [*batch.records.schema.names, DIVIDED_COUNTS]
     return replace(batch, records=pa.RecordBatch.from_arrays(columns, names)).where(counts > 0)
+
+
+def own_numbers(batch: Batch, name: str) -> np.ndarray:
+    """A column that was added to the table's own. It may have been coded since, and no mark makes a cell missing."""
+    cells = batch[name]
+    return to_numpy(cells.array.dictionary)[cells.codes] if cells.is_coded else to_numpy(cells.array)
 
 
 def checked_threshold(threshold: Any) -> float | None:
