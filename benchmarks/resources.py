@@ -1,6 +1,8 @@
 """What a pass, a fit and a new process cost.
 
 python benchmarks/resources.py
+
+An editable install has no built kernels, so its first runs wait for the compiler.
 """
 
 import os
@@ -23,6 +25,11 @@ from talweg.maths.losses.registry import classification_loss
 from talweg.maths.penalties.options import make_penalty
 
 rng = np.random.default_rng(0)
+SMALL_ROWS = "import numpy; X = numpy.random.default_rng(0).normal(size=(1000, 10)); y = X[:, 0] > X[:, 1] ** 2; "
+ESTIMATORS = {
+    "LinearClassifier": "import talweg; talweg.LinearClassifier().fit(X, y)",
+    "LogisticRegression": "import sklearn.linear_model; sklearn.linear_model.LogisticRegression().fit(X, y)",
+}
 
 
 def fastest(call: Callable[[], object], repeats: int = 7) -> float:
@@ -70,8 +77,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
         print(f"import sklearn.linear_model: {command_seconds(cache, '-c', 'import sklearn.linear_model'):.2f} s")
         print(f"talweg --help: {command_seconds(cache, '-m', 'talweg', '--help'):.2f} s")
-        print(f"demo fit, the first time: {command_seconds(cache, *demo, repeats=1):.1f} s")
-        print(f"demo fit, compiled: {command_seconds(cache, *demo):.2f} s")
+        print(f"demo fit, on an empty cache: {command_seconds(cache, *demo, repeats=1):.2f} s")
+        print(f"demo fit, again: {command_seconds(cache, *demo):.2f} s")
+        for name, fit in ESTIMATORS.items():
+            with tempfile.TemporaryDirectory() as empty:
+                print(f"{name}, on an empty cache: {command_seconds(empty, '-c', SMALL_ROWS + fit, repeats=1):.2f} s")
 
 
 if __name__ == "__main__":

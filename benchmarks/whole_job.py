@@ -1,6 +1,6 @@
 """From a CSV file to a saved logistic model, start-up included, beside Arrow's bare read and two usual pipelines.
 
-    python benchmarks/whole_job.py FOLDER [--table events levels floats decimals text] [--megabytes 400] [--only WORD ...]
+    python benchmarks/whole_job.py FOLDER [--table events levels floats decimals text] [--megabytes 400]
     python benchmarks/whole_job.py FOLDER --csv FILE --target COLUMN [--categorical A,B] [--text C]
 
 Generated files are written to FOLDER, and used again if they are there. Every pipeline standardises the numbers, makes
