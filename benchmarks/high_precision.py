@@ -148,7 +148,10 @@ class Reference:
                 u = u + length * direction
                 if not (length and decrease > max(1e-19 * abs(before), width * min(abs(before), 0.1))):
                     break
-            best = min(best, self._value(z + Z @ u, w + T @ u, 0.0))
+            # The barrier can push all classes far along a shift that they share, where even a long double rounds.
+            slopes = derivatives(self.loss, self.y, z + Z @ u + self.offset, width)[1]
+            rounding = np.finfo(LONG).eps * self.s @ (abs(slopes) * (abs(z) + abs(Z) @ abs(u))).sum(axis=1)
+            best = min(best, self._value(z + Z @ u, w + T @ u, 0.0) + rounding)
         return best
 
     def _whitening(self) -> np.ndarray:
