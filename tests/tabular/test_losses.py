@@ -63,7 +63,7 @@ def test_a_negative_binomial_model_keeps_its_theta_and_reports(claims, tmp_path)
     summary, report = " ".join(model.summary().split()), (tmp_path / "report.html").read_text(encoding="utf-8")
     for text in (summary, report):
         assert "negative_binomial with theta 2.5" in text and "follow the negative binomial model" in text
-    assert "Mean absolute error" in report and "per exposure" not in report and "close to the outcomes" in report
+    assert "Mean absolute error" in report and "per exposure" not in report and "predictions are borne out" in report
 
 
 class LogCosh(Loss):

@@ -109,7 +109,7 @@ def test_it_does_not_learn_row_by_row():
 
 def test_a_penalty_that_outweighs_a_rare_outcome_is_pointed_out(trials):
     rare = {"x": [0, 1], "n": [5e7, 5e7], "share": [2e-5, 6e-5]}
-    assert "so rare" in talweg.fit(rare, "share", loss="binomial", weight="n").training.remarks[0]
+    assert "so rare" in " ".join(talweg.fit(rare, "share", loss="binomial", weight="n").training.remarks)
     assert not talweg.fit(trials, "share", loss="binomial", weight="n").training.remarks
     unpenalised = talweg.fit(rare, "share", loss="binomial", weight="n", alpha=0)
     assert unpenalised.intervals()["x"]["exp"] == pytest.approx(3, rel=1e-4) and not unpenalised.training.remarks
