@@ -4,7 +4,7 @@ LOWEST := .venv/lowest
 # Tests that between them call on every dependency but PyTorch.
 LOWEST_TESTS := tests/io tests/saving tests/released/test_model_files.py tests/tabular/test_features.py \
 	tests/estimators/test_estimators.py tests/online/test_river.py tests/plot/test_plots.py \
-	tests/blocks/test_no_client.py tests/blocks/test_threads.py tests/test_table_estimators.py \
+	tests/blocks/test_no_client.py tests/blocks/test_threads.py \
 	tests/tabular/deploy/test_engines.py::test_every_kind_of_model_on_hard_rows
 
 .PHONY: demo test test-lowest lint

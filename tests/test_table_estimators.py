@@ -15,6 +15,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import talweg
 from talweg import TableClassifier, TableRegressor
@@ -37,6 +38,13 @@ def test_the_options_are_those_of_fit(kind):
     expected = {name: each.default for name, each in inspect.signature(talweg.fit).parameters.items()}
     del expected["data"], expected["reader"]
     assert kind().get_params() == expected | {"na": (), "decimal": None}
+
+
+@pytest.mark.parametrize("kind", [TableRegressor, TableClassifier])
+def test_the_checks_of_scikit_learn(kind):
+    worded_otherwise = {"check_all_zero_sample_weights_error", "check_fit2d_1sample"}
+    results = check_estimator(kind(), on_fail=None, on_skip=None)
+    assert {each["check_name"] for each in results if each["status"] == "failed"} <= worded_otherwise
 
 
 @pytest.mark.parametrize("model", ["linear", "additive"])

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
@@ -112,7 +113,7 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self, "model_")
         columns = _columns(X)
         if not _has_names(X):
-            validate_data(self, np.empty((1, len(columns))), reset=False)
+            validate_data(self, np.zeros((1, len(columns))), reset=False)  # for its check of their number
             columns = dict(zip(getattr(self, "feature_names_in_", columns), columns.values(), strict=True))
         return _table(X, columns)
 
@@ -309,7 +310,7 @@ def _columns(X: Any) -> dict[str, Any]:
     """The columns of a table or an array, by name."""
     if isinstance(X, pa.Table | pa.RecordBatch):
         found = list(zip(X.column_names, X.columns, strict=True))
-    elif hasattr(X, "items"):
+    elif hasattr(X, "items") and not issparse(X):
         found = list(X.items())
     elif hasattr(X, "columns"):
         found = [(name, X[name]) for name in X.columns]

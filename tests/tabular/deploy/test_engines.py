@@ -1,5 +1,6 @@
 """Each export is run, and gives what `predict` gives. So does `predict_one`."""
 
+import unicodedata
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -111,6 +112,26 @@ def test_categories_in_a_column_of_another_type(engine, cells):
     levels = ("7", "1.5", "0.30000000000000004", "1000000000000000", "true", "false")
     model = with_encoding(Encoding((Categories("x", levels, None, None, by_value=True),)))
     assert_predicts(engine(model, {"x": cells}), model, {"x": cells})
+
+
+def test_every_blank_is_trimmed_and_nothing_else(engine):
+    characters = [chr(code) for code in range(1, 0x3100) if not chr(code).isprintable() or chr(code) == " "]
+    characters = [each for each in characters if unicodedata.category(each) != "Cn"]
+    model, rows = on_noise({"x": ["a", "b", "a b"]}), {"x": [f"{each}a{each * 2}" for each in characters] + [" a b "]}
+    assert_predicts(engine(model, rows), model, rows)
+
+
+def test_integers_that_no_float_holds(engine):
+    rows = {"x": [2**60 + 1 + i * 10**15 for i in range(9)]}
+    assert_predicts(engine(model := on_noise(rows), rows), model, rows)
+
+
+@pytest.mark.parametrize("engine", ["onnx"], indirect=True)
+def test_onnx_with_no_rows_and_with_only_blanks(engine):
+    model = fitted("additive classes")
+    assert engine(model, dict.fromkeys(hard_rows(), ()))["prediction"] == []
+    rows = {name: cells[:1] for name, cells in hard_rows().items()} | dict.fromkeys([ODD, "grade", "opened"], (" ",))
+    assert_predicts(engine(model, rows), model, rows)
 
 
 def test_cells_on_an_edge_stay_on_their_side(engine):

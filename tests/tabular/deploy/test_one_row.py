@@ -84,6 +84,8 @@ def test_rows_of_other_shapes():
     for wrong, message in ((rest, "no column 'years'"), (defaultdict(float, rest), "no column"), ([1], "is a dict")):
         with pytest.raises(talweg.InputError, match=message):
             model.predict_one(wrong)
+    with pytest.raises(talweg.InputError):
+        model.predict_one({})
     with pytest.raises(talweg.InputError, match="only logistic loss"):
         model.predict_proba_one(row)
     assert pickle.loads(pickle.dumps(model)).predict_one(row) == expected

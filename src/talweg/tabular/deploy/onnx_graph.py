@@ -12,7 +12,7 @@ from talweg.errors import InputError
 from talweg.extras import extra
 from talweg.tabular.deploy.formula import Node, in_order
 from talweg.tabular.deploy.outputs import output_formulas
-from talweg.tabular.deploy.portable_reading import BLANK_CLASS, BLANKS, PortableReading, glob_as_regex
+from talweg.tabular.deploy.portable_reading import BLANKS, PortableReading, glob_as_regex
 from talweg.tabular.deploy.scorecard import Scorecard
 from talweg.version import __version__
 from talweg.wording import quoted
@@ -125,7 +125,7 @@ class Graph:
         """No operator trims, so a loop takes blanks off the ends. It does not run if no cell has any."""
 
         def is_padded(text: str) -> str:
-            padded = self._matches(text, f"(?s){BLANK_CLASS}[^{END}]*|[^{END}]*{BLANK_CLASS}")
+            padded = self._matches(text, f"(?s)[{BLANKS}][^{END}]*|[^{END}]*[{BLANKS}]")
             number = self.op("ReduceSum", self.op("Cast", padded, to=DOUBLE), keepdims=0)
             return self.op("Less", 0.0, number)
 

@@ -5,6 +5,7 @@ The engine gives a column as a `number` or as trimmed `text`. It can match text 
 """
 
 import contextlib
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -36,9 +37,8 @@ from talweg.tabular.features.dates import Dates, parse_date
 from talweg.tabular.features.hashed import Hashed
 from talweg.tabular.features.terms import Categories
 
-#: What is trimmed from a cell, and the same as a class of RE2.
+#: What is trimmed from a cell. Unicode's last blank is U+3000.
 BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
-BLANK_CLASS = r"[\pZ\t-\r\x1c-\x1f\x85]"
 #: A whole number without zeros in front, which has one `category_key` however it is spelled.
 PLAIN_WHOLE_NUMBER = r"^\+?(0|-?[1-9][0-9]*)(\.0+)?$"
 #: From here on, two whole numbers may be the same float.
@@ -73,7 +73,7 @@ class PortableReading(Reading):
         self.inputs: dict[str, Node] = {}
 
     def number(self, name: str, as_written: bool = False) -> Node:
-        number = self.inputs[name] = Node("number", data=(name, as_written))
+        number = self.inputs.setdefault(name, Node("number", data=(name, as_written)))
         if marks := self.card.number_marks:
             with np.errstate(over="ignore"):  # a column in single precision has its marks rounded
                 marks = sorted({*marks, *np.array(marks, np.float32).tolist()})
@@ -106,7 +106,7 @@ class PortableReading(Reading):
             return lookup(text, {spelling: found for spelling, found in places.items() if found}, 0)
         respelled = find(apply("spelled", text, data=NUMBER), by_value, 0)
         respelled = find(apply("spelled", text, data=PLAIN_WHOLE_NUMBER), whole, respelled)
-        return filled(lookup(text, places, MISSING_NUMBER.data), respelled)
+        return filled(lookup(text, places, math.nan), respelled)
 
     def date(self, term: Dates) -> Calendar:
         text = self._text(term.name)

@@ -87,7 +87,7 @@ class RowReading(Reading):
         marks = {parse_date(mark, term.format, order) for mark in self.card.na}
 
         def read(cell: Any) -> tuple[float, int, int, int]:
-            text = _text(cell).strip()
+            text = cell.isoformat() if isinstance(cell, datetime) and cell == cell else _text(cell).strip()
             if text in missing:
                 return NO_DATE
             when = parse_date(text, term.format, order) if term.format or order else read_iso(text)
@@ -96,10 +96,7 @@ class RowReading(Reading):
             when = when.astimezone(clock) if clock and when.tzinfo else when
             return when.year, when.month - 1, when.weekday(), when.hour
 
-        def read_typed(cell: Any) -> tuple[float, int, int, int]:
-            return read(cell.isoformat() if isinstance(cell, date) and cell == cell else cell)
-
-        parts = Node("cell", data=(term.name, read_typed))
+        parts = Node("cell", data=(term.name, read))
         return Calendar(*(apply("item", parts, data=place) for place in range(len(Calendar._fields))))
 
     def words(self, term: Hashed, start: int) -> Node:

@@ -3,7 +3,7 @@
 import sys
 from typing import NamedTuple
 
-from talweg.tabular.deploy.portable_reading import BLANK_CLASS, BLANKS
+from talweg.tabular.deploy.portable_reading import BLANKS
 
 #: An empty list after IN is filled with the marks of a missing cell.
 TEMPLATES = {
@@ -33,8 +33,11 @@ TEMPLATES = {
 
 #: SQLite would cast any text to a number, so one that is neither a number nor missing is put out of range.
 SQLITE_NUMBER = (
-    "CASE WHEN CAST(a AS REAL) = a THEN CAST(a AS REAL) WHEN COALESCE(TRIM(a), '') IN () THEN NULL ELSE 9e999 END"
+    "CASE WHEN CAST(a AS REAL) = a OR CAST(a AS INTEGER) = a THEN CAST(a AS REAL) "
+    "WHEN COALESCE(TRIM(a), '') IN () THEN NULL ELSE 9e999 END"
 )
+#: `BLANKS` in a regular expression.
+BLANK_CLASS = r"[\pZ\t-\r\x1c-\x1f\x85]"
 #: DuckDB plans a join for each IN, which the test of the type spares a column of numbers.
 DUCKDB_NUMBER = (
     "CASE WHEN TYPEOF(a) = 'VARCHAR' AND TRIM(CAST(a AS TEXT)) IN () THEN NULL "
@@ -93,7 +96,7 @@ DIALECTS = {
         {
             "text": (
                 "BTRIM(COALESCE(CAST(a AS TEXT), ''), "
-                f"U&'{''.join(chr(92) + format(ord(each), '04x') for each in BLANKS)}') COLLATE \"C\""
+                f'{" || ".join(f"CHR({ord(each)})" for each in BLANKS)}) COLLATE "C"'
             ),
             # It takes a float that is too small or too large for an error.
             "exp": "CASE WHEN a < -700 THEN 0 WHEN a > 709.78 THEN CAST('Infinity' AS FLOAT8) ELSE EXP(a) END",
