@@ -14,6 +14,7 @@ LOCK = threading.RLock()
 hold_across_forks(LOCK)
 
 _waiting: deque[Callable[[], Any]] = deque()
+_is_registering = False
 
 
 class LazyModule:
@@ -44,11 +45,16 @@ def with_numba(register: Callable[[], Any]) -> None:
 
 def register_all() -> None:
     """Tell Numba all that has been put off."""
+    global _is_registering
     with LOCK:
-        while _waiting:
+        # What one registration asks for waits its turn, or the stack would grow with the length of the queue.
+        while _waiting and not _is_registering:
             register = _waiting.popleft()
             try:
+                _is_registering = True
                 register()
             except KeyboardInterrupt:  # most likely while Numba was being imported
                 _waiting.appendleft(register)
                 raise
+            finally:
+                _is_registering = False
