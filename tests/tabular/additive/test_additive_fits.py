@@ -209,3 +209,43 @@ def test_predictions_have_the_objective_that_was_certified_with_every_kind_of_co
     assert objective == pytest.approx(model.result.objective, rel=1e-8)
     # Many rows are predicted from their codes.
     np.testing.assert_allclose(model.predict(pd.concat([table] * 20))[-rows:], model.predict(table), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "effect", [lambda k: 5 * (k == 37), lambda k: 2 * (k % 10 == 0), lambda k: k % 2, lambda k: k > 60]
+)
+def test_effects_of_single_values_and_jumps_are_found(effect):
+    random, values = np.random.default_rng(0), np.arange(100)
+    k = random.integers(0, 100, 3000)
+    model = fit({"k": k}, random.normal(effect(k), 0.1))
+    np.testing.assert_allclose(model.predict({"k": values}), effect(values), atol=0.09)
+
+
+def test_a_monotone_pair_gives_its_other_column_no_effect_of_its_own(made):
+    table, _, random = made()
+    truth = table.a * (1 + 2 * (table.c == "p"))
+    model = fit(table, random.normal(truth), increasing="a")
+    assert np.abs(model.effects("c")["effect"]).max() < 0.2
+    assert error(model.predict(table), truth) < 0.08
+    assert model.terms["a"]["p_value"] is None
+
+
+@pytest.mark.parametrize("options", [{"loss": "logistic"}, {"loss": "quantile", "quantile": 0.98}])
+def test_useless_columns_beside_real_ones_get_no_tiny_p_values(options):
+    terms = []
+    for random in map(np.random.default_rng, range(25)):
+        table = pd.DataFrame(random.normal(size=(800, 5)), columns=["x", *"abcd"])
+        y = np.sin(2 * table.x) + random.logistic(size=800)
+        found = fit(table, y > 0 if options["loss"] == "logistic" else y, **options).terms
+        terms += [found[name] for name in "abcd"]
+    assert min(term["p_value"] for term in terms) > 1e-5
+    assert np.mean([term["edf"] > 0 for term in terms]) < 0.15
+
+
+def test_counts_place_the_knots_as_copies_would():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=600), "n": random.integers(1, 6, 600)})
+    y = random.normal(np.sin(2 * table.x), 0.3)
+    copies = fit({"x": table.x.repeat(table.n).to_numpy()}, y.repeat(table.n))
+    counted = fit(table, y, weight="n", weight_kind="counts")
+    assert error(counted.predict(table), copies.predict(table)) < 0.02

@@ -74,12 +74,14 @@ def levels(count: int) -> LookupAxis:
     return LookupAxis("levels", np.arange(count), count + 1)
 
 
-def knots(sample: np.ndarray, most: int) -> tuple[LookupAxis, np.ndarray]:
+def knots(sample: np.ndarray, weights: np.ndarray | None, most: int) -> tuple[LookupAxis, np.ndarray]:
     """At every value if they are few, and otherwise half by rank and half by distance. Also the places of spikes.
 
     A spike is a knot, and so are its neighbours, so that its effect is its own.
     """
-    values, counts = np.unique(sample[np.isfinite(sample)].astype(float), return_counts=True)
+    known = np.isfinite(sample)
+    values, places = np.unique(sample[known], return_inverse=True)
+    counts = np.bincount(places, None if weights is None else weights[known])
     if not len(values):
         values, counts = np.zeros(1), np.ones(1, int)
     padded = np.pad(counts, 1)
@@ -88,7 +90,7 @@ def knots(sample: np.ndarray, most: int) -> tuple[LookupAxis, np.ndarray]:
     spikes = np.sort(spikes[np.argsort(-counts[spikes], kind="stable")[:MAX_SPIKES]])
     chosen = np.arange(len(values))
     if len(values) > most:
-        counts[spikes] = 1
+        counts[spikes] = counts.min()
         position = ranks(counts) + distances(values, counts)
         even = np.searchsorted(position, np.linspace(position[0], position[-1], most - 3 * len(spikes)))
         chosen = np.unique(np.concatenate([even, spikes - 1, spikes, spikes + 1]).clip(0, len(values) - 1))

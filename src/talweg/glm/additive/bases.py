@@ -66,7 +66,7 @@ def _cosines(marginal: Marginal, most: int) -> Basis:
     if axis.kind == "knots" and count > MIN_SLOPED:
         # Cosines are level at both ends. Without these two, a smooth curve would need many of them to slope there.
         table = np.column_stack([END_SLOPES * position**2, END_SLOPES * (1 - position) ** 2, table])
-        shares = np.column_stack([*[DECAYS > 2] * 2, shares])
+        shares = np.column_stack([*[DECAYS.max() == DECAYS] * 2, shares])
     return _basis(_centred(table, marginal), shares)
 
 
@@ -125,9 +125,14 @@ def side(marginal: Marginal) -> Basis:
 def monotone_surface(sides: tuple[Marginal, Marginal], directions: tuple[int, int]) -> Basis:
     """Ramps along a monotone side, for each cell of the other. Any sum of them with no negative part is monotone."""
 
+    def ramps(marginal: Marginal, direction: int, flipped: bool) -> np.ndarray:
+        """Centred ones leave the other side's main effect alone, but their products could be monotone in neither."""
+        table = abs(flipped - _ramps(marginal, direction))
+        return np.pad(table, ((0, 1), (0, 0))) if all(directions) else _centred(table, marginal)
+
     def products(flipped: bool) -> np.ndarray:
         tables = [
-            np.pad(abs(flipped - _ramps(each, direction)), ((0, 1), (0, 0))) if direction else np.eye(each.axis.size)
+            ramps(each, direction, flipped) if direction else np.eye(each.axis.size)
             for each, direction in zip(sides, directions, strict=True)
         ]
         return np.kron(*tables)

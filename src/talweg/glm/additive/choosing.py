@@ -10,6 +10,7 @@ from talweg.glm.additive.design import Smooth
 from talweg.glm.additive.evidence import Support
 from talweg.glm.additive.pairs import PairSearch, PairTerm, feature_shares
 from talweg.glm.additive.smoothing import Smoother
+from talweg.glm.additive.widening import widen_curves
 from talweg.wording import counted, progress
 
 #: Updates of the variances: at most so many for the main effects, and so many after each change of the terms.
@@ -17,7 +18,7 @@ FIRST_ROUNDS, LATER_ROUNDS = 15, 4
 #: Rounds without pairs cost little, so they go on to this share of the usual tolerance.
 FIRST_TOLERANCE = 0.1
 #: A curve drops the cosines of which the data would decide less than this share, but keeps its first features.
-LEAST_SIGNAL, MIN_FEATURES = 0.02, 12
+LEAST_COSINE_SIGNAL, MIN_FEATURES = 0.02, 12
 #: The most pairs that each search adds. The strongest go in first, since others may only echo them.
 SEARCHES = (4, 8, 12)
 #: A covariate needs this share of all the evidence, but at least the second figure and at most the third. About one
@@ -34,9 +35,11 @@ LEAST_SHARE = 0.001
 #: A search looks closely at so many more pairs than it may add.
 SPARE = 2
 #: The features whose covariance is formed are this multiple of the cube root of the rows, within these limits.
-BUDGET, MIN_BUDGET, MAX_FEATURES = 30, 900, 2400
+BUDGET, MIN_BUDGET, MAX_BUDGET = 30, 900, 2400
 #: A search that is not the last may take this share of the features that are left.
-FIRST_SHARE = 0.7
+EARLY_SHARE = 0.7
+#: However many the other terms have, named pairs get the first share of the features, and each search the second.
+NAMED_SHARE, LEAST_ROOM = 1 / 2, 1 / 8
 
 
 def choose_terms(
@@ -51,13 +54,17 @@ def choose_terms(
     progress.info("choosing the penalties of %s", counted(len(mains), "term"))
     smoother.use(mains)
     smoother.settle(FIRST_ROUNDS, FIRST_TOLERANCE)
+    narrow = _features(mains)
+    if widen_curves(smoother, mains, search.marginals):
+        smoother.use(mains)
+        smoother.settle(FIRST_ROUNDS)
     # A factorisation, of which each score has its own, then takes time in proportion to the rows.
-    budget = min(MAX_FEATURES, max(MIN_BUDGET, BUDGET * smoother.observations ** (1 / 3)))
-    budget /= smoother.loss.outputs ** (1 / 3)
+    budget = min(MAX_BUDGET, max(MIN_BUDGET, BUDGET * smoother.observations ** (1 / 3)))
+    budget = budget / smoother.loss.outputs ** (1 / 3) + _features(mains) - narrow  # finer curves cost pairs nothing
     pairs: list[Smooth] = []
     if named:
         _trim(smoother, mains)
-        room = max(budget - _features(mains), budget / 2)
+        room = max(budget - _features(mains), NAMED_SHARE * budget)
         pairs = _within(room, search.surfaces(smoother, named, room, found=False))
         _refit(smoother, mains + pairs)
     supports = smoother.supports()
@@ -65,14 +72,16 @@ def choose_terms(
     searched = sorted(sorted((j for j in pairable if j in strength), key=lambda j: -strength[j])[:MAX_SEARCHED])
     untried = [pair for pair in combinations(searched, 2) if pair not in named and pair[::-1] not in named]
     needed = PAIR_EVIDENCE + math.log(len(untried) or 1)
-    for done, count in enumerate(SEARCHES):
+    for done, count in enumerate((*SEARCHES[:-1], max(SEARCHES[-1], most - sum(SEARCHES[:-1])))):
         count = min(count, most - sum(term.found for term in pairs))
         if count <= 0 or not untried:
             break
         progress.info("searching %s, with %d in the model", counted(len(untried), "pair"), len(pairs))
         worthwhile = max(needed, LEAST_SHARE * sum(each.evidence for each in supports.values()))
         best = [each.pair for each in search.ranked(smoother, untried)[: count + SPARE] if each.evidence > worthwhile]
-        room = max(budget - _features(mains + pairs), budget / 8) * (1.0 if done == len(SEARCHES) - 1 else FIRST_SHARE)
+        room = max(budget - _features(mains + pairs), LEAST_ROOM * budget) * (
+            1.0 if done == len(SEARCHES) - 1 else EARLY_SHARE
+        )
         surfaces = sorted(search.surfaces(smoother, best, room, found=True), key=lambda each: -each.evidence)
         surfaces = [each for each in surfaces[:count] if each.evidence > worthwhile]
         if not surfaces:
@@ -83,7 +92,7 @@ def choose_terms(
         _refit(smoother, mains + pairs + new)
         supports = smoother.supports()
         pairs += new
-        failing = _not_missed(
+        failing = _jointly_weak(
             smoother, [term for term in pairs if term.found and supports[term].evidence <= needed], needed
         )
         pairs = [term for term in pairs if term not in failing]
@@ -121,7 +130,7 @@ def drop_useless(smoother: Smoother, terms: list[Smooth]) -> dict[Smooth, Suppor
     return supports
 
 
-def _not_missed(smoother: Smoother, weak: list[Smooth], needed: float) -> list[Smooth]:
+def _jointly_weak(smoother: Smoother, weak: list[Smooth], needed: float) -> list[Smooth]:
     """Those of some weak pairs that can all go. Two that repeat each other are both weak, but one must stay."""
     going, lost = weak[-1:], smoother.joint_evidence(weak[-1:]) if len(weak) > 1 else 0.0
     for term in weak[-2::-1]:
@@ -153,11 +162,9 @@ def _refit(smoother: Smoother, terms: list[Smooth]) -> None:
 
 def _trim(smoother: Smoother, mains: list[Smooth]) -> None:
     """Keep the features of each curve that its variances give a part to play, for the next design."""
-    assert smoother.curvature
-    precision = smoother.curvature.diagonal[:, -1].mean() / smoother.noise  # features have about unit variance
     for term in mains:
         if len(term.basis.table) and term.sizes is not None and term.axes[0].kind == "knots":
-            signal = precision * (term.sizes @ term.basis.components)
+            signal = smoother.precision * (term.sizes @ term.basis.components)
             term.active = np.flatnonzero(
-                (signal > LEAST_SIGNAL) | (np.arange(len(signal)) < MIN_FEATURES) | term.basis.bounded
+                (signal > LEAST_COSINE_SIGNAL) | (np.arange(len(signal)) < MIN_FEATURES) | term.basis.bounded
             )

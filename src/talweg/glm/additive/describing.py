@@ -14,7 +14,7 @@ from talweg.glm.fit import RowSource
 from talweg.kernels import passes
 
 #: A straight line keeps so many of its knots, which is enough to draw its band.
-LINE_KNOTS = 17
+DRAWN_KNOTS = 17
 
 
 def absent(term: Smooth, kind: str, mass: np.ndarray, scores: int) -> Shape:
@@ -79,11 +79,11 @@ def _measured(shape: Shape, variance: float, W: np.ndarray, posterior: Posterior
 
 
 def _thinned(shape: Shape) -> Shape:
-    if shape.kind != "linear" or shape.axes[0].size <= LINE_KNOTS:
+    if shape.kind != "linear" or shape.axes[0].size <= DRAWN_KNOTS:
         return shape
     knots = shape.axes[0].points
-    chosen = np.linspace(0, len(knots) - 1, LINE_KNOTS).round().astype(np.intp)
-    axis, places = LookupAxis("knots", knots[chosen], LINE_KNOTS + 1), np.append(chosen, len(knots))
+    chosen = np.linspace(0, len(knots) - 1, DRAWN_KNOTS).round().astype(np.intp)
+    axis, places = LookupAxis("knots", knots[chosen], DRAWN_KNOTS + 1), np.append(chosen, len(knots))
     mass = np.bincount(axis.places(np.append(knots, np.nan)), shape.mass)
     errors = None if shape.errors is None else shape.errors[places]
     return replace(shape, axes=(axis,), values=shape.values[places], errors=errors, mass=mass)

@@ -16,7 +16,7 @@ class Support(NamedTuple):
     p_value: float
 
 
-class Findings(NamedTuple):
+class ScoreStatistics(NamedTuple):
     """What the data say of some coefficients, in units of their prior's deviations, by score."""
 
     evidence: float
@@ -25,7 +25,7 @@ class Findings(NamedTuple):
     precisions: np.ndarray
 
 
-def savage_dickey(posterior: Posterior, columns: np.ndarray, W: np.ndarray, wide: bool = False) -> Findings:
+def savage_dickey(posterior: Posterior, columns: np.ndarray, W: np.ndarray, wide: bool = False) -> ScoreStatistics:
     """The evidence for these columns is the ratio of the prior's density at zero to the posterior's."""
     share = free_share(len(W))
     standard = W[:, columns] / np.sqrt(posterior.noise / posterior.l2[columns] * share)
@@ -37,7 +37,7 @@ def savage_dickey(posterior: Posterior, columns: np.ndarray, W: np.ndarray, wide
         inverses = np.linalg.inv(covariances)
         scores, volume = np.einsum("kij,kj->ki", inverses, standard), np.linalg.slogdet(covariances)[1].sum()
         precisions = inverses - np.eye(len(columns))
-    return Findings(share * float(np.vdot(standard, scores) + volume) / 2, scores, precisions)
+    return ScoreStatistics(share * float(np.vdot(standard, scores) + volume) / 2, scores, precisions)
 
 
 def support(posterior: Posterior, term: Smooth, span: slice, W: np.ndarray) -> Support:

@@ -131,7 +131,7 @@ def _choose(
     named: list[tuple[int, int]],
     most: int,
 ) -> Chosen:
-    whole, marginals = placed_rows(source(None), covariates, settings.random_state)
+    whole, marginals = placed_rows(source(None), covariates, settings.random_state, bool(settings.total_count))
     count = min(CHOOSING_ROWS, max(MIN_CHOOSING_ROWS, CHOOSING_VALUES // len(covariates)))
     sample = whole if whole.rows.count <= count else whole.sample(count, settings.random_state)
     total_count = settings.total_count and settings.total_count * sample.rows.count / whole.rows.count
@@ -198,6 +198,8 @@ def _shapes(chosen: Chosen, covariates: Sequence[Covariate], refit: Refit) -> tu
     spans = dict(zip(design.terms, design.spans, strict=True))
     mains = sorted(chosen.mains, key=lambda term: term.covariates)
     shapes, intercept = [], W[:, -1]
+    # A monotone surface cannot be centred along its monotone side, so it holds a part of that covariate's own effect.
+    shared = {(j,) for term in design.terms if term.grid for j in term.covariates if covariates[j].direction}
     for term in mains + [each for each in design.terms if each.grid]:
         kind, mass = "pair" if term.grid else covariates[term.covariates[0]].kind, chosen.masses[term]
         if term not in spans:
@@ -208,7 +210,8 @@ def _shapes(chosen: Chosen, covariates: Sequence[Covariate], refit: Refit) -> tu
         else:
             shape, means = retry_on_worker_loss(partial(described_text, term, refit.rows, W, posterior, spans[term]))
         p_value = chosen.supports[term].p_value if term in chosen.supports else 1.0
-        shapes.append(replace(shape, p_value=None if term.found else p_value))
+        shape = replace(shape, p_value=None if term.found else p_value)
+        shapes.append(replace(shape, errors=None, p_value=None) if term.covariates in shared else shape)
         intercept = intercept + means
     return shapes, intercept
 

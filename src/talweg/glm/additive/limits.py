@@ -3,7 +3,7 @@
 from talweg.errors import InputError, Option
 
 #: A Hessian takes time in proportion to the square of the number of terms, and its factorisation to the cube.
-MAX_COVARIATES, MAX_PAIRS, MAX_CLASSES = 300, 50, 30
+MAX_COVARIATES, MAX_COLUMN_PAIRS, MAX_CLASSES = 300, 50, 30
 
 
 def check_size(covariates: int = 0, classes: int = 0, named_pairs: int = 0) -> None:
@@ -11,7 +11,7 @@ def check_size(covariates: int = 0, classes: int = 0, named_pairs: int = 0) -> N
     for what, count, limit in (
         ("columns", covariates, MAX_COVARIATES),
         ("classes", classes, MAX_CLASSES),
-        ("named pairs", named_pairs, MAX_PAIRS),
+        ("named pairs", named_pairs, MAX_COLUMN_PAIRS),
     ):
         if count > limit:
             message = f"the additive model takes at most {limit} {what}, and there are {count:,}: use fewer, or "

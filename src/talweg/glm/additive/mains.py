@@ -24,15 +24,18 @@ ALL_FEATURES, MIN_COSINES = 1200, 4
 MAX_FORMED_LEVELS = 256
 
 
-def placed_rows(rows: Rows, covariates: Sequence[Covariate], seed: int) -> tuple[PlacedRows, list[Marginal | None]]:
-    """The rows on new axes, and what they show along each."""
+def placed_rows(
+    rows: Rows, covariates: Sequence[Covariate], seed: int, counts: bool
+) -> tuple[PlacedRows, list[Marginal | None]]:
+    """The rows on new axes, and what they show along each. With `counts`, a weight is a number of copies."""
     numbers = [each for each in covariates if each.kind in ("curve", "linear")]
     samples = iter(zip(*rows.each(_some_values, numbers, KNOT_ROWS / rows.count, seed), strict=True))
     most = min(MAX_KNOTS, max(MIN_KNOTS, ALL_KNOTS // len(covariates)))
     found: list[Any] = []
     for each in covariates:
         if each in numbers:
-            found.append(axes.knots(np.concatenate(next(samples)), most if each.kind == "curve" else LINE_KNOTS))
+            values, weights = np.hstack(next(samples))
+            found.append(axes.knots(values, weights if counts else None, most if each.kind == "curve" else LINE_KNOTS))
         elif each.kind == "text":
             found.append((None,))
         else:
@@ -66,14 +69,16 @@ def main_terms(covariates: Sequence[Covariate], marginals: Sequence[Marginal | N
 
 
 def _some_values(block: Block, covariates: list[Covariate], share: float, seed: int) -> list[np.ndarray]:
+    """For each covariate, some values above their weights."""
     X: Any = block.X
     live = np.flatnonzero(block.weight > 0)
     if share >= 1 or not len(live):
-        return [each.read(X, live) for each in covariates]
+        return [np.array([each.read(X, live), block.weight[live]]) for each in covariates]
     index, found = spread(len(live), 1 + int(share * len(live)), seed + block.first), []
     for each in covariates:
         values = each.read(X, live)
-        found.append(np.append(values[index], [np.fmin.reduce(values), np.fmax.reduce(values)]))
+        ends = [[np.fmin.reduce(values), np.fmax.reduce(values)], [block.weight[live].min()] * 2]
+        found.append(np.hstack([[values[index], block.weight[live[index]]], ends]))
     return found
 
 

@@ -19,8 +19,8 @@ from talweg.kernels.coded_gram import histogram
 FIRST_GRID, GRIDS = 32, (8, 16, 32, 64)
 #: A finer grid takes longer, so it needs this much more evidence for each factor of e in its cells.
 CELL_COST = 1.0
-#: A monotone surface has a coefficient for each cell, so its grid is coarse.
-MONOTONE_GRID = 8
+#: A monotone surface has a coefficient for each cell, so its grid is coarse: a side that is monotone alone, and others.
+MONOTONE_GRIDS = (20, 8)
 #: A feature is left out if the data would decide less than about this share of it.
 LEAST_SIGNAL = 0.2
 #: A surface has from so many features to so many, made from at most so many products.
@@ -32,12 +32,12 @@ PRODUCTS_PER_FEATURE = 3
 #: A feature that is measured this much worse than the best is rounding.
 RESOLVED = 1e-12
 #: The components of a surface are these powers of its features' signal, so the whole model can still make it rougher.
-TILTS = np.array([0.5, 0.0, -0.5])
+SIGNAL_POWERS = np.array([0.5, 0.0, -0.5])
 #: A candidate's components start at so many degrees of freedom, and are updated so often.
 FIRST_FREEDOM, STEPS = 10.0, 12
 
 
-class Edge(NamedTuple):
+class GridSide(NamedTuple):
     """One side of a grid."""
 
     marginal: Marginal
@@ -68,15 +68,15 @@ class PairTerm(NamedTuple):
 class PairSearch:
     def __init__(self, marginals: Sequence[Marginal | None], directions: Sequence[int]) -> None:
         self.marginals, self.directions = marginals, directions
-        self._edges: dict[tuple[int, int], Edge] = {}
+        self._sides: dict[tuple[int, int], GridSide] = {}
 
-    def edge(self, covariate: int, grid: int) -> Edge:
-        if (covariate, grid) not in self._edges:
+    def side(self, covariate: int, grid: int) -> GridSide:
+        if (covariate, grid) not in self._sides:
             marginal = self.marginals[covariate]
             assert marginal
             coarse, cells = coarsened(marginal, grid)
-            self._edges[covariate, grid] = Edge(coarse, cells, bases.side(coarse))
-        return self._edges[covariate, grid]
+            self._sides[covariate, grid] = GridSide(coarse, cells, bases.side(coarse))
+        return self._sides[covariate, grid]
 
     def ranked(self, smoother: Smoother, pairs: Sequence[tuple[int, int]]) -> list[Candidate]:
         """The most promising first."""
@@ -87,7 +87,7 @@ class PairSearch:
     ) -> list[PairTerm]:
         """Each on the grid that suits it, and with enough features to take its part of so many."""
         trials = {
-            (pair, tuple(self.edge(j, grid).marginal.axis.size for j in pair)): grid
+            (pair, tuple(self.side(j, grid).marginal.axis.size for j in pair)): grid
             for pair in pairs
             for grid in GRIDS[::-1]
         }
@@ -104,7 +104,10 @@ class PairSearch:
     def _surface(self, candidate: Candidate, most: int, found: bool) -> PairTerm:
         pair = candidate.pair
         directions = self.directions[pair[0]], self.directions[pair[1]]
-        first, second = (self.edge(j, MONOTONE_GRID if any(directions) else candidate.grid) for j in pair)
+        grids = [
+            MONOTONE_GRIDS[all(directions) or not each] if any(directions) else candidate.grid for each in directions
+        ]
+        first, second = map(self.side, pair, grids)
         if any(directions):
             basis = bases.monotone_surface((first.marginal, second.marginal), directions)
             sizes, evidence = None, candidate.evidence
@@ -117,16 +120,16 @@ class PairSearch:
         if not trials:
             return []
         keys = [((a, grid), (b, grid)) for (a, b), grid in trials]
-        cells = {key: self.edge(*key).cells for both in keys for key in both}
+        cells = {key: self.side(*key).cells for both in keys for key in both}
         histograms = smoother.placed.rows.total(_histograms, cells, keys, smoother.noise, smoother.total_count)
         candidates = []
         for (pair, grid), sums in zip(trials, histograms, strict=True):
-            first, second = (self.edge(j, grid).basis for j in pair)
+            first, second = (self.side(j, grid).basis for j in pair)
             slopes, curvature = sums
             scores = (first.table.T @ slopes @ second.table).reshape(len(slopes), -1)
             precision = (first.table.T**2 @ curvature @ second.table**2).reshape(len(slopes), -1)
             components = np.einsum("ai,bj->abij", first.components, second.components).reshape(-1, scores.shape[1])
-            sizes, evidence = _best_sizes(scores, precision, components)
+            sizes, evidence = best_sizes(scores, precision, components)
             variances = sizes @ components
             candidates.append(Candidate(pair, grid, evidence, variances, variances * precision.mean(axis=0), sums))
         return candidates
@@ -138,11 +141,11 @@ def feature_shares(evidence: Sequence[float]) -> np.ndarray:
     return roots / roots.sum()
 
 
-def _best_sizes(scores: np.ndarray, precision: np.ndarray, components: np.ndarray) -> tuple[np.ndarray, float]:
+def best_sizes(scores: np.ndarray, precision: np.ndarray, components: np.ndarray) -> tuple[np.ndarray, float]:
     """The sizes of the components, and the evidence for them."""
-    share, reach = free_share(len(scores)), components @ precision.mean(axis=0)
+    share, information = free_share(len(scores)), components @ precision.mean(axis=0)
     likelihood = Likelihood(scores**2 / share, precision)
-    sizes = likelihood.improved(components, FIRST_FREEDOM / np.where(reach > 0, reach, np.inf), STEPS)
+    sizes = likelihood.improved(components, FIRST_FREEDOM / np.where(information > 0, information, np.inf), STEPS)
     return sizes, share * likelihood.evidence(sizes @ components)
 
 
@@ -169,9 +172,9 @@ def _principal(
     products = np.zeros((first.shape[1], second.shape[1], len(signal)))
     products[i, j] = deviations[:, None] * vectors
     table = np.tensordot(first, second @ products, 1).reshape(-1, len(signal))
-    components = (signal / signal[0]) ** TILTS[:, None]
+    components = (signal / signal[0]) ** SIGNAL_POWERS[:, None]
     precision = curvature.reshape(len(slopes), -1) @ table**2
-    sizes, evidence = _best_sizes(slopes.reshape(len(slopes), -1) @ table, precision, components)
+    sizes, evidence = best_sizes(slopes.reshape(len(slopes), -1) @ table, precision, components)
     return bases.Basis(table, components, np.zeros(len(signal), bool)), sizes, evidence
 
 
@@ -194,6 +197,17 @@ def _leading_eigenvectors(matrix: np.ndarray, most: int) -> tuple[np.ndarray, np
     return values[kept], factor @ (vectors[:, kept] / np.sqrt(values[kept]))
 
 
+def slopes_and_curvatures(block: Block, noise: float, total_count: float | None) -> np.ndarray:
+    """Each score's weighted slopes, and then each one's curvatures, on the scale of a log likelihood.
+
+    Half of a row's curvature is taken from its squared slope, which has the same mean, so that no one row is evidence.
+    """
+    weight = block.weight[:, None]
+    slopes = np.where(weight > 0, block.workspace.slopes, 0.0) / noise
+    squares = (weight / total_count if total_count else weight**2) * slopes**2 / free_share(slopes.shape[1])
+    return np.hstack([weight * slopes, (row_curvature(block) / noise + squares) / 2]).T.copy()
+
+
 def _histograms(
     block: Block,
     cells: dict[tuple[int, int], np.ndarray],
@@ -201,14 +215,8 @@ def _histograms(
     noise: float,
     total_count: float | None,
 ) -> tuple[np.ndarray, ...]:
-    """For each grid, the weighted slopes and curvatures in each cell, by score.
-
-    Half of a row's curvature is taken from its squared slope, which has the same mean, so that no one row is evidence.
-    """
-    weight = block.weight[:, None]
-    slopes = np.where(weight > 0, block.workspace.slopes, 0.0) / noise
-    squares = (weight / total_count if total_count else weight**2) * slopes**2 / free_share(slopes.shape[1])
-    columns = np.hstack([weight * slopes, (row_curvature(block) / noise + squares) / 2]).T.copy()
+    """For each grid, the slopes and the curvatures in each cell, by score."""
+    columns = slopes_and_curvatures(block, noise, total_count)
     codes = {key: each.take(block.workspace.places[key[0]]) for key, each in cells.items()}
     found = []
     for first, second in keys:

@@ -45,12 +45,15 @@ class Curvature(NamedTuple):
     centre: np.ndarray
 
 
-def measured(rows: Rows, design: Design, earlier: Curvature | None) -> Curvature:
-    """At the point that was evaluated last; or where an earlier design's was, whose entries are then used again."""
+def measured(rows: Rows, design: Design, earlier: Curvature | None, even: bool = False) -> Curvature:
+    """At the point that was evaluated last; or where an earlier design's was, whose entries are then used again.
+
+    With `even`, each row gets the mean curvature. That of a smoothed kink lies in a few rows, and by chance.
+    """
     formed = np.flatnonzero(design.gathered([np.full(len(term.active), term.wide) for term in design.terms], 1.0) == 0)
     old, new = design.shared_columns(earlier.design) if earlier else (formed[:0], formed[:0])
     fresh = np.setdiff1d(formed, new)
-    cross, diagonal, sums = rows.total(_curvature_sums, fresh, formed, earlier is None)
+    cross, diagonal, sums = rows.total(_curvature_sums, fresh, formed, earlier is None, even)
     centre = sums / np.maximum(sums[:, -1:], 1e-300)
     centre[:, -1] = 0.0
     matrix = cross = cross - sums[:, formed, None] * centre[:, None, fresh]
@@ -67,10 +70,13 @@ def measured(rows: Rows, design: Design, earlier: Curvature | None) -> Curvature
     return Curvature(design, formed, matrix, np.maximum(diagonal, 0.0), centre)
 
 
-def _curvature_sums(block: Block, pivots: np.ndarray, formed: np.ndarray, anew: bool) -> tuple[np.ndarray, ...]:
+def _curvature_sums(
+    block: Block, pivots: np.ndarray, formed: np.ndarray, anew: bool, even: bool
+) -> tuple[np.ndarray, ...]:
     X: Any = block.X
     if anew:
-        block.workspace.measured_curvature = row_curvature(block)
+        omega, weight = row_curvature(block), block.weight[:, None]
+        block.workspace.measured_curvature = weight * omega.sum(axis=0) / (weight.sum() or 1.0) if even else omega
     omega, origin = block.workspace.measured_curvature, np.zeros(X.shape[1] + 1)
     cross = np.zeros((omega.shape[1], len(formed), len(pivots)))
     for k in range(len(cross) if len(pivots) else 0):

@@ -38,6 +38,12 @@ CLOSE, MAX_STEPS = 0.1, 8
 MOVED = 0.1
 #: The noise counts as at least this share of that about a constant, or else an exact fit would have no penalty.
 LEAST_NOISE = 1e-10
+#: Even a constant target has this much, whose square is still a float.
+TINY_NOISE = 1e-150
+#: The residual degrees of freedom count as at least this share of the rows, since early fits may have too many.
+MIN_RESIDUAL_SHARE = 0.1
+#: Under a link, the variance of the score that one row suggests is taken to be that of the log odds of a fair coin.
+LINKED_VARIANCE = 4.0
 #: Under a link, a component's variance stays below this, which matters only where classes are separable.
 MAX_LINKED_VARIANCE = 100.0
 #: A kink is smoothed over this multiple of the median loss, and a robust loss leans this far towards a parabola.
@@ -46,8 +52,8 @@ KINK_WIDTH, ROBUST_DAMPING = 1.0, 0.1
 FARTHEST = 1e7
 
 
-class Standing(NamedTuple):
-    """How well some sizes of the variances did."""
+class Laplace(NamedTuple):
+    """The parts of Laplace's approximation, under some sizes of the variances."""
 
     objective: float
     log_volume_ratio: float
@@ -119,7 +125,7 @@ class Smoother:
             self._factorise()
             self.descend(CLOSE * self.noise, MAX_STEPS)
             self.freedom = float(self.posterior.freedom().sum())
-            terms, now = self.design.terms, self._standing()
+            terms, now = self.design.terms, self._laplace()
             fell = earlier and earlier.log_evidence(self.noise) - now.log_evidence(self.noise) > OVERSHOT
             if earlier and fell and self.loss.smooth and done < rounds + MAX_RETREATS:
                 steps = 1
@@ -140,21 +146,19 @@ class Smoother:
 
     def _improved_sizes(self, steps: int) -> tuple[list[np.ndarray], float]:
         """For each term, and what they are expected to add to the log of the marginal likelihood."""
-        assert self.curvature
-        likelihood, found, gain = self.posterior.likelihood(self.point.W), [], 0.0
-        precision = self.curvature.diagonal[:, -1].mean() / self.noise  # of a feature alone, which has unit variance
+        likelihood, found, gain = self.posterior.likelihood(self._mode()), [], 0.0
         for term, span in zip(self.design.terms, self.design.spans, strict=True):
             assert term.sizes is not None
             own, components = Likelihood(*(each[:, span] for each in likelihood)), term.components
             sizes = own.improved(components, term.sizes, steps)
-            if (slight := precision * sizes * components.sum(axis=1) < SLIGHT).any():
+            if (slight := self.precision * sizes * components.sum(axis=1) < SLIGHT).any():
                 sizes = np.where(slight, np.minimum(sizes, own.improved(components, sizes, SLIGHT_STEPS)), sizes)
             found.append(sizes if self.loss.link == "identity" else np.minimum(sizes, MAX_LINKED_VARIANCE))
             gain += own.evidence(found[-1] @ components) - own.evidence(term.variances)
         return found, gain
 
-    def _standing(self) -> Standing:
-        return Standing(self.point.value, self.posterior.log_volume_ratio(), [term.sizes for term in self.design.terms])
+    def _laplace(self) -> Laplace:
+        return Laplace(self.point.value, self.posterior.log_volume_ratio(), [term.sizes for term in self.design.terms])
 
     def descend(self, goal: float, max_steps: int) -> None:
         """Step until the objective is thought to be within the goal of its least."""
@@ -179,16 +183,26 @@ class Smoother:
 
     def log_evidence(self, noise: float) -> float:
         """Laplace's approximation to the log of the marginal likelihood under this noise, up to a constant."""
-        return self._standing().log_evidence(noise)
+        return self._laplace().log_evidence(noise)
 
     def joint_evidence(self, terms: list[Smooth]) -> float:
         """For having these terms, none of them wide, against having none of them."""
         spans = [span for term, span in zip(self.design.terms, self.design.spans, strict=True) if term in terms]
-        return savage_dickey(self.posterior, np.r_[*spans], self.point.W).evidence
+        return savage_dickey(self.posterior, np.r_[*spans], self._mode()).evidence
 
     def supports(self) -> dict[Smooth, Support]:
-        terms = zip(self.design.terms, self.design.spans, strict=True)
-        return {term: support(self.posterior, term, span, self.point.W) for term, span in terms}
+        terms, mode = zip(self.design.terms, self.design.spans, strict=True), self._mode()
+        return {term: support(self.posterior, term, span, mode) for term, span in terms}
+
+    @property
+    def precision(self) -> float:
+        """With which the rows would measure a feature of unit variance, if it were the only one."""
+        assert self.curvature
+        return float(self.curvature.diagonal[:, -1].mean() / self.noise)
+
+    def _mode(self) -> np.ndarray:
+        """After one more Newton step. What is left of the last is small, but not beside a prior that is nearly zero."""
+        return self.point.W - self.posterior.solve(self.oracle.smooth_gradient(self.point))
 
     def _attach(self, passes: float) -> None:
         self.rows = DesignRows(self.placed, self.design, FARTHEST if self.loss.has_linear_tails else math.inf)
@@ -208,7 +222,7 @@ class Smoother:
         design = self.design
         if self._has_moved():
             self._resmooth()
-            self.curvature = measured(self.rows, design, None)
+            self.curvature = measured(self.rows, design, None, even=not self.loss.smooth)
             self.rows.each(_keep_scores)
         assert self.curvature
         if self.curvature.design is not design:
@@ -231,10 +245,10 @@ class Smoother:
         """From the slopes, which allows for any dispersion and any unit of weight. Classes have theirs by theory."""
         curvature, squares, modelled, weights = self.rows.total(noise_sums, self.total_count)
         curvature = max(curvature, 1e-300)
-        noise = modelled if self.loss.classifies else squares / max(1 - self.freedom * weights, 0.1)
-        self.noise = max(noise / curvature, self.least_noise, 1e-150)
+        noise = modelled if self.loss.classifies else squares / max(1 - self.freedom * weights, MIN_RESIDUAL_SHARE)
+        self.noise = max(noise / curvature, self.least_noise, TINY_NOISE)
         #: Of the score that one row alone would suggest.
-        self.score_variance = self.noise / weights / curvature if self.loss.link == "identity" else 4.0
+        self.score_variance = self.noise / weights / curvature if self.loss.link == "identity" else LINKED_VARIANCE
 
 
 def _keep_scores(block: Block) -> None:

@@ -15,7 +15,7 @@ LEAST_FREEDOM = 1e-4
 MOST_FREEDOM = 1e9
 #: Each component is judged as if so many more copies of its best measured feature had shown nothing. Without that,
 #: one in three would be kept on noise alone.
-SCEPTICISM = 1.0
+PRIOR_COPIES = 1.0
 
 
 class Likelihood(NamedTuple):
@@ -30,17 +30,17 @@ class Likelihood(NamedTuple):
         return float((self.squared_score * variances / (1 + signal) - np.log1p(signal)).sum()) / 2
 
     def improved(self, components: np.ndarray, sizes: np.ndarray, steps: int) -> np.ndarray:
-        reach = components @ self.precision.mean(axis=0)
-        informed = reach > 0
-        reach = np.where(informed, reach, 1.0)
+        information = components @ self.precision.mean(axis=0)
+        informed = information > 0
+        information = np.where(informed, information, 1.0)
         strongest = (components * self.precision.mean(axis=0)).max(axis=1, initial=0.0)
         for _ in range(steps):
             shrinking = 1 / (1 + self.precision * (sizes @ components))
             seen = components @ (self.squared_score * shrinking**2).sum(axis=0)
             expected = components @ (self.precision * shrinking).sum(axis=0)
-            expected += SCEPTICISM * strongest / (1 + sizes * strongest)
+            expected += PRIOR_COPIES * strongest / (1 + sizes * strongest)
             better = (sizes * seen / np.where(informed, expected, 1.0)).clip(
-                LEAST_FREEDOM / reach, MOST_FREEDOM / reach
+                LEAST_FREEDOM / information, MOST_FREEDOM / information
             )
             sizes = np.where(informed, better, sizes)
         return sizes

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from talweg.errors import InputError, Option
-from talweg.glm.additive.limits import MAX_PAIRS, check_size
+from talweg.glm.additive.limits import MAX_COLUMN_PAIRS, check_size
 from talweg.inputs import check_count
 from talweg.io.options import as_strings
 from talweg.io.table import Table
@@ -45,7 +45,7 @@ def check_model_options(options: FitOptions) -> None:
     if shapes.model not in MODELS:
         raise InputError(Option("model"), f" must be {' or '.join(MODELS)}, not {shapes.model!r}")
     if shapes.pairs != "auto":
-        check_count(Option("pairs"), shapes.pairs, 0, MAX_PAIRS)
+        check_count(Option("pairs"), shapes.pairs, 0, MAX_COLUMN_PAIRS)
     if shapes.model == "linear":
         given = [
             each.name for each in fields(shapes) if as_strings(getattr(shapes, each.name)) != as_strings(each.default)

@@ -1,6 +1,7 @@
 """A column of numbers whose effect is a curve: straight between its knots, and level beyond them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,8 @@ from talweg.tabular.features.description import Transform, transformed, untransf
 from talweg.tabular.features.terms import Encoded, Note, Notes, Slot, Term
 from talweg.wording import category_label, quoted
 
+#: A knot is named with at least the digits that people read, and at most all that a float has.
+MIN_DIGITS, MAX_DIGITS = 6, 17
 #: Any new sample has a few values just past the ends of the old one, so only this share of the range is remarked on.
 FAR_BEYOND = 0.5
 BEYOND = Note("row", "had a value far beyond those of training, and got the effect at the nearer end")
@@ -49,7 +52,16 @@ class Curve(Term):
     def label(self, feature: int) -> str:
         if feature == len(self.knots):
             return category_label(self.name, "")
-        return f"{self.name} at {untransformed(self.knots[feature], self.transform):.10g}"
+        return f"{self.name} at {self._spelled_knots[feature]}"
+
+    @cached_property
+    def _spelled_knots(self) -> list[str]:
+        """With the fewest digits that tell them apart."""
+        for digits in range(MIN_DIGITS, MAX_DIGITS + 1):
+            spelled = [f"{each:.{digits}g}" for each in untransformed(self.knots, self.transform)]
+            if len(set(spelled)) == len(spelled):
+                break
+        return spelled
 
     def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
         values, knots = transformed(batch[self.name], self.transform), self.knots

@@ -140,7 +140,8 @@ def explain_errors(model: FittedTable, errors: str | None = None) -> str:
         return f"None: {model.errors.omitted}."
     if model.is_additive:
         return (
-            "Bands and p-values are approximate. They assume that the rows are independent, and take the penalties as "
+            "Bands and p-values are approximate. They assume independent rows with the variance that the loss implies, "
+            "and take the penalties as "
             "known. A pair that was searched for has no p-value, since the search would flatter it."
         )
     return " ".join(_sentences_on_errors(model, *model.errors.covariance(errors)))

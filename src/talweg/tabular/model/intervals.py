@@ -76,7 +76,7 @@ def intervals(
         statistic = np.abs(estimate / error)
         if math.isinf(degrees_of_freedom):
             critical_value = -NormalDist().inv_cdf(tail)
-            p = np.vectorize(math.erfc)(statistic / math.sqrt(2))
+            p = np.vectorize(math.erfc, otypes=[float])(statistic / math.sqrt(2))
         else:
             from scipy.special import stdtr, stdtrit  # slow to import, and most fits never need it
 
