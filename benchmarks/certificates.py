@@ -28,6 +28,8 @@ REFERENCE_ROUNDING = 1e-17
 #: A gap that is put down to rounding counts as converged only below this. The targets are of about unit size.
 EXACT_FIT = 1e-13
 MAX_UNCONVERGED = 0.005
+#: Where a column's mean is this many times its spread, coefficients in float64 may be too coarse for the tolerance.
+EXTREME_MEAN = 1e10
 
 
 def fits(problem: Awkward, seed: int, layout: Any) -> Iterator[tuple[dict[str, Any], Any]]:
@@ -68,11 +70,14 @@ def judge(seed: int, layout: Any = None) -> Counter[str]:
             counts["false"] += 1
             print(f"FALSE: seed {seed}, {problem.loss}, {options}: error {value - best:.6e}, gap {result.gap:.6e}")
     if problem.options["alpha"] > 0 and "free column" not in problem.traits:
-        counts["penalised"] += 1
+        extreme = (abs(problem.X.mean(axis=0)) > EXTREME_MEAN * problem.X.std(axis=0))[
+            np.ptp(problem.X, axis=0) > 0
+        ].any()
+        counts.update({"penalised": 1, "extreme": int(extreme)})
         default = models[0][1].result_
         tol = 1e-4 if problem.loss in ("hinge", "quantile") else 1e-6
         if not (default.converged and default.gap <= tol * default.objective + EXACT_FIT):
-            counts["unconverged"] += 1
+            counts.update({"unconverged": 1, "extreme and unconverged": int(extreme)})
             print(f"unconverged: seed {seed}, {problem.loss}, {', '.join(problem.traits)}")
     return counts
 
@@ -86,6 +91,7 @@ def main() -> int:
     print(f"{counts['fits']:,} fits of {counts['problems']:,} problems, {counts['finite gaps']:,} with a finite gap")
     print(f"false certificates: {counts['false']}")
     print(f"default fits unconverged at alpha >= 1e-6: {counts['unconverged']} of {counts['penalised']:,}")
+    print(f"  with a mean over {EXTREME_MEAN:g} spreads: {counts['extreme and unconverged']} of {counts['extreme']:,}")
     print(f"the reference was within 1e-9 of the best fit, or below it, on {counts['sharp references']:,} problems")
     return int(counts["false"] > 0 or counts["unconverged"] >= MAX_UNCONVERGED * counts["penalised"])
 
