@@ -135,7 +135,7 @@ def _stream_tables() -> None:
         _use_model(data[0])
     _command("stream", *_table("mixed", SMALL, "two"), "--interact", "few:many", "--interact", "few:x0", "-o", "model")
     _use_model(_table("mixed", SMALL, "two")[0])
-    for loss in LOSSES:
+    for loss in sorted(LOSSES.keys() - {"binomial"}):  # a stream takes trials as weighted rows
         _command("stream", *_table("numbers", SMALL, _target(loss)), "--loss", loss)
     X, targets = _problem(SMALL)
     models: list[Classifier | Regressor] = [Classifier(), Regressor()]
