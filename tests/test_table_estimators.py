@@ -26,7 +26,7 @@ FOLDS = KFold(3, shuffle=True, random_state=0)
 @pytest.fixture(scope="module")
 def birds(penguins):
     frame = pd.read_csv(penguins).dropna(subset="body_mass_g").sample(frac=1, random_state=0)
-    return frame.assign(island=frame["island"].astype("category"), year=pd.to_datetime(frame["year"], format="%Y"))
+    return frame.assign(island=frame["island"].astype("category"), year=pd.to_datetime(frame["year"].astype(str)))
 
 
 def split(frame, target):
