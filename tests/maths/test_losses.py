@@ -1,4 +1,6 @@
+import math
 from decimal import Decimal, localcontext
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Problem
 from talweg.maths.losses import registry
 from talweg.maths.losses.binomial import Binomial
-from talweg.maths.losses.deviance import Poisson
+from talweg.maths.losses.deviance import Poisson, exp_remainder
 from talweg.maths.losses.negative_binomial import NegativeBinomial
 from talweg.maths.losses.registry import classification_loss, regression_loss
 from talweg.maths.penalties.options import make_penalty
@@ -166,3 +168,9 @@ def test_the_negative_binomial_loss_tends_to_poisson():
 def test_theta_must_be_positive(theta):
     with pytest.raises(InputError, match="theta must be a positive"):
         NegativeBinomial(theta)
+
+
+def test_the_remainder_of_the_exponential_keeps_its_digits_on_both_sides_of_its_series():
+    t = np.concatenate([-np.geomspace(1e-6, 3, 300), np.geomspace(1e-6, 3, 300)])
+    exact = [float(sum(Fraction(each) ** k / math.factorial(k) for k in range(2, 40))) for each in t]
+    np.testing.assert_allclose(exp_remainder(t, np.exp(t)), exact, rtol=4e-15)

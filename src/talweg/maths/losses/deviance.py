@@ -10,8 +10,8 @@ from talweg.errors import InputError, Option
 from talweg.maths.elementary import Value, exp, log, log1p, minimum, where, xlogx
 from talweg.maths.losses.base import Family, Loss
 
-#: Below this, eᵗ − 1 − t would cancel, and seven terms of its series are exact to rounding.
-SERIES_LIMIT = 0.02
+#: Below this, eᵗ − 1 − t would cancel by more than the certificate allows for, and its series to t¹⁴ is exact.
+SERIES_LIMIT = 0.4
 #: Within this distance of its best value, no exponential of a score overflows.
 NEAR = 500.0
 
@@ -19,7 +19,9 @@ NEAR = 500.0
 @formula
 def exp_remainder(t: Value, exp_t: Value) -> Value:
     """eᵗ − 1 − t, by its series where the subtraction would cancel."""
-    series = t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720 + t * (1 / 5040))))))
+    tail = 1 / 3628800 + t * (1 / 39916800 + t * (1 / 479001600 + t * (1 / 6227020800 + t * (1 / 87178291200))))
+    middle = 1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t * (1 / 362880 + t * tail)))
+    series = t * t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * middle))))
     return where(abs(t) < SERIES_LIMIT, series, exp_t - 1 - t)
 
 
