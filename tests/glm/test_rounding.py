@@ -186,3 +186,8 @@ def test_a_start_so_far_out_that_its_rounding_error_overflows_is_only_a_bad_poin
     )
     with np.errstate(all="ignore"):
         assert oracle.evaluate(np.full((1, 3), 1e200)).rounding.objective > 1e180
+
+
+@pytest.mark.parametrize("seed", [21558, 21858], ids=["a deviance near its minimum", "a class of almost no weight"])
+def test_a_bound_from_a_far_point_is_true_to_its_last_digits(sweep, seed):
+    assert sweep.judge(seed)["false"] == 0

@@ -85,6 +85,12 @@ class Oracle:
         """Of each column about `centre`. The intercept is not among them."""
         return self.stats.variance if self.problem.intercept else self.stats.variance + self.stats.mean**2
 
+    @cached_property
+    def rarest_class(self) -> float:
+        """Minus the log of the least share of the weight that a class has, among those that have any."""
+        shares, _ = self.problem.rows.total(_target_means, self.problem.loss.outputs)
+        return -math.log(shares[shares > 0].min())
+
     def with_penalty(self, penalty: Penalty) -> "Oracle":
         """An oracle that takes over from this one, at the same point, under another penalty. No row is read."""
         other, point = copy.copy(self), self.latest

@@ -54,6 +54,8 @@ def lower_bound(oracle: Oracle, point: Point, candidate: DualCandidate) -> float
             return -math.inf
         error = error + leftover * oracle.extent.largest
         gap = leftover * (2 * abs(point.objective) / (mass or 1.0) + float(np.abs(point.W[:, -1]).max()))
+        if len(v) > 1:  # what is left in a rare class costs as much more as its best intercept lies below the others
+            gap += 2 * leftover * oracle.rarest_class
     factor = problem.penalty.dual_scale(point.W, v, error)
     gap += loss_gap(oracle, point, factor) + problem.penalty.fenchel_young_gap(point.W, factor * v, factor * error)
     return bound_from(point, gap, mass)
