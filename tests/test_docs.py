@@ -25,7 +25,7 @@ def blocks(page):
 def commands(block):
     """The arguments of each line that runs talweg, but for a synopsis."""
     lines = re.findall(r"^(?:.*\| )?talweg (.*)", block.replace("\\\n", " "), re.MULTILINE)
-    return [shlex.split(line, comments=True) for line in lines if not re.search(r"\[|\b(DATA|MODEL)\b", line)]
+    return [shlex.split(line, comments=True) for line in lines if not re.search(r"\[|\b(DATA|MODEL|PART)\b", line)]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])

@@ -45,6 +45,9 @@ BELOW = [
     "All figures are rounded",
     "------------\n",
     "---,---,---\n",
+    "- - - - - -\n",
+    "──────────\n",
+    "..........\n",
     "(12 rows)\n",
     "# end\n",
     "Provisional\n",
@@ -83,8 +86,14 @@ def test_a_line_below_the_header(write, line):
     assert opened(write(TABLE.replace("\n", "\n" + line, 1)))[1] == ROWS
 
 
-def test_a_comment_among_the_rows(write):
-    assert opened(write(TABLE.replace("Lyon,5", "# checked\nLyon,5")))[1] == ROWS
+@pytest.mark.parametrize("line", ["# checked", "------"])
+@pytest.mark.parametrize("sep", [",", " "])
+@pytest.mark.parametrize("block", [2**7, 2**20])
+def test_comments_among_the_rows_are_counted(write, monkeypatch, line, sep, block):
+    monkeypatch.setattr(delimited.DelimitedTable, "_block_bytes", block)
+    text = TABLE + TABLE.partition("\n")[2].replace("Lyon,5", f"{line}\nLyon,5") * 20
+    table, rows = opened(write(text.replace("New York", '"New York"').replace(",", sep)))
+    assert (rows, table.comments) == (ROWS * 21, 20)
 
 
 @pytest.mark.parametrize("sep", [" ", "\t", ",", ";"])
@@ -177,5 +186,25 @@ def test_a_file_that_seems_cut_off(write, cells, last, is_cut):
     assert not opened(write(text + '"' * (last[:1] == '"') + "\n"))[0].remarks
 
 
-def test_a_last_row_that_is_called_total(write):
-    assert "starts with 'Total'" in opened(write(TABLE + "Total,69,\n"))[0].remarks[0]
+def test_a_detail_of_the_export_below_a_column_of_numbers(write):
+    assert len(opened(write("x,z,y\n" + "1,2,3\n" * 6 + "\nGenerated:,2024-01-31,\n"))[1]) == 6
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        (TABLE + "Total,69,\n", "Total"),
+        (TABLE + "Total (12 towns),69,\n", "Total (12 towns)"),
+        (TABLE + "Total,69,12\nCount,12,12\n,,\n", "Total"),
+        (TABLE + "Closing balance,,12\n\nSource: the bank\n", "Closing balance"),
+        (TABLE.replace("\n", "\nOpening balance,,7\n", 1), "Opening balance"),
+    ],
+)
+def test_a_row_that_sums_up_the_others_gets_a_note(write, text, label):
+    (remark,) = opened(write(text))[0].remarks
+    assert repr(label) in remark
+
+
+@pytest.mark.parametrize("text", [TABLE.replace("Lyon", "Total"), TABLE + "Total Energies,1,2\n"])
+def test_a_category_is_no_total(write, text):
+    assert not opened(write(text))[0].remarks

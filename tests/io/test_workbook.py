@@ -102,3 +102,8 @@ def test_without_the_extra(book, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(InputError, match="needs the excel extra"):
         talweg.fit(book(data=[NAMES, *ROWS]), "y")
+
+
+def test_a_formula_that_was_never_calculated_gets_a_note(book):
+    rows = [["x", "y"], [1, 2], [2, 3], ["=A2+A3", 7], [4, 1]]
+    assert "Cell A4 has a formula without a result" in talweg.fit(book(data=rows), "y").training.remarks[0]

@@ -35,6 +35,8 @@ class ChunkRows(NamedTuple):
     error: InputError | None = None
     #: The rows of those batches that only stand in for a line.
     unreadable: tuple[Unreadable, ...] = ()
+    #: The lines that were passed over as comments.
+    comments: int = 0
 
 
 ChunkParser = Callable[[bytes], ChunkRows]
@@ -96,7 +98,7 @@ def parse_around_errors(parse: ChunkParser, cut: RowCutter, table: Table, text: 
     mended: list[bytes] = []
     pieces: list[Batch] = []
     unreadable: list[Unreadable] = []
-    rows = lines = 0
+    rows = lines = comments = 0
     for part, found in _parts(parse, cut, text):
         if isinstance(found, BadLine):
             unreadable.append(Unreadable(rows, found.shifted(lines + 1 - (found.line or 1))))
@@ -107,6 +109,7 @@ def parse_around_errors(parse: ChunkParser, cut: RowCutter, table: Table, text: 
             pieces += (replace(batch, rows=batch.rows + lines) for batch in found.batches)
             rows += sum(map(len, found.batches))
             line_count = found.line_count
+            comments += found.comments
         mended.append(part)
         lines += line_count
     # As one batch, the good rows decide the loss and the classes just as they would without the bad ones.
@@ -116,7 +119,7 @@ def parse_around_errors(parse: ChunkParser, cut: RowCutter, table: Table, text: 
         whole = pieces
     if sum(map(len, whole)) != rows - len(unreadable):
         whole = pieces
-    return ChunkRows(list(_with_gaps(whole, unreadable, table)), lines, None, tuple(unreadable))
+    return ChunkRows(list(_with_gaps(whole, unreadable, table)), lines, None, tuple(unreadable), comments)
 
 
 def _parts(parse: ChunkParser, cut: RowCutter, text: bytes) -> Iterator[tuple[bytes, ChunkRows | BadLine]]:

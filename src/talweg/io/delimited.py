@@ -19,7 +19,7 @@ from talweg.io.fast_csv.parsing import parsed_chunks
 from talweg.io.limits import MAX_ROW_BYTES
 from talweg.io.margins.above import find_start
 from talweg.io.margins.below import TAIL_BYTES, Body, Footer
-from talweg.io.margins.rows import csv_reader, is_blank, is_comment
+from talweg.io.margins.rows import RULE, csv_reader, is_blank, is_comment
 from talweg.io.options import SEPARATOR_NAMES, ReadOptions
 from talweg.io.origin import Origin
 from talweg.io.table import Batch, Table, folded
@@ -76,7 +76,8 @@ class DelimitedTable(Table):
         if start.title_lines > options.skip:
             layout += f", from line {start.title_lines + 1:,}"
         if self.header and self.lines_above > self._head[0].last_line:
-            layout += f", without {counted(self.lines_above - self._head[0].last_line, 'line')} below the header"
+            self.subheadings = self.lines_above - self._head[0].last_line
+            layout += f", without {counted(self.subheadings, 'line')} below the header"
         layout += ", without the names of its rows" if start.has_row_names else ""
         names = first[start.has_row_names :] if self.header else [""] * len(first)
         super().__init__(self.source, layout, names, options, [self.ROW_NAMES] if start.has_row_names else [])
@@ -106,7 +107,7 @@ class DelimitedTable(Table):
 
     def continued(self, origin: Origin, options: ReadOptions) -> Table:
         """Later lines of the same source, which are yet to be checked."""
-        return self.altered(origin=origin, options=options, lines_above=0, _title_lines=0, _checked=False)
+        return self.altered(origin=origin, options=options, lines_above=0, _title_lines=0, _checked=False, comments=0)
 
     def without_bad_rows(self) -> Table:
         return self.altered(_checked=True, _skips_bad_rows=True)
@@ -214,25 +215,36 @@ class DelimitedTable(Table):
             self._check_rows()
         with self._lines() as lines:
             below = islice(lines, self.lines_above - self.options.skip, None)
-            rows = filter(self._is_row, filterfalse(is_blank, csv_reader(below, self.sep, self.options.quote)))
+            rows = self._without_comments(csv_reader(below, self.sep, self.options.quote))
             while batch := list(islice(rows, ALIGNED_BATCH_CELLS // len(self.names))):
                 columns = [from_strings([cells[i] for cells in batch]) for i in positions]
                 yield pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
 
+    def _without_comments(self, lines: Iterator[list[str]]) -> Iterator[list[str]]:
+        comments = 0
+        for cells in filterfalse(is_blank, lines):
+            if self._is_row(cells):
+                yield cells
+            else:
+                comments += 1
+        self.comments = comments
+
     def _read_in_parallel(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         """Each line is taken for a row. At the first doubt `read` takes over, which can say what is wrong and where."""
         done = 0
+        comments: list[int] = []
         encoding, places = self._encoding, self._places(positions)
         check_end: Callable[[bytes], None] | None = self._check_end if self._may_have_footer else None
         with contextlib.suppress(pa.ArrowInvalid, InputError), self.origin.opened(encoding) as stream:
             text = pa.transcoding_input_stream(stream, encoding, "utf-8")
             shape = self._block_bytes, self._width, self.lines_above
-            for records in parsed_chunks(text, *shape, self._parse_options, check_end):
+            for records in parsed_chunks(text, *shape, self._parse_options(comments), check_end):
                 if self._is_suspect(records):
                     break
                 yield records.select(places)
                 done += len(records)
             else:
+                self.comments = sum(comments)
                 return
         for records in self.read(positions):
             yield records[min(done, len(records)) :]
@@ -242,20 +254,26 @@ class DelimitedTable(Table):
     def _block_bytes(self) -> int:
         return max(MAX_ROW_BYTES, min(BLOCK_BYTES_PER_COLUMN * len(self.names), MAX_BLOCK_BYTES))
 
-    @property
-    def _parse_options(self) -> pyarrow.csv.ParseOptions:
-        skips_all = self._skips_bad_rows
+    def _parse_options(self, comments: list[int]) -> pyarrow.csv.ParseOptions:
+        """Each comment adds a one to the list, which several threads can do at once."""
+
+        def on_wrong_width(row: pyarrow.csv.InvalidRow) -> str:
+            if self._is_comment(row.text):
+                comments.append(1)
+                return "skip"
+            return "skip" if self._skips_bad_rows or not row.text.strip() else "error"
+
         return pyarrow.csv.ParseOptions(
             delimiter=self.sep,
             quote_char=self.options.quote or False,
             newlines_in_values=True,
             ignore_empty_lines=self._width > 1,  # in a single column, an empty line is a missing cell
-            invalid_row_handler=lambda row: "skip" if skips_all or self._is_aside(row.text) else "error",
+            invalid_row_handler=on_wrong_width,
         )
 
-    def _is_aside(self, line: str) -> bool:
-        """Whether a line that has the wrong number of cells is only blank, or a comment."""
-        return not line.strip() or (self._width > 1 and is_comment(line))
+    def _is_comment(self, line: str) -> bool:
+        """Whether a line that has the wrong number of cells is a comment, or a rule."""
+        return self._width > 1 and (is_comment(line) or bool(RULE.fullmatch(line)))
 
     def _read_with_arrow(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
         columns = [str(i) for i in range(self._width)]
@@ -267,15 +285,17 @@ class DelimitedTable(Table):
             encoding=self._encoding,
         )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, TEXT))
+        comments: list[int] = []
         with self.origin.opened(self._encoding) as stream:
             try:
-                for records in pyarrow.csv.open_csv(stream, reading, self._parse_options, converting):
+                for records in pyarrow.csv.open_csv(stream, reading, self._parse_options(comments), converting):
                     if not self._checked and self._is_suspect(records):
                         self._check_rows()
                     yield records.select(positions)
             except pa.ArrowInvalid as error:
                 self._check_rows()
                 raise InputError(f"{self.source} cannot be read as a table: {error}", source=self.source) from None
+        self.comments = sum(comments)
 
     def _is_suspect(self, records: pa.RecordBatch) -> bool:
         """A stray quote swallows the lines after it, so a cell with a line break is reason enough to look closer."""
@@ -340,7 +360,7 @@ class DelimitedTable(Table):
         header, width = self._head[0].cells, self._width
         if first_line <= self.lines_above or is_blank(cells):
             return None
-        if len(cells) != width and not (width > 1 and is_comment(self.sep.join(cells))):
+        if len(cells) != width and not self._is_comment(self.sep.join(cells)):
             advice: Message = ("Mend or remove the line, or check ", Option("sep"), " and ", Option("quote"))
             if width == 1 and self.sep != "\t":
                 advice += (". If each line is one cell, give ", Option("sep", "tab"))

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import pyarrow as pa
 
@@ -23,6 +24,9 @@ class SeveralTables(Table):
     source : str, optional
         What messages call the whole.
     """
+
+    #: Whether these are all of the files, so that it is an error if they have no rows.
+    _is_whole = True
 
     def __init__(self, tables: Sequence[Table], source: str | None = None) -> None:
         first = tables[0]
@@ -50,6 +54,12 @@ class SeveralTables(Table):
     def advice(self, absent: str) -> Message:
         return self.tables[0].advice(absent)
 
+    def by_separator(self) -> list[Table]:
+        runs = [list(run) for _, run in groupby(self.tables, lambda table: table.sep)]
+        if len(runs) == 1:
+            return [self]
+        return [self.altered(tables=run, sep=run[0].sep, sheet=run[0].sheet, _is_whole=False) for run in runs]
+
     def bad_rows(self) -> Iterator[InputError]:
         return (error for table in self.tables for error in table.bad_rows())
 
@@ -76,8 +86,10 @@ class SeveralTables(Table):
                     rows += len(batch)
                     yield replace(batch, records=records)
         self.remarks = tuple(f"{table.source}: {remark}" for table in self.tables for remark in table.remarks)
+        self.subheadings = sum(table.subheadings for table in self.tables)
+        self.comments = sum(table.comments for table in self.tables)
         self.footnotes = sum(table.footnotes for table in self.tables)
-        if not rows:
+        if not rows and self._is_whole:
             raise NoRows(f"{self.source}: no rows", source=self.source)
 
 
@@ -119,3 +131,5 @@ class PartitionedTable(Table):
                 for i in positions
             ]
             yield pa.RecordBatch.from_arrays(columns, names=list(map(str, positions)))
+        read = self.table
+        self.subheadings, self.comments, self.footnotes = read.subheadings, read.comments, read.footnotes

@@ -116,6 +116,7 @@ class StreamReader:
         self._context = contextvars.copy_context()  # it has the caller's limit on threads
         self._thread.start()
         rows_above = lines_above = 0
+        table = None
         while True:
             item = self._next_item()
             if item is None or (self.stopping and not self.piped):
@@ -123,11 +124,13 @@ class StreamReader:
             if isinstance(item, Exception):
                 raise item
             if isinstance(item, SourceStart):
-                rows_above = 0
+                table, rows_above = item.table, 0
                 lines_above = item.lines_above
                 yield item
                 continue
             chunk = item.result() if isinstance(item, Future) else item
+            if table and chunk.comments:
+                table.comments += chunk.comments
             unreadable = {rows_above + place: error for place, error in chunk.unreadable}
             for batch in chunk.batches:
                 if batch.entries:  # sparse text is numbered by line
@@ -374,11 +377,12 @@ def _parse_tabular(
         line = len(text[: error.start + 1].splitlines())
         raise BadLine.at(origin.name, line, "this is not utf-8 text. ", *ENCODING_ADVICE) from None
     try:
-        batches = list(_all_batches(open_chunk(TextBuffer.of(origin, text), options)))
+        table = open_chunk(TextBuffer.of(origin, text), options)
+        batches, comments = list(_all_batches(table)), table.comments
     except NoRows:
-        batches = []
+        batches, comments = [], 0
     line_feeds, carriage_returns = count_line_ends(np.frombuffer(text, np.uint8))
-    return ChunkRows(batches, line_feeds or carriage_returns)
+    return ChunkRows(batches, line_feeds or carriage_returns, comments=comments)
 
 
 def _all_batches(table: Table) -> Iterator[Batch]:

@@ -22,6 +22,8 @@ from talweg.wording import counted, listed, notes, progress, quoted
 
 #: Names that an error lists: enough to recognise the table by.
 MAX_LISTED_COLUMNS = 20
+#: What notes say of the lines that `Table.comments` counts.
+COMMENTS = "of comments or rules among the rows"
 
 
 class NoRows(InputError):
@@ -118,8 +120,8 @@ class Table:
     sheet: str | None = None
     #: Sentences on what the user should know of the source. They may be known only once it has been read.
     remarks: tuple[str, ...] = ()
-    #: The lines below the table that were passed over.
-    footnotes = 0
+    #: The lines that were passed over between the header and the rows, among the rows, and below them.
+    subheadings = comments = footnotes = 0
 
     def __init__(
         self, source: str, layout: str, names: Sequence[str], options: ReadOptions, spare: Sequence[str] = ()
@@ -165,6 +167,10 @@ class Table:
             f"{self.source} is in this process: for a cluster, give files or a Dask data frame", source=self.source
         )
 
+    def by_separator(self) -> list["Table"]:
+        """The rows as runs of files that have one separator, and so are likely to come from one program."""
+        return [self]
+
     def bad_rows(self) -> Iterator[InputError]:
         """An error for each line that is no row, where the format lets reading go on past one."""
         return iter(())
@@ -179,8 +185,10 @@ class Table:
 
     def warn(self) -> None:
         """Once it has been read, note what a caller without a summary should know of it."""
-        if self.footnotes:
-            notes.warning("%s: passed over %s below the table", self.source, counted(self.footnotes, "line"))
+        places = {"below the header": self.subheadings, COMMENTS: self.comments, "below the table": self.footnotes}
+        for place, count in places.items():
+            if count:
+                notes.warning("%s: passed over %s %s", self.source, counted(count, "line"), place)
         for remark in self.remarks:
             notes.warning("%s: %s", self.source, remark)
 

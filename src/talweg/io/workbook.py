@@ -26,6 +26,8 @@ from talweg.wording import listed, quoted
 #: In a sheet's XML, the column and the row of a cell that is not empty, and those of an error such as #DIV/0!.
 CELL = re.compile(rb'<(?:\w+:)?c (?:[^>]* )?r="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>')
 ERROR_TYPE, ERROR_TEXT = re.compile(rb' t="e"[^>]*(?<!/)>'), re.compile(rb"<(?:\w+:)?v>([^<]*)")
+#: A formula without a result, as a program that does not calculate leaves it. That of an empty text has the type str.
+UNCALCULATED = re.compile(rb'<c r="([A-Z]+\d+)"(?: s="\d+")?><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 #: A float holds every whole number up to here. Excel has no other type for them.
 MAX_WHOLE = 2**53
 
@@ -63,6 +65,11 @@ class WorkbookTable(DelimitedTable):
         as_csv = replace(options, format="csv", sep=",", quote='"', encoding="utf-8")
         super().__init__(TextBuffer.of(origin, text), as_csv, expected)
         self.sheet = sheet
+        if cell := book.uncalculated.get(sheet):
+            self.remarks += (
+                f"Cell {cell} has a formula without a result. Such cells count as missing until a spreadsheet program "
+                "saves the workbook.",
+            )
         self.layout = f"sheet {quoted(sheet)}, {self.layout.partition(', ')[2]}"
 
 
@@ -76,6 +83,8 @@ class _Workbook:
         sheets = [each for each in self.book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
         self.names = [each.name for each in sheets]
         self.visible = [each.name for each in sheets if each.visible == calamine.SheetVisibleEnum.Visible]
+        #: For each sheet that has been read, its first cell whose formula has no result, if there is one.
+        self.uncalculated: dict[str, str] = {}
         self._last: tuple[str, list[list[Any]]] | None = None
 
     def choose(self, options: ReadOptions, expected: Sequence[str]) -> str:
@@ -105,6 +114,8 @@ class _Workbook:
             return self._last[1]
         xml = self._xml(name)
         self._check_size(name, xml)
+        if b"</f>" in xml and (formula := UNCALCULATED.search(xml)):
+            self.uncalculated[name] = formula[1].decode()
         sheet = self.book.get_sheet_by_name(name)
         rows = sheet.to_python(skip_empty_area=False)
         for row, column, text in _errors(xml):  # Calamine gives them as empty cells, which would pass for missing

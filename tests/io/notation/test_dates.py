@@ -46,3 +46,19 @@ def test_the_order_matters_only_in_figures():
 )  # fmt: skip
 def test_what_is_no_date(text):
     assert read_date(text, "dmy") is None
+
+
+@pytest.mark.parametrize(
+    ("text", "clock"),
+    [
+        ("31.12.2024 09.30", (9, 30)),
+        ("31.12.24 9.30.15", (9, 30, 15)),
+        ("31/12/2024 9h30", (9, 30)),
+        ("31-DEC-24 09.30.00.000000 PM", (21, 30)),
+        ("Dec 31, 2024 9 PM", (21, 0)),
+        ("31.12.2024, 09:30 Uhr", (9, 30)),
+        ("31/12/2024 - 09:30", (9, 30)),
+    ],
+)
+def test_other_ways_to_write_a_time(text, clock):
+    assert read_date(text, "dmy") == datetime(2024, 12, 31, *clock)

@@ -346,3 +346,80 @@ def test_a_resumed_stream_remembers(file, tmp_path):
     for path in file(x=["1.200"], day=["01/03/2024"]), file(",", "clean.csv", x=[1200], day=["2024-03-01"]):
         assert main(["stream", str(path), "--resume", model, "-o", str(tmp_path / path.stem)]) == 0
     np.testing.assert_array_equal(*(talweg.load(tmp_path / name).predict(first) for name in ("data", "clean")))
+
+
+@pytest.mark.parametrize("after", [",\n", ",\n\nSource: the shop\n"])
+def test_an_empty_row_does_not_hide_a_total(write, capsys, caplog, after):
+    text = "town,y\n" + "".join(f"Ely,{i}.5\n" for i in range(10))
+    model = talweg.fit(write(text), "y")
+    path = write(text + "All,50\n" + after)
+    assert model.evaluate(path)["rows"] == 11
+    assert any("row 11, column 'y': 50 is the sum" in each for each in caplog.messages)
+    assert main(["stream", str(path), "--target", "y"]) == 2
+    assert "row 11, column 'y': 50 is the sum" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_no_line_is_passed_over_in_silence(write, capsys, tmp_path):
+    path = str(write("x,z,y\n(m),(s),(kg)\n" + "1,2,3\n4,4,5\n# checked\n7,1,2\n" * 40))
+    model = str(tmp_path / "model")
+    for command in (
+        ["fit", path, "--target", "y", "-o", model],
+        ["predict", model, path],
+        ["evaluate", model, path],
+        ["stream", path, "--target", "y"],
+        ["stream", path, "--target", "y", "--skip-bad-lines"],
+    ):
+        assert main(command) == 0
+        said = " ".join("".join(capsys.readouterr()).split())
+        assert "40 lines of comments" in said
+        assert "1 line below the header" in said
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ((";", ["1.200", "3,5"]), (",", ["1.200", "2.125"]), "'1.200' is not spelled as the column is"),
+        ((",", ["1.25", "3.5"]), (";", THOUSANDS), "may be 1.2 or 1200"),
+        ((";", ["31/01/2024", "01/02/2024"]), (",", ["01/03/2024"]), "1 March 2024 or 3 January 2024"),
+    ],
+)
+def test_a_file_with_another_separator_decides_nothing(file, first, second, message):
+    paths = [file(sep, f"{i}.csv", x=cells) for i, (sep, cells) in enumerate([first, second])]
+    with pytest.raises(InputError, match=rf"1\.csv, row .*{message}"):
+        talweg.fit(paths, "y")
+
+
+def test_files_with_two_separators(file):
+    paths = [file(",", "a.csv", x=["1.25", "3.5"]), file("\t", "b.csv", x=["1.125", "2.125"])]
+    assert mean(paths) == 2
+    model = talweg.fit(paths, "y")
+    mixed = [file(";", "c.csv", x=["1.200", "3,5"]), paths[1]]
+    np.testing.assert_array_equal(model.predict(mixed), model.predict({"x": [1200, 3.5, 1.125, 2.125]}))
+
+
+@pytest.mark.parametrize(
+    "cells", [["RON95", "RON98"], ["Diesel", "RON95", "RON98"], ["PHP5", "PHP7"], ["RM 1", "RM 2"]]
+)
+def test_codes_that_start_like_a_currency(file, tmp_path, cells):
+    path = file(x=cells * 9)
+    assert talweg.fit(path, "y").encoding["x"].levels == tuple(cells)
+    assert main(["stream", str(path), "--target", "y", "-o", str(tmp_path / "model")]) == 0
+    assert talweg.load(tmp_path / "model").columns["x"].holds == "categories"
+
+
+def test_amounts_that_start_with_letters(file):
+    assert mean(file(x=[f"Rs{i * 10}" for i in range(41)])) == pytest.approx(200)
+    assert mean(file(x=["RM1,200.50", "RM3.50"])) == 602
+    for cells in ["R1,200.50", "R2,000.00", "R3.50"], ["R 1 200,50", "R 2 000,00", "R 3,50"]:
+        with pytest.raises(InputError, match="mostly numbers"):
+            mean(file(x=cells))
+
+
+def test_eighths_beside_small_whole_numbers_follow_the_other_columns(file):
+    assert mean(file(x=["1", "1.125", "2.875", "3"], z=["0.5"] * 4)) == 2
+
+
+def test_a_percentage_is_not_assumed_to_be_in_thousands(file):
+    with pytest.raises(InputError, match="'1,125%' may be"):
+        mean(file(",", x=["2%", "1,125%"]))

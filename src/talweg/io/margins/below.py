@@ -4,10 +4,11 @@ import csv
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import dropwhile
 from typing import NamedTuple
 
 from talweg.io.cells import MISSING
-from talweg.io.margins.rows import RULE, csv_reader, filled, is_blank, is_value, value_columns
+from talweg.io.margins.rows import RULE, csv_reader, filled, is_value, value_columns
 from talweg.io.options import ReadOptions
 from talweg.wording import quoted
 
@@ -20,7 +21,16 @@ MARKED = re.compile(
     r"(?: \w+)? ?:",
     re.IGNORECASE,
 )
-TOTAL = re.compile(r"(?:grand |sub)?totals?|sum|summe|(?:ins)?gesamt|totale|totaal|average|mean|合計", re.IGNORECASE)
+#: The label of a row that sums up the others, and a longer one, which counts only in a row that has empty cells.
+TOTAL = re.compile(
+    r"(?:grand |sub)?totals?|sum|summe|(?:ins)?gesamt|totale|totaal|average|mean|合計"
+    r"|(?:opening|closing|beginning|ending|final) balance|balance (?:brought|carried) forward"
+    r"|(?:anfangs|end|schluss|begin|eind)saldo|kontostand|(?:saldo|solde) (?:final|inicial|initial)",
+    re.IGNORECASE,
+)
+LONGER_TOTAL = re.compile(rf"(?:{TOTAL.pattern})\W.{{0,24}}", re.IGNORECASE)
+#: A total may have an average and a count below it.
+SUMMARY_ROWS = 3
 #: A cell with so many words is a sentence, and not a name.
 MIN_SENTENCE_WORDS = 3
 #: So many rows above the last show how its last cell should look.
@@ -141,7 +151,8 @@ class Body:
             return any(self._recurs(text) or text in self.options.na for text in texts)
         if cells[self._margin].strip() != texts[0] or not self._is_word(texts[0]) or self._recurs(texts[0]):
             return True
-        if len(texts) == 1:
+        is_detail = len(texts) == 2 < self.width and self._margin in self._values and MARKED.fullmatch(texts[0])
+        if len(texts) == 1 or is_detail:  # such as Generated: and a date
             return False
         if self._is_prose(cells) and (MARKED.match(texts[0]) or (self._values and not any(map(is_value, texts)))):
             return False
@@ -189,22 +200,35 @@ class Body:
         return is_closed and not is_one_row and not any(map(self._is_data, rows))
 
     def _remarks(self, lines: list[str], is_ended: bool) -> list[str]:
-        """On a last row that has a name like Total, or that seems to be cut off."""
-        last = next((cells for line in reversed(lines) if not is_blank(cells := self._cells(line))), [])
-        label = next(iter(filled(last)), "").rstrip(":")
-        if len(last) != self.width or (is_ended and not TOTAL.fullmatch(label)):
+        """On a row at either end that has a label like Total, and on a last row that seems to be cut off."""
+        lines = list(dropwhile(str.isspace, reversed(lines)))[::-1]
+        last_rows = [cells for cells in map(self._cells, lines[-SUMMARY_ROWS:]) if len(cells) == self.width]
+        labels = {label: "bottom" for cells in last_rows if (label := _total_label(cells))}
+        if self.rows and (label := _total_label(self.rows[0])):
+            labels.setdefault(label, "top")
+        if is_ended and not labels:
             return []
-        above = [cells for cells in map(self._cells, lines) if len(cells) == self.width][:-1]
-        if TOTAL.fullmatch(label):
-            is_level = any(TOTAL.fullmatch(cell) for row in above for cell in filled(row))
-            return [] if is_level else [f"The last row starts with {quoted(label)}. If it is not data, remove it."]
-        is_open = bool(self.options.quote) and lines[-1].count(self.options.quote) % 2 == 1
-        is_open &= f"{self.sep}{self.options.quote}{last[-1]}" in lines[-1] and not lines[-1].endswith(
-            self.options.quote
-        )
-        if is_open or _seems_cut(last[-1].strip(), [row[-1].strip() for row in above]):
-            return [f"The last row has no line end, and ends in {quoted(last[-1])}, so the file may be cut off."]
-        return []
+        rows = [cells for cells in map(self._cells, lines) if len(cells) == self.width]
+        remarks = [  # a label that recurs is a category
+            f"A row at the {end} of the table has {quoted(label)}. If it is not data, remove it."
+            for label, end in labels.items()
+            if all(sum(label in filled(row) for row in each) <= 1 for each in (rows, self.rows))
+        ]
+        if is_ended or not lines or len(last := self._cells(lines[-1])) != self.width:
+            return remarks
+        quote, line = self.options.quote, lines[-1]
+        is_open = quote and line.count(quote) % 2 and f"{self.sep}{quote}{last[-1]}" in line and line[-1] != quote
+        if is_open or _seems_cut(last[-1].strip(), [row[-1].strip() for row in rows[:-1]]):
+            remarks.append(f"The last row has no line end, and ends in {quoted(last[-1])}, so the file may be cut off.")
+        return remarks
+
+
+def _total_label(cells: list[str]) -> str:
+    """The cell that marks a row as a total or a balance, if any does."""
+    texts = filled(cells)
+    words = texts if len(texts) < len(cells) else texts[:1]
+    patterns = (TOTAL, LONGER_TOTAL) if len(texts) < len(cells) else (TOTAL,)
+    return next((text for text in words for pattern in patterns if pattern.fullmatch(text.rstrip(":"))), "")
 
 
 def _seems_cut(cell: str, above: list[str]) -> bool:

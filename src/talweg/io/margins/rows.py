@@ -11,7 +11,7 @@ from talweg.io.notation.dates import split_clock, written_day
 from talweg.io.notation.numbers import number_form
 
 #: A line that is drawn across a table, or the fence of a block of code. Old programs end a file with Ctrl-Z.
-RULE = re.compile(r"(?=.*([-=_*~#])\1\1)[-=_*~#+:|,;\s\"]*|```\w*\s*|\x1a\s*")
+RULE = re.compile(r"(?=.*([-=_*~#─━═—])( ?\1){2})[-=_*~#─━═—+:|,;\s\"]*|\.{5,}\s*|```\w*\s*|\x1a\s*")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
 

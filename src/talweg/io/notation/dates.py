@@ -42,7 +42,12 @@ YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.年]|\. )(\d\d?)(?:[-/.月]|\. )(\d\d?)[
 #: With stops and a short year, all parts must have two digits: 1.2.10 is a version.
 YEAR_LAST = re.compile(r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)(\d\d?)([-/.]|\. )(\d\d?)\2(\d{4}|\d\d)")
 CLOCK = re.compile(
-    r"(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*(?:([ap])\.?m\.?)?\s*(z|utc|gmt)?\s*([+-]\d\d(?::?\d\d)?)?", re.IGNORECASE
+    r"(\d\d?):(\d\d)(?::(\d\d)([.,]\d+)?)?\s*(?:([ap])\.?m\.?|uhr|h)?\s*(z|utc|gmt)?\s*([+-]\d\d(?::?\d\d)?)?",
+    re.IGNORECASE,
+)
+#: After a date, a time that has no colon: 09.30, 09.30.15, 9h30 or 9 AM.
+OTHER_CLOCK = re.compile(
+    r"(?<=[\d.,-] )(\d\d?)(?:[.h](\d\d)(?:\.(\d\d(?:[.,]\d+)?))?|(?= ?[ap]m))( ?[a-z]{2,3})?$", re.IGNORECASE
 )
 
 
@@ -94,7 +99,11 @@ def split_clock(text: str) -> tuple[str, str]:
     """The date and the time of day. Each repeats, even in a column whose cells do not, and so is parsed once."""
     start = text.find(":") - 2
     if start < 0:
-        return text, ""
+        found = OTHER_CLOCK.search(text) if " " in text and len(text) <= MAX_LENGTH else None
+        if not (found and written_day(text[: found.start()])):
+            return text, ""
+        hour, minute, second, suffix = found.groups("")
+        return text[: found.start()], f"{hour}:{minute or '00'}:{second or '00'}{suffix}"
     if start > 2 and text[start - 2 : start + 2].isdigit():  # as in SAS's 31DEC2024:09:30
         return text[: start + 2], text[start + 3 :]
     start += not text[start].isdigit()
@@ -108,7 +117,7 @@ def written_day(text: str) -> WrittenDay | None:
     """The readings of the first part that `split_clock` gives, or None if it has none."""
     if len(text) > MAX_LENGTH:
         return None
-    text = " ".join(text.split()).removesuffix(" at").removesuffix("T").rstrip(", ")
+    text = " ".join(text.split()).removesuffix(" at").removesuffix("T").rstrip(", -")
     if found := YEAR_LAST.fullmatch(text):
         first, second, year = int(found[1]), int(found[3]), found[4]
         dmy, mdy = _day(year, second, first), _day(year, first, second)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from talweg.io.notation.numbers import NUMBER
 
@@ -12,6 +12,8 @@ MAX_EXACT_LEVELS = 20
 HEXADECIMAL = re.compile(r"[0-9a-f]{6,}|[0-9A-F]{6,}")
 #: One code with a letter among more distinct numbers than this is a slip.
 NUMBERS_PER_CODE = 4
+#: Letters and then a whole number. In RON95 and PHP7, the letters also name a currency.
+LETTERED_CODE = re.compile(r"(?:[^\W\d_]+|RM |TL )\d+")
 
 AMOUNT = r"[$€£]?\s?(\d+(?:,\d{3})*(?:\.\d+)?)\s?[kK%€]?"
 WORDS = r"(?:\s?[^\W\d]+\.?){0,2}"
@@ -49,6 +51,12 @@ def _amounts(found: re.Match[str]) -> list[float]:
 def may_be_label(text: str) -> bool:
     """Whether one cell that is no number is a band or a hexadecimal code."""
     return bool(band(text) or HEXADECIMAL.fullmatch(text))
+
+
+def lettered_codes(values: Iterable[str]) -> set[str]:
+    """The cells that are like RON95, unless they are many and of several lengths, as amounts such as Rs500 are."""
+    codes = set(filter(LETTERED_CODE.fullmatch, values))
+    return codes if len(codes) <= MAX_EXACT_LEVELS or len(set(map(len, codes))) == 1 else set()
 
 
 def are_labels(values: Collection[str]) -> bool:

@@ -25,7 +25,8 @@ MINUS = "-−–"
 #: Currencies that are written in letters. Those with a sign of their own are known from Unicode.
 CURRENCY_NAMES = re.compile(
     r"USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|NZD|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|RUB|UAH|TRY|INR|BRL|MXN|ARS|CLP|COP|ZAR"
-    r"|HKD|SGD|KRW|TWD|THB|IDR|MYR|PHP|ILS|AED|SAR|NGN|KES|(?:[kK]r|S?Fr|Rs|Rp)\.?|zł|Kč|Ft|lei|руб\.?|円|元"
+    r"|HKD|SGD|KRW|TWD|THB|IDR|MYR|PHP|ILS|AED|SAR|NGN|KES|RM|TL|KSh|(?:[kK]r|S?Fr|Rs|Rp)\.?|zł|Kč|Ft|lei"
+    r"|(?:руб|грн|лв)\.?|円|元"
 )
 #: Any other word may be a multiplier, as in 5k, or part of a label, as in 4G.
 MEASURES = re.compile(r"[mk]?g|lbs?|oz|[mck]?m[²³]?|mi|ft|m?[lL]|m?s|min|h|[kM]?Wh?|[kMG]?Hz|°[CF]?|km/h|mph|[kKMGT]B")

@@ -231,7 +231,7 @@ def parse_date(text: str, layout: str | None, order: str = "") -> datetime | Non
 
 @lru_cache(maxsize=2**16)
 def _day_in_layout(text: str, layout: str) -> str:
-    return datetime.strptime(text.rstrip(" ,T"), layout).date().isoformat()
+    return datetime.strptime(text.rstrip(" ,T-"), layout).date().isoformat()
 
 
 def are_digit_dates(cells: Cells, layout: str) -> bool:

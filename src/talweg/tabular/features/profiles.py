@@ -12,7 +12,7 @@ import numpy as np
 
 from talweg.errors import InputError, Option
 from talweg.io.cells import MISSING, Cells, NotANumber, category_key
-from talweg.io.notation.labels import are_labels
+from talweg.io.notation.labels import are_labels, lettered_codes
 from talweg.io.notation.numbers import number_form
 from talweg.io.table import Batch
 from talweg.kernels.codes import code_counts
@@ -22,7 +22,8 @@ from talweg.wording import quoted
 #: A number as people format it: 1,5 or $1,200 or USD 12 or <0.1 or 12 kg/m2. Not B12, 18-25 or 3rd.
 FORMATTED_NUMBER = re.compile(
     r"""[+-]?(?i:inf|infinity)
-    | (?:[A-Z]{3}\s | [A-Za-z]{1,2}(?=\$) | [A-Za-z]{1,3}\.?\s(?=[\d.,]+[.,]\d\d$))? \W{0,6}
+    | (?:[A-Z]{3}\s | [A-Za-z]{1,2}(?=\$) | [A-Za-z]{1,3}\.?\s(?=[\d.,\s]+[.,]\d\d$)
+         | [A-Za-z]{1,3}(?=\d{1,3}(?:[.,\s]\d{3})+[.,]\d\d$))? \W{0,6}
       \d[\d.,'’_\s]{0,40} (?:[eEdD][+-]?\d+)?
       (?!(?:st|nd|rd|th)$) (?:[^\d]{1,12}|[^\d]{0,10}[m^][23])?""",
     re.VERBOSE,
@@ -297,7 +298,11 @@ class Levels(OfOneColumn):
 
     def check_not_mostly_numbers(self, profile: ColumnProfile) -> None:
         """Raise if the column is mostly numbers, however they are formatted, and was not declared to be categories."""
-        if not profile.declared and self.mostly(_is_formatted_number) and not are_labels(self.present):
+        if profile.declared:
+            return
+        codes = lettered_codes(self.cells)
+        is_mostly_numbers = self.mostly(lambda level: level not in codes and looks_like_number(level))
+        if is_mostly_numbers and not are_labels(self.present):
             raise profile.mostly_numbers_error()
 
     def remarks(self) -> list[str]:
@@ -334,7 +339,8 @@ def near_duplicate_remarks(name: str, levels: Iterable[str]) -> list[str]:
     return []
 
 
-def _is_formatted_number(text: str) -> bool:
+def looks_like_number(text: str) -> bool:
+    """Whether a cell is a number in some format, whether or not it can be read."""
     return bool(FORMATTED_NUMBER.fullmatch(text) or number_form(text)) and not DATE.match(text)
 
 

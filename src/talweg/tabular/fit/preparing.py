@@ -20,7 +20,7 @@ from talweg.glm.settings import Settings
 from talweg.io.limits import MAX_COEFFICIENTS
 from talweg.io.options import as_strings
 from talweg.io.sources import open_table
-from talweg.io.table import Table
+from talweg.io.table import COMMENTS, Table
 from talweg.maths.losses.base import Loss
 from talweg.options import FitOptions
 from talweg.tabular.additive.columns import additive_columns
@@ -179,6 +179,8 @@ def _prepare(
     source = f"{table.source} without its held-out rows" if profile.held_out else table.source
     builder = EncodingBuilder(profile, backend.gather, source)
     builder.remarks += table.remarks
+    if profile.comments:
+        builder.remarks.append(f"The reader passed over {counted(profile.comments, 'line')} {COMMENTS}.")
     target, why_loss = builder.target(loss, settings.l1_ratio, weighs_classes=class_weight is not None)
     target = target.with_threshold(threshold)
     factors = None if class_weight is None else _class_factors(class_weight, target, builder.class_totals)

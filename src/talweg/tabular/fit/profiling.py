@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from talweg.errors import InputError
+from talweg.io.notation.spelling import PLAIN
 from talweg.io.table import Table
 from talweg.io.typed import DaskTable
 from talweg.tabular.features.spec import FeatureSpec
@@ -11,6 +12,7 @@ from talweg.tabular.fit.backends import Backend
 from talweg.tabular.fit.table_profile import TableProfile
 from talweg.tabular.reading.problems import with_other_problems
 from talweg.tabular.reading.speller import Speller
+from talweg.wording import quoted
 
 
 def speller_for(table: Table, spec: FeatureSpec) -> Speller:
@@ -52,13 +54,49 @@ def read_profile(table: Table, spec: FeatureSpec, backend: Backend) -> TableProf
     profile = backend.read(TableProfile(spec, frozenset(), speller_for(table, spec)))
     speller = profile.speller
     is_misspelled = speller.settle()
-    for problem in speller.problems():
-        column = profile.columns.get(problem.column or "")
-        if not column or column.numeric or speller.evidence[column.name].holds == "dates":  # else it may be labels
-            raise problem
+    _check_decided(speller, profile)
+    if len(parts := table.by_separator()) > 1:
+        for part in parts:
+            _check_spelled_alike(part, profile)
     if is_misspelled:
         profile = backend.read(TableProfile(spec, frozenset(), speller))
     if misread := profile.misread():
         profile = backend.read(TableProfile(spec, misread, speller))
     profile.speller = speller
     return profile
+
+
+def _is_parsed(name: str, profile: TableProfile) -> bool:
+    """Whether a column is read as numbers or dates. Any other may be labels, whatever they look like."""
+    column = profile.columns.get(name)
+    return not column or column.numeric or profile.speller.evidence[name].holds == "dates"
+
+
+def _check_decided(speller: Speller, profile: TableProfile) -> None:
+    for problem in speller.problems():
+        if _is_parsed(problem.column or "", profile):
+            raise problem
+
+
+def _check_spelled_alike(part: Table, profile: TableProfile) -> None:
+    """A file with another separator says nothing of these, so by themselves they must be read as the whole was."""
+    whole = profile.speller.spellings
+    names = [name for name, each in whole.items() if (each.decimal or each.order) and _is_parsed(name, profile)]
+    if not (part.sep and names):
+        return
+    own = speller_for(part, profile.spec)
+    for _ in own.batches(part, profile.spec.read):
+        if all(own.evidence[name].proofs for name in names):
+            break
+    own.settle()
+    _check_decided(own, profile)
+    for name in names:
+        doubt, spelling = own.evidence[name].doubt, own.spellings.get(name, PLAIN)
+        if doubt and (spelling.decimal, spelling.order) != (whole[name].decimal, whole[name].order):
+            raise InputError(
+                f"{doubt.source}, row {doubt.row:,}, column {quoted(name)}: {quoted(doubt.text)} is not spelled as "
+                "the column is in the other files. Save them all in one way, or give them to a stream",
+                source=doubt.source,
+                line=doubt.row,
+                column=name,
+            )

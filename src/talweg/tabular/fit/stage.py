@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -68,7 +67,7 @@ class StagedRows(Part):
         self.memory = memory
         self.threads = threads
         spec = blank.spec
-        self.profile = TableProfile(spec, blank.keep_text, deepcopy(blank.speller))
+        self.profile = TableProfile(spec, blank.keep_text, blank.speller.fresh())
         words = [hashing.name for hashing in spec.hashings if hashing.unit == "words"]
         self.joiner = Joiner(spec.declared, words, memory, threads)
         #: The rows to fit.
@@ -92,6 +91,7 @@ class StagedRows(Part):
             batch, codes = self.joiner.join(run)
             run.clear()
             self.store.append(self.profile.add(batch, self.threads), codes)
+        self.profile.comments = table.comments
 
     def _training_batches(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         for batch in batches:

@@ -39,6 +39,8 @@ class TableProfile:
         self.speller = speller
         #: Rows read, rows that had no target, and usable rows.
         self.read = self.unlabelled = self.usable = 0
+        #: Lines among the rows that were passed over as comments.
+        self.comments = 0
         #: Rows held out, and rows to fit. One that stands for several may be in both.
         self.held_out = self.rows = 0
         #: Whether every weight is a whole number.
@@ -127,6 +129,7 @@ class TableProfile:
         """Take in the profile of the rows that follow these."""
         self.speller.merge(later.speller)
         self.read += later.read
+        self.comments += later.comments
         self.unlabelled += later.unlabelled
         self.usable += later.usable
         self.whole_weights &= later.whole_weights

@@ -21,6 +21,7 @@ from talweg.tabular.features.target import Label, Target
 from talweg.tabular.model import metrics
 from talweg.tabular.reading.problems import with_other_problems
 from talweg.tabular.reading.speller import Speller
+from talweg.tabular.reading.totals import LastRow
 from talweg.wording import counted, listed, notes, quoted
 
 
@@ -162,14 +163,18 @@ class Predictor:
             category_key(str(old).strip()): target.label(new, Option("relabel")) for old, new in (relabel or {}).items()
         }
         table = self.open(data, **reader)
-        parts = []
+        parts, last_row = [], LastRow()
         for batch, scores in self._naming_problems(
             table, target.roles.names, self._scored(self._usable_batches(table))
         ):
             if target.exposure_is_offset:
                 scores = scores + np.log(target.roles.exposures(batch))[:, None]
             y, weight = target.observe(batch, labels)
+            if not self.classes:
+                last_row.add(batch[target.roles.target].numbers(), batch[target.roles.target])
             parts.append((y, weight, target.exposure_factors(batch), scores))
+        if last_row.total:
+            notes.warning("%s", last_row.total)
         if not parts:
             raise InputError(f"{table.source} has no rows with a target and a weight above zero")
         y, weight, exposure, scores = map(np.concatenate, zip(*parts, strict=True))
@@ -278,12 +283,13 @@ class Predictor:
 
     def _batches(self, table: Table, names: Sequence[str], keep: Sequence[str] = ()) -> Iterator[Batch]:
         """The rows, each column spelled as its cells show, or else as it was in training."""
-        speller = self._speller(table, names)
-        for batch in speller.batches(table, [*names, *keep]):
-            speller.check()
-            yield batch
-        speller.warn(names)
-        table.warn()
+        for part in table.by_separator():
+            speller = self._speller(part, names)
+            for batch in speller.batches(part, [*names, *keep]):
+                speller.check()
+                yield batch
+            speller.warn(names)
+            part.warn()
 
     def _speller(self, table: Table, names: Sequence[str]) -> Speller:
         roles, reading = self.target.roles, self.training.reading

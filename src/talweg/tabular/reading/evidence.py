@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal, NamedTuple, Self
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from talweg.io.arrays import TEXT, from_numpy, is_coded, text_view
 from talweg.io.cells import MISSING, Cells
 from talweg.io.notation.dates import read_iso, split_clock, written_day
+from talweg.io.notation.labels import lettered_codes
 from talweg.io.notation.numbers import NUMBER, forms_of, is_currency, number_form, shapes_of
 
 #: So many of its first distinct values show whether a column holds numbers, dates or words.
@@ -24,6 +26,8 @@ PLAIN_BYTES = b"0123456789+-eE NAa/nul?"
 SEARCHED_BYTES = 2**14
 #: A point that no grouping of thousands could have put there.
 DECIMAL_POINT = re.compile(r"-?(?:0?\.\d+|\d{4,}\.\d+|\d+\.(?:\d\d?|\d{4,}))")
+
+Holds = Literal["", "numbers", "dates", "words"]
 
 
 class Doubt(NamedTuple):
@@ -39,12 +43,12 @@ class SpellingEvidence:
 
     Parameters
     ----------
-    holds : {"", "numbers", "dates"}
+    holds : {"", "numbers", "dates", "words"}
         What the column is known to hold. Otherwise its first values decide, and may show that it holds words.
     """
 
-    def __init__(self, holds: Literal["", "numbers", "dates"] = "") -> None:
-        self.holds: Literal["", "numbers", "dates", "words"] = holds
+    def __init__(self, holds: Holds = "") -> None:
+        self.holds = holds
         #: For each decimal mark, or each order of day and month, how many values can be read in that way alone.
         self.proofs: Counter[str] = Counter()
         #: How many numbers have each unit. The empty one is for none, and does not count zeros.
@@ -52,19 +56,23 @@ class SpellingEvidence:
         self.doubt: Doubt | None = None
         #: A cell that is neither a plain number nor a date in ISO 8601.
         self.example = ""
-        #: Whether some number other than zero has neither point nor comma, as 950 beside 1.200.
-        self.has_whole = False
+        #: The most digits of any number, other than zero, that has neither point nor comma, as 950 beside 1.200.
+        self.whole_digits = 0
         #: The first and the last numbers of dates like 24/12/31, or None once one of them cannot start with its year.
         self.ends: tuple[set[int], set[int]] | None = (set(), set())
 
     @property
     def proven(self) -> str:
         """The decimal mark or the order that the most values call for, if any does."""
+        if len(self.proofs) < 2:
+            return next(iter(self.proofs), "")
         return max(sorted(self.proofs, reverse=True), key=self.proofs.__getitem__, default="")
 
     @property
     def unit(self) -> str:
         """The commonest. A currency may be left out of any number of cells."""
+        if len(self.units) < 2:
+            return next(iter(self.units), "")
         units = [each for each in sorted(self.units) if each or not any(map(is_currency, self.units))]
         return max(units, key=self.units.__getitem__, default="")
 
@@ -96,10 +104,14 @@ class SpellingEvidence:
         if not sample or not all(map(PLAIN_NUMBER.match, sample)):
             return
         self.holds = "numbers"
-        self.proofs += Counter("." for each in sample if DECIMAL_POINT.fullmatch(each))
+        if points := sum(map(bool, map(DECIMAL_POINT.fullmatch, sample))):
+            self.proofs["."] += points
         if nonzero := list(filter(float, sample)):
             self.units[""] += len(nonzero)
-            self.has_whole |= any("." not in each for each in nonzero)
+            self._add_whole(each for each in nonzero if "." not in each)
+
+    def _add_whole(self, numbers: Iterable[str]) -> None:
+        self.whole_digits = max([self.whole_digits, *(sum(map(str.isdigit, each)) for each in numbers)])
 
     def add(self, cells: Cells, date_format: str | None) -> None:
         """Take in some cells of text. Dates say nothing if the user gave their layout."""
@@ -117,12 +129,14 @@ class SpellingEvidence:
         for place, (shape, form) in forms_of(shapes).items():
             if form.unit or not form.is_zero:
                 self.units[form.unit] += int(counts[place])
-            self.has_whole |= not (form.is_marked or form.is_zero)
+            if not (form.is_marked or form.is_zero):
+                self._add_whole([shape])
             if len(form.plain) == 1:
                 self.proofs[next(iter(form.plain))] += int(counts[place])
             elif form.is_marked and not self.doubt:
                 self.doubt = _doubt(cells, text, int((codes == place).argmax()))
-            if not re.match(NUMBER, shape) and not (self.example and number_form(self.example).is_marked):  # type: ignore[union-attr]
+            shown = number_form(self.example)  # an example with a point or a comma is the better one
+            if not PLAIN_NUMBER.match(shape) and not (shown and shown.is_marked):
                 self.example = text[int((codes == place).argmax())].as_py()
 
     def _add_dates(self, cells: Cells, distinct: Cells) -> None:
@@ -159,7 +173,7 @@ class SpellingEvidence:
         self.units += later.units
         self.doubt = self.doubt or later.doubt
         self.example = self.example or later.example
-        self.has_whole |= later.has_whole
+        self.whole_digits = max(self.whole_digits, later.whole_digits)
         self.ends = self.ends and later.ends and (self.ends[0] | later.ends[0], self.ends[1] | later.ends[1])
 
 
@@ -172,12 +186,13 @@ def _sample(distinct: Cells) -> list[str]:
     return list(filter(None, texts))
 
 
-def _kind_of(sample: list[str]) -> Literal["", "numbers", "dates", "words"]:
+def _kind_of(sample: list[str]) -> Holds:
     """Placeholders such as a dash have no say."""
     sample = [each for each in sample if re.search(r"\w", each) or number_form(each)]
     if not sample:
         return ""
-    numbers = sum(bool(re.match(NUMBER, each) or number_form(each)) for each in sample)
+    codes = lettered_codes(sample)
+    numbers = sum(bool(PLAIN_NUMBER.match(each) or number_form(each)) for each in sample if each not in codes)
     if 2 * numbers >= len(sample):
         return "numbers"
     dates = sum(bool(written_day(split_clock(each)[0])) for each in sample)

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -105,6 +106,14 @@ class Speller:
         self._bare: set[str] = set()
         self._used: list[dict[str, Spelling]] = []
 
+    def fresh(self) -> Self:
+        """A copy for one piece of the table. This one must have read nothing, or have been settled."""
+        piece = copy(self)
+        piece.undecided, piece._unscaled, piece._bare, piece._used = [], [], set(), []
+        if not self.is_final:
+            piece.evidence = {name: SpellingEvidence(each.holds) for name, each in self.evidence.items()}
+        return piece
+
     def batches(self, table: Table, names: Sequence[str]) -> Iterator[Batch]:
         """The table's batches with their spellings. The caller must `check` that those were not guesses."""
         for batch in table.batches(names):
@@ -175,7 +184,7 @@ class Speller:
                 if evidence.units and not unit:
                     self._bare.add(name)
                 spelling = Spelling(name, choice, unit, example=example, respells=bool(example) and name == self.target)
-            if spelling != before and spelling != Spelling(name):
+            if spelling != before and (choice or example or spelling.unit):
                 found[name] = spelling
         if found:
             self.spellings = self.spellings | found
@@ -201,16 +210,17 @@ class Speller:
             return "."
         if (self.is_alike or (before.example and not is_plain)) and self._recalled(before.decimal):
             return before.decimal
-        others = self._shown_by_others("numbers")
+        others, has_whole = self._shown_by_others("numbers"), evidence.whole_digits > 0
         # A workbook's own numbers say nothing of its text, and 950 beside 1.200 speaks against a decimal point.
-        is_telling = self.sheet is None and not (has_point and evidence.has_whole and self.separator == ";")
+        has_hundreds = evidence.whole_digits == len("950")
+        is_telling = self.sheet is None and not (has_point and has_hundreds and self.separator == ";")
         if others == "," or (others and is_telling):
             return others
-        is_like_thousands = evidence.has_whole or any(each.example for each in self.evidence.values())
+        is_like_thousands = has_whole or any(each.example for each in self.evidence.values())
         is_like_thousands |= self._has_model
         if is_plain and not (self.separator == ";" and is_like_thousands):
             return "."
-        is_american = evidence.has_whole and self.separator == ","
+        is_american = has_whole and self.separator == "," and evidence.unit != "%"
         if not has_point and (evidence.unit in ("$", "£", "¥") or is_american):
             return "."
         return None
@@ -289,7 +299,7 @@ class Speller:
             is_alone = not self._shown_by_others("numbers")
             if used == ".":
                 is_doubtful = before != "." and (
-                    each.has_whole or (is_alone and (before == "," or self.separator == ";"))
+                    each.whole_digits > 0 or (is_alone and (before == "," or self.separator == ";"))
                 )
             else:
                 is_doubtful = is_alone and self.separator in ("", ",")
@@ -345,7 +355,7 @@ def _two_numbers(text: str) -> Message:
 
 
 def _two_dates(text: str, evidence: SpellingEvidence) -> Message:
-    day_text = split_clock(text)[0].strip(" ,T")
+    day_text = split_clock(text)[0].strip(" ,T-")
     mark = re.split(r"\d+", day_text)[1]
     year = "%Y" if day_text[-4:].isdigit() else "%y"
     day_first = Option("date_format", mark.join(["%d", "%m", year]))

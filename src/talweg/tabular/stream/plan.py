@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from talweg.errors import Message, Option
 from talweg.io.cells import NotANumber, category_key
-from talweg.io.notation.numbers import number_form
 from talweg.io.options import as_strings
 from talweg.io.table import Batch, Table
 from talweg.options import ColumnOptions
-from talweg.tabular.features.profiles import DATE, FORMATTED_NUMBER
+from talweg.tabular.features.profiles import looks_like_number
 from talweg.tabular.features.spec import KEY_BITS, LOSS_FOR_CLASSES, LOSS_FOR_NUMBERS, feature_spec
 from talweg.tabular.features.target import Roles
 from talweg.tabular.reading.speller import TableSpelling
@@ -142,6 +141,4 @@ def _looks_binary(values: list[str], rows: int) -> bool:
 
 def is_formatted_number(text: str) -> bool:
     """Whether it is a number with a unit, a separator or the like. Bounds such as >50K are labels."""
-    return (
-        bool(FORMATTED_NUMBER.fullmatch(text) or number_form(text)) and not DATE.match(text) and text[0] not in "<>≤≥"
-    )
+    return looks_like_number(text) and text[0] not in "<>≤≥"

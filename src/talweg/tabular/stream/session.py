@@ -89,8 +89,8 @@ class Session:
         self._renamed: dict[str, str] = {}
         self._is_pipe = False
         self._watch: SourceWatch | None = None
-        #: Its last row so far, if that may be a row of totals, and the error for it.
-        self._total: tuple[Batch, InputError] | None = None
+        #: Its rows from a last one that may be a total, their faults, and the error for that one.
+        self._total: tuple[Batch, Faults, InputError] | None = None
         self._rewinds = rewinds and sink is not None
         self._journal: Journal | None = None
         #: The rows that have been given to the sink.
@@ -194,20 +194,21 @@ class Session:
         )
         if model:
             model.plan = self.plan
-        parts = [self._total[0]] if self._total else []
+        parts = [self._total[:2]] if self._total else []
         self._total = None
         if total := self._watch.total(batch):
-            self._total = batch.between(len(batch) - 1, len(batch)), total
-            batch = batch.between(0, len(batch) - 1)
-        for part in (*parts, batch):
+            place, error = total
+            self._total = batch.between(place, len(batch)), faults, error
+            batch = batch.between(0, place)
+        for part, its_faults in (*parts, (batch, faults)):
             if len(part) and (unread := self._skip_already_read(part)):
-                yield from self._read(unread, faults, every)
+                yield from self._read(unread, its_faults, every)
 
     def _end_source(self, every: int) -> Iterator[None]:
         if self._total:
-            (row, error), self._total = self._total, None
-            if unread := self._skip_already_read(row):
-                yield from self._read(unread, {int(row.rows[0]): error}, every)
+            (rows, faults, error), self._total = self._total, None
+            if unread := self._skip_already_read(rows):
+                yield from self._read(unread, {**faults, int(rows.rows[0]): error}, every)
         if self._watch:
             self._watch.warn()
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 from talweg.errors import InputError
 from talweg.io.arrays import TEXT
 from talweg.io.cells import MISSING, Cells, NotANumber, category_key
-from talweg.io.notation.labels import are_labels, may_be_label
+from talweg.io.notation.labels import are_labels, lettered_codes, may_be_label
+from talweg.io.notation.numbers import number_form
 from talweg.io.streaming import SourceStart
 from talweg.io.table import Batch
 from talweg.tabular.features.profiles import PLACEHOLDER, day_number_remarks, near_duplicate_remarks
@@ -95,8 +96,8 @@ class SourceWatch:
             table = self.start.again()
             yield from table.without_bad_rows().batches([name for name in names if table.match(name)])
 
-    def total(self, batch: Batch) -> InputError | None:
-        """Take in the next rows. Returns the error for the last of them, if it would be a row of totals at the end."""
+    def total(self, batch: Batch) -> tuple[int, InputError] | None:
+        """Take in the next rows. If the last that has a target would be a total at the end, its place and the error."""
         if self._last_row is None:
             return None
         cells = batch[self._target]
@@ -105,8 +106,12 @@ class SourceWatch:
         except InputError:
             self._last_row = None
             return None
-        self._last_row.add(np.nan_to_num(y), cells)
-        return self._last_row.total
+        present = np.flatnonzero(~np.isnan(y))
+        if not len(present):
+            return None
+        self._last_row.add(y[present], replace(cells, rows=cells.rows[present]))
+        error = self._last_row.total
+        return (int(present[-1]), error) if error else None
 
     def warn(self) -> None:
         """Note what the user should know of the whole source."""
@@ -133,6 +138,8 @@ def _holds_labels(cells: Cells) -> bool:
     if cells.kind not in (TEXT, pa.string()):
         return False
     texts = set(replace(cells, array=cells.array[:CHECKED_CELLS]).categories()[1]) - MISSING
+    if any(map(number_form, codes := lettered_codes(texts))) and not any(map(number_form, texts - codes)):
+        return True
     if not any(map(may_be_label, texts)):
         return False
     with contextlib.suppress(NotANumber):
