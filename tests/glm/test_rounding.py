@@ -130,7 +130,7 @@ def test_classes_that_share_a_flat_direction_are_still_certified(seed):
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(8))
 def test_classes_do_not_drift_together_on_a_large_mean(seed, l1_ratio):
     rng = np.random.default_rng(seed)
     X = np.round(rng.normal(size=(100, 2)) * [1e6, 1])

@@ -93,9 +93,12 @@ class Monitor:
         starts: list[DualCandidate | None] = [candidate] if penalty.penalises else [None]
         if point.rounding.precise and penalty.penalises and oracle.problem.loss.smooth:
             starts.append(None)  # the candidate itself may be mostly rounding
-        for start in starts if penalty.unpenalised.any() or point.rounding.precise else ():
+        attempts = [(start, point.W if target is None else target) for start in starts]
+        if point.rounding.precise and target is not None and len(target) > 1 and penalty.has_norm:
+            attempts.append((starts[-1], point.W))  # rounding may have shifted the target along what all classes share
+        for start, optimum in attempts if penalty.unpenalised.any() or point.rounding.precise else ():
             if not self.converged(point):
-                bound, obstacle = projected_bound(oracle, point, start, point.W if target is None else target)
+                bound, obstacle = projected_bound(oracle, point, start, optimum)
                 self.bound, self.obstacle = max(self.bound, bound), obstacle if penalty.unpenalised.any() else ""
         return self.converged(point)
 
