@@ -15,6 +15,7 @@ from talweg.glm.fit import fit_linear, fit_rows
 from talweg.glm.oracle import Oracle
 from talweg.glm.predict import linear_scores
 from talweg.glm.problem import problem_of
+from talweg.glm.quadratic import cost_model
 from talweg.glm.settings import Settings
 from talweg.kernels import compensated, passes
 from talweg.kernels.gram import GramRequest, gram
@@ -159,3 +160,23 @@ def test_the_joined_samples_of_many_blocks_give_the_hessian_of_all_rows(monkeypa
 
     close(rows.total_on_sample(matrix, "sample"), (omega * with_ones(dense)).T @ with_ones(dense))
     assert len(calls) < len(rows.blocks)
+
+
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 0.0), (3, 0.0), (2, 0.5)])
+def test_a_block_diagonal_preconditioner_reaches_the_same_optimum(monkeypatch, classes, l1_ratio):
+    random, sizes, rows = np.random.default_rng(5), (5, 40, 3000), 20_000
+    codes = [(size ** random.random(rows)).astype(int) - 1 for size in sizes]
+    starts = np.cumsum([0, *sizes])
+    bases = [
+        basis_of(size, np.arange(size), start + np.arange(size)) for size, start in zip(sizes, starts[:-1], strict=True)
+    ]
+    X = coded_matrix(coding_of(starts[-1], [], bases), rows, [], codes)
+    y = (codes[0] + codes[2] + (random.random(rows) < 0.2)) % classes
+    settings, loss = Settings(alpha=1e-5, l1_ratio=l1_ratio, tol=1e-9), make_loss("logistic").for_classes(classes)
+    expected = fit_linear(X.to_csr(), y, loss, settings, labels=range(classes)).result
+    plans, plan = [], cost_model.CostModel.plan
+    monkeypatch.setattr(cost_model.CostModel, "plan", lambda *given: plans.append(plan(*given)) or plans[-1])
+    monkeypatch.setattr(cost_model, "MIN_ENTRIES", 10_000)
+    result = fit_linear(X, y, loss, settings, labels=range(classes)).result
+    assert any(each.block_diagonal for each in plans)
+    assert result.converged and result.objective == pytest.approx(expected.objective, rel=1e-8)

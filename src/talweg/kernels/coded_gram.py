@@ -3,6 +3,7 @@
 Li and Wood (2020), Faster model matrix crossproducts for large generalized linear models with discretized covariates.
 """
 
+from functools import cache
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -33,6 +34,18 @@ class Side(NamedTuple):
     #: A row for each level and a column for each of these features. The array is there if it is mostly filled.
     basis: Csr
     dense: np.ndarray | None
+    #: The row of the basis for each of the term's levels, if the many that set none of these features share one.
+    merged: np.ndarray | None = None
+
+    def codes(self, of_term: np.ndarray) -> np.ndarray:
+        return of_term if self.merged is None else self.merged.take(of_term)
+
+    def by_level(self, of_term: np.ndarray) -> np.ndarray:
+        if self.merged is None:
+            return of_term
+        out = np.zeros((self.basis.shape[0], of_term.shape[1]))
+        _add_by_code(self.merged, of_term, out)
+        return out
 
     def transposed_times(self, by_level: np.ndarray) -> np.ndarray:
         if self.dense is not None:
@@ -84,21 +97,23 @@ def coded_gram(
     write(numbers, numbers, inner)
     diagonal[plain], sums[plain] = inner.diagonal(), inner[-1]
     for side, own in zip(sides, reaches, strict=True):
-        block = side.transposed_times(by_level[side.term])
+        block = side.transposed_times(own_sums := side.by_level(by_level[side.term]))
         write(own, numbers, block)
         sums[side.features] = block[:, -1]
         if not (slot[side.features] >= 0).all():
-            mass = np.repeat(by_level[side.term][:, -1], np.diff(side.basis.indptr))
+            mass = np.repeat(own_sums[:, -1], np.diff(side.basis.indptr))
             diagonal[side.features] = np.bincount(side.basis.indices, mass * side.basis.data**2, len(side.features))
-    for pair in combinations_with_replacement(zip(sides, reaches, strict=True), 2):
-        if pair[0][1].columns or pair[1][1].columns:
-            (a, first), (b, second) = min(pair, pair[::-1], key=lambda x: min(_costs(x[0][0], x[1][0], len(omega))))
+    own_codes = cache(lambda i: sides[i].codes(codes[sides[i].term]))
+    for pair in combinations_with_replacement(range(len(sides)), 2):
+        if any(reaches[i].columns for i in pair):
+            i, j = min(pair, pair[::-1], key=lambda x: min(_costs(sides[x[0]], sides[x[1]], len(omega))))
+            a, b = sides[i], sides[j]
             if a.term == b.term:
-                every = np.arange(a.basis.shape[0], dtype=np.uint32)
-                block = _between(a, b, every, every, by_level[a.term][:, -1].copy())
+                every = np.arange(len(by_level[a.term]), dtype=np.uint32)
+                block = _between(a, b, a.codes(every), b.codes(every), by_level[a.term][:, -1].copy())
             else:
-                block = _between(a, b, codes[a.term], codes[b.term], omega)
-            write(first, second, (block + block.T) / 2 if a is b else block)
+                block = _between(a, b, own_codes(i), own_codes(j), omega)
+            write(reaches[i], reaches[j], (block + block.T) / 2 if a is b else block)
     if left.any():
         half = sums - inner[-1, -1] * left / 2
         out -= np.outer(left[covered], half[pivots]) + np.outer(half[covered], left[pivots])
@@ -140,12 +155,17 @@ def _sides(coding: Coding, pivot: np.ndarray, covered: np.ndarray, centre: np.nd
             feature, value = place[coding.basis.indices[span]], coding.basis.data[span]
             level, value, feature = (each[feature >= 0] for each in (level, value, feature))
             common = 2 * np.bincount(feature, minlength=len(features)) > levels
+            merged, kept = None, levels
+            if 2 * len(level) < levels:
+                is_used = np.bincount(level, minlength=levels) > 0
+                merged, kept = (is_used.cumsum() * is_used).astype(np.uint32), int(is_used.sum()) + 1
+                level = merged[level]
             early = (centre[features] != 0) & (common | (2 * abs(centre[features]) > coding.largest[features]))
-            moved, filled = early[feature], np.tile(-centre[features[early]], (levels, 1))
+            moved, filled = early[feature], np.tile(-centre[features[early]], (kept, 1))
             filled[level[moved], (early.cumsum() - 1)[feature[moved]]] += value[moved]
-            added = np.broadcast_arrays(np.arange(levels)[:, None], np.flatnonzero(early), filled)
+            added = np.broadcast_arrays(np.arange(kept)[:, None], np.flatnonzero(early), filled)
             entries = (np.append(a[~moved], b) for a, b in zip((level, feature, value), added, strict=True))
-            sides.append(Side(term, features, as_matrix(basis_of(levels, *entries)), None))  # type: ignore[arg-type]
+            sides.append(Side(term, features, as_matrix(basis_of(kept, *entries)), None, merged))  # type: ignore[arg-type]
             left[features[early]] = 0.0
     return sides, left
 

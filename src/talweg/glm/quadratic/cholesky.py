@@ -11,8 +11,8 @@ class PartialCholesky:
     """Inverts P, which equals a positive semidefinite H in the pivots' rows and columns and on the diagonal.
 
     Elsewhere P is what the pivots imply of H, so it is a diagonal plus a matrix of low rank. With every column
-    a pivot, P is H. `cross` is H[:, pivots]. `ridge` is added to the diagonal, and variables that are not
-    `free` are held at zero.
+    a pivot, P is H. `cross` is H[:, pivots], or only the pivots' rows of it if the others are to count as zero.
+    `ridge` is added to the diagonal, and variables that are not `free` are held at zero.
     """
 
     def __init__(
@@ -28,8 +28,10 @@ class PartialCholesky:
         self.scale = size[self.pivots] ** -0.5  # on a unit diagonal, a column's scale costs no digits
         if len(chosen) < len(pivots):
             cross = cross.take(chosen, axis=1)
-        self.lower = unit_cholesky(cross.take(self.pivots, axis=0) * self.scale * self.scale[:, None])
-        self.coupling = cross.take(self.others, axis=0) * self.scale
+        is_wide = len(cross) == self.size
+        inner = cross.take(self.pivots if is_wide else chosen, axis=0)
+        self.lower = unit_cholesky(inner * self.scale * self.scale[:, None])
+        self.coupling = cross.take(self.others, axis=0) * self.scale if is_wide else np.empty((len(self.others), 0))
         if self.coupling.size:
             self.coupling = blas.dtrsm(1.0, self.lower, self.coupling.T, lower=1, overwrite_b=1).T
         unexplained = diagonal[self.others] - np.einsum("ij,ij->i", self.coupling, self.coupling)
@@ -39,11 +41,12 @@ class PartialCholesky:
     def solve(self, G: np.ndarray) -> np.ndarray:
         """P⁻¹ times each row of G."""
         out = np.zeros(G.shape)
-        if not len(self.pivots):  # BLAS refuses an empty matrix
+        if not self.coupling.size:
             out[:, self.others] = G.take(self.others, axis=1) * self.inverse_diagonal
+        if not len(self.pivots):  # BLAS refuses an empty matrix
             return out
         half = blas.dtrsm(1.0, self.lower, (G.take(self.pivots, axis=1) * self.scale).T, lower=1).T
-        if len(self.others):
+        if self.coupling.size:
             out[:, self.others] = others = (
                 G.take(self.others, axis=1) - half @ self.coupling.T
             ) * self.inverse_diagonal

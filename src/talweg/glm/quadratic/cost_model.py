@@ -4,6 +4,9 @@ A poor choice here costs time and nothing else, since the certificate does not d
 from timings of the kernels and of whole fits.
 """
 
+import math
+from functools import partial
+
 import numpy as np
 
 from talweg.glm.oracle import Oracle
@@ -79,8 +82,8 @@ class CostModel:
         self.density = np.where(oracle.rough_centre != 0, 1.0, np.append(stats.density, 1.0))
         self.nonzeros_per_row = self.density.sum()
         self.stiffness = _stiffness(oracle)
-        curvature = oracle.mean_squares * min(problem.loss.most_curvature, 1.0)
-        relevance = curvature / np.maximum(curvature + problem.penalty.l2[:-1], 1e-300)
+        relevance = column_relevance(oracle)
+        self.relevant_columns = float(relevance.sum())
         #: How many rows an even sample needs to see each column whose curvature matters beside its penalty.
         self.rarity = (relevance**2 / np.maximum(stats.density, 1e-300)).max()
 
@@ -125,31 +128,37 @@ class CostModel:
 
     def _partial(self, columns: np.ndarray, extra: float) -> HessianPlan:
         """Pivot on the stiffest columns: a few, and more as the extra allows or if they hold most of the data."""
-        rows, p = self.oracle.problem.rows, self.oracle.problem.shape[1]
-        limit = int(min(len(columns), self.max_entries // p))
+        problem = self.oracle.problem
+        p, coded = problem.shape[1], problem.rows.coded
+        rank, most, block_diagonal = MIN_PIVOTS, self.max_entries // p, False
+        if coded:
+            doublings = min(self.oracle.passes // LONG_FIT_PASSES, 8)
+            most = min(most, int((problem.rows.stored // CODES_PER_ENTRY + MIN_ENTRIES) * 2**doublings // p))
+            common = min(int(np.count_nonzero(self.density[columns] > COMMON_LEVEL)), 4 * COMMON_COLUMNS)
+            block_diagonal = common > most and problem.intercept
+            if block_diagonal:  # it is better to cross all the common levels with each other than a few with all
+                most = math.isqrt(self.max_entries) - 1
+            rank = max(rank, min(common, most))
+        limit = min(len(columns), most)
         if limit < len(columns):
             columns = columns[np.argpartition(-self.stiffness[columns], limit)[:limit]]
         ranked = columns[np.argsort(-self.stiffness[columns], kind="stable")]
-        rank, coded = MIN_PIVOTS, rows.coded
-        if coded:
-            entries = (rows.stored // CODES_PER_ENTRY + MIN_ENTRIES) * 2 ** min(
-                self.oracle.passes // LONG_FIT_PASSES, 8
-            )
-            limit = min(limit, int(entries // p))
-            rank = max(rank, min(int(np.count_nonzero(self.density[ranked] > COMMON_LEVEL)), 4 * COMMON_COLUMNS, limit))
-        plan = self._priced(np.sort(ranked[:rank]), wide=True, coupled=False)
+        priced = partial(self._priced, wide=True, coupled=False, block_diagonal=block_diagonal)
+        plan = priced(np.sort(ranked[:rank]))
         allowance = plan.cost + extra + UNNOTICED
         if not coded and self.density[ranked[:COMMON_COLUMNS]].sum() > self.nonzeros_per_row / 2:
             allowance += 2 * self.pass_cost
         while rank < limit:
             rank = min(rank * 3 // 2, limit)
-            larger = self._priced(np.sort(ranked[:rank]), wide=True, coupled=False)
+            larger = priced(np.sort(ranked[:rank]))
             if larger.cost > allowance:
                 break
             plan = larger
         return plan
 
-    def _priced(self, columns: np.ndarray, wide: bool, coupled: bool, rows: int | None = None) -> HessianPlan:
+    def _priced(
+        self, columns: np.ndarray, wide: bool, coupled: bool, rows: int | None = None, block_diagonal: bool = False
+    ) -> HessianPlan:
         """The plan that pivots on these columns and the intercept, on a sample of the size that they need."""
         problem = self.oracle.problem
         K, p = problem.shape
@@ -174,7 +183,9 @@ class CostModel:
 
         if rows is None:
             # A column outside the pivots needs only its diagonal, so a few sightings of it are enough.
-            rows = self._sample_size(per_row, max(k * classes, 4 * (covered - k) / max(in_others, 4.0)))
+            others = min(covered - k, self.relevant_columns) if width else covered - k
+            rows = self._sample_size(per_row, max(k * classes, 4 * others / max(in_others, 4.0)))
+        covered = k if block_diagonal else covered
         entries = k * covered * classes**2
         factors = 1 if problem.penalty.smooth or coupled else K
         # A whole Cholesky factorisation takes a sixth of the products of the triangular solves for a partial one.
@@ -187,13 +198,20 @@ class CostModel:
         cost = rows * per_row + grams * CALL + factoring if fits else np.inf
         by_leverage = self.rarity > rows / MIN_SIGHTINGS or self.spent > LONG_FIT_PASSES * self.pass_cost
         request = GramRequest(pivots, self.oracle.rough_centre.copy(), wide, by_pairs < by_blas)
-        return HessianPlan(rows, request, coupled, by_leverage, cost)
+        return HessianPlan(rows, request, coupled, by_leverage, cost, block_diagonal)
 
     def _sample_size(self, per_row: float, variables: float) -> int:
         count = self.oracle.problem.rows.count
         affordable = SAMPLE_PASSES * self.pass_cost + 5 * CALL + SAMPLE_SHARE_OF_WORK * self.spent
         rows = int(max(affordable / per_row, ROWS_PER_VARIABLE * variables, MIN_SHARE * count))
         return count if rows > count / 2 else rows  # past half of the rows, drawing them costs more than it saves
+
+
+def column_relevance(oracle: Oracle) -> np.ndarray:
+    """The share of each column's curvature that is not its ridge's. The sum is about the degrees of freedom."""
+    problem = oracle.problem
+    curvature = oracle.mean_squares * min(problem.loss.most_curvature, 1.0)
+    return curvature / np.maximum(curvature + problem.penalty.l2[:-1], 1e-300)
 
 
 def _stiffness(oracle: Oracle) -> np.ndarray:

@@ -44,6 +44,8 @@ class HessianPlan(NamedTuple):
     by_leverage: bool
     #: Roughly, in nanoseconds.
     cost: float
+    #: Whether the pivots' centred products with the other columns are taken for zero, and so are not formed.
+    block_diagonal: bool = False
 
 
 class SampledHessian:
@@ -64,15 +66,15 @@ class SampledHessian:
         rows = problem.rows
         # Coded rows have many small blocks, and each would pay for a whole matrix.
         total = rows.total_on_sample if isinstance(rows, MemoryRows) and rows.coded else rows.total
-        self.cross, self.diagonal, self.class_mass = total(_form, name, plan.request, plan.coupled)
+        self.cross, sums, self.diagonal, self.class_mass = total(_form, name, plan)
         oracle.passes += self.share * (K * (K - 1) / 2 if plan.coupled else 1)
         #: Whether the sample, enough for the formed part, is too small for products.
         self.too_few = not self.explicit and plan.rows < min(problem.rows.count, ROWS_PER_VARIABLE * K * p)
         #: Whether `inverse` and `ridged_times` agree exactly in the pivots' rows.
-        self.consistent = not self.too_few and (K == 1 or plan.coupled)
+        self.consistent = not self.too_few and (K == 1 or plan.coupled) and not plan.block_diagonal
         self.centre = plan.request.centre.copy()
         if problem.intercept:
-            self._finish_centring(oracle.rough_centre)
+            self._finish_centring(sums, oracle.rough_centre)
         self.attach(oracle)
 
     @classmethod
@@ -175,16 +177,15 @@ class SampledHessian:
 
         return solve
 
-    def _finish_centring(self, rough_centre: np.ndarray) -> None:
+    def _finish_centring(self, sums: np.ndarray, rough_centre: np.ndarray) -> None:
         """Move the centre from the request's rough one to the curvature-weighted mean."""
         cross, own = self.cross, np.arange(len(self.cross))
-        sums = cross[..., -1].copy()  # each column against the intercept's
         mass = sums[..., -1].copy()
         shift = sums[own, own].sum(axis=0) / (mass.trace() or 1.0)
         shift[-1] = 0.0
         at = self.pivots if len(self.columns) > len(self.pivots) else slice(None)
         rest = sums - mass[..., None] * shift
-        cross -= shift[:, None] * sums[..., None, at]
+        cross -= shift[at if self.plan.block_diagonal else slice(None), None] * sums[..., None, at]
         if len(own) > 1:
             cross -= rest[..., None] * shift[at]
         else:  # the rest is rounding, but for the intercept's own row
@@ -213,15 +214,19 @@ def _precise_product(block: Block, name: SampleName, V: np.ndarray) -> compensat
     return compensated.weighted_sum(block.X, index, passes.slope_change(omega, change))
 
 
-def _form(
-    block: Block, name: SampleName, request: GramRequest, coupled: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The Gram blocks by pair of classes, the first one's diagonal, and each class's total curvature."""
+def _form(block: Block, name: SampleName, plan: HessianPlan) -> tuple[np.ndarray, ...]:
+    """The Gram blocks by pair of classes, their intercept's column, the first's diagonal, and each class's mass."""
     index, omega = getattr(block.workspace, name)
-    K = omega.shape[1]
+    K, request = omega.shape[1], plan.request
     own = omega if K == 1 else omega * (1 - omega / omega.sum(axis=1, keepdims=True))
-    if coupled:
+    if plan.coupled:
         blocks = hessian_blocks(block.X, index, omega, request)
-        return blocks, blocks[0, 0].diagonal().copy(), own.sum(axis=0)
-    cross, diagonal = gram(block.X, index, own[:, 0] if K == 1 else own.sum(axis=1) / (K - 1), request)
-    return cross[None, None], diagonal, own.sum(axis=0)
+        return blocks, blocks[..., -1].copy(), blocks[0, 0].diagonal().copy(), own.sum(axis=0)
+    shared = own[:, 0] if K == 1 else own.sum(axis=1) / (K - 1)
+    if plan.block_diagonal:
+        cross, _ = gram(block.X, index, shared, request._replace(wide=False))
+        border, diagonal = gram(block.X, index, shared, request._replace(pivots=request.pivots[-1:]))
+    else:
+        cross, diagonal = gram(block.X, index, shared, request)
+        border = cross
+    return cross[None, None], border[None, None, :, -1].copy(), diagonal, own.sum(axis=0)

@@ -8,6 +8,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
+from talweg.glm.quadratic.cost_model import column_relevance
 from talweg.glm.solvers.prox_newton import ProxNewton
 from talweg.glm.solvers.stopping import EstimatedStop
 
@@ -43,7 +44,9 @@ def first_point(oracle: Oracle, W: np.ndarray | None) -> Point:
 def _from_sample(oracle: Oracle, W: np.ndarray) -> np.ndarray:
     """On tall data, a few steps on a small sample get as close as its noise allows for a fraction of a pass."""
     problem = oracle.problem
-    count = max(ROWS_PER_VARIABLE * W.size, MIN_ROWS, int(MIN_SHARE * problem.rows.count))
+    # A rare level is held by its ridge, and so counts for less than a variable.
+    variables = len(W) * (1 + int(column_relevance(oracle).sum())) if problem.rows.coded else W.size
+    count = max(ROWS_PER_VARIABLE * variables, W.size, MIN_ROWS, int(MIN_SHARE * problem.rows.count))
     if count > MAX_SHARE * problem.rows.count:
         return W
     sample = problem.rows.sample(count, problem.seed)
@@ -53,7 +56,7 @@ def _from_sample(oracle: Oracle, W: np.ndarray) -> np.ndarray:
     except InputError:  # the pass over all the rows will name the place by its proper number
         return W
     # A sample's optimum is off by about this share of the objective, so closer steps would only fit its noise.
-    noise = W.size / (2 * sample.count)
+    noise = variables / (2 * sample.count)
     solver.run(EstimatedStop(of_objective=noise, of_largest=0.0, smoothing=math.inf), MAX_STEPS)
     oracle.passes += pilot.passes * sample.count / problem.rows.count
     return solver.point.W
