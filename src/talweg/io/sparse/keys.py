@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from talweg.compiler.intrinsics import pointer, prefetch
-from talweg.compiler.jit import kernel, loop
+from talweg.compiler.jit import formula, kernel, loop
 
 #: The number that `find` gives for a key that was never added.
 ABSENT = 2**32 - 1
@@ -78,18 +78,20 @@ def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     -------
     ndarray of uint32
     """
-    mixed = (first.astype(np.uint64) << 32) | second
-    mixed *= MIX_MULTIPLIERS[0]
-    mixed ^= mixed >> 31
-    mixed *= MIX_MULTIPLIERS[1]
-    mixed >>= 32
-    return mixed.astype(np.uint32)
+    return mixed(first, second).astype(np.uint32)
+
+
+@formula
+def mixed(first: Any, second: Any) -> Any:
+    """As `paired`, in uint64. It serves kernels too."""
+    both = (np.uint64(first) << np.uint64(32) | np.uint64(second)) * MIX_MULTIPLIERS[0]
+    return (both ^ both >> np.uint64(31)) * MIX_MULTIPLIERS[1] >> np.uint64(32)
 
 
 def paired_once(first: int, second: int) -> int:
     """As `paired`, for two Python integers, on which it takes a tenth of NumPy's time."""
-    mixed = (first << 32 | second) * _MIX_FIRST & 2**64 - 1
-    return ((mixed ^ mixed >> 31) * _MIX_SECOND & 2**64 - 1) >> 32
+    both = (first << 32 | second) * _MIX_FIRST & 2**64 - 1
+    return ((both ^ both >> 31) * _MIX_SECOND & 2**64 - 1) >> 32
 
 
 @loop

@@ -15,13 +15,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from talweg.blocks.threads import in_parallel
 from talweg.errors import InputError, Message, Option
-from talweg.io.arrays import TEXT, from_strings, text_bytes, to_numpy
+from talweg.io.arrays import TEXT, from_strings, text_bytes, text_view, to_numpy
 from talweg.io.cells import MISSING, Cells, hashed_spelling
 from talweg.io.limits import MAX_COEFFICIENTS
-from talweg.io.sparse.entries import Entries, crossed, side_by_side
+from talweg.io.sparse.entries import Entries, crossed
 from talweg.io.sparse.keys import ABSENT, KeyTable, paired
 from talweg.io.sparse.vowpal import namespace_hash
+from talweg.io.sparse.words import word_entries
 from talweg.io.table import Batch
 from talweg.tabular.features.description import TermDescription
 from talweg.tabular.features.profiles import OfOneColumn
@@ -185,16 +187,23 @@ class Vocabulary(OfOneColumn):
         self.table = KeyTable()
         self.names: list[str] = []
 
-    def add(self, batch: Batch, weight: np.ndarray) -> None:
+    def add(self, batch: Batch, weight: np.ndarray, threads: int = 1) -> None:
         if self.hashing.unit == "namespaces" and batch.entries:
             for start, stop in row_runs(batch.entries, batch.entries):
-                self._add(batch.between(start, stop))
-        else:
-            self._add(batch)
+                self._add(batch, *self._unknown(batch.between(start, stop)))
+            return
+        step = len(batch) // threads + 1
+        parts = [batch] if batch.entries else [batch.between(i, i + step) for i in range(0, len(batch), step)]
+        for found in in_parallel(self._unknown, parts, threads):
+            self._add(batch, *found)
 
-    def _add(self, batch: Batch) -> None:
+    def _unknown(self, batch: Batch) -> tuple[Entries, np.ndarray]:
+        """The entries, and the places of those whose keys it lacks."""
         entries = self.hashing.entries(batch)
-        new = self.table.add(entries.keys)
+        return entries, np.flatnonzero(self.table.find(entries.keys) == ABSENT)
+
+    def _add(self, batch: Batch, entries: Entries, unknown: np.ndarray) -> None:
+        new = unknown[self.table.add(entries.keys[unknown])]
         if len(new) and entries.spell:
             self.names += map(_kept_name, entries.spell(new))
         if self.table.count > MAX_COEFFICIENTS:
@@ -284,27 +293,4 @@ def only_words(text: pa.Array) -> pa.Array:
 
 def _words(cells: Cells) -> Entries:
     """Each run of letters and digits, in lower case, and each two that follow one another."""
-    split = pc.split_pattern(only_words(cells.present()), " ")
-    coded = split.flatten().dictionary_encode()
-    words = coded.dictionary.to_pylist()
-    hashes = text_keys(words)
-    codes = to_numpy(coded.indices)
-    ends = np.append(0, to_numpy(pc.list_value_length(split)).cumsum(dtype=np.int64))
-    is_word = np.array([word != "" for word in words])  # a blank at either end of a cell splits off the empty text
-    singles = Entries(ends, codes, np.ones(len(codes))).where(is_word[codes])
-    codes = singles.keys
-    follows_a_word = np.ones(len(codes) + 1, bool)
-    follows_a_word[singles.ends] = False
-    # Until they are hashed, keys are places among the words: of a word itself, or of the second of a pair.
-    singles = replace(singles, keys=np.arange(len(codes), dtype=np.uint32))
-    pairs = singles.where(follows_a_word[:-1])
-    both = side_by_side([singles, pairs], [len(codes), len(codes)])
-    is_pair, last = np.divmod(both.keys, max(len(codes), 1))
-    before, after = codes[last - is_pair], codes[last]
-
-    def spell(places: np.ndarray) -> list[str]:
-        parts = zip(is_pair[places].tolist(), before[places].tolist(), after[places].tolist(), strict=True)
-        return [f"{cells.name}: " + (f"{words[a]} {words[b]}" if pair else words[b]) for pair, a, b in parts]
-
-    keys = np.where(is_pair, paired(hashes[before], hashes[after] + 1), hashes[after])
-    return replace(both, keys=keys, spell=spell)
+    return word_entries(*text_view(only_words(cells.present())), f"{cells.name}: ")

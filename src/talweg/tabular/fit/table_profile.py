@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from talweg.blocks.threads import shared_out
-from talweg.io.arrays import TEXT, from_numpy
+from talweg.io.arrays import TEXT, from_numpy, mostly_repeats
 from talweg.io.cells import NotANumber
 from talweg.io.table import Batch
 from talweg.tabular.features.dates import are_digit_dates
@@ -88,7 +88,7 @@ class TableProfile:
         if y is not None and not spec.split:
             self.last_row.add(y, target)
         for vocabulary in self.vocabularies:
-            vocabulary.add(batch, weight)
+            vocabulary.add(batch, weight, threads)
 
         arrays = {name: batch[name].array for name in (*roles.names, DIVIDED_COUNTS, GROUP_DRAWS) if name in batch}
         if y is not None and (spec.parses_target or target.spelling.example) and not target.is_coded:
@@ -121,7 +121,7 @@ class TableProfile:
         if cells.array.type not in (TEXT, pa.string()):
             return cells.array
         if numbers is None or name in self.keep_text:
-            return cells.array.dictionary_encode()
+            return cells.array.dictionary_encode() if mostly_repeats(cells.array) else cells.array
         self.converted.add(name)
         return from_numpy(numbers)
 
