@@ -6,7 +6,7 @@ import pytest
 
 import talweg
 from talweg.io import delimited
-from talweg.tabular.features import coding
+from talweg.tabular.features import coding, hours
 from talweg.tabular.model import scoring
 from talweg.tabular.store import dictionary, joining
 
@@ -60,6 +60,7 @@ def saved(frame, folder, form):
         ("csv", {"memory": "1MB", "holdout": 0.2}),
         ("csv", {"text": "note", "interact": ["city:many", "few:zip"], "bins": {"many": 4}, "log": "few"}),
         ("csv", {"max_categories": 10}),
+        ("csv", {"max_categories": 3, "memory": "1MB"}),
         ("parquet", {}),
         ("jsonl", {}),
         ("frame", {"holdout": 0.2}),
@@ -102,3 +103,54 @@ def test_notes_count_rows_and_not_values(frame, tmp_path, monkeypatch, caplog):
     use_codes(monkeypatch)
     model.predict(saved(frame, tmp_path, "csv"))
     assert f"{(frame.w == 0).sum():,} rows had a category that training did not see" in caplog.text
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+def test_dates_and_categories_that_outgrow_their_dictionaries_give_the_same_model(frame, monkeypatch, alpha):
+    rng = np.random.default_rng(1)
+    when = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(10**8, size=ROWS), "s")
+    table = frame[["city", "y"]].assign(when=when.where(frame.few.notna()), shop=[f"s{i % 70}" for i in range(ROWS)])
+    table["user"] = [f"u{i}" for i in rng.integers(200, size=ROWS)]
+    options = {"alpha": alpha, "max_categories": 100 if alpha else 1000}
+    plain = talweg.fit(table, "y", **options)
+    use_codes(monkeypatch)
+    monkeypatch.setattr(dictionary, "MAX_CATEGORIES", 10)
+    assert talweg.fit(table, "y", **options).coefficients == pytest.approx(plain.coefficients, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("trained", ["", "Z", "+05:30", "Australia/Lord_Howe"])
+def test_times_cut_to_their_hours_have_the_same_parts(monkeypatch, trained):
+    rng = np.random.default_rng(2)
+    when = pd.Series(pd.Timestamp("1969-01-01") + pd.to_timedelta(rng.integers(10**18, size=ROWS)))
+    when[:2] = pd.NaT, pd.Timestamp("1969-12-31 23:59:59.9")
+
+    def written(zone, unit="ms"):
+        if "/" in zone:
+            return when.dt.tz_localize("UTC").dt.tz_convert(zone)
+        return pd.Series(np.datetime_as_string(when.to_numpy(), unit)).where(when.notna()) + zone
+
+    forms = [when, when.fillna(pd.Timestamp.min), written("", "s"), written("", "m"), written("+01:00", "ns")]
+    forms += map(written, ("Z", "+05:30", "-00:20", "Asia/Kathmandu"))
+    table = pd.DataFrame({"when": written(trained), "y": rng.normal(size=ROWS)})
+
+    def results():
+        model = talweg.fit(table, "y")
+        return np.concatenate([model.predict(table.assign(when=each)) for each in forms])
+
+    cut = results()
+    monkeypatch.setattr(hours, "MIN_CELLS", np.inf)
+    assert cut == pytest.approx(results(), abs=1e-9)
+
+
+@pytest.mark.parametrize("cell", ["2021-02-30 10:15:20", "2021-02-03 10:75:20", "2021-02-03 24:15:20"])
+def test_a_bad_time_is_quoted_as_it_was_written(cell):
+    when = [str(each) for each in pd.date_range("2020-01-01", periods=ROWS, freq="1001s")]
+    when[2000] = cell
+    with pytest.raises(talweg.InputError, match=cell):
+        talweg.fit({"when": when, "y": np.arange(ROWS)}, "y")
+
+
+def test_numbers_in_a_few_common_levels_are_found_among_many_rare_words():
+    cells = [f"word{i}" for i in range(1000)] + ["1", "2"] * 1000
+    with pytest.raises(talweg.InputError, match="mostly numbers"):
+        talweg.fit({"x": cells, "y": np.arange(len(cells))}, "y")

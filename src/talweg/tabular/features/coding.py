@@ -1,7 +1,7 @@
 """Rows as a coded matrix. A term is encoded once for each distinct value, and the codes are used as they are."""
 
 from collections.abc import Mapping
-from itertools import islice
+from itertools import islice, pairwise
 from typing import cast
 
 import numpy as np
@@ -12,8 +12,10 @@ from talweg.io.sparse.entries import Entries, side_by_side
 from talweg.io.table import Batch
 from talweg.tabular.features.bins import Bins
 from talweg.tabular.features.curves import Curve
+from talweg.tabular.features.dates import LEVELS, PARTS, Dates
 from talweg.tabular.features.encoding import Encoding, Unseen
-from talweg.tabular.features.terms import Encoded, Numbers, Term, as_entries
+from talweg.tabular.features.hashed import Hashed
+from talweg.tabular.features.terms import Categories, Encoded, Numbers, Slot, Term, as_entries, one_hot
 from talweg.tabular.store.dictionary import Dictionary
 
 #: With fewer rows, writing out every entry takes no time and no memory worth saving.
@@ -46,11 +48,12 @@ class Coder:
         self.uncoded = [term for term in encoding.columns if term.name not in dictionaries]
         numeric: list[int] = []
         for term in self.uncoded:
-            features = np.arange(term.width) + self.starts[term.name]
-            if isinstance(term, Numbers):
-                numeric += features.tolist()
-            elif isinstance(term, Bins) and term.width:  # the code 0 is no feature
-                bases.append(basis_of(term.width + 1, np.arange(term.width) + 1, features))
+            plain, sets = _layout(term) or (range(0), [])
+            start = self.starts[term.name]
+            numeric += (start + feature for feature in plain)
+            for features in filter(None, sets):  # the code 0 is no feature
+                places = np.arange(len(features))
+                bases.append(basis_of(len(features) + 1, places + 1, places + start + features.start))
         self.coding = coding_of(encoding.width, numeric, bases)
 
     @classmethod
@@ -88,13 +91,14 @@ class Coder:
         numbers: list[np.ndarray] = []
         all_codes, rest = [codes[name] for name in self.coded], []
         for term in self.uncoded:
-            features = encoded[term.name]
-            if isinstance(features, Entries) or not isinstance(term, Numbers | Bins):
+            features, layout = encoded[term.name], _layout(term)
+            if layout is None:
                 rest.append((self.starts[term.name], as_entries(features, rows)))
-            elif isinstance(term, Numbers):
-                numbers += (value.astype(np.float32) if feature else value for feature, value in features)
-            else:
-                all_codes += ((feature + 1) * is_set for feature, is_set in features)
+                continue
+            slots, (plain, sets) = [_single_slot(features)] if isinstance(features, Entries) else features, layout
+            numbers += (value.astype(np.float32) if feature else value for feature, value in slots[: len(plain)])
+            for (feature, is_set), own in zip(slots[len(plain) :], sets, strict=False):
+                all_codes += [(feature + 1 - own.start) * is_set] if own else []
         rest += zip(encoding.starts[len(encoding.columns) :], encoding.products(batch, encoded), strict=False)
         sparse = self._placed(rest) if rest else None
         return coded_matrix(self.coding, rows, numbers, all_codes, sparse)
@@ -105,3 +109,22 @@ class Coder:
         width = self.encoding.width
         whole = side_by_side(list(entries), np.diff([*starts, width]).tolist()) if len(parts) > 1 else entries[0]
         return Csr(whole.values, whole.keys + np.uint32(starts[0]), whole.ends, (len(whole.ends) - 1, width))
+
+
+def _layout(term: Term) -> tuple[range, list[range]] | None:
+    """A term's plain numbers, and its sets of indicators that exclude each other. None if it is not made of such."""
+    if isinstance(term, Numbers):
+        return range(term.width), []
+    if isinstance(term, Dates):
+        edges = 1 + np.searchsorted(term.levels, [*(part.start for part in PARTS.values()), len(LEVELS)])
+        return range(1), [range(*each) for each in pairwise(edges.tolist())]
+    if isinstance(term, Bins | Categories) or (isinstance(term, Hashed) and term.unit == "categories"):
+        return range(0), [range(term.width)] if term.width else []
+    return None
+
+
+def _single_slot(entries: Entries) -> Slot:
+    """The indicators of rows that have at most one."""
+    features = np.full(len(entries.ends) - 1, -1)
+    features[np.diff(entries.ends) > 0] = entries.keys
+    return one_hot(features)

@@ -18,6 +18,7 @@ from talweg.io.cells import MISSING, Cells
 from talweg.io.notation.dates import read_date, read_iso, split_clock
 from talweg.io.table import Batch
 from talweg.tabular.features.description import TermDescription
+from talweg.tabular.features.hours import cut_to_hours
 from talweg.tabular.features.profiles import OfOneColumn, RunningMoments
 from talweg.tabular.features.terms import Encoded, Note, Notes, Scaled, one_hot
 from talweg.wording import quoted
@@ -105,7 +106,7 @@ class Dates(Scaled):
         return described.part_label(LEVELS[self.levels[feature - 1]]) if feature else described.number_label
 
     def encode(self, batch: Batch) -> tuple[Encoded, Notes]:
-        positions, dates = read_dates(batch[self.name], self.format)
+        positions, dates = _read_hours(batch[self.name], self.format, self.clock)
         found: dict[Note, np.ndarray] = {}  # for each distinct date, whether the note is true of it
         if self.seen:
             dates = self._in_training_zone(dates, found)
@@ -269,7 +270,7 @@ def calendar_parts(cells: Cells, layout: str | None) -> tuple[np.ndarray, np.nda
     levels : ndarray of shape (3, n)
         The places in `LEVELS` of the month, the weekday and the hour. A missing cell has −1, −1 and its own level.
     """
-    positions, dates = read_dates(cells, layout)
+    positions, dates = _read_hours(cells, layout)
     years, levels = _parts_of(dates)
     return years[positions], levels[:, positions]
 
@@ -288,6 +289,27 @@ def read_dates(cells: Cells, layout: str | None) -> tuple[np.ndarray, list[datet
         marks = {parse_date(mark, layout, order) for mark in cells.options.na}
         dates = [None if when in marks else when for when in dates]
     return positions, dates
+
+
+def _read_hours(
+    cells: Cells, layout: str | None, zone: tzinfo | None = None
+) -> tuple[np.ndarray, list[datetime | None]]:
+    """As `read_dates`, but right only to the hour, by each time's own clock and by that of any zone."""
+    if not (layout or cells.options.date_format) and (cut := cut_to_hours(cells)) is not cells:
+        with contextlib.suppress(InputError):  # the message must quote the cell as it was
+            positions, dates = read_dates(cut, None)
+            if not zone or all(_is_one_hour(when, zone) for when in dates if when and when.tzinfo):
+                return positions, dates
+    return read_dates(cells, layout)
+
+
+def _is_one_hour(when: datetime, zone: tzinfo) -> bool:
+    """Whether the hour of this time is a single hour in the zone too."""
+    first, last = (
+        _converted(when.replace(minute=0, second=0), zone),
+        _converted(when.replace(minute=59, second=59), zone),
+    )
+    return first.minute == first.second == 0 and first.utcoffset() == last.utcoffset()
 
 
 def why_not_a_date(text: str, layout: str | None, order: str) -> str:
@@ -336,7 +358,7 @@ class DateProfile(OfOneColumn):
     def add(self, batch: Batch, weight: np.ndarray) -> None:
         if self.error is None:
             try:
-                positions, dates = read_dates(batch[self.name], self.layout)
+                positions, dates = _read_hours(batch[self.name], self.layout)
             except InputError as error:
                 self.error = copy(error)  # without its traceback, which holds the batch
                 return

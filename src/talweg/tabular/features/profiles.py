@@ -6,6 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from functools import partial
+from random import Random
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -52,6 +54,11 @@ MIN_IDENTIFIER_ROWS = 20
 MIN_TELLING_LEVELS = 5
 #: A cell with this many spaces is a phrase, and not a name.
 MIN_PROSE_SPACES = 3
+#: Of many levels, so many are drawn and tested first. If half of all would pass, under a quarter of these do with a
+#: chance below e⁻⁵⁰, by Hoeffding's inequality.
+SCREENED_LEVELS = 400
+#: So many levels tell what a column is like, once there are too many to list.
+TELLING_LEVELS = 2**15
 
 
 class Accumulator(Protocol):
@@ -276,7 +283,10 @@ class Levels(OfOneColumn):
             self._count(list(other.weights), list(other.cells.values()), list(other.weights.values()))
 
     def _count(self, texts: list[str], counts: list[int], weights: list[float]) -> None:
+        most = max(self.max_levels + 1, TELLING_LEVELS)
         for text, count, total in zip(texts, counts, weights, strict=True):
+            if len(self.weights) >= most:
+                return
             level = self._spelling.setdefault(category_key(text), text)
             self.cells[level] += count
             self.weights[level] = self.weights.get(level, 0.0) + total
@@ -289,6 +299,11 @@ class Levels(OfOneColumn):
     def mostly(self, test: Callable[[str], Any]) -> bool:
         """Whether half the cells that are not missing pass the test, or most of many distinct values do."""
         present = self.present
+        if len(present) > 2 * SCREENED_LEVELS:
+            draws = partial(Random(0).choices, present, k=SCREENED_LEVELS)
+            samples = draws(), draws([self.cells[level] for level in present])
+            if all(4 * len(list(filter(test, sample))) < SCREENED_LEVELS for sample in samples):
+                return False
         passing = list(filter(test, present))
         if all(level[0] in "<>≤≥" for level in passing):  # bounds alone, such as <=50K and >50K, are labels
             return False
