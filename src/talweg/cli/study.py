@@ -17,7 +17,7 @@ def study(work: Callable[[PreparedTable], Document], data: list[str], options: F
     if report is not None:
         check_destination(report)
         check_output(str(report), *data, flag=flag_name("report"))
-    document = with_prepared_table(work, data, options)
+    document = with_prepared_table(work, data, options, swept=True)
     clear_progress()
     try:
         print(document.text(), flush=True)

@@ -57,8 +57,8 @@ class Backend(Protocol):
     def gather(self, accumulators: Sequence[Accumulator]) -> None:
         """Add every row that is to be fitted to each accumulator, in one pass."""
 
-    def rows(self, encoder: RowEncoder) -> RowSource:
-        """Encode the rows for a solver. No more can be gathered afterwards."""
+    def rows(self, encoder: RowEncoder, swept: bool) -> RowSource:
+        """Encode the rows for a solver, mixed if they may be `swept`. No more can be gathered afterwards."""
 
     def draws(self) -> np.ndarray:
         """Where the rows are grouped by a column, the draw of each of the encoded `rows`."""
@@ -91,11 +91,11 @@ class LocalBackend:
         assert self.staged
         self.staged.gather(accumulators)
 
-    def rows(self, encoder: RowEncoder) -> RowSource:
+    def rows(self, encoder: RowEncoder, swept: bool) -> RowSource:
         assert self.staged
         if not self.staged.fits_in_memory(self.staged.encoded_size(encoder)):
             self.place = "from a temporary file"
-            return self.staged.to_blocks(encoder).begin
+            return self.staged.to_blocks(encoder, swept).begin
         X, y, weights, offsets = assembled(self.staged.encoded(encoder), self.staged.profile.rows)
         settings = Settings(n_jobs=self.threads)
         return checked_rows(X, y, encoder.target.loss, settings, encoder.target.labels, weights, offsets)
@@ -152,7 +152,7 @@ class DaskBackend:
             for accumulator, theirs in zip(accumulators, part, strict=True):
                 accumulator.merge(theirs)
 
-    def rows(self, encoder: RowEncoder) -> RowSource:
+    def rows(self, encoder: RowEncoder, swept: bool) -> RowSource:
         self.cluster.prepare(StagedRows.to_blocks, encoder)
         return partial(ClusterRows, self.cluster)
 

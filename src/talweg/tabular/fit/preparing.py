@@ -82,7 +82,7 @@ class PreparedTable:
         return replace(self.settings, alpha=result.search.alpha) if result.search else self.settings
 
 
-def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: FitOptions) -> T:
+def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: FitOptions, swept: bool = False) -> T:
     """Check the options, read and encode a table, and do some work on it.
 
     Parameters
@@ -92,6 +92,8 @@ def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: 
     data
         As for `talweg.fit`.
     options : FitOptions
+    swept : bool
+        Whether the work steps row by row, whatever the options say.
 
     Returns
     -------
@@ -111,10 +113,12 @@ def with_prepared_table(work: Callable[[PreparedTable], T], data: Any, options: 
     )
     threads = thread_count(settings.n_jobs)
     with thread_limit(threads):
-        return _read_and_work(work, data, options, replace(settings, n_jobs=threads))
+        return _read_and_work(work, data, options, replace(settings, n_jobs=threads), swept)
 
 
-def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOptions, settings: Settings) -> T:
+def _read_and_work(
+    work: Callable[[PreparedTable], T], data: Any, options: FitOptions, settings: Settings, swept: bool
+) -> T:
     model, solver, columns = options.model, options.solver, options.columns
     loss = requested_loss(model, columns)
     check_split(options.validation)
@@ -141,7 +145,7 @@ def _read_and_work(work: Callable[[PreparedTable], T], data: Any, options: FitOp
     def work_with(backend: Backend) -> T:
         def prepare(split: Split | None) -> PreparedTable:
             divided = replace(spec, split=split)
-            prepared = _prepare(table, divided, settings, loss, model.class_weight, threshold, request, backend)
+            prepared = _prepare(table, divided, settings, loss, model.class_weight, threshold, request, backend, swept)
             return prepared if has_parameter or request else _with_default_threshold(prepared)
 
         with contextlib.closing(backend):
@@ -173,6 +177,7 @@ def _prepare(
     threshold: float | None,
     request: AdditiveRequest | None,
     backend: Backend,
+    swept: bool,
 ) -> PreparedTable:
     profile = read_profile(table, spec, backend)
     _check_not_empty(profile, table)
@@ -194,7 +199,7 @@ def _prepare(
         settings = replace(settings, penalty_factor=np.full(encoding.width, builder.units.penalty_scale))
     if spec.roles.has_counts and factors is None and not target.fits_rate:  # else the rows' weights are not the counts
         settings = replace(settings, total_count=profile.weight)
-    rows = backend.rows(encoder)
+    rows = backend.rows(encoder, swept or settings.optimizer != Settings.optimizer or not target.loss.smooth)
     if spec.grouping:
         settings = replace(settings, folds=_group_folds(spec.grouping, backend.draws(), spec.split))
     return PreparedTable(

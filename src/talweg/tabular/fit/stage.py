@@ -178,11 +178,11 @@ class StagedRows(Part):
             batch, codes = self.store.get(handles[i] if rows_left[i] else handles.pop(i))
             yield batch.between(start, stop), {name: each[start:stop] for name, each in codes.items()}
 
-    def to_blocks(self, encoder: RowEncoder) -> DiskRows:
-        """The rows as blocks, each with an even share of every part of the table."""
+    def to_blocks(self, encoder: RowEncoder, swept: bool = False) -> DiskRows:
+        """The rows as blocks. If they may be `swept`, each has an even share of every part of the table."""
         if WHOLE not in self.rows:
             size = self.encoded_size(encoder)
-            blocks = math.ceil(size / block_size(self.memory, self.threads))
+            blocks = math.ceil(size / block_size(self.memory, self.threads)) if swept else 1
             chunks = self.encoded(encoder, self._interleaved_spans(blocks, self._most_rows(encoder)))
             on_disk = not self.fits_in_memory(size)
             self.rows[WHOLE] = DiskRows(chunks, encoder.target.outputs, self.memory, on_disk, self.threads)
