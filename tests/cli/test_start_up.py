@@ -37,3 +37,5 @@ def test_a_run_that_compiles_nothing_does_not_import_numba():
     commands = "fit penguins.csv --target species -o m", "stream penguins.csv --target species"
     imported_by(*commands)
     assert "numba" not in imported_by(*commands)
+    unused = {"numpy.random", "xml.etree", "talweg.tabular.model.fitted", "talweg.cli.answers"}
+    assert not imported_by(commands[1]) & unused

@@ -22,7 +22,6 @@ from talweg.io.several import PartitionedTable, SeveralTables
 from talweg.io.sparse_text import SPARSE_FORMATS, SparseTable, detect_sparse_format
 from talweg.io.table import NoRows, Table
 from talweg.io.typed import ArrowTable, DaskTable, PandasTable, ParquetTable
-from talweg.io.workbook import WorkbookTable
 from talweg.wording import quoted
 
 SUFFIXES = {
@@ -155,6 +154,8 @@ def open_file(origin: Origin, options: ReadOptions, expected: Sequence[str], par
     inside = [name for name in expected if name not in partition] or expected
     table: Table
     if kind == "xlsx":
+        from talweg.io.workbook import WorkbookTable  # other files need not wait for its parser of XML
+
         table = WorkbookTable(origin, options, inside)
     elif kind == "jsonl":
         table = JsonTable(origin, options)

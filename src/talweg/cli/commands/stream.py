@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, TextIO
 
 from talweg.blocks.threads import thread_count
-from talweg.cli.answers import Answers
 from talweg.cli.arguments import as_keywords
 from talweg.cli.earlier import EarlierFiles, name_for_unfinished
 from talweg.cli.messages import clear_progress, say
@@ -28,9 +27,6 @@ from talweg.io.streaming import StreamReader
 from talweg.options import SolverOptions, split_group
 from talweg.saving import container
 from talweg.tabular.fit.thread_limit import thread_limit
-from talweg.tabular.model import model_file
-from talweg.tabular.model.fitted import FittedTable
-from talweg.tabular.stream.from_fit import stream_from_fit
 from talweg.tabular.stream.model import KIND, StreamModel, read_model
 from talweg.tabular.stream.options import StreamOptions
 from talweg.tabular.stream.session import Session
@@ -68,7 +64,11 @@ def run(
         reading = replace(reading, na=na, format=reading.format or saved.plan.sparse)
     origins = stream_origins(data)
     earlier = EarlierFiles()
-    answers = None if predictions is None else Answers(predictions, keep, earlier)
+    answers = None
+    if predictions is not None:
+        from talweg.cli.answers import Answers  # a stream that only learns need not wait for it
+
+        answers = Answers(predictions, keep, earlier)
     session = Session(saved, options, origins, answers, rewinds=output is not None)
     # Lines that an earlier run skipped must be passed again to find its place.
     lenient = options.skip_bad_lines or bool(saved and saved.skipped)
@@ -163,9 +163,12 @@ def _check_outputs(data: list[str], output: str | None, resume: str | None, pred
 
 
 def _read_checkpoint(path: str, flags: Mapping[str, Any]) -> StreamModel:
+    from talweg.tabular.model import fitted, model_file  # a new stream need not wait for these
+    from talweg.tabular.stream.from_fit import stream_from_fit
+
     saved = container.read(path)
     if saved.kind == model_file.KIND:
-        return stream_from_fit(model_file.read_model(saved, FittedTable), as_keywords(flags))
+        return stream_from_fit(model_file.read_model(saved, fitted.FittedTable), as_keywords(flags))
     if saved.kind != KIND:
         raise InputError(Option("resume"), f" needs the model of a stream or a fit, and {saved.name} is neither")
     return read_model(saved)

@@ -6,7 +6,6 @@ The text is behind a pointer and ends in a line feed, so no loop needs to check 
 
 import math
 import re
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -33,10 +32,16 @@ MAX_EXACT_POWER = 22
 #: Below the lowest, a power of ten is zero as a float. The highest is safely past `LARGEST`.
 MIN_POWER = -323
 MAX_POWER = 120
-_POWERS = [Fraction(10) ** k for k in range(MIN_POWER, MAX_POWER + 1)]
-#: Each power of ten as the nearest float, and what that leaves out.
-TENS = np.array([float(power) for power in _POWERS])
-REMAINDERS = np.array([float(power - Fraction(float(power))) for power in _POWERS])
+
+
+def _power_of_ten(k: int) -> tuple[float, float]:
+    """The nearest float, and what that leaves out. Python rounds a quotient of integers correctly."""
+    top, bottom = 10 ** max(k, 0), 10 ** max(-k, 0)
+    float_top, float_bottom = (top / bottom).as_integer_ratio()
+    return top / bottom, (top * float_bottom - float_top * bottom) / (bottom * float_bottom)
+
+
+TENS, REMAINDERS = np.transpose([_power_of_ten(k) for k in range(MIN_POWER, MAX_POWER + 1)]).copy()
 
 
 class Malformed(Exception):

@@ -268,7 +268,7 @@ def requested_split(
     return None
 
 
-def _binomial(rows: np.ndarray, counts: np.ndarray, chance: float, source: np.random.PCG64) -> np.ndarray:
+def _binomial(rows: np.ndarray, counts: np.ndarray, chance: float, source: "np.random.PCG64") -> np.ndarray:
     """Successes in each row's trials, by a draw that depends on the row's number alone."""
     from scipy.stats import binom  # slow to import, and most fits never need it
 
