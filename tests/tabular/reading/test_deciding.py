@@ -423,3 +423,18 @@ def test_eighths_beside_small_whole_numbers_follow_the_other_columns(file):
 def test_a_percentage_is_not_assumed_to_be_in_thousands(file):
     with pytest.raises(InputError, match="'1,125%' may be"):
         mean(file(",", x=["2%", "1,125%"]))
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_late_comma_decides_for_a_prediction_in_a_file_with_tabs(file):
+    model = talweg.fit({"x": [1, 2, 3], "y": [1, 2, 4]}, "y")
+    predicted = model.predict(file("\t", x=[*THOUSANDS * 50, "2,5"]))
+    np.testing.assert_array_equal(predicted, model.predict({"x": [400, 950, 1200, 12350] * 50 + [2.5]}))
+
+
+def test_a_stream_decides_for_each_file(file, tmp_path):
+    last = file(",", "last.csv", x=["1.125", "2.125"])
+    for first in file(";", "local.csv", x=["1.200", "3,5"]), file(",", "clean.csv", x=[1200, 3.5]):
+        command = ["stream", str(first), str(last), "--target", "y", "--loss", "squared"]
+        assert main([*command, "-o", str(tmp_path / first.stem)]) == 0
+    np.testing.assert_array_equal(*(talweg.load(tmp_path / name).predict({"x": [2]}) for name in ("local", "clean")))

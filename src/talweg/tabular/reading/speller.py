@@ -150,10 +150,11 @@ class Speller:
         return [name for name, each in self.evidence.items() if each.doubt and not self._in_use(name)]
 
     def _is_open(self, name: str) -> bool:
-        """Whether later rows are worth a look: nothing decides, or only that a file with semicolons looks plain."""
+        """Whether later rows are worth a look: nothing decides, or a point is only assumed to be decimal."""
         choice = self._choice(name)
         is_given = self.decimal or self.trusts_points or self.remembered.get(name, PLAIN).decimal
-        is_assumed = choice == "." and self.separator == ";" and not (is_given or self._shown_by_others("numbers"))
+        is_doubtful = self.separator == ";" or self.evidence[name].whole_digits > 0
+        is_assumed = choice == "." and is_doubtful and not (is_given or self._shown_by_others("numbers"))
         return choice is None or is_assumed
 
     def _in_use(self, name: str) -> str:
