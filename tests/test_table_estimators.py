@@ -113,3 +113,11 @@ def test_bad_input(birds):
     ]:
         with pytest.raises(ValueError, match=message):
             estimator.fit(*arguments)
+
+
+@pytest.mark.parametrize("labels", [("10", "9"), ("no", "yes"), (9, 10)])
+def test_a_threshold_is_for_the_second_of_the_classes(labels):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    fitted = TableClassifier(threshold=0.8).fit({"x": x}, np.where(x + noise > 0, *labels))
+    assert fitted.classes_.tolist() == list(labels)
+    assert ((fitted.predict({"x": x}) == labels[1]) == (fitted.predict_proba({"x": x})[:, 1] > 0.8)).all()

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -85,9 +86,11 @@ class TableEstimator(BaseEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
 
-    def _fitted(self, X: Any, y: np.ndarray, name: Any, sample_weight: Any, default_loss: str) -> TableModel:
-        """`name` is the one that y came with, if any."""
-        columns, options = _columns(X), self.get_params(deep=False)
+    def _fitted(
+        self, X: Any, y: np.ndarray, name: Any, sample_weight: Any, default_loss: str, **changed: Any
+    ) -> TableModel:
+        """`name` is the one that y came with, if any, and `changed` replaces options."""
+        columns, options = _columns(X), self.get_params(deep=False) | changed
         rows = len(next(iter(columns.values()), y))
         options["target"] = self.target or _new_name(name if isinstance(name, str) else "target", columns)
         added = {options["target"]: y}
@@ -210,7 +213,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     Attributes
     ----------
     classes_ : ndarray
-        The labels, in order.
+        The labels, in order. A `threshold` is for the second.
     model_, n_features_in_, feature_names_in_
         As for `TableRegressor`.
     """
@@ -232,7 +235,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         """
         labels = self._targets(X, y, None)
         check_classification_targets(labels)
-        model = self._fitted(X, labels, getattr(y, "name", None), sample_weight, "logistic")
+        fitted = partial(self._fitted, X, labels, getattr(y, "name", None), sample_weight, "logistic")
+        model = fitted()
         if not model.classes:
             raise InputError(Option("loss", model.target.loss.name), " predicts numbers: use TableRegressor")
         classes = np.unique(labels)
@@ -241,6 +245,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
             if code is None or codes.count(code) > 1:
                 why = "marks a missing cell or has no weight" if code is None else "is a spelling of another"
                 raise InputError(f"the label {quoted(label)} cannot be a class, since it {why}")
+        if self.threshold is not None and codes == [1, 0]:  # the model puts "9" before "10", and scikit-learn after
+            model = fitted(threshold=1 - self.threshold)
         self.model_, self.classes_, self._codes = model, classes, np.array(codes)
         return self
 

@@ -114,6 +114,12 @@ def test_categories_in_a_column_of_another_type(engine, cells):
     assert_predicts(engine(model, {"x": cells}), model, {"x": cells})
 
 
+def test_truth_values_take_the_categories_one_and_zero(engine):
+    model, rows = on_noise({"x": [0, 1, 1, 2]}, categorical="x"), {"x": [True, False]}
+    assert len(set(model.predict(rows))) == 2
+    assert_predicts(engine(model, rows), model, rows)
+
+
 def test_every_blank_is_trimmed_and_nothing_else(engine):
     characters = [chr(code) for code in range(1, 0x3100) if not chr(code).isprintable() or chr(code) == " "]
     characters = [each for each in characters if unicodedata.category(each) != "Cn"]
@@ -149,6 +155,12 @@ def test_single_precision_is_binned_as_it_is_written(database):
     rows = {name: pa.array([0.1, 0.2, 0.3, 0.4, -999.9] * 5, pa.float32()) for name in "xz"}
     model = on_noise(rows, bins={"x": [0.1, 0.2, 0.3]}, na="-999.9")
     assert_predicts(database(model, rows), model, rows)
+
+
+@pytest.mark.parametrize("table", [3, "", "a..b"])
+def test_a_table_needs_a_name(table, tmp_path):
+    with pytest.raises(talweg.InputError, match="table takes"):
+        fitted("tariff").export(tmp_path / "model.sql", table=table)
 
 
 def test_the_largest_terms(engine):
@@ -239,6 +251,23 @@ def test_a_refused_row_has_no_class(database):
 def test_numbers_in_a_column_of_text(database):
     model, rows = on_noise({"x": [1.0, 2.0, None, 5.0]}, na="-"), {"x": ["1.5", " 2 ", "NA", "", "-", None, "1e2"]}
     assert_predicts(database(model, rows), model, rows)
+    model, rows = on_noise({"x": [1.0, 2.0, None, 5.0]}, na="unknown"), {"x": ["1", "UNKNOWN", "Unknown"]}
+    assert_predicts(database(model, rows), model, rows)
+
+
+def test_a_point_that_may_group_thousands_is_not_taken_for_a_decimal_one(database):
+    model = on_noise({"x": ["1.200", "2.500,5", "950"]})
+    found = database(model, {"x": ["1.200", "950"]})["prediction"]
+    assert found == [None, pytest.approx(model.predict({"x": [950]})[0])]
+    typed = {"x": [1.234, 1200.0] if database.name == "sqlite" else [Decimal("1.234"), Decimal("1200.000")]}
+    assert_predicts(database(model, typed), model, typed)
+
+
+@pytest.mark.parametrize("name", ["model.sql", "model.onnx"])
+def test_a_layout_of_dates_that_contradicts_iso_is_refused(name, tmp_path):
+    cells = [each.strftime("%Y/%d/%m") for each in moments(datetime(2020, 1, 1), 900)]
+    with pytest.raises(talweg.InputError, match="'when' cannot be exported"):
+        on_noise({"when": cells}, date_format="%Y/%d/%m").export(tmp_path / name)
 
 
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)

@@ -28,6 +28,8 @@ def export(
             raise InputError(Option(name), " is only for an export to SQL")
     if dialect not in (None, *DIALECTS):
         raise InputError(Option("dialect"), f" must be one of {', '.join(DIALECTS)}, not {quoted(dialect)}")
+    if not isinstance(table, str | None):
+        raise InputError(Option("table"), f" takes the name of a table, not {type(table).__name__}")
     check_exportable(card)
     check_writable(path)
     _check_replaceable(path, source)

@@ -17,6 +17,7 @@ from operator import or_
 
 import numpy as np
 
+from talweg.errors import InputError, Option
 from talweg.inputs import LARGEST
 from talweg.io.cells import MISSING, NUMBER, WHOLE_NUMBER, category_key
 from talweg.tabular.deploy.formula import (
@@ -36,6 +37,7 @@ from talweg.tabular.deploy.scorecard import Scorecard
 from talweg.tabular.features.dates import Dates, parse_date
 from talweg.tabular.features.hashed import Hashed
 from talweg.tabular.features.terms import Categories
+from talweg.wording import quoted
 
 #: What is trimmed from a cell. Unicode's last blank is U+3000.
 BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -93,7 +95,8 @@ class PortableReading(Reading):
             return term.feature_of("" if category_key(cell) in marks else cell) + 1
 
         keys = {category_key(each) for each in (*term.levels, term.reference or "", *MISSING, *marks)}
-        places = {spelling: place(spelling) for key in sorted(keys) for spelling in _spellings(key)}
+        truths = {key for key in ("true", "false") if place(key)}  # they may take the categories 1 and 0
+        places = {spelling: place(spelling) for key in sorted(keys | truths) for spelling in _spellings(key)}
         values = sorted({value for key in keys if (value := _exact_value(key)) is not None})
         # A spelling with zeros in front and an exponent can only be known by its value.
         by_value = {float(value): place(f"{'-' * (value < 0)}000{abs(value):e}") for value in values}
@@ -109,8 +112,14 @@ class PortableReading(Reading):
         return filled(lookup(text, places, math.nan), respelled)
 
     def date(self, term: Dates) -> Calendar:
-        text = self._text(term.name)
-        marks = {*MISSING, *(each for mark in self.card.na for each in (mark, mark.lower(), mark.upper()))}
+        if any(parse_date(f"2001{mark}02{mark}03", term.format) != datetime(2001, 2, 3) for mark in "-/"):
+            raise InputError(
+                f"column {quoted(term.name)} cannot be exported, since an export reads 2001-02-03 as 3 February and ",
+                Option("date_format", term.format),
+                " does not. Convert the dates, and fit again",
+                column=term.name,
+            )
+        text, marks = self._text(term.name), set(self.card.text_marks)
         for mark in self.card.na:
             marks.update(_date_spellings(when) if (when := parse_date(mark, term.format)) else ())
         missing = equal(lookup(text, dict.fromkeys(sorted(marks), 1), 0), 1)

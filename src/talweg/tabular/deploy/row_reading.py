@@ -42,8 +42,7 @@ class RowReading(Reading):
     def number(self, name: str, as_written: bool = False) -> Node:
         card = self.card
         marks, missing = frozenset(card.number_marks), MISSING.union(card.na)
-        # Text such as 1.200 has another meaning where training had a decimal comma.
-        reads_text = not any(each.decimal == "," for each in card.spelling.columns)
+        reads_text = not card.comma_columns
         takes_singles = not (as_written or marks)
 
         def read(cell: Any) -> float:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from talweg.io.cells import category_key, numeric_marks
+from talweg.io.cells import MISSING, category_key, numeric_marks
 from talweg.tabular.features.encoding import Encoding
 from talweg.tabular.features.target import Target
 from talweg.tabular.reading.speller import TableSpelling
@@ -48,6 +48,16 @@ class Scorecard:
     def category_marks(self) -> frozenset[str]:
         """The `category_key` of each of the user's marks."""
         return frozenset(map(category_key, self.na))
+
+    @cached_property
+    def text_marks(self) -> list[str]:
+        """The texts that stand for a missing number or date, in each usual case."""
+        return sorted(MISSING.union(*((mark, mark.lower(), mark.upper(), mark.title()) for mark in self.na)))
+
+    @cached_property
+    def comma_columns(self) -> frozenset[str]:
+        """Those that had a decimal comma in training, where the text 1.200 is not 1.2."""
+        return frozenset(each.column for each in self.spelling.columns if each.decimal == ",")
 
     @cached_property
     def number_marks(self) -> list[float]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from talweg.errors import InputError, Option
 from talweg.extras import extra
-from talweg.io.cells import MISSING, NUMBER
+from talweg.io.cells import NUMBER
 from talweg.tabular.deploy.formula import Node, in_order
 from talweg.tabular.deploy.outputs import output_formulas
 from talweg.tabular.deploy.portable_reading import PortableReading, glob_as_regex
@@ -56,7 +56,7 @@ class Statement:
         self.dialect, self.outputs = dialect, outputs
         self.facts = DIALECTS[dialect]
         self.templates = TEMPLATES | self.facts.templates
-        self.marks = sorted({*MISSING, *card.na})
+        self.card = card
         self.nodes = in_order(outputs.values())
         #: For each value that is a column of some step, its name.
         self.names = self._named()
@@ -159,7 +159,12 @@ class Statement:
     def _number(self, node: Node) -> Any:
         template = "number_as_written" if node.data[1] else "number"
         number = self._fill(template, a=self._column(node))
-        number.find(exp.In).set("expressions", list(map(_literal, self.marks)))
+        number.find(exp.In).set("expressions", list(map(_literal, self.card.text_marks)))
+        if node.data[0] in self.card.comma_columns:
+            is_grouped = self._fill(
+                "both", a=self._fill("is_text", a=self._column(node)), b=self._fill("grouped", a=self._column(node))
+            )
+            return _case([(is_grouped, _literal(math.inf))], number)  # out of range, so the row gets no answer
         return number
 
     def _text(self, node: Node) -> Any:

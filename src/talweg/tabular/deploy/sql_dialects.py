@@ -27,6 +27,7 @@ TEMPLATES = {
     "number_as_written": (
         "CASE WHEN TRIM(CAST(a AS TEXT)) IN () THEN NULL ELSE CAST(CAST(a AS TEXT) AS DOUBLE PRECISION) END"
     ),
+    "grouped": "TRIM(CAST(a AS TEXT)) LIKE '%.___'",
     "digits": "CAST(SUBSTRING(a, b, c) AS INT)",
     "last_digits": "CAST(SUBSTRING(a, LENGTH(a) - b, c) AS INT)",
 }
@@ -66,6 +67,7 @@ DIALECTS = {
                 "TRIM(CASE TYPEOF(a) WHEN 'real' THEN QUOTE(a) ELSE COALESCE(CAST(a AS TEXT), '') END, "
                 f"CHAR({', '.join(str(ord(each)) for each in BLANKS)}))"
             ),
+            "is_text": "TYPEOF(a) = 'text'",
             "like": "a GLOB b",
             "spelled": "CASE WHEN CAST(a AS REAL) = a THEN CAST(a AS REAL) END",
             "spelled_whole": (
@@ -84,6 +86,7 @@ DIALECTS = {
                 f"REGEXP_REPLACE(COALESCE(CAST(a AS TEXT), ''), '^{BLANK_CLASS}+|{BLANK_CLASS}+$', '', 'g') "
                 'COLLATE "binary"'
             ),
+            "is_text": "TYPEOF(a) = 'VARCHAR'",
             "like": "REGEXP_MATCHES(a, b)",
             "spelled": "CASE WHEN REGEXP_MATCHES(a, b) THEN TRY_CAST(a AS DOUBLE) END",
             "take": "LIST_EXTRACT(CAST(a AS DOUBLE[]), CAST(b AS INT) + 1)",
@@ -100,6 +103,7 @@ DIALECTS = {
             ),
             # It takes a float that is too small or too large for an error.
             "exp": "CASE WHEN a < -700 THEN 0 WHEN a > 709.78 THEN CAST('Infinity' AS FLOAT8) ELSE EXP(a) END",
+            "is_text": "CAST(PG_TYPEOF(a) AS TEXT) IN ('text', 'character varying', 'character')",
             "like": "a ~ b",
             "spelled": "CASE WHEN a ~ b AND NOT a ~ '[eE][-+]?0*[1-9][0-9]{2}|.{200}' THEN CAST(a AS FLOAT8) END",
             "take": "(CAST(a AS FLOAT8[]))[CAST(b AS INT) + 1]",
