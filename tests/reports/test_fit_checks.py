@@ -72,6 +72,19 @@ def test_the_figures_of_a_miss_are_those_of_the_held_out_rows(report):
     )
 
 
+@pytest.mark.parametrize("loss", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize("role", ["exposure", "offset"])
+def test_an_exposure_or_an_offset_that_the_target_does_not_follow_is_named(report, loss, role):
+    column = np.exp(B / 2) if role == "exposure" else B / 2
+    options = {"loss": loss, role: "e"}
+    assert report({"a": A, "e": column, "y": draw("poisson", A + B)}, **options).after(FITS).startswith("Yes")
+    data = {"a": A, "e": column, "y": draw("poisson", A + B / 3)}
+    page = report(data, **options)
+    assert f"some values of the {role} 'e'" in page.after(FITS) and "e: a misfit" in page.pieces
+    logged = {"log": "copy"} if role == "exposure" else {}
+    assert report(data | {"copy": column}, **options, **logged).after(FITS).startswith("Yes")
+
+
 def test_a_shift_in_a_later_period_is_blamed_on_no_column(report):
     time = np.arange(ROWS)
     page = report({"a": A, "t": time, "y": A + NOISE + (time >= 3000) / 2}, split_by="t", holdout_from=3000)
@@ -110,6 +123,14 @@ def test_ranges_keep_equal_values_together_and_a_gap_apart():
         ({"visitors": np.exp(2 * A), "sales": np.exp(2 * A + B)}, B + NOISE / 5, "sales"),
         ({"a": A, "refund": np.where((A + NOISE > 1) & (B > 0), C, np.nan)}, A + NOISE > 1, "refund"),
         ({"a": A, "reason": np.where((A + NOISE > 1) & (B > 0), "moved", "")}, A + NOISE > 1, "reason"),
+        ({"a": A, "plan": np.where((A + NOISE < 1) & (B > 0), "renewed", "")}, A + NOISE > 1, "plan"),
+        ({"a": A, "claims": (A + NOISE > 1) * (1 + (B > 0))}, (A + NOISE > 1) * np.exp(C / 2), "claims"),
+        (
+            {"a": A, "reason": np.where((A + NOISE > 1) & (B > 0), "moved", "")},
+            np.where(A + NOISE > 1, "left", np.where(C > 0, "paused", "stayed")),
+            "reason",
+        ),
+        ({"a": A, "b": B > 0}, A + 2 * (B > 0) + NOISE > 2, None),
         ({"a": A, "b": B}, A - B + NOISE / 5, None),
         ({"a": A, "b": B}, 3 * A + NOISE > 3, None),
     ],

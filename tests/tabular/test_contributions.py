@@ -124,6 +124,12 @@ def test_the_training_figure_is_that_of_the_predictions(kind):
     assert model.training.explained == close(1 - ratio)
 
 
+def test_a_term_of_next_to_no_effect_is_not_among_the_strongest():
+    model = talweg.fit({"a": A, "b": B, "y": B + A / 1e5}, "y", alpha=0)
+    assert model.terms["a"]["importance"] > 0
+    assert "'b'" in (strongest := model.summary().splitlines()[2]) and "'a'" not in strongest
+
+
 def test_the_summary_leads_with_the_held_out_figure_the_terms_and_the_proof():
     y, late = 3 * B + A + NOISE, np.arange(2000) >= 1500
     model = talweg.fit({"a": A, "b": B, "late": late, "y": y}, "y", split_by="late", holdout_value=True)

@@ -25,6 +25,7 @@ MAX_CHECKED = 200
 ROWS_FOR_TAILS, TAIL = 20_000, 0.01
 DAY = timedelta(days=1)
 OTHERS, GAP = "(others)", "(missing)"
+Role = Literal["feature", "exposure", "offset"]
 
 
 class Bands(NamedTuple):
@@ -39,9 +40,10 @@ class Bands(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CheckedColumn:
-    """One of a model's columns of numbers, dates or categories."""
+    """One of a model's columns of numbers, dates or categories, or its exposure or offset."""
 
     term: Column
+    role: Role = "feature"
 
     @property
     def name(self) -> str:
@@ -103,6 +105,13 @@ def checkable_columns(model: FittedTable) -> list[CheckedColumn]:
         zip(model.encoding.columns, model.fits.values(), strict=False), key=lambda each: -(each[1].importance or 0)
     )
     return [CheckedColumn(term) for term, _ in ranked if not isinstance(term, Hashed) or term.unit == "categories"]
+
+
+def role_columns(model: FittedTable) -> list[CheckedColumn]:
+    """The exposure and the offset, whose effects the model assumes and does not fit."""
+    roles = model.target.roles
+    named: dict[Role, str | None] = {"exposure": roles.exposure, "offset": roles.offset}
+    return [CheckedColumn(Numbers(name, 0.0, 1.0, 0), role) for role, name in named.items() if name is not None]
 
 
 def ranges(values: np.ndarray, weight: np.ndarray, count: int, are_days: bool = False) -> Bands:

@@ -9,7 +9,7 @@ import numpy as np
 from talweg.glm.column_stats import column_stats
 from talweg.glm.fit import Refit, retry_on_worker_loss
 from talweg.glm.selection.folds import FOLDS
-from talweg.reports.columns import MAX_CHECKED, ColumnReader, checkable_columns
+from talweg.reports.columns import MAX_CHECKED, ColumnReader, checkable_columns, role_columns
 from talweg.reports.outcomes import Comparer, outcomes_of
 from talweg.reports.validation import as_fitted, cross_validated, held_out
 from talweg.tabular.features.holdout import LaterPeriod, NamedValues
@@ -58,8 +58,8 @@ class Evidence:
             (settings.tol or 0) <= MAX_RELATIVE_GAP or result.gap <= MAX_RELATIVE_GAP * result.objective
         )
         checkable = checkable_columns(model)
-        reader, unseen = ColumnReader(checkable[:MAX_CHECKED]), None
-        self.unchecked = len(checkable) - len(reader.columns)
+        reader, unseen = ColumnReader([*checkable[:MAX_CHECKED], *role_columns(model)]), None
+        self.unchecked = len(checkable[MAX_CHECKED:])
         self.basis: Basis = "held out" if model.training.held_out else "cross-validated"
         size = settings.total_count or model.training.rows
         if model.training.held_out:
@@ -79,8 +79,11 @@ class Evidence:
         self.counts = np.ones(len(self.shares))
         if settings.total_count or (target.roles.has_counts and unseen):
             self.counts = np.rint(self.rows.weight / self.rows.exposure)
-        #: Of unseen rows, their values in each checked column, and their groups if they were split by many.
-        self.values = dict(zip(reader.columns, self.rows.details.T, strict=False))
+        #: Of unseen rows, their values in each checked feature, and in any exposure or offset.
+        values = list(zip(reader.columns, self.rows.details.T, strict=False))
+        self.values = {column: each for column, each in values if column.role == "feature"}
+        self.role_values = {column: each for column, each in values if column.role != "feature"}
+        #: Their groups, if they were split by many.
         self.groups = None
         #: Whether chance chose the unseen rows, and not the user.
         self.is_drawn = not isinstance(prepared.profile.spec.split, LaterPeriod | NamedValues)

@@ -18,14 +18,13 @@ from talweg.tabular.model.effects import coefficient_tables, explain_errors
 from talweg.tabular.model.layout import figure
 from talweg.tabular.model.summary import facts, headline
 from talweg.tabular.model.table_model import TableModel
+from talweg.tabular.model.term_fits import notable_terms
 from talweg.wording import counted, listed, quoted
 
 #: How many rows the tables of coefficients, columns and classes have at most, so that each fits on a screen.
 MAX_FEATURES, MAX_COLUMNS, MAX_CLASSES = 40, 15, 30
 #: So many terms are drawn, and so many columns compared, which is some ten printed pages of each.
 MAX_CHARTS = 60
-#: A term with this share of the strongest one's importance would be a level line.
-NEGLIGIBLE = 1e-3
 #: How many of the most influential columns the caveat names.
 COLUMNS_IN_CAVEAT = 3
 #: The objective is known only to this share of itself, so a chart of errors goes no lower.
@@ -82,8 +81,8 @@ def fit_report(evidence: Evidence) -> Document:
 
 
 def _terms(evidence: Evidence) -> Iterator[Part]:
-    model, largest = evidence.model, evidence.influence[0][1]
-    terms = [(name, size) for name, size in evidence.influence if size > NEGLIGIBLE * largest]
+    model = evidence.model
+    terms = notable_terms(model.fits)
     if len(terms) > 1:
         cells = [["", "importance"], *([name, figure(size, 3)] for name, size in terms[:MAX_COLUMNS])]
         title = "The terms that move the score most: the standard deviation of each one's effect"
@@ -100,7 +99,7 @@ def _terms(evidence: Evidence) -> Iterator[Part]:
 
 
 def _by_column(evidence: Evidence, misfits: Misfits) -> Iterator[Part]:
-    shown = [*misfits, *(each for each in misfits.by_column if not each.misfits)]
+    shown = [*misfits, *misfits.by_role, *(each for each in misfits.by_column if not each.misfits)]
     if shown:
         weights = "" if evidence.class_weights is None else " The rows have their class weights."
         some = f" These are {MAX_CHARTS} of {len(shown):,}." if len(shown) > MAX_CHARTS else ""

@@ -10,16 +10,22 @@ from talweg.wording import counted, listed, quoted, shortened
 
 #: So many columns or pairs are named, and so many have their widest miss told.
 MAX_NAMED, MAX_TOLD = 6, 3
+#: For an exposure and an offset, what the model assumes, and how a copy of the column can be fitted.
+ASSUMED = {
+    "exposure": ("the target is in proportion to the exposure", ", with log"),
+    "offset": ("the offset adds to the score as it stands", ""),
+}
 
 
 def fit_checks(evidence: Evidence, misfits: Misfits) -> Iterator[Check]:
-    """By column and by pair, and then by the size of the prediction."""
+    """By column and by pair, by any exposure or offset, and then by the size of the prediction."""
     if evidence.basis == "fitted":
         return
     if not evidence.comparers:
         yield Check("warn", "whether it fits could not be checked", "Logistic loss gives probabilities, which can be.")
         return
     yield from _by_column(evidence, misfits)
+    yield from (_by_role(each) for each in misfits.by_role if each.misfits)
     if not evidence.model.classes or evidence.model.target.predicts_probabilities:
         yield _calibration(evidence, misfits)
 
@@ -80,6 +86,18 @@ def _by_column(evidence: Evidence, misfits: Misfits) -> Iterator[Check]:
         if slight := [each.columns[0].name for each in misfits.by_column if each.significant]:
             detail += f" Misses that are real but too small to matter remain by {listed(slight, MAX_NAMED)}."
         yield Check("good", "actual and expected agree across the columns, as far as these rows show", detail)
+
+
+def _by_role(examined: Examined) -> Check:
+    (column,) = examined.columns
+    assumption, how = ASSUMED[column.role]
+    detail = (
+        f"{widest_miss(examined)} The model assumes that {assumption}. If the column is known before the outcome, "
+        f"try a copy of it as a feature too{how}."
+    )
+    return Check(
+        "warn", f"it is too high or too low for some values of the {column.role} {quoted(column.name)}", detail
+    )
 
 
 def _calibration(evidence: Evidence, misfits: Misfits) -> Check:

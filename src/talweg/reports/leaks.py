@@ -20,9 +20,9 @@ RANGES, MAX_COMPARED = 30, 40
 #: The gap between two columns is suspect if it explains this share of the target, and this many times what they
 #: explain apart. Independent causes add up, so only two measurements of nearly the same thing come to that.
 SUSPECT_SHARE, SUSPECT_FACTOR = 0.4, 3.0
-#: A mark is suspect if this share of its rows have the rarer outcome. They must be so many, and so large a part of
-#: all the rows that have it.
-PURITY, MIN_MARKED, MIN_REACH = 0.995, 30, 0.1
+#: A mark is suspect if its rows all have one outcome, but for this share of the exceptions that chance would give.
+#: Chance must give so many, and the rows must be so large a part of all that have the outcome.
+MAX_EXCEPTIONS, MIN_EXPECTED, MIN_REACH = 0.01, 25, 0.1
 
 
 class Leak(NamedTuple):
@@ -72,21 +72,27 @@ def _gaps(evidence: Evidence) -> Iterator[Leak]:
 
 def _marks(evidence: Evidence) -> Iterator[Leak]:
     """Cells that are filled in only once the outcome is known, such as the date of a cancellation or a claim's cost."""
-    y, model = evidence.rows.y, evidence.model
-    if len(model.classes) != 2 and model.link != "log":
-        return
-    is_common = np.average(y > 0, weights=evidence.counts) > 0.5
-    events = evidence.counts * ((y > 0) != is_common)
-    if model.classes:
-        outcome = f"are {quoted(model.classes[0 if is_common else 1])}"
+    counts = evidence.counts
+    for outcome, has_it in _outcomes(evidence):
+        events = counts * has_it
+        others = 1 - events.sum() / counts.sum()
+        for column, values in evidence.values.items():
+            for mark, marked in _candidate_marks(column, values, events):
+                count, hits = counts @ marked, events @ marked
+                is_pure = count * others >= MIN_EXPECTED and count - hits <= MAX_EXCEPTIONS * count * others
+                if is_pure and hits >= MIN_REACH * events.sum():
+                    reason = f"Of {count:,.0f} rows in which {quoted(column.name)} is {mark}, {hits:,.0f} {outcome}."
+                    yield Leak(column.name, reason)
+
+
+def _outcomes(evidence: Evidence) -> list[tuple[str, np.ndarray]]:
+    """The commonest classes, or for a number zero and the rest, each with its rows. The rarest is first."""
+    y, labels = evidence.rows.y, evidence.model.classes
+    if labels:
+        found = [(f"are {quoted(labels[int(code)])}", y == code) for code in _commonest(y)]
     else:
-        outcome = "have a target of zero" if is_common else "have a target above zero"
-    for column, values in evidence.values.items():
-        for mark, marked in _candidate_marks(column, values, events):
-            count, hits = evidence.counts @ marked, events @ marked
-            if hits >= max(MIN_MARKED, PURITY * count, MIN_REACH * events.sum()):
-                reason = f"Of {count:,.0f} rows in which {quoted(column.name)} is {mark}, {hits:,.0f} {outcome}."
-                yield Leak(column.name, reason)
+        found = [("have a target of zero", y == 0), ("have a target other than zero", y != 0)] if (y == 0).any() else []
+    return sorted(found, key=lambda each: evidence.counts @ each[1])
 
 
 def _candidate_marks(column: CheckedColumn, values: np.ndarray, events: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -116,8 +122,12 @@ def _explained(values: np.ndarray, target: np.ndarray) -> float:
 
 def _indicators(codes: np.ndarray) -> np.ndarray:
     """Of the commonest classes, which have most of the variance."""
+    return (codes[:, None] == _commonest(codes)).astype(float)
+
+
+def _commonest(codes: np.ndarray) -> np.ndarray:
     classes, sizes = np.unique(codes, return_counts=True)
-    return (codes[:, None] == classes[np.argsort(-sizes)[:MAX_CLASSES]]).astype(float)
+    return classes[np.argsort(-sizes)[:MAX_CLASSES]]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

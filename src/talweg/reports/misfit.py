@@ -12,7 +12,7 @@ from talweg.reports.columns import Bands, CheckedColumn, ranges
 from talweg.reports.evidence import Evidence
 from talweg.reports.outcomes import Comparer, Comparison, Outcomes
 
-#: Each of the three searches accuses a model that is right at most about this often.
+#: Each search accuses a model that is right at most about this often.
 FALSE_ALARMS = 0.005
 #: A band has about this many rows or more, and a column has so many bands. Deciles are usual for predictions.
 ROWS_PER_BAND, MIN_BANDS, MAX_BANDS, PREDICTION_BANDS = 100, 4, 20, 10
@@ -53,7 +53,7 @@ class Examined(NamedTuple):
 
 
 class Misfits:
-    """The three searches, on the rows of some evidence. With several classes each shows the class that fares worst."""
+    """The searches, on the rows of some evidence. With several classes each shows the class that fares worst."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
@@ -62,9 +62,17 @@ class Misfits:
     @cached_property
     def by_column(self) -> list[Examined]:
         """One for each checked column, in order of importance."""
+        return self._by_each(self.evidence.values)
+
+    @cached_property
+    def by_role(self) -> list[Examined]:
+        """One for an exposure, and one for an offset."""
+        return self._by_each(self.evidence.role_values)
+
+    def _by_each(self, columns: dict[CheckedColumn, np.ndarray]) -> list[Examined]:
         evidence, comparers = self.evidence, self.evidence.weighted_comparers
-        tests, found = len(evidence.values) * len(comparers), []
-        for column, values in evidence.values.items() if comparers else ():
+        tests, found = len(columns) * len(comparers), []
+        for column, values in columns.items() if comparers else ():
             bands = column.bands(values, evidence.rows.weight, self._count)
             each_class = (_examine((column,), (bands,), comparer, tests) for comparer in comparers)
             found.append(max(each_class, key=lambda each: each.gravity))

@@ -15,7 +15,7 @@ from talweg.tabular.model.additive_summary import additive_tables, count_terms
 from talweg.tabular.model.effects import coefficient_tables, explain_errors, strongest
 from talweg.tabular.model.fitted import FittedTable
 from talweg.tabular.model.layout import aligned, figure, headed
-from talweg.tabular.model.term_fits import by_importance
+from talweg.tabular.model.term_fits import notable_terms
 from talweg.wording import counted, listed, printable, quoted
 
 #: How many coefficients, remarks and names of columns are shown, so that a summary fits on a screen or two.
@@ -53,7 +53,7 @@ def headline(model: FittedTable) -> Iterator[tuple[str, str]]:
     yield "Model", f"{'An additive' if model.is_additive else 'A linear'} model of {quoted(model.target.roles.target)}"
     if skill := _skill(model):
         yield "Fit", skill
-    terms = [(name, fit.importance) for name, fit in by_importance(model.fits) if fit.importance]
+    terms = notable_terms(model.fits)
     if terms and len(model.fits) > 1:
         shown = ", ".join(f"{quoted(name)} {figure(size, 3)}" for name, size in terms[:MAX_STRONGEST_SHOWN])
         yield "Strongest", f"{shown}, by the standard deviation of each term's effect"

@@ -18,6 +18,8 @@ from talweg.wording import product_label
 
 KINDS: Mapping[type, str] = {Numbers: "linear", Curve: "curve", Bins: "bins", Categories: "category", Dates: "dates"}
 HASHED_KINDS = {"words": "text", "categories": "category", "namespaces": "pair"}
+#: A term with this share of the strongest one's importance would be drawn as a level line.
+NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,12 @@ def term_names(encoding: Encoding) -> list[str]:
             name += "'"
         names[name] = None
     return list(names)
+
+
+def notable_terms(fits: Mapping[str, TermFit]) -> list[tuple[str, float]]:
+    """The name and importance of each term that has more than a negligible effect, the most important first."""
+    sizes = [(name, fit.importance or 0.0) for name, fit in by_importance(fits)]
+    return [(name, size) for name, size in sizes if size > NEGLIGIBLE * sizes[0][1]]
 
 
 def by_importance(fits: Mapping[str, TermFit]) -> list[tuple[str, TermFit]]:
