@@ -71,6 +71,11 @@ class FeatureSpec:
         return [*self.roles.names, *self.columns, *([self.grouping.column] if self.grouping else [])]
 
     @property
+    def words(self) -> list[str]:
+        """The columns of free text."""
+        return [hashing.name for hashing in self.hashings if hashing.unit == "words"]
+
+    @property
     def parsed(self) -> list[str]:
         """Those that may hold numbers or dates."""
         period = [self.split.column] if isinstance(self.split, LaterPeriod) else []

@@ -11,7 +11,7 @@ from talweg.blocks.matrix import Csr
 from talweg.blocks.pieces import RowChunk
 
 #: Bytes that are copied before Arrow's allocator is told to give back the pieces, which it would keep for itself.
-RELEASE_BYTES = 32 * 2**20
+RELEASE_BYTES = 8 * 2**20
 
 
 def assembled(pieces: Iterable[RowChunk], rows: int) -> tuple[Any, np.ndarray, np.ndarray | None, np.ndarray | None]:

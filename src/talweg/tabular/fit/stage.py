@@ -68,8 +68,7 @@ class StagedRows(Part):
         self.threads = threads
         spec = blank.spec
         self.profile = TableProfile(spec, blank.keep_text, blank.speller.fresh())
-        words = [hashing.name for hashing in spec.hashings if hashing.unit == "words"]
-        self.joiner = Joiner(spec.declared, words, memory, threads)
+        self.joiner = Joiner(spec.declared, spec.words, memory, threads)
         #: The rows to fit.
         self.store = ColumnStore(self.joiner.dictionaries, TRAINING_SHARE * memory)
         self._coder: Coder | None = None

@@ -120,6 +120,8 @@ class TableProfile:
         numbers = column.add(cells, weight)
         if cells.array.type not in (TEXT, pa.string()):
             return cells.array
+        if name in self.spec.words:  # whole cells of free text seldom repeat
+            return cells.array
         if numbers is None or name in self.keep_text:
             return cells.array.dictionary_encode() if mostly_repeats(cells.array) else cells.array
         self.converted.add(name)

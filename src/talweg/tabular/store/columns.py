@@ -12,6 +12,9 @@ from talweg.io.table import Batch
 from talweg.kernels.codes import code_counts
 from talweg.tabular.store.dictionary import Dictionary
 
+#: Once a batch with so many uncoded bytes is kept, Arrow's allocator is told to give back the text that they came from.
+RELEASE_BYTES = 8 * 2**20
+
 
 class StoredBatch(NamedTuple):
     """Some rows. The dictionaries are kept apart, and only once."""
@@ -44,6 +47,8 @@ class ColumnStore:
         nbytes = plain.nbytes + sum(each.nbytes for each in codes.values())
         self.handles.append(self.spill.put(StoredBatch(plain, codes), nbytes))
         self.lengths.append(len(batch))
+        if plain.nbytes > RELEASE_BYTES:
+            pa.default_memory_pool().release_unused()
 
     def get(self, handle: Handle) -> tuple[Batch, dict[str, np.ndarray]]:
         """A batch with all of its columns, and the codes of those that have them."""

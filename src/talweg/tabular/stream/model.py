@@ -164,7 +164,7 @@ class StreamModel:
             skipped=self.skipped,
             start=self.start,
         )
-        lines = "".join(name + "\n" for name in self.names).encode(errors="replace")
+        lines = "\n".join([*self.names, ""]).encode(errors="replace")
         arrays = learner_arrays(self.learner) | {"keys": self.keys.keys, "names": np.frombuffer(lines, np.uint8)}
         serialiser.save(path, KIND, description, arrays)
 
