@@ -5,9 +5,10 @@
 
 Generated files are written to FOLDER, and used again if they are there. Every pipeline standardises the numbers, makes
 an indicator of each category, and minimises the mean log loss under the same ridge penalty, to its own default
-tolerance. Talweg also splits dates into their parts and hashes pairs of words, where the others take a date for a
-category, and hash single words (scikit-learn) or leave text out (glum). The log loss is on the same rows,
-and is worked out after the clock has stopped. Peak memory needs Linux.
+tolerance. A date becomes its year, as a number, and its month, weekday and hour. Text becomes hashed words and pairs of
+words, but glum has no such step and leaves it out. Both peers use L-BFGS, as their Newton solvers are slower on
+thousands of features. The log loss is on the same rows, and is worked out after the clock has stopped. Peak memory
+needs Linux.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from made_files import timed
 
 ALPHA = 1e-4
 PART_ROWS = 100_000
+CALENDAR_PARTS = ("month", "weekday", "hour")
 #: The generated tables, each with its columns of free text.
 TABLES = {"events": "", "levels": "", "floats": "", "decimals": "", "text": "note"}
 
@@ -85,14 +87,23 @@ def with_scikit_learn(path, output, target, categorical, text, scoring=""):
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
     X = pd.read_csv(path, engine="pyarrow")
-    y, words = X.pop(target), names(text)
+    y, words, categories = X.pop(target), names(text), names(categorical)
+    for name in X.select_dtypes(["datetime", "datetimetz"]):
+        when = X.pop(name).dt
+        X[f"{name} year"] = when.year
+        for part in CALENDAR_PARTS:
+            X[f"{name} {part}"] = getattr(when, part)
+            categories.append(f"{name} {part}")
     if scoring:
         return print_loss(y == y.max(), pickle.loads(Path(output).read_bytes()).predict_proba(X)[:, 1])
-    numbers = [name for name in X.select_dtypes("number") if name not in names(categorical)]
+    numbers = [name for name in X.select_dtypes("number") if name not in categories]
     features = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
         (OneHotEncoder(handle_unknown="ignore"), [name for name in X if name not in numbers + words]),
-        *((HashingVectorizer(binary=True, norm=None, alternate_sign=False), name) for name in words),
+        *(
+            (HashingVectorizer(ngram_range=(1, 2), binary=True, norm=None, alternate_sign=False), name)
+            for name in words
+        ),
     )
     model = make_pipeline(features, LogisticRegression(C=1 / (ALPHA * len(y)), max_iter=1000)).fit(X, y)
     Path(output).write_bytes(pickle.dumps(model))
@@ -101,19 +112,25 @@ def with_scikit_learn(path, output, target, categorical, text, scoring=""):
 def with_glum(path, output, target, categorical, text, scoring=""):
     import polars as pl
     from glum import GeneralizedLinearRegressor
+    from threadpoolctl import threadpool_limits
 
-    table = pl.read_csv(path, infer_schema_length=PART_ROWS).drop(names(text))
+    table = pl.read_csv(path, infer_schema_length=1000, try_parse_dates=True).drop(names(text))
     y, X = table[target].rank("dense").to_numpy() - 1.0, table.drop(target)
+    for name in [column.name for column in X if column.dtype == pl.Datetime]:
+        when = X[name].dt
+        parts = {f"{name} {part}": getattr(when, part)().cast(pl.String) for part in CALENDAR_PARTS}
+        X = X.with_columns(when.year().alias(name), **parts)
     X = X.select(
-        ((column - column.mean()) / column.std()).fill_null(0)
+        ((column - column.mean()) / (column.std() or 1.0)).fill_null(0)
         if column.dtype.is_numeric() and column.name not in names(categorical)
         else column.cast(pl.String).fill_null("").cast(pl.Categorical(column.name))
         for column in X
-    )
+    ).to_pandas()  # glum cannot predict from the categories of Polars 2
     if scoring:
         return print_loss(y == 1, pickle.loads(Path(output).read_bytes()).predict(X))
     model = GeneralizedLinearRegressor(family="binomial", alpha=ALPHA, l1_ratio=0, solver="lbfgs", max_iter=1000)
-    Path(output).write_bytes(pickle.dumps(model.fit(X, y)))
+    with threadpool_limits(1, "blas"):  # else its threads and OpenMP's wait on each other, at many times the cost
+        Path(output).write_bytes(pickle.dumps(model.fit(X, y)))
 
 
 def print_loss(is_positive, probability):
