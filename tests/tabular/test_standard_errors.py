@@ -77,9 +77,9 @@ def test_an_exposure_is_an_offset_of_its_logarithm():
         assert_matches(model.intervals(errors, 0.9), peer)
     assert model.intervals()["g=q"]["exp"] == pytest.approx(np.exp(peer.params["g[T.q]"]))
     assert model.result.objective == pytest.approx(peer.deviance / 2 / frame.w.sum(), rel=1e-12)
-    shelved = talweg.fit(frame, "y", loss="poisson", exposure="w", ignore="o", memory="2MB", **COLUMNS)
-    assert shelved.training.held == "from a temporary file"
-    assert_matches(shelved.intervals("robust", 0.9), peer)
+    on_disk = talweg.fit(frame, "y", loss="poisson", exposure="w", ignore="o", memory="2MB", **COLUMNS)
+    assert on_disk.training.held == "from a temporary file"
+    assert_matches(on_disk.intervals("robust", 0.9), peer)
 
 
 @pytest.mark.parametrize(("errors", "cov_type"), [("model", "nonrobust"), ("robust", "HC0")])
