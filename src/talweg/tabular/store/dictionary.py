@@ -17,6 +17,8 @@ from talweg.io.table import Batch
 MAX_NUMBERS = 2**16
 #: Each batch looks through the whole dictionary once, which must not outweigh its own rows.
 MAX_CATEGORIES = 2**20
+#: A column is given up sooner, at half as many values, if nearly every cell so far has brought a new one.
+MAX_NEW_SHARE = 0.9
 #: Values in one batch of them, so that whoever needs only so many can stop early.
 BATCH_VALUES = 2**15
 #: Cells that are tried as numbers, to tell a quantity from a category with many levels.
@@ -49,6 +51,7 @@ class Dictionary:
         if self.complete and not (as_categories or self.declared) and _starts_with_numbers(first):
             self.max_values = MAX_NUMBERS
             self.complete = first.is_coded or mostly_repeats(first.array)
+        self._cells_seen = 0
         #: For each run of new values, the first cell that has each, in a batch without columns.
         self._places: list[Batch] = []
 
@@ -60,7 +63,9 @@ class Dictionary:
         parts = [_canonical(each) for each in arrays]
         known = len(self.values)
         renumbered, values = in_order_of_use(pa.concat_arrays([self.values, *(own for _, own in parts)]))
-        if len(values) > self.max_values or values.nbytes > self.max_bytes:
+        self._cells_seen += len(batch)
+        never_repeats = len(values) > max(MAX_CATEGORIES // 2, MAX_NEW_SHARE * self._cells_seen)
+        if never_repeats or len(values) > self.max_values or values.nbytes > self.max_bytes:
             self.complete = False
             return None
         starts = accumulate((len(own) for _, own in parts), initial=known)
