@@ -7,8 +7,8 @@ Generated files are written to FOLDER, and used again if they are there. Every p
 an indicator of each category, and minimises the mean log loss under the same ridge penalty, to its own default
 tolerance. A date becomes its year, as a number, and its month, weekday and hour. Text becomes hashed words and pairs of
 words, but glum has no such step and leaves it out. Both peers use L-BFGS, as their Newton solvers are slower on
-thousands of features. The log loss is on the same rows, and is worked out after the clock has stopped. Peak memory
-needs Linux.
+thousands of features, and glum fits on one thread. The log loss is on the same rows, and is worked out after the clock
+has stopped. Peak memory needs Linux.
 """
 
 import argparse
@@ -129,7 +129,7 @@ def with_glum(path, output, target, categorical, text, scoring=""):
     if scoring:
         return print_loss(y == 1, pickle.loads(Path(output).read_bytes()).predict(X))
     model = GeneralizedLinearRegressor(family="binomial", alpha=ALPHA, l1_ratio=0, solver="lbfgs", max_iter=1000)
-    with threadpool_limits(1, "blas"):  # else its threads and OpenMP's wait on each other, at many times the cost
+    with threadpool_limits(1):  # where cores are shared, its threads wait for each other at many times the cost
         Path(output).write_bytes(pickle.dumps(model.fit(X, y)))
 
 
