@@ -28,6 +28,8 @@ from talweg.wording import progress
 
 #: A block is drawn from about this many places in the table, so that sorted rows are mixed.
 SPANS_PER_BLOCK = 32
+#: Rows that stay in order need only so many, since a block may exceed its size by one span.
+ORDERED_SPANS_PER_BLOCK = 6
 #: The fewest rows that are worth encoding by themselves, and that show what a row will cost.
 MIN_ROWS = 64
 #: Cells that are encoded together. Each takes some 50 bytes on the way, unless it is coded.
@@ -181,18 +183,18 @@ class StagedRows(Part):
         """The rows as blocks. If they may be `swept`, each has an even share of every part of the table."""
         if WHOLE not in self.rows:
             size = self.encoded_size(encoder)
-            blocks = math.ceil(size / block_size(self.memory, self.threads)) if swept else 1
-            chunks = self.encoded(encoder, self._interleaved_spans(blocks, self._most_rows(encoder)))
+            blocks = math.ceil(size / block_size(self.memory, self.threads))
+            chunks = self.encoded(encoder, self._block_spans(blocks, self._most_rows(encoder), swept))
             on_disk = not self.fits_in_memory(size)
             self.rows[WHOLE] = DiskRows(chunks, encoder.target.outputs, self.memory, on_disk, self.threads)
         return self.rows[WHOLE]
 
-    def _interleaved_spans(self, blocks: int, most_rows: int) -> list[RowSpan]:
-        """All rows as spans: first those for the first block, which are evenly spaced, then those for the next."""
-        rows = self.profile.rows
-        longest = max(MIN_ROWS, rows // (SPANS_PER_BLOCK * blocks) if blocks > 1 else rows)
+    def _block_spans(self, blocks: int, most_rows: int, mixed: bool) -> list[RowSpan]:
+        """All rows as spans: first those for the first block, which if `mixed` are evenly spaced, then the next's."""
+        rows, per_block = self.profile.rows, SPANS_PER_BLOCK if mixed else ORDERED_SPANS_PER_BLOCK
+        longest = max(MIN_ROWS, rows // (per_block * blocks) if blocks > 1 else rows)
         spans = self._spans(min(longest, most_rows))
-        return [span for block in range(blocks) for span in spans[block::blocks]]
+        return [span for block in range(blocks) for span in spans[block::blocks]] if mixed else spans
 
     def _spans(self, longest: int) -> list[RowSpan]:
         spans = []
