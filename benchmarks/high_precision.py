@@ -73,6 +73,8 @@ def _scalar(loss: str, y: np.ndarray, z: np.ndarray, width: float) -> tuple[np.n
         return value, mean**a - y / mean**b, a * mean**a + b * y / mean**b
     share = y / (y + THETA)
     positive = np.log1p(share * _remainder((1 - share) * t) + (1 - share) * _remainder(-share * t))
+    far = np.logaddexp(np.log(share) + (1 - share) * t, np.log1p(-share) - share * t)  # where that would overflow
+    positive = np.where(abs(t) < 100, positive, far)
     value = (y + THETA) * np.where(y > 0, positive, np.logaddexp(0, z - np.log(LONG(THETA))))
     return value, THETA * (mean - y) / (mean + THETA), THETA * mean * (y + THETA) / (mean + THETA) ** 2
 
