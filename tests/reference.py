@@ -118,7 +118,8 @@ class Case:
 
     def objective(self, coef, intercept):
         w, live = np.atleast_2d(coef), self.shares > 0
-        z = self.X @ w.T + intercept + self.shift()
+        shared = self.loss == "softmax"  # it ignores a shift of all classes, which the conic solver may make vast
+        z = self.X @ (w - shared * w.mean(axis=0)).T + (intercept - shared * np.mean(intercept)) + self.shift()
         w = w * self.spread() if self.standardize else w
         squares, sizes = self.members() @ w.T**2, self.members().sum(axis=1)[:, None]
         penalty = (

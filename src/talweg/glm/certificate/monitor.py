@@ -133,7 +133,8 @@ class Monitor:
         if point.rounding.precise:  # the bound allows for this error twice, and for a few short formulas
             noise = max(noise, 4 * point.rounding.objective)
         if loss.link != "identity" or loss.classifies:  # there a score has a natural size, and a vast one is no excuse
-            noise = min(noise, MAX_NOISE * max(abs(point.objective), rows.total(_mean_target)))
+            size = 1.0 if loss.link == "identity" else rows.total(_mean_target)  # a margin is one
+            noise = min(noise, MAX_NOISE * max(abs(point.objective), size))
         self.noise = noise if math.isfinite(noise) else 0.0
         self.noise_at = point.W
         if not (loss.classifies and loss.link == "logit") and point.objective - loss.floor <= self.noise:

@@ -30,6 +30,8 @@ from talweg.wording import progress
 SPANS_PER_BLOCK = 32
 #: Rows that stay in order need only so many, since a block may exceed its size by one span.
 ORDERED_SPANS_PER_BLOCK = 6
+#: Its multiples fall as evenly round a circle as any can.
+GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 #: The fewest rows that are worth encoding by themselves, and that show what a row will cost.
 MIN_ROWS = 64
 #: Cells that are encoded together. Each takes some 50 bytes on the way, unless it is coded.
@@ -190,11 +192,11 @@ class StagedRows(Part):
         return self.rows[WHOLE]
 
     def _block_spans(self, blocks: int, most_rows: int, mixed: bool) -> list[RowSpan]:
-        """All rows as spans: first those for the first block, which if `mixed` are evenly spaced, then the next's."""
+        """All rows as spans: if `mixed`, any run of them is evenly spread, wherever a block happens to end."""
         rows, per_block = self.profile.rows, SPANS_PER_BLOCK if mixed else ORDERED_SPANS_PER_BLOCK
         longest = max(MIN_ROWS, rows // (per_block * blocks) if blocks > 1 else rows)
         spans = self._spans(min(longest, most_rows))
-        return [span for block in range(blocks) for span in spans[block::blocks]] if mixed else spans
+        return [spans[i] for i in np.argsort(np.arange(len(spans)) * GOLDEN_RATIO % 1)] if mixed else spans
 
     def _spans(self, longest: int) -> list[RowSpan]:
         spans = []
