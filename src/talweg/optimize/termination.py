@@ -85,6 +85,8 @@ class ConvergenceTest:
                 f"x is a minimum to within tol = {tol:g} of the distance covered, or to rounding. "
                 f"The projected gradient's norm is {norm:.1e} in these units."
             )
+        if stalled and self.differences_too_wide(w, resolution):
+            return None  # narrower ones may yet lead on
         if resolution > tol and (norm <= tol or (stalled and norm <= resolution)):
             return Status.STALLED, (
                 f"Differences of {'float32 values' if function.in_float32 else 'values this large'} cannot show a "
