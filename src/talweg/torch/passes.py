@@ -19,6 +19,8 @@ from talweg.torch.arrays import DeviceArray, members
 
 #: The numbers in a run of rows. A processor wants them in its cache, and an accelerator wants few calls.
 CPU_RUN, DEVICE_RUN = 1 << 20, 1 << 26
+#: Rows that one product sums. Longer sums would need compensation on the host to prove an ordinary lasso.
+SUMMED_ROWS = 256
 #: To the type checker it stands in for an array, as it does to the solvers.
 ON_DEVICE: Any = DeviceArray
 
@@ -54,8 +56,11 @@ def _scored(rows: torch.Tensor, W: torch.Tensor) -> torch.Tensor:
 
 
 def _add_rows(G: torch.Tensor, theta: torch.Tensor, rows: torch.Tensor) -> None:
-    G[:, :-1] += theta.T @ rows
-    G[:, -1] += theta.sum(0)
+    """In groups, since the order of a sum is unknown, and only its length bounds its rounding."""
+    whole = len(rows) - len(rows) % SUMMED_ROWS
+    thetas, groups = (each[:whole].unflatten(0, (whole // SUMMED_ROWS, SUMMED_ROWS)) for each in (theta, rows))
+    G[:, :-1] += (thetas.mT @ groups).sum(0) + theta[whole:].T @ rows[whole:]
+    G[:, -1] += thetas.sum(1).sum(0) + theta[whole:].sum(0)
 
 
 def _weighted(weight: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
@@ -92,7 +97,9 @@ def _evaluate(
 ) -> tuple[float, Any, Any]:
     X: Any = block.X
     W, workspace = X.beside(W), block.workspace
-    total, G, weight = _zeros(X), torch.zeros_like(W), X.beside(block.weight)[:, None]
+    total, weight = _zeros(X), X.beside(block.weight)[:, None]
+    zeros: Any = torch.zeros_like(W)
+    G = compensated.DoubleDouble(zeros, zeros)
     masses, top = _zeros(X, 2), _zeros(X, len(largest))
     for part, rows in runs(X, width=4 * len(W)):
         y, z = block.y[part, None], X.wrap(_scored(rows, W))
@@ -104,18 +111,20 @@ def _evaluate(
         workspace.scores[part], workspace.slopes[part], workspace.curvature[part] = z, slope, curvature
         total += _weighted(weight[part], X.beside(value)).sum()
         theta = _weighted(weight[part], X.beside(slope))
-        _add_rows(G, theta, rows)
+        _add_rows(own := zeros.clone(), theta, rows)
+        G += compensated.DoubleDouble(own, zeros)
         masses += torch.stack([theta.abs().sum(), _weighted(weight[part], X.beside(curvature)).sum()])
         if len(largest):
             low, high = rows.aminmax(dim=0)
             top = top.maximum(high).maximum(-low)
     largest[:] = top.cpu().numpy()
-    return float(total), X.wrap(G), X.wrap(masses)
+    return float(total), X.wrap(G.rounded()), X.wrap(masses)
 
 
 @passes.partial_sum_rows.register(ON_DEVICE)
 def _partial_sum_rows(X: Any) -> int:
-    return len(X)  # nothing is known of the order of PyTorch's sums
+    """No fewer than the additions within a group and among the groups. Runs are added with compensation."""
+    return SUMMED_ROWS + len(X) // SUMMED_ROWS + 3
 
 
 @compensated.scores.register(ON_DEVICE)
