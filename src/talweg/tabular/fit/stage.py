@@ -28,8 +28,8 @@ from talweg.wording import progress
 
 #: A block is drawn from about this many places in the table, so that sorted rows are mixed.
 SPANS_PER_BLOCK = 32
-#: Rows that stay in order need only so many, since a block may exceed its size by one span.
-ORDERED_SPANS_PER_BLOCK = 6
+#: Rows that stay in order need only so many, which keeps a block within a quarter of its size.
+ORDERED_SPANS_PER_BLOCK = 4
 #: Its multiples fall as evenly round a circle as any can.
 GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 #: The fewest rows that are worth encoding by themselves, and that show what a row will cost.
