@@ -53,7 +53,7 @@ def clean():
 def test_a_sheet_gives_the_fit_of_its_table(book, clean, sheets):
     model = talweg.fit(book(**sheets), "y")
     assert list(model.coefficients.values()) == pytest.approx(list(clean.values()), rel=1e-9)
-    assert "sheet 'data'" in model.summary()
+    assert "sheet 'data'" in " ".join(model.summary().split())
 
 
 def test_a_decimal_comma_is_only_about_text(book, clean):

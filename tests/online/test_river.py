@@ -78,11 +78,11 @@ def test_answers_come_in_the_library_that_asked(library):
     module = pytest.importorskip(library)
     make = module.DataFrame if library == "polars" else module.table
     X, y = make({name: frame[name].tolist() for name in ("x", "sky")}), make({"y": amounts > 0})["y"]
-    ours, rivers, expected = Classifier(), linear_model.LogisticRegression(), Classifier()
+    ours, expected = Classifier(), Classifier()
     ours.learn_many(X, y)
     expected.learn_many(frame[["x", "sky"]], pd.Series(amounts > 0))
     assert type(ours.predict_many(X)) is type(y)
-    assert type(ours.predict_proba_many(X)) is type(rivers.predict_proba_many(X.select(["x"])))
+    assert type(ours.predict_proba_many(X)) is type(X)
     np.testing.assert_allclose(
         ours.predict_proba_many(X)["True"], expected.predict_proba_many(frame[["x", "sky"]])[True]
     )
