@@ -129,7 +129,8 @@ def race(name, fitters, X, y, loss, exposure=None):
         return metrics.mean_tweedie_deviance(rate[test], predicted, sample_weight=weight[test], power=power)
 
     constant = held_out_loss(np.full(test.sum(), np.average(rate[~test], weights=weight[~test])))
-    additive(X[:2000], rate[:2000], weight[:2000], loss)  # so that nothing is compiled in the timed fit
+    some = slice(None, None, len(X) // 2000 + 1)
+    additive(X[some], rate[some], weight[some], loss)  # so that nothing is compiled in the timed fit
     gains, seconds = [], []
     for fit in fitters:
         began = time.perf_counter()
