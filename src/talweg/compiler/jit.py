@@ -23,6 +23,10 @@ NO_WRAPPERS: dict[str, Any] = {"no_cfunc_wrapper": True, "no_cpython_wrapper": T
 INLINED: dict[str, Any] = NO_WRAPPERS | {"forceinline": True}
 
 
+def _no_version(*arguments: Any) -> Any:
+    return NotImplemented
+
+
 class Kernel:
     """A function with a version in machine code for each set of argument types. Arguments go by position."""
 
@@ -34,12 +38,26 @@ class Kernel:
         self._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
         self._addresses: dict[tuple[Any, ...], int] = {}
         self._versions: tuple[Callable[..., Any], ...] = ()
+        self._last_used: Callable[..., Any] = _no_version
 
     def __call__(self, *arguments: Any) -> Any:
         for version in self._versions:
             if (result := version(*arguments)) is not NotImplemented:
+                self._last_used = version
                 return result
         return self._add_version(arguments)(*arguments)
+
+    def bound(self, *first: Any) -> Callable[..., Any]:
+        """The kernel with its first arguments given, for calls so short that finding its version would show."""
+        version: Callable[..., Any] = _no_version
+
+        def call(*rest: Any) -> Any:
+            nonlocal version
+            if (result := version(*(first + rest))) is NotImplemented:
+                result, version = self(*first, *rest), self._last_used
+            return result
+
+        return call
 
     def __reduce__(self) -> str:
         return self.__qualname__

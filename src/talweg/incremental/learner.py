@@ -247,9 +247,9 @@ class OnlineLearner:
         rates = Pace(rule.rate or 1.0).after(done, count)
         address, _ = callbacks.derivatives(loss)
         rows = SparseRows(*map(np.ascontiguousarray, rows, ROW_TYPES))
-        bound: tuple[Any, ...] = self.state, rule.twin(), address, loss.outputs > 1, rates, done, rows, out
+        kernel: Any = steps.predict_update
         # River sizes a model by following its references up to any function. A `partial` would lead it all over Numba.
-        return lambda *rest: steps.predict_update(*(bound + rest))
+        return kernel.bound(self.state, rule.twin(), address, loss.outputs > 1, rates, done, rows, out)
 
     def diverged(self) -> Diverged:
         """The error to raise once a score or a coefficient has overflowed."""
