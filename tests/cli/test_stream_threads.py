@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from talweg.incremental import steps
+from talweg.incremental.learner import OnlineLearner
 from talweg.io import streaming
 from talweg.tabular.stream import model
 
@@ -32,7 +33,7 @@ def test_the_model_has_the_same_bytes(run, rows, monkeypatch, options, bad_line,
 
 def test_divergence_is_reported_and_saves_nothing(run, monkeypatch):
     monkeypatch.setattr(model, "BACKGROUND_ENTRIES", 0)
-    monkeypatch.setattr(steps, "predict_update", lambda *_: (steps.DIVERGED, 0))
+    monkeypatch.setattr(OnlineLearner, "bind", lambda *_: lambda *_: (steps.DIVERGED, 0))
     Path("t.vw").write_text("1 |f a:100\n" * 500)
     assert "diverged" in run("stream t.vw --loss squared -o m", status=2).err
     assert not Path("m").exists()
