@@ -7,7 +7,7 @@ LOWEST_TESTS := tests/io tests/saving tests/released/test_model_files.py tests/t
 	tests/blocks/test_no_client.py tests/blocks/test_threads.py \
 	tests/tabular/deploy/test_engines.py::test_every_kind_of_model_on_hard_rows
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-lowest lint reference
 
 demo: .venv/has-kernels
 	$(BIN)/talweg fit examples/penguins.csv --target body_mass_g --model additive -o penguins.talweg
@@ -37,6 +37,9 @@ lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: .venv/has-test
+	$(BIN)/python tools/write_reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

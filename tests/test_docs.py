@@ -1,13 +1,16 @@
 """Every example in the README and the manual runs, and every link leads somewhere."""
 
 import doctest
+import inspect
 import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+import write_reference
 
+import talweg
 from talweg.cli import main
 from talweg.cli.options import parser
 
@@ -54,3 +57,19 @@ def test_links_lead_somewhere(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_reference_is_current():
+    written = PAGES["reference"].read_text(encoding="utf-8")
+    assert written.splitlines() == write_reference.page().splitlines(), "run `make reference`"
+
+
+def test_the_reference_has_every_exported_name_and_every_flag():
+    text = " ".join(PAGES["reference"].read_text(encoding="utf-8").split())
+    exported = [getattr(talweg, name) for name in talweg.__all__]
+    for module in [talweg, talweg.river, talweg.torch, *filter(inspect.ismodule, exported)]:
+        names = [name for name in module.__all__ if not inspect.ismodule(getattr(module, name))]
+        assert [name for name in names if not re.search(rf"\*\*`{name}[(`]", text)] == []
+    for command in write_reference.subcommands().values():
+        shown = re.findall(r"^  (?:-\w.*, )?(--[-\w]+)", command.format_help(), re.MULTILINE)
+        assert set(shown) - set(re.findall(r"--[-\w]+", text)) == {"--help"}

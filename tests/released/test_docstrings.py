@@ -4,11 +4,10 @@ import doctest
 import importlib
 import inspect
 import re
-from functools import reduce
 from pathlib import Path
 
 import pytest
-from released.test_surface import ENTRIES, RETURNED
+from write_reference import methods, sections, signature
 
 import talweg
 
@@ -22,15 +21,12 @@ WITH_EXAMPLES = [
 
 def listed():
     """Each function, class and method that the reference shows with parameters."""
-    for head, members in ENTRIES.items():
-        if head.startswith("talweg "):
-            continue
-        name, _, parameters = head.partition("(")
-        owner = RETURNED.get(head.removeprefix("From ")) or reduce(getattr, name.split("."), talweg)
-        if parameters.strip(")"):
-            yield pytest.param(owner, id=name)
-        for member in re.findall(r"(\w+)\([^)]", members):
-            yield pytest.param(getattr(owner, member), id=f"{name}.{member}")
+    for heading, entries in sections().items():
+        for entry in entries:
+            calls = {"": entry.thing} if entry.exported and entry.thing is not talweg.ConvergenceWarning else {}
+            for member, call in (calls | methods(entry)).items():
+                if signature(call) != "()":
+                    yield pytest.param(call, id=f"{heading}: {entry.name}.{member}".rstrip("."))
 
 
 def documented_parameters(docstring):

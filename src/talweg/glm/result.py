@@ -53,6 +53,7 @@ class Result:
     objective: float
     #: A proved upper bound on `objective` minus the lowest possible F; infinite where there is no proof.
     gap: float
+    #: "converged", "max_epochs", "stalled", "diverged", "separable", "unproved" or "interrupted".
     status: Status
     #: The outcome in a sentence, with what to change if the fit did not converge.
     message: str
@@ -62,7 +63,9 @@ class Result:
     #: Work done, in reads of the whole data.
     passes: float
     seconds: float
+    #: A `Progress` for each epoch.
     trace: tuple[Progress, ...] = field(repr=False)
+    #: The `AlphaSearch`, where alpha was "auto".
     search: AlphaSearch | None = field(default=None, repr=False)
 
     @property

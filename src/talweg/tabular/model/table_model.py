@@ -55,7 +55,7 @@ class TableModel(FittedTable, Predictor):
 
     @property
     def terms(self) -> dict[str, dict[str, Any]]:
-        """By the name of each column or pair, the most important first, a dict of these.
+        """A dict of `kind`, `edf`, `importance`, `penalty` and `p_value` for each term, the most important first.
 
         `kind` is "curve", "linear", "bins", "category", "dates", "text", "pair", or "features" for sparse text.
         `edf` is the effective degrees of freedom, and for a linear model the number of free coefficients.
