@@ -72,4 +72,4 @@ def test_the_reference_has_every_exported_name_and_every_flag():
         assert [name for name in names if not re.search(rf"\*\*`{name}[(`]", text)] == []
     for command in write_reference.subcommands().values():
         shown = re.findall(r"^  (?:-\w.*, )?(--[-\w]+)", command.format_help(), re.MULTILINE)
-        assert set(shown) - set(re.findall(r"--[-\w]+", text)) == {"--help"}
+        assert len(shown) > 1 and set(shown) <= set(re.findall(r"--[-\w]+", text))
