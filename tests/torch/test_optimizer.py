@@ -34,14 +34,17 @@ def exact_convolutions(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
 
 
-@pytest.fixture(params=["fused", "by arrays"])
+@pytest.fixture(params=["fused", "lists", "joined"])
 def route(request, monkeypatch):
     """On the CPU too, take the way of other devices. Small sizes bring out the threads and the batches."""
     monkeypatch.setattr(fused, "MIN_WORK", 5)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     monkeypatch.setattr(rule_steps, "MAX_JOINED", 30)
-    if request.param == "by arrays":
+    monkeypatch.setattr(rule_steps, "MAX_LISTED", 30)
+    if request.param != "fused":
         monkeypatch.setattr(fused, "TYPES", {})
+    if request.param == "joined":
+        monkeypatch.setattr(rule_steps, "_step_lists", rule_steps._step_joined)
 
 
 @pytest.mark.parametrize("name", SHARED)
@@ -348,7 +351,7 @@ def test_an_edited_rule_never_runs_its_old_kernel():
 def test_cpu_tensors_take_one_kernel_call_and_two_slots(monkeypatch):
     calls, kernel, task = Counter(), fused.step, Task(dtype=torch.float32)
     monkeypatch.setattr(fused, "step", lambda *arguments: calls.update(["kernel"]) or kernel(*arguments))
-    monkeypatch.setattr(rule_steps, "_step_joined", None)
+    monkeypatch.setattr(rule_steps, "_step_lists", None)
     task.net.to(memory_format=torch.channels_last)
     task.run(optimizer := Optimizer(task.net.parameters(), optim.Adam(0.01)), 2)
     assert calls["kernel"] == 2

@@ -14,7 +14,7 @@ from talweg.compiler.deferred import cgutils
 from talweg.compiler.intrinsics import load_each, pointer, store_each
 from talweg.compiler.jit import formula, intrinsic, kernel
 from talweg.maths.elementary import exp, log, log1p
-from talweg.torch.tracing import traced
+from talweg.torch.tracing import as_python, traced
 
 TYPES = {torch.float32: np.float32, torch.float64: np.float64}
 #: Any other subclass may keep its numbers somewhere else than at its address.
@@ -51,7 +51,7 @@ def step(move: Callable[..., Any], items: Sequence[Sequence[Tensor]]) -> None:
     starts = np.cumsum([0, *(item[0].numel() for item in items)])
     like = (np.empty(0, TYPES[items[0][0].dtype]),) * len(items[0])
     total = int(starts[-1])
-    program = traced(move, len(like))
+    program = as_python(traced(move, len(like)))
     run = _compiled(program.body)
     threads = max(1, min(torch.get_num_threads(), total // MIN_WORK))
 

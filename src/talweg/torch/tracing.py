@@ -14,55 +14,66 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from talweg.errors import InputError
 
 
+class Symbol(NDArrayOperatorsMixin):
+    """A number that is not known yet: a NumPy function of other symbols and of constants, or else an input.
+
+    As in a kernel, `x += 1` makes a new one. Its `number` is its place in the list of all the symbols so far.
+    """
+
+    def __init__(self, symbols: list["Symbol"], function: str = "", operands: tuple[Any, ...] = ()) -> None:
+        self.symbols, self.number, self.function, self.operands = symbols, len(symbols), function, operands
+        symbols.append(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None) -> Any:
+        return Symbol(self.symbols, ufunc.__name__, inputs) if method == "__call__" else NotImplemented
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return Symbol(self.symbols, "where", arguments) if function is np.where else NotImplemented
+
+    def __bool__(self) -> bool:
+        raise InputError("a rule must not use `if` on a weight, a gradient or its state: use optim.where")
+
+
+class Trace(NamedTuple):
+    #: The inputs, and then the operations in their order.
+    symbols: list[Symbol]
+    #: Symbols or constants.
+    results: tuple[Any, ...]
+
+
 class Program(NamedTuple):
     #: The body of a function of the tuples `given` and `constants`, which returns a tuple.
     body: str
     constants: list[float]
 
 
-class Tape:
-    """The assignments and the constants recorded so far."""
+def traced(function: Callable[..., Any], count: int) -> Trace:
+    """What a function does to so many numbers."""
+    symbols: list[Symbol] = []
+    return Trace(symbols, tuple(function(*[Symbol(symbols) for _ in range(count)])))
 
-    def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.constants: list[float] = []
 
-    def name(self, value: Any) -> str:
+def as_python(trace: Trace) -> Program:
+    """The trace as source code, which stays the same when only its constants change."""
+    constants: list[float] = []
+
+    def name(value: Any) -> str:
         if isinstance(value, Symbol):
-            return value.name
+            return f"x{value.number}"
         if isinstance(value, bool | np.bool_):  # as in (g > 0) & (k > 1)
             return str(value)
-        self.constants.append(float(value))
-        return f"constants[{len(self.constants) - 1}]"
+        constants.append(float(value))
+        return f"constants[{len(constants) - 1}]"
 
-    def record(self, form: str, *values: Any) -> "Symbol":
-        result = Symbol(self, f"x{len(self.lines)}")
-        self.lines.append(f"{result.name} = {form.format(*map(self.name, values))}")
-        return result
+    def expression(symbol: Symbol) -> str:
+        match symbol.function, symbol.operands:
+            case "", _:
+                return f"given[{symbol.number}]"
+            case "where", (condition, yes, no):
+                return f"{name(yes)} if {name(condition)} else {name(no)}"
+            case "power", (base, Integral() as exponent):  # which compiles to multiplications
+                return f"{name(base)} ** {int(exponent)}"
+        return f"{symbol.function}({', '.join(map(name, symbol.operands))})"
 
-
-class Symbol(NDArrayOperatorsMixin):
-    """A number that is not known yet. As in a kernel, `x += 1` makes a new one."""
-
-    def __init__(self, tape: Tape, name: str) -> None:
-        self.tape, self.name = tape, name
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None) -> Any:
-        if method != "__call__":
-            return NotImplemented
-        if ufunc is np.power and isinstance(inputs[1], Integral):  # which compiles to multiplications
-            return self.tape.record(f"{{}} ** {int(inputs[1])}", self)
-        return self.tape.record(f"{ufunc.__name__}({', '.join(['{}'] * len(inputs))})", *inputs)
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return self.tape.record("{1} if {0} else {2}", *arguments) if function is np.where else NotImplemented
-
-    def __bool__(self) -> bool:
-        raise InputError("a rule must not use `if` on a weight, a gradient or its state: use optim.where")
-
-
-def traced(function: Callable[..., Any], count: int) -> Program:
-    """What a function does to so many numbers."""
-    tape = Tape()
-    results = function(*(Symbol(tape, f"given[{n}]") for n in range(count)))
-    return Program("; ".join([*tape.lines, f"return {', '.join(map(tape.name, results))},"]), tape.constants)
+    lines = [f"{name(symbol)} = {expression(symbol)}" for symbol in trace.symbols]
+    return Program("; ".join([*lines, f"return {', '.join(map(name, trace.results))},"]), constants)

@@ -1,6 +1,7 @@
 """Steps of a method that sees a parameter group as one vector: Nesterov's, heavy ball, searches and learned rates."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,9 +51,9 @@ class GroupObjective(Objective):
 
     def place(self, w: Any) -> None:
         """Write a point into the parameters."""
-        for tensor, values, moving in zip(self.tensors, parts(w.tensor, self.tensors), self.moving, strict=True):
-            if moving:
-                tensor.copy_(values)
+        values = parts(w.tensor, self.tensors)
+        if any(self.moving):
+            torch._foreach_copy_(list(compress(self.tensors, self.moving)), list(compress(values, self.moving)))
 
     def _evaluated(self, w: Any) -> PointValues:
         if w is self.first.point:
