@@ -1,6 +1,7 @@
 """Train one small network on scikit-learn's digits with each rule, from the same start and on the same batches."""
 
 import argparse
+import warnings
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -29,6 +30,9 @@ RULES = {
     "full AdaGrad": optim.FullAdaGrad(0.1, epsilon=1e-3),
     "natural gradient": optim.NaturalGradient(0.05, damping=0.01),
 }
+
+# Three of these are meant for full batches, and say so. They are here for comparison.
+warnings.filterwarnings("ignore", ".* meant for exact gradients")
 
 torch.manual_seed(0)
 pixels, labels = load_digits(return_X_y=True)

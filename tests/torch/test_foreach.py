@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from talweg import optim
 from talweg.torch import Optimizer, fused, rule_steps
-from talweg.torch.foreach import Plan, UnsupportedError
+from talweg.torch.foreach import ForeachStep, UnsupportedError
 from talweg.torch.tracing import traced
 
 PEERS = {
@@ -107,7 +107,7 @@ def test_random_formulas_give_what_numpy_gives(device):
     for seed in range(1000):
         step = random_step(seed)
         try:
-            plan = Plan(traced(step, 4))
+            plan = ForeachStep(traced(step, 4))
         except UnsupportedError:  # a function of constants alone
             continue
         tensors = torch.tensor(arrays, device=device)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from talweg.torch.tracing import Symbol, Trace
+from talweg.torch.tracing import Symbol, TracedStep
 
 #: NumPy's functions of one number that have a multi-tensor form, by the names of the two.
 UNARY = {name: name for name in "sqrt exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh floor ceil".split()}  # noqa: SIM905
@@ -40,7 +40,7 @@ class Instruction(NamedTuple):
     constant: float | None = None
 
 
-class Term(NamedTuple):
+class Monomial(NamedTuple):
     """A constant times a product or a quotient of at most two registers, which has not been computed yet."""
 
     factor: float
@@ -57,27 +57,25 @@ class Term(NamedTuple):
         return len(self.above) == 1 and not self.below
 
 
-class Plan:
+class ForeachStep:
     """The instructions for a step that maps g, w and the slots to all but g."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: TracedStep) -> None:
         self.inputs = len(trace.results) + 1
         self.instructions: list[Instruction] = []
         #: For each register, the input from which it comes by way of first operands.
         self.origins = list(range(self.inputs))
         results = [_chosen(each) for each in trace.results]
         homes = {each.number: home for home, each in reversed(list(enumerate(results, 1))) if isinstance(each, Symbol)}
-        uses = _count_uses(trace.symbols, results)
-        terms = {n: Term(1.0, (n,)) for n in range(self.inputs)}
+        operations, uses = _needed(trace.symbols[self.inputs :], results)
+        terms = {n: Monomial(1.0, (n,)) for n in range(self.inputs)}
 
-        def term_of(value: Any) -> Term:
-            return terms[value.number] if isinstance(value, Symbol) else Term(float(value))
+        def term_of(value: Any) -> Monomial:
+            return terms[value.number] if isinstance(value, Symbol) else Monomial(float(value))
 
-        for symbol in trace.symbols[self.inputs :]:
-            if n_uses := uses[symbol.number]:
-                function, operands = _operation(symbol)
-                term = self._translate(function, list(map(term_of, operands)), homes.get(symbol.number))
-                terms[symbol.number] = self._as_multiple(term) if n_uses > 1 else term
+        for number, function, operands in operations:
+            term = self._translate(function, list(map(term_of, operands)), homes.get(number))
+            terms[number] = self._as_multiple(term) if uses[number] > 1 else term
         #: By the number of an input, the register or else the constant that replaces it.
         self.results: dict[int, int] = {}
         self.fills: dict[int, float] = {}
@@ -98,37 +96,37 @@ class Plan:
             self.origins.append(self.origins[registers[0]])
         return self.inputs + self.instructions.index(instruction)
 
-    def _as_multiple(self, term: Term) -> Term:
+    def _as_multiple(self, term: Monomial) -> Monomial:
         """With its product or quotient computed."""
         if term.is_multiple or not term.size:
             return term
         name = "mul" if not term.below else "div" if term.above else "reciprocal"
-        return Term(term.factor, (self._emit(name, *term.above, *term.below),))
+        return Monomial(term.factor, (self._emit(name, *term.above, *term.below),))
 
-    def _computed(self, term: Term) -> int:
+    def _computed(self, term: Monomial) -> int:
         factor, (register,), _ = self._as_multiple(term)
         return register if factor == 1 else self._emit("mul", register, constant=factor)
 
-    def _translate(self, function: str, operands: list[Term], home: int | None) -> Term:
+    def _translate(self, function: str, operands: list[Monomial], home: int | None) -> Monomial:
         """`home` is the input that the value is to replace, if any."""
-        if not any(each.size for each in operands):
+        if not (operands[0].size or operands[-1].size):
             raise UnsupportedError
         match function, operands:
             case "negative", [x]:
                 return x._replace(factor=-x.factor)
             case "multiply", [x, y]:
                 return self._product(x, y)
-            case ("square", [x]) | ("power", [x, Term(2.0, (), ())]):
+            case ("square", [x]) | ("power", [x, Monomial(2.0, (), ())]):
                 return self._product(x, x)
             case "divide", [x, y] if y.factor:
                 y = self._as_multiple(y)
-                return self._product(x, Term(1 / y.factor, below=y.above))
+                return self._product(x, Monomial(1 / y.factor, below=y.above))
             case "add", [x, y]:
                 return self._sum(x, y, home)
             case "subtract", [x, y]:
                 return self._sum(x, y._replace(factor=-y.factor), home)
             case "sqrt", [x] if _within(x.factor, MAX_FACTOR):
-                return Term(math.sqrt(x.factor), (self._emit("sqrt", *self._as_multiple(x).above),))
+                return Monomial(math.sqrt(x.factor), (self._emit("sqrt", *self._as_multiple(x).above),))
             case _, [x] if function in UNARY:
                 register = self._emit(UNARY[function], self._computed(x))
             case "power", [x, y] if not y.size:
@@ -142,34 +140,35 @@ class Plan:
                     register = self._emit(name, self._computed(x), constant=y.factor)
             case _:
                 raise UnsupportedError
-        return Term(1.0, (register,))
+        return Monomial(1.0, (register,))
 
-    def _product(self, x: Term, y: Term) -> Term:
-        x, y = (self._as_multiple(each) if each.size == 2 and other.size else each for each, other in [(x, y), (y, x)])
-        if x.below and y.below:
+    def _product(self, x: Monomial, y: Monomial) -> Monomial:
+        if x.size and y.size == 2:
+            y = self._as_multiple(y)
+        if (y.size and x.size == 2) or (x.below and y.below):
             x = self._as_multiple(x)
-        return Term(x.factor * y.factor, x.above + y.above, x.below + y.below)
+        return Monomial(x.factor * y.factor, x.above + y.above, x.below + y.below)
 
-    def _base_first(self, x: Term, y: Term, home: int | None) -> list[Term]:
+    def _base_first(self, x: Monomial, y: Monomial, home: int | None) -> list[Monomial]:
         """First the operand to overwrite: the one that the result replaces, or else one that needs no work."""
 
-        def merit(term: Term) -> tuple[bool, ...]:
+        def merit(term: Monomial) -> tuple[bool, ...]:
             is_home = term.is_multiple and self.origins[term.above[0]] == home
             return term.size > 0, is_home, term.is_multiple, term.factor == 1
 
         return sorted([x, y], key=merit, reverse=True)
 
-    def _sum(self, x: Term, y: Term, home: int | None) -> Term:
+    def _sum(self, x: Monomial, y: Monomial, home: int | None) -> Monomial:
         x, y = self._base_first(x, y, home)
         x = self._as_multiple(x)
         if not y.size and _within(abs(x.factor), MAX_FACTOR):
-            return Term(x.factor, (self._emit("add", *x.above, constant=y.factor / x.factor),))
+            return Monomial(x.factor, (self._emit("add", *x.above, constant=y.factor / x.factor),))
         if y.size == 1:
             y = self._as_multiple(y)
         if y.is_multiple and y.factor == 1 - x.factor and 1 / MAX_FACTOR <= x.factor < 1:  # a running mean
-            return Term(1.0, (self._emit("lerp", *x.above, *y.above, constant=y.factor),))
+            return Monomial(1.0, (self._emit("lerp", *x.above, *y.above, constant=y.factor),))
         name = "addcdiv" if y.below else "addcmul" if y.size == 2 else "add"
-        return Term(1.0, (self._emit(name, self._computed(x), *y.above, *y.below, constant=y.factor),))
+        return Monomial(1.0, (self._emit(name, self._computed(x), *y.above, *y.below, constant=y.factor),))
 
     def run(self, columns: Sequence[Sequence[Tensor]]) -> None:
         """Update the lists w and slots, which follow g in `columns` and are all of one device and type."""
@@ -208,18 +207,22 @@ def _within(value: float, limit: float) -> bool:
     return 1 / limit <= value <= limit
 
 
-def _count_uses(symbols: list[Symbol], results: list[Any]) -> Counter[int]:
-    """How often each symbol is read on the way to the results."""
-    uses = Counter(each.number for each in results if isinstance(each, Symbol))
+def _needed(symbols: list[Symbol], results: list[Any]) -> tuple[list[tuple[int, str, list[Any]]], Counter[int]]:
+    """The number, function and operands of each symbol that leads to the results, and how often each is read."""
+    operations, uses = [], Counter(each.number for each in results if isinstance(each, Symbol))
     for symbol in reversed(symbols):
-        if uses[symbol.number]:
-            uses.update(each.number for each in _operation(symbol)[1] if isinstance(each, Symbol))
-    return uses
+        if symbol.number in uses:
+            function, operands = _operation(symbol)
+            operations.append((symbol.number, function, operands))
+            for operand in operands:
+                if isinstance(operand, Symbol):
+                    uses[operand.number] += 1
+    return operations[::-1], uses
 
 
 def _operation(symbol: Symbol) -> tuple[str, list[Any]]:
     """Its function and operands. `optim.maximum`, `minimum` and `sign` are written with `where`, and are recognised."""
-    if (ordered := _ordered(symbol)) is not None:
+    if symbol.function == "where" and (ordered := _ordered(symbol)):
         high, low, yes, no = ordered
         if _same([yes, no], [high, low]):
             return "maximum", [_chosen(no), _chosen(yes)]
@@ -249,9 +252,11 @@ def _same(these: list[Any], those: list[Any]) -> bool:
 
 def _chosen(value: Any) -> Any:
     """The value, or its branch if it is a `where` whose condition is known in advance, such as √v + ε > 0."""
-    match value:
-        case Symbol(function="where", operands=(condition, yes, no)) if not isinstance(condition, Symbol):
-            return _chosen(yes if condition else no)
+    if not (isinstance(value, Symbol) and value.function == "where"):
+        return value
+    condition, yes, no = value.operands
+    if not isinstance(condition, Symbol):
+        return _chosen(yes if condition else no)
     match _ordered(value):
         case (high, low, yes, _) if _same([low], [0]) and _lower_bound(high) >= 1 / MAX_CONSTANT:
             return _chosen(yes)

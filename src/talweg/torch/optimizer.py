@@ -19,6 +19,7 @@ from talweg.torch.averages import restart_edited, result_of, start_mean, update_
 from talweg.torch.block_steps import draw_scores, start_blocks, step_blocks
 from talweg.torch.edits import note_position, remembers_points
 from talweg.torch.groups import Group, GroupScheduler, check_blocks, check_keys, method_of, plain, settings_of
+from talweg.torch.noise import NoiseWatch, weakness_of
 from talweg.torch.random_state import GeneratorStates
 from talweg.torch.rule_steps import start_rule, step_rule
 from talweg.torch.vector_steps import start_vector, step_vector
@@ -72,6 +73,8 @@ class Optimizer(torch.optim.Optimizer):
     >>> w.tolist()
     [0.5, 0.5]
     """
+
+    _noise_watch: NoiseWatch | None = None
 
     def __init__(
         self,
@@ -199,7 +202,7 @@ class Optimizer(torch.optim.Optimizer):
                 self._start_group(method, group)
             return None
         generators = GeneratorStates(self._parameters()) if self.rule.compares_values else None
-        reevaluate = partial(_evaluate, closure, generators)
+        reevaluate: Callable[[], Any] = partial(_evaluate, closure, generators)
         loss = first = reevaluate()
         if self.rule.compares_values and loss is None:
             raise InputError(f"{self.rule.name} compares values of the loss: call step with a closure that returns it")
@@ -208,6 +211,11 @@ class Optimizer(torch.optim.Optimizer):
                 "natural-gradient needs the model's own distribution: before each backward, call "
                 "optimizer.observe(torch.distributions.Categorical(logits=outputs)) or the like"
             )
+        if not self.param_groups[0]["steps"]:
+            exact = next(filter(weakness_of, methods), None)
+            self._noise_watch = NoiseWatch(exact, self._parameters()) if exact else None
+        if self._noise_watch:
+            reevaluate = self._noise_watch.begin_step(loss, reevaluate)
         for method, group in zip(methods, self.param_groups, strict=True):
             if any(each.grad is not None for each in group["params"]):
                 if method.compares_values and loss is None:  # an earlier group has moved

@@ -14,7 +14,7 @@ from talweg.maths.methods.rule import Rule, State
 from talweg.maths.methods.sgd import SGD
 from talweg.torch import fused
 from talweg.torch.arrays import as_array
-from talweg.torch.foreach import Plan, UnsupportedError
+from talweg.torch.foreach import ForeachStep, UnsupportedError
 from talweg.torch.tracing import traced
 from talweg.torch.vectors import joined, parts, real, working_type
 
@@ -90,7 +90,7 @@ def _moved(move: Move, tensors: Sequence[Tensor]) -> list[Tensor]:
 
 def _step_lists(move: Move, items: Items) -> None:
     try:
-        plan = Plan(traced(move, len(items[0])))
+        plan = ForeachStep(traced(move, len(items[0])))
     except UnsupportedError:
         _step_joined(move, items)
         return

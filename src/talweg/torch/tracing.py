@@ -34,7 +34,7 @@ class Symbol(NDArrayOperatorsMixin):
         raise InputError("a rule must not use `if` on a weight, a gradient or its state: use optim.where")
 
 
-class Trace(NamedTuple):
+class TracedStep(NamedTuple):
     #: The inputs, and then the operations in their order.
     symbols: list[Symbol]
     #: Symbols or constants.
@@ -47,13 +47,13 @@ class Program(NamedTuple):
     constants: list[float]
 
 
-def traced(function: Callable[..., Any], count: int) -> Trace:
+def traced(function: Callable[..., Any], count: int) -> TracedStep:
     """What a function does to so many numbers."""
     symbols: list[Symbol] = []
-    return Trace(symbols, tuple(function(*[Symbol(symbols) for _ in range(count)])))
+    return TracedStep(symbols, tuple(function(*[Symbol(symbols) for _ in range(count)])))
 
 
-def as_python(trace: Trace) -> Program:
+def as_python(trace: TracedStep) -> Program:
     """The trace as source code, which stays the same when only its constants change."""
     constants: list[float] = []
 
