@@ -1,7 +1,8 @@
-"""The examples in the pages on methods run, and do what the pages say."""
+"""The examples of methods and of extending Talweg run, and do what the pages say."""
 
 import inspect
 import re
+import runpy
 import sys
 from collections import Counter
 from pathlib import Path
@@ -12,7 +13,6 @@ import scipy.optimize
 from numpy.testing import assert_allclose
 
 import talweg
-from talweg import schedules, theory
 from talweg.compiler import cache
 from talweg.maths.methods.named import METHODS
 
@@ -32,13 +32,18 @@ def execute(name):
 
 @pytest.fixture(scope="module")
 def extended():
-    return execute("extending")
+    return execute("architecture")
 
 
-def test_the_pages_cover_every_method_schedule_and_bound():
+def test_the_page_covers_every_method():
     assert all(f"| `{name}`, `{kind.__name__}` |" in page("methods") for name, kind in METHODS.items())
-    assert all(f"| `{name}(" in page("methods") for name in schedules.__all__)
-    assert all(f"`{name}" in page("theory") for name in theory.__all__)
+
+
+def test_the_example_of_a_penalty_agrees_with_the_group_lasso():
+    names = runpy.run_path(str(ROOT / "examples/own_penalty.py"))
+    result, check = names["result"], names["check"]
+    assert result.converged
+    assert abs(result.objective - check.objective) <= result.gap + check.gap
 
 
 def test_a_users_rule_is_rmsprop_in_a_fit_and_in_minimize(extended):

@@ -1,4 +1,4 @@
-"""The pairs that docs/switching.md says minimise the same objective."""
+"""The pairs that docs/estimators.md says minimise the same objective."""
 
 import numpy as np
 import pytest

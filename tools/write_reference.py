@@ -29,8 +29,10 @@ WIDTH = 120
 INTRODUCTION = """\
 # Reference
 
-This page lists the public interface, which every later release keeps. Anything else may change. `make reference`
-writes it from the docstrings and `--help`, which say more. A shared option is explained where it first appears.
+These names, with what their docstrings and `--help` describe, are the public interface, which every later release
+keeps. Anything else may change. An option that several names share is explained where it first appears, and the symbols
+in formulas are those of [the methods](methods.md#the-methods), with w for the parameters, g for the gradient and η for
+the step size. `make reference` writes this page, and `help()` on any name says more.
 """
 #: The order of the top-level names, by section. One that is in none goes with the arrays.
 TABLES = ("fit", "load", "TableRegressor", "TableClassifier", "InputError", "ConvergenceWarning")
@@ -59,10 +61,10 @@ OPAQUE = (
     talweg.constraints.Constraint,
     Warning,
 )
-#: Public to scikit-learn or PyTorch, which call them, and not to users.
-HOOKS = {"penalty", "add_param_group", "load_state_dict", "state_dict", "zero_grad"}
+#: Methods that do just what they do in any PyTorch optimizer.
+HOOKS = {"add_param_group", "load_state_dict", "state_dict", "zero_grad"}
 #: Options that mean the same wherever they appear, however each docstring words it.
-SHARED = """alpha l1_ratio power quantile theta class_weight max_epochs n_jobs random_state sample_weight interact
+SHARED = """alpha l1_ratio quantile theta class_weight max_epochs n_jobs random_state sample_weight interact
     keep_path ax label reader"""
 #: Methods that do what they do in scikit-learn or River, and so need only their signatures.
 CONVENTIONAL = re.compile(r"(fit|predict|learn|decision_function|sparsify|densify)(_log|_proba|_one|_many)*")
@@ -114,11 +116,11 @@ def members(kind: type, exported: bool = True) -> list[str]:
     if kind in ONLY:
         return ONLY[kind].split()
     if issubclass(kind, OPAQUE):
-        return []
+        return ["robbins_monro"] if issubclass(kind, Schedule) else []
     names = [name for names, _ in documented(kind, "Attributes") for name in names]
     for base in filter(is_ours, kind.__mro__):
         names += [name for name, value in vars(base).items() if is_ours(_function(value))]
-        names += inspect.get_annotations(base)
+        names += [*inspect.get_annotations(base), *(name for (name,), _ in _commented(base))]
     parameters = inspect.signature(kind).parameters if exported else ()
     given = [name for name in parameters if not isinstance(getattr(kind, name, None), property)]
     return [name for name in dict.fromkeys(names) if name[0] != "_" and name not in given and name not in HOOKS]
@@ -166,8 +168,8 @@ def documented(thing: Any, heading: str) -> list[tuple[list[str], str]]:
 
 
 def _commented(kind: type) -> list[tuple[list[str], str]]:
-    """The fields of a class that have a `#:` comment, each with its text."""
-    found = re.findall(r"((?:^    #: .*\n)+)    (\w+):", inspect.getsource(kind), re.MULTILINE)
+    """The attributes of a class that have a `#:` comment, each with its text."""
+    found = re.findall(r"((?:^ +#: .*\n)+) +(?:self\.)?(\w+)(?::| =)", inspect.getsource(kind), re.MULTILINE)
     return [([name], " ".join(comment.replace("#:", "").split())) for comment, name in found]
 
 
@@ -229,9 +231,8 @@ class Writer:
 
     def members(self, entry: Entry) -> Iterator[str]:
         kind, calls = entry.thing, methods(entry)
-        described = documented(kind, "Attributes")
-        if not entry.exported:
-            described += documented(kind, "Parameters") + _commented(kind)
+        described = documented(kind, "Attributes") + ([] if entry.exported else documented(kind, "Parameters"))
+        described += [each for base in filter(is_ours, kind.__mro__) for each in _commented(base)]
         left, plain = members(kind, entry.exported), []
         while left:
             name = left[0]

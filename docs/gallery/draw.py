@@ -1,4 +1,4 @@
-"""Run the examples that the gallery shows, or those named, and save their pictures beside this file.
+"""Run the examples in the gallery of methods.md, or those named, and save their pictures beside this file.
 
 python docs/gallery/draw.py [NAME...]
 """
@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 
 
 def shown():
-    return re.findall(r"\]\(gallery/(\w+)\.png\)", HERE.with_suffix(".md").read_text(encoding="utf-8"))
+    return re.findall(r"\]\(gallery/(\w+)\.png\)", HERE.with_name("methods.md").read_text(encoding="utf-8"))
 
 
 def run(name):

@@ -39,7 +39,7 @@ class InputError(ValueError):
     source : str, optional
         The name of the file or table at fault.
     line : int, optional
-        The line or row at fault, counted from 1.
+        Counted from 1. It is the row below any header for a bad cell, and the file's line for unparsable text.
     column : str, optional
         The name of the column at fault.
     """

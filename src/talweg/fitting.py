@@ -177,6 +177,46 @@ def fit(
     -----
     ConvergenceWarning
         If the fit stops before it is proved to be within `tol` of the optimum.
+
+    Notes
+    -----
+    Units. Rescaling a column, the target, the exposure or the weights changes no prediction. The exceptions are the
+    target of "negative_binomial" or of your own loss, weights that are counts, the values of sparse text, and a `log`
+    column with zeros, which becomes log(1 + x). Under "squared", "huber" and "quantile" the target is standardised, and
+    `objective` and `gap` are in those units. Under a log link the penalty is multiplied by the loss's curvature at the
+    mean target, and the summary gives that factor.
+
+    Outliers. Under "huber" and "quantile", a target more than 7.5 median distances from the median is still fitted, but
+    does not count in the scale of the target or the columns. If such targets are common, Huber's default `delta` is
+    lowered and the penalty may be weakened, so that a feature can explain them.
+
+    Proportions. "logistic" on a target of fractions from 0 to 1 is a binomial fit, if there are weights or the values
+    do not look like a few classes. To have classes all the same, name the target in `categorical`.
+
+    Exposure. Under "poisson", "gamma" and "tweedie", target/exposure is fitted with the weight exposure. Under
+    "negative_binomial", and under "poisson" with weights that are counts, its logarithm is an offset.
+
+    Features. Categories are one-hot and unscaled, and at alpha 0 the commonest is the reference. `7` and `7.0`, `True`
+    and `TRUE`, and the two Unicode forms of `é` are each one category. A missing number gets the column's mean and an
+    indicator. A word is a run of letters and digits, in lower case. Each column is hashed separately, and only the
+    places that training fills become features. "age:age" in `interact` is a square. `max_categories` may be up to
+    1,000,000, and a column may have up to 1,000 bins. A spreadsheet's day numbers are read as numbers, and so is
+    20240131 unless `date_format` matches it.
+
+    Typed columns. A frame's categorical column is categories, a duration is seconds, a pandas period is its start, and
+    a time of day is a category. A column of lists or structs must be ignored. In a folder, the names that Spark passes
+    over, such as _SUCCESS, are passed over, and a partition's value is read as a CSV cell is.
+
+    Holding out. A random holdout draws one row from each stretch of 1/holdout rows, so on a cluster the draw differs.
+    Up to five values of `split_by` are themselves the folds, and more are dealt into five by `seed`, with no regard to
+    time. Where the weights are counts, a row's copies may fall on both sides. A held-out row of a class that training
+    lacks is a miss in `accuracy`, and has no part in the other measures.
+
+    Additive models. A curve has up to 255 knots, and a value that many rows share has an effect of its own, so a curve
+    may be jagged. The certified objective takes each training number at its nearest knot, whereas a prediction
+    interpolates. A date's trend is straight. By default up to 24 pairs are found. A pair with a monotone column holds
+    part of that column's own effect, which then has no band or p-value. Under a hinge loss the terms and penalties are
+    those of a logistic fit, and there are no bands. Past 600,000 rows, the terms are chosen on a sample.
     """
     other_parameters, reader = split_loss_parameters(reader)
     options = FitOptions(

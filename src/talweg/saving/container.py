@@ -1,4 +1,12 @@
-"""The bytes of a model file: safetensors arrays, of which one holds JSON, under a checksum of the whole file."""
+"""The bytes of a model file: safetensors arrays, of which one holds JSON, under a checksum of the whole file.
+
+The JSON is the uint8 array `description`, because safetensors limits a header to 100 MB. In it, an array is its name,
+such as "part0", and a number that is not finite is like {"float": "inf"}. A loss, method or schedule is like {"kind":
+"loss", "name": "huber", "parameters": {"delta": 0.6}}.
+
+The metadata's keys are sorted, so a model always saves to the same bytes. `kind` is "table", "online" or "stream".
+`checksum` is the CRC-32 of the whole file in eight hexadecimal digits, computed with 00000000 in their place.
+"""
 
 import contextlib
 import json

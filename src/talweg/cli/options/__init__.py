@@ -15,14 +15,19 @@ examples:
   talweg predict penguins.talweg new.csv -o predictions.csv
   talweg evaluate penguins.talweg test.csv
 
-exit status: 0 done, 2 bad input, 3 not converged (the model is still written)"""
+exit status:
+  0    done
+  2    bad input, or a file that cannot be read or written
+  3    not converged, or the solver was stopped (the model is still written)
+  130  Ctrl-C at any other time (143 for SIGTERM)
+  141  standard output was closed"""
 
 
 def parser() -> argparse.ArgumentParser:
     """The parser for all commands. Its result holds `command`, and only those options that were given."""
     top = argparse.ArgumentParser(
         prog="talweg",
-        description="Fit linear models to tables, with no step size to tune, to a certified optimum.",
+        description="Fit linear and additive models to a certified optimum, with nothing to tune.",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -36,6 +41,8 @@ def parser() -> argparse.ArgumentParser:
             description=f"{options.PURPOSE[0].upper()}{options.PURPOSE[1:]}.",
             prog=f"talweg {name}",
             usage=f"%(prog)s {options.USAGE} [options]",
+            epilog=getattr(options, "NOTES", None),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,  # or a new option could break a script that abbreviates an old one
         )

@@ -6,6 +6,11 @@ from talweg.cli.options import groups
 
 PURPOSE = "run the named methods side by side on a table"
 USAGE = "DATA... [--target COL] [--report FILE.html]"
+NOTES = """\
+Each method runs at its automatic rate until its relative error is within
+--tol. The error is measured from a certified lower bound on the optimum, so
+it is never understated. Passes and seconds leave out reading, compiling and
+certificates."""
 #: Long enough to rank the methods, and short enough to run them all in under a minute.
 DEFAULT_SECONDS = 2.0
 

@@ -7,6 +7,19 @@ from talweg.options import ShapeOptions, SolverOptions, ValidationOptions
 
 PURPOSE = "fit a model to a table"
 USAGE = "DATA... [--target COL] [-o MODEL]"
+NOTES = """\
+Give several columns as --ignore id,name, or repeat the flag. A value that
+starts with a minus sign needs an equals sign, as in --na=-999, and a single
+edge needs a comma, as in --bins age:18,.
+
+--json prints these keys, with null for what does not apply or is not finite:
+
+  what was read  rows, skipped, features, target, classes, notes
+  the objective  loss, alpha, l1_ratio, search
+  the result     objective, gap, converged, status, message, method, reason,
+                 passes, seconds
+  the checks     holdout, split_by, threshold, training_explained
+  the model      coefficients, intervals, errors, why_no_errors, dispersion"""
 
 
 def add_options(command: ArgumentParser) -> None:

@@ -7,6 +7,11 @@ from talweg.options import ColumnOptions, ValidationOptions
 
 PURPOSE = "write a model's predictions for a table, as CSV"
 USAGE = "MODEL DATA... [-o FILE]"
+NOTES = """\
+The columns are prediction, then p_LABEL for each class under logistic loss,
+effect_TERM with --explain, tag for Vowpal Wabbit text, and the kept columns.
+Text that a spreadsheet would run as a formula is written behind an
+apostrophe. The data need not fit in memory."""
 
 
 def add_options(command: ArgumentParser) -> None:

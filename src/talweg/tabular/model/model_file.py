@@ -1,4 +1,11 @@
-"""A table's model in a model file."""
+"""A table's model in a model file.
+
+The arrays are `coef` (scores × features), `intercept`, and `trace` (epoch, passes, seconds, objective and gap). The
+JSON holds the fields of the dataclass below. Its `encoding` lists columns, interactions and surfaces in the order of
+their features, and each kind's class in tabular/features/ says what features it makes. A row's scores are `coef @
+features + intercept` plus any offset. They are in the target's own units, so the target's `centre` and `scale` are not
+applied again.
+"""
 
 import os
 from dataclasses import dataclass, replace

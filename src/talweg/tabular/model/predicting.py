@@ -59,6 +59,21 @@ class Predictor:
         -------
         ndarray
             A label or a number for each row.
+
+        Notes
+        -----
+        Extra columns are passed over, and a name that differs only in letter case matches if there is no exact one. An
+        absent column, or a word where training had numbers, is an error. These are handled, and are counted in warnings
+        on the logger `talweg.notes`:
+
+        - A category that training did not see sets no feature.
+        - A category in a new spelling, such as `1` for `01` or `true`, is the one category of that value, unless the
+          column is hashed.
+        - A month, weekday or hour that training did not see becomes the nearest that it did.
+        - A year outside training's extends the trend. But if training spanned twelve months or less, a date takes the
+          same month within that period, or else its nearer end.
+        - A time in another zone is moved to training's zone, if training had just one.
+        - A missing number, where training had none, gets the training mean.
         """
         self.target.with_threshold(threshold)  # a bad one is refused before any reading
         table = self.open(data, **reader)
@@ -100,6 +115,13 @@ class Predictor:
         Returns
         -------
         label or float
+
+        Notes
+        -----
+        The first call prepares the model, and no call reports unseen values. A row goes through `predict`, and takes
+        milliseconds, if it has a value such as "1.200,5" that must be interpreted, if a column of text is in a product,
+        or if the model is a stream's. A row of LIBSVM text is like `{3: 0.5}`, and one of Vowpal Wabbit text is like
+        `{"user": {"age": 31}, "words": ["red", "car"]}`.
         """
         found = self._row_scores(row, per_exposure)
         if found is None:
@@ -155,6 +177,12 @@ class Predictor:
         -------
         dict of str to float
             `rows` and the mean `loss`, with `accuracy`, `auc`, `rmse`, `mae` and `deviance` where they apply.
+
+        Notes
+        -----
+        The measures are `rows` and the mean `loss`, in your units and without the penalty or class weights. Classes
+        also have `accuracy`, and two have `auc`. Numbers have `rmse` and `mae`, and under a binomial loss or a log link
+        the mean `deviance`. Means are weighted if the data has the model's weight column. An unknown label is an error.
         """
         target = self.target.with_threshold(threshold)
         if relabel and not self.classes:

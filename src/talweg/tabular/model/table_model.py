@@ -142,6 +142,22 @@ class TableModel(FittedTable, Predictor):
         ------
         InputError
             If the model has no errors of this kind. The message gives the reason.
+
+        Notes
+        -----
+        With H the Hessian of the loss, A = H plus the penalty's, and g a row's weighted gradient, the model-based
+        covariance is A⁻¹HA⁻¹ × dispersion/Σweights, and the robust one is A⁻¹(Σggᵀ)A⁻¹. The dispersion is Pearson's, or
+        1 under "logistic", "binomial", "poisson" and "negative_binomial". Robust errors are too small for a category
+        with few rows. Intervals use Student's t for model-based errors under squared loss, and otherwise the normal
+        law.
+
+        "huber", "squared_hinge", class weights and survey weights have only robust errors, and additive models have
+        only model-based ones. In statsmodels, "precision" weights are `var_weights` and "counts" are `freq_weights`.
+        Survey weights allow for no strata or clusters.
+
+        There are no errors under "hinge", "quantile" or an L1 penalty, with over 2,000 coefficients, or if the fit did
+        not converge. A fit by a named optimizer, and a penalised one that they would slow, has them only if it was
+        given `errors`. A constant column, and at alpha 0 columns that repeat each other, get NaN.
         """
         columns = self.interval_columns(errors, level, against)
         values = np.array(list(columns.values())).T.tolist()
@@ -204,6 +220,29 @@ class TableModel(FittedTable, Predictor):
             If the model has something that no export can hold, such as hashed text, or the file is a model or data.
         ModuleNotFoundError
             If SQL lacks the extra `sql`, or ONNX the extra `onnx`.
+
+        Notes
+        -----
+        A rating table has these kinds of line, besides `base`, `level`, `missing`, `unseen`, `knot`, `up to`, `above`
+        and `slope`. With three or more classes, each line is repeated for each `class`.
+
+        - `log knot`, `log slope`, `log1p knot` and `log1p slope` apply to the logarithms of the number and the level,
+          or of one plus each.
+        - `year slope`, `month`, `weekday` and `hour` apply to those parts of a date. `year and month` replaces the
+          first two if training spanned less than a year, and a year that is not listed takes the nearest.
+        - `other` stands, in a pair, for the categories that the pair does not list. A combination that is not listed
+          has no effect.
+        - `offset` and `exposure` name a column that is added to the score, or that multiplies the prediction.
+
+        In SQL, a word among numbers gives NULL in SQLite and an error elsewhere. The database must be in UTF-8. A
+        statement may need up to 1,600 columns in PostgreSQL and 2,000 in SQLite, of which a line takes one and a curve
+        three. An ONNX graph is of opset 20, and a row that `predict` refuses stops its run.
+
+        An export differs from `predict` in these ways. A duration must be given in seconds. A float32 that is a
+        category or lies on a bin's edge must be converted through text, since 0.3 would become 0.30000001. A time with
+        an offset is moved to training's zone by that zone's rules on the day of the export, and if training had no zone
+        it is read by its own clock. A category that is a date or a number of over 15 digits is known only in its usual
+        spellings, and a category's accents must be all composed or all apart.
         """
         from talweg.tabular.deploy.exporting import export  # a plain fit need not load it
 
