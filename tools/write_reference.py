@@ -30,9 +30,11 @@ INTRODUCTION = """\
 # Reference
 
 These names, with what their docstrings and `--help` describe, are the public interface, which every later release
-keeps. Anything else may change. An option that several names share is explained where it first appears, and the symbols
-in formulas are those of [the methods](methods.md#the-methods), with w for the parameters, g for the gradient and η for
-the step size. `make reference` writes this page, and `help()` on any name says more.
+keeps. Anything else may change. `make reference` writes this page, and `help()` on any name says more.
+
+An option that several names share is explained where it first appears. A class without a signature is a result, which
+you do not import. In formulas, w is the parameters, g is the gradient and η is the step size, and
+[the page on methods](methods.md#the-methods) defines the other symbols.
 """
 #: The order of the top-level names, by section. One that is in none goes with the arrays.
 TABLES = ("fit", "load", "TableRegressor", "TableClassifier", "InputError", "ConvergenceWarning")
@@ -51,7 +53,7 @@ ONLY = {
     talweg.losses.Loss: "value slope curvature conjugate domain name floor most_curvature",
     talweg.constraints.Constraint: "project diameter",
 }
-#: Objects of these kinds are only passed to Talweg, so their members are not public.
+#: Objects of these kinds are only passed to Talweg, so their members are not public, but for one of a schedule's.
 OPAQUE = (
     Method,
     LineSearch,
@@ -78,7 +80,7 @@ class Entry(NamedTuple):
 
 
 def is_ours(thing: Any) -> bool:
-    return getattr(thing, "__module__", "").startswith("talweg.")
+    return str(getattr(thing, "__module__", "")).startswith("talweg.")
 
 
 @cache
@@ -90,7 +92,7 @@ def sections() -> dict[str, list[Entry]]:
     groups = {"Tables": (talweg, TABLES), "Arrays": (talweg, arrays), "Functions": (talweg, FUNCTIONS)}
     for name in [*MODULES, *sorted(modules - set(MODULES))]:
         module = import_module(f"talweg.{name}")
-        groups[module.__name__] = module, module.__all__
+        groups[module.__name__] = module, sorted(module.__all__, key=lambda name: (name[0].islower(), name.lower()))
     found, seen = {}, set()
     for heading, (module, names) in groups.items():
         found[heading] = []
@@ -117,12 +119,13 @@ def members(kind: type, exported: bool = True) -> list[str]:
         return ONLY[kind].split()
     if issubclass(kind, OPAQUE):
         return ["robbins_monro"] if issubclass(kind, Schedule) else []
-    names = [name for names, _ in documented(kind, "Attributes") for name in names]
+    attributes = [name for names, _ in documented(kind, "Attributes") for name in names]
+    names = list(attributes)
     for base in filter(is_ours, kind.__mro__):
         names += [name for name, value in vars(base).items() if is_ours(_function(value))]
         names += [*inspect.get_annotations(base), *(name for (name,), _ in _commented(base))]
     parameters = inspect.signature(kind).parameters if exported else ()
-    given = [name for name in parameters if not isinstance(getattr(kind, name, None), property)]
+    given = {name for name in parameters if not isinstance(getattr(kind, name, None), property)} - set(attributes)
     return [name for name in dict.fromkeys(names) if name[0] != "_" and name not in given and name not in HOOKS]
 
 

@@ -83,7 +83,7 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[name-defined]
         y : hashable
             Its label.
         w : float
-            Its weight, zero or more.
+            The row's weight, zero or more.
         """
         self.model.learn_one(x, y, w)
 
@@ -112,7 +112,7 @@ class Classifier(base.MiniBatchClassifier):  # type: ignore[name-defined]
         y : series
             Their labels, by position.
         w : float or series
-            Their weights, zero or more.
+            The rows' weights, zero or more.
         """
         self.model.learn_many(X, y, w)
         self._y_name = getattr(y, "name", None)
@@ -208,7 +208,7 @@ class Regressor(base.MiniBatchRegressor):  # type: ignore[name-defined]
         y : float
             Its target.
         w : float
-            Its weight, zero or more.
+            The row's weight, zero or more.
         """
         self.model.learn_one(x, y, w)
 
@@ -237,7 +237,7 @@ class Regressor(base.MiniBatchRegressor):  # type: ignore[name-defined]
         y : series
             Their targets, by position.
         w : float or series
-            Their weights, zero or more.
+            The rows' weights, zero or more.
         """
         self.model.learn_many(X, y, w)
         self._y_name = getattr(y, "name", None)

@@ -56,6 +56,11 @@ class Forecaster:
     delta : float
         For "huber", the error at which the loss turns linear.
 
+    Attributes
+    ----------
+    loss : float
+        The total loss of its forecasts so far.
+
     Examples
     --------
     >>> f = Forecaster(2)
@@ -84,12 +89,12 @@ class Forecaster:
 
     @property
     def weights(self) -> np.ndarray:
-        """Of each expert in the next forecast."""
+        """The weight of each expert in the next forecast."""
         return self._learner.probabilities
 
     @property
     def rounds(self) -> int:
-        """How many have been learned from."""
+        """The number of rounds that it has learned from."""
         return self._learner.rounds
 
     @property

@@ -71,12 +71,12 @@ class ExpertLearner:
 
     @property
     def probabilities(self) -> np.ndarray:
-        """Of each expert in the next round."""
+        """The probability of each expert in the next round."""
         return self._state.probabilities.copy()
 
     @property
     def rounds(self) -> int:
-        """How many have been played."""
+        """The number of rounds played so far."""
         return int(self._totals.rounds)
 
     @property
@@ -171,12 +171,12 @@ class Hedge(ExpertLearner):
     Parameters
     ----------
     n_experts : int
-        How many there are.
+        The number of experts.
     rate : float, optional
         η, for which regret ≤ ln n/η + ηT/8. With none this is AdaHedge, which needs neither the number of rounds nor
         the range of the losses.
     random_state : int, Generator or None
-        Seeds `choose`.
+        The seed for `choose`.
 
     Examples
     --------
@@ -214,7 +214,7 @@ class FixedShare(Hedge):
     Parameters
     ----------
     n_experts : int
-        How many there are.
+        The number of experts.
     rate : float, optional
         η, as for `Hedge`. The automatic one is tuned for `switches` changes.
     share : float, optional
@@ -222,7 +222,7 @@ class FixedShare(Hedge):
     switches : int
         `regret` and `bound` are against the best sequence of experts with at most this many changes.
     random_state : int, Generator or None
-        Seeds `choose`.
+        The seed for `choose`.
 
     Examples
     --------
@@ -258,13 +258,13 @@ class WeightedMajority(ExpertLearner):
     Parameters
     ----------
     n_experts : int
-        How many there are.
+        The number of experts.
     beta : float, optional
         β, at least 1/2 and below 1.
     horizon : int, optional
         The number of rounds T, for β = max(1/2, 1 − √(ln n/T)).
     random_state : int, Generator or None
-        Seeds `choose`.
+        The seed for `choose`.
 
     Examples
     --------

@@ -79,7 +79,7 @@ class OnlineModel:
 
     @property
     def rows(self) -> int:
-        """How many it has learned from."""
+        """The number of rows that it has learned from."""
         return int(self._learner["steps"])
 
     @property
@@ -98,7 +98,7 @@ class OnlineModel:
         return summarise(self._learner, self._labels, self._features.label)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write all of its state, so that `talweg.load` goes on to the same bits.
+        """Write all of its state, so that the loaded model goes on exactly as this one would.
 
         Parameters
         ----------
@@ -119,7 +119,7 @@ class OnlineModel:
         y : array of shape (rows,)
             Their labels or targets.
         w : float or array of shape (rows,), optional
-            Their weights, zero or more.
+            The rows' weights, zero or more.
         """
         with self._lock:
             deque(self._progressive(X, y, w, delay=0), maxlen=0)  # the predictions are not wanted
@@ -250,7 +250,7 @@ class Classifier(OnlineModel):
         y : hashable
             Its label.
         w : float
-            Its weight, zero or more.
+            The row's weight, zero or more.
         """
         with self._lock:
             if (w == 1.0 and not self._learner.delayed) or self._prepare_to_learn(w):
@@ -457,7 +457,7 @@ class Regressor(OnlineModel):
         y : float
             Its target.
         w : float
-            Its weight, zero or more.
+            The row's weight, zero or more.
         """
         with self._lock:
             if not (isinstance(y, NUMBER) and self._target_floor < y < LARGEST):

@@ -67,7 +67,7 @@ class GradientDescent:
     loss : str or Loss
         Two classes are coded 0 and 1.
     radius : float
-        Of the ball that Π projects onto, which is centred at zero.
+        The radius of the ball that Π projects onto, which is centred at zero.
     lipschitz : float, optional
         G, a bound on ‖g‖. By default G is the largest ‖g‖ so far.
 

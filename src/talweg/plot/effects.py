@@ -51,7 +51,7 @@ def term(model: Any, name: str, ax: Any = None, *, data: Any = None, level: floa
         Rows for a number's histogram, which count alike. Without them a curve has that of the training rows, and a
         straight line has none.
     level : float
-        Of the confidence bands.
+        The confidence level of the bands.
 
     Returns
     -------
