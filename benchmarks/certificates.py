@@ -1,6 +1,6 @@
 """Fits awkward problems in many ways, and judges each gap by an independent optimum in higher precision.
 
-python benchmarks/certificates.py [--problems 2000] [--first 0]
+python benchmarks/certificates.py [--problems 2000] [--first 0] [--paths]
 
 A certificate is false if the true objective at the model's coefficients, less the lowest that anything found, exceeds
 the gap. There is no tolerance beyond the reference's own rounding.
@@ -11,11 +11,12 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from awkward_problems import Awkward, draw
+from awkward_problems import DELTA, POWER, QUANTILE, THETA, Awkward, draw
 from high_precision import Reference
 
 import talweg
@@ -50,13 +51,25 @@ def fits(problem: Awkward, seed: int, layout: Any) -> Iterator[tuple[dict[str, A
             return
 
 
-def judge(seed: int, layout: Any = None) -> Counter[str]:
+def path_ends(problem: Awkward, seed: int, layout: Any) -> Iterator[tuple[dict[str, Any], Any]]:
+    """The last points of paths that end at the problem's alpha, in the form of fitted models. The default is first."""
+    options, steps = dict(problem.options), np.random.default_rng([seed, 2]).choice([1, 3, 8])
+    alphas = options.pop("alpha") * 1.3 ** np.arange(steps)
+    options |= {"power": POWER, "quantile": QUANTILE, "delta": DELTA, "theta": THETA}
+    options |= {"sample_weight": problem.weight, "offset": problem.offset, "alphas": alphas}
+    for asked in ({}, {"tol": 0.1}, {"tol": 1e-10, "max_epochs": 40}):
+        path = talweg.path(layout(problem.X), problem.y, problem.loss.replace("softmax", "logistic"), **options | asked)
+        result = SimpleNamespace(objective=path.objectives[-1], gap=path.gaps[-1], converged=path.converged[-1])
+        yield asked, SimpleNamespace(coef_=path.coefs[-1], intercept_=path.intercepts[-1], result_=result)
+
+
+def judge(seed: int, layout: Any = None, paths: bool = False) -> Counter[str]:
     """Counts for one problem. By default every third problem is given as a sparse matrix."""
     problem = draw(seed)
     layout = layout or (np.asarray if seed % 3 else scipy.sparse.csr_array)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", talweg.ConvergenceWarning)
-        models = list(fits(problem, seed, layout))
+        models = list((path_ends if paths else fits)(problem, seed, layout))
         reference = Reference(problem)
         reached = [reference.objective(model.coef_, model.intercept_) for _, model in models]
         optimum = reference.optimum()
@@ -86,8 +99,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=2000)
     parser.add_argument("--first", type=int, default=0, help="the first problem's seed")
+    parser.add_argument("--paths", action="store_true", help="judge the last point of a path, and not single fits")
     arguments = parser.parse_args()
-    counts = sum(map(judge, range(arguments.first, arguments.first + arguments.problems)), Counter())
+    seeds = range(arguments.first, arguments.first + arguments.problems)
+    counts = sum((judge(seed, paths=arguments.paths) for seed in seeds), Counter())
     print(f"{counts['fits']:,} fits of {counts['problems']:,} problems, {counts['finite gaps']:,} with a finite gap")
     print(f"false certificates: {counts['false']}")
     print(f"default fits unconverged at alpha >= 1e-6: {counts['unconverged']} of {counts['penalised']:,}")

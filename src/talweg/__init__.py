@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from talweg import river as river
     from talweg import torch as torch
     from talweg.estimators import LinearClassifier, LinearRegressor
+    from talweg.estimators.paths import path
     from talweg.fitting import fit
     from talweg.loading import load
     from talweg.optimize import find_root, minimize, scipy_method
@@ -39,6 +40,7 @@ __all__ = [
     "minimize",
     "online",
     "optim",
+    "path",
     "plot",
     "schedules",
     "scipy_method",
@@ -53,6 +55,7 @@ _HOMES = {
     "TableRegressor": "talweg.table_estimators",
     "fit": "talweg.fitting",
     "load": "talweg.loading",
+    "path": "talweg.estimators.paths",
     "find_root": "talweg.optimize",
     "minimize": "talweg.optimize",
     "scipy_method": "talweg.optimize",

@@ -99,8 +99,9 @@ def fit(
     power, quantile, delta, theta : float, optional
         The parameter of the loss named "tweedie", "quantile", "huber" or "negative_binomial". `delta` is in standard
         deviations of the targets that are not far out.
-    alpha : float or "auto"
-        The strength of the penalty, or 0 for none. With "auto" it is chosen on held-out rows.
+    alpha : float, "auto" or "1se"
+        The strength of the penalty, or 0 for none. "auto" takes the value with the lowest loss on held-out rows,
+        and "1se" the strongest whose loss is within one standard error of that.
     l1_ratio : float
         The penalty's share of L1, from 0 to 1.
     class_weight : "balanced" or dict, optional

@@ -39,9 +39,13 @@ class Flag(NamedTuple):
     choices: tuple[str, ...] | None = None
 
 
+#: The values of alpha that ask for it to be chosen: by the lowest held-out loss, or by the one-standard-error rule.
+ALPHA_RULES = ("auto", "1se")
+
+
 def number_or_auto(text: str) -> float | str:
-    """The word auto, or else a number."""
-    return text if text == "auto" else float(text)
+    """A rule for choosing alpha, or else a number."""
+    return text if text in ALPHA_RULES else float(text)
 
 
 def count_or_auto(text: str) -> int | str:
@@ -62,7 +66,8 @@ class ModelOptions:
         float | str,
         Flag(
             "A",
-            "strength of the penalty, 0 for none, or auto to choose it on held-out rows (default: {default:g})",
+            "strength of the penalty: 0 for none, auto for the best on held-out rows, or 1se for the strongest within "
+            "one standard error of the best (default: {default:g})",
             number_or_auto,
         ),
     ] = 1e-4

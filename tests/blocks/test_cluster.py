@@ -213,10 +213,11 @@ def test_ctrl_c_ends_the_workers_of_a_local_cluster_without_a_traceback():
 
 
 def test_workers_choose_alpha_hold_rows_out_and_find_errors(client, files):
-    options = UP | {"alpha": "auto", "holdout": 0.2, "errors": "robust"}
+    options = UP | {"alpha": "1se", "holdout": 0.2, "errors": "robust"}
     model, expected = talweg.fit(files / "d.csv", cluster=client, **options), talweg.fit(files / "d.csv", **options)
     assert model.holdout == pytest.approx(expected.holdout, rel=0.05)
     assert min(model.result.search.losses) == pytest.approx(min(expected.result.search.losses), rel=0.05)
+    assert model.result.search.standard_errors[0] == pytest.approx(expected.result.search.standard_errors[0], rel=0.1)
     assert model.intervals()["a"] == pytest.approx(expected.intervals()["a"], rel=0.1)
 
 

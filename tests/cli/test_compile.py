@@ -65,6 +65,8 @@ def test_the_warm_up_calls_every_kernel_that_common_jobs_call(called, penguins, 
     for each in (X, sparse.csr_matrix(X * (X > 1))):
         talweg.LinearClassifier().fit(each, X[:, 0] > X[:, 1] ** 2).predict_proba(each)
         talweg.LinearRegressor(alpha=0.1, l1_ratio=1).fit(each, X[:, 0])
+        talweg.path(each, X[:, 0] + X[:, 1] ** 2, alphas=10)
+        talweg.path(each[:30], X[:30, 0] > 0, "logistic", alphas=10)
     common = called.copy()
     called.clear()
     for job in [
@@ -75,6 +77,7 @@ def test_the_warm_up_calls_every_kernel_that_common_jobs_call(called, penguins, 
         ("streams", 0),
         ("arrays", 0),
         ("arrays", 2),
+        ("arrays", 4),
     ]:
         warm_up.run_job(*job)
     assert len(common) > 20

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from reference import CLASSIFIERS, LOSSES, Case, csr, draw_case, row_losses
 from scipy.sparse import csr_matrix
@@ -119,3 +120,45 @@ def test_a_kink_on_wide_rows_is_chosen_as_exact_fits_would():
         peer = SVC(C=1 / (search.alpha * (~held).sum()), kernel="linear").fit(csr_matrix(X[~held]), y[~held])
         losses[held] = row_losses("hinge", y[held], peer.decision_function(X[held])[:, None])
     assert min(search.losses) == pytest.approx(losses.mean(), rel=0.05) and search.passes < 3000
+
+
+@pytest.mark.parametrize(("loss", "rows"), [("squared", 200), ("squared", 30_000), ("squared_hinge", 200)])
+def test_the_one_standard_error_rule_uses_the_spread_of_the_rows_held_out_losses(loss, rows):
+    """Three classes are fitted against the rest, so a row's loss is the sum of three that go together."""
+    rng = np.random.default_rng(0)
+    X, weight = rng.standard_normal((rows, 8)), rng.integers(1, 4, rows).astype(float)
+    y = X[:, 0] + X[:, 1] / 2 + rng.standard_normal(rows)
+    kind = talweg.LinearRegressor if loss == "squared" else talweg.LinearClassifier
+    y = y if loss == "squared" else np.digitize(y, [-0.7, 0.7])
+    model, best = (kind(loss, alpha=rule, l1_ratio=1).fit(X, y, sample_weight=weight) for rule in ("1se", "auto"))
+    search, lowest = model.result_.search, np.argmin(model.result_.search.losses)
+    assert search.losses == best.result_.search.losses and model.alpha_ > best.alpha_ and model.result_.converged
+    within = np.array(search.losses) <= search.losses[lowest] + search.standard_errors[lowest]
+    assert model.alpha_ == max(np.array(search.alphas)[within])
+    losses, scored = np.zeros(rows), np.zeros(rows, bool)
+    for target in [y] if loss == "squared" else [1 * (y == k) for k in range(3)]:
+        folds = folds_of(target, Squared(), loss != "squared", weight)
+        for held in (folds == fold for fold in range(search.folds)):
+            fit = Case(X, target, loss, search.alphas[lowest], 1.0, weight=weight * ~held).fit()
+            losses += held * row_losses(loss, target, X @ np.atleast_2d(fit.coef_).T + fit.intercept_)
+            scored |= held
+    shares = weight * scored / (weight @ scored)
+    assert search.standard_errors[lowest] == pytest.approx(
+        np.linalg.norm(shares * (losses - shares @ losses)), rel=0.03
+    )
+
+
+def test_the_standard_error_counts_copies_of_rows_and_whole_groups():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.standard_normal(300), "town": np.arange(300) // 60, "n": 9})
+    table["y"] = table["x"] + rng.standard_normal(300) * (1 + 2 * (table["town"] == 0))
+
+    def error(rows, **options):
+        model = talweg.fit(rows, "y", alpha="1se", **options)
+        assert "within one standard error" in " ".join(model.summary().split())
+        return model.result.search.standard_errors[-1] / model.result.search.losses[-1]
+
+    counted = error(table, ignore="town", weight="n", weight_kind="counts")
+    assert counted == pytest.approx(error(table.loc[table.index.repeat(9), ["x", "y"]]), rel=0.05)
+    by_town = ((table["y"] - table["x"]) ** 2).groupby(table["town"]).mean()
+    assert error(table, ignore="n", split_by="town") == pytest.approx(by_town.sem() / by_town.mean(), rel=0.1)

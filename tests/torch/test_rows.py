@@ -126,7 +126,7 @@ def test_wide_rows_many_classes_and_a_chosen_alpha(tensor):
     model = case.fit(tensor)
     assert case.reached(model) - case.reached(case.fit(tol=1e-10)) <= model.result_.gap
     X, y = X[:, :5], draw_targets(rng, "softmax", X[:, :5])
-    for options in ({"loss": "squared_hinge"}, {"alpha": "auto"}):
+    for options in ({"loss": "squared_hinge"}, {"alpha": "auto"}, {"alpha": "1se"}):
         ours, expected = (talweg.LinearClassifier(**options).fit(rows, y) for rows in (tensor(X), X))
         assert ours.alpha_ == expected.alpha_
         assert_allclose(ours.coef_, expected.coef_, atol=1e-7)

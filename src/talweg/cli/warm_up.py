@@ -22,6 +22,7 @@ from scipy.sparse import csr_array
 from talweg.cli import main
 from talweg.cli.status import BAD_INPUT
 from talweg.estimators import LinearClassifier, LinearRegressor
+from talweg.estimators.paths import path
 from talweg.experts import FixedShare, Forecaster, Hedge, WeightedMajority
 from talweg.filters import LMS, NLMS, RLS
 from talweg.io.chunks import CHUNK_BYTES
@@ -162,6 +163,16 @@ def _fit_arrays(sparse: bool, dtype: type) -> None:
         LinearRegressor(alpha=0.01, l1_ratio=1, groups=np.arange(shape[1]) // 2).fit(X, targets["share"])
 
 
+def _fit_paths() -> None:
+    for shape, sparse in product((SMALL, WIDE), (False, True)):
+        dense, targets = _problem(shape, 0.1 if sparse else 1.0)
+        X = csr_array(dense) if sparse else dense
+        for (loss, target), groups in product(
+            [("squared", "share"), ("logistic", "two")], (None, np.arange(shape[1]) // 2)
+        ):
+            path(X, targets[target], loss, alphas=20, eps=0.01, groups=groups)
+
+
 def _fit_by_methods(sparse: bool) -> None:
     dense, targets = _problem(SMALL, 0.5)
     X = csr_array(dense) if sparse else dense
@@ -195,7 +206,7 @@ JOBS: dict[str, list[Callable[[], None]]] = {
     ],
     "additive": [_fit_additive],
     "streams": [_stream_tables],
-    "arrays": [partial(_fit_arrays, *each) for each in product((False, True), (np.float64, np.float32))],
+    "arrays": [*(partial(_fit_arrays, *each) for each in product((False, True), (np.float64, np.float32))), _fit_paths],
     "methods": [partial(_fit_by_methods, False), partial(_fit_by_methods, True), _stream_by_methods],
     "signals": [_filter_and_combine],
 }

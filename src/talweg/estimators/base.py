@@ -31,8 +31,9 @@ from talweg.maths.methods.rule import Method
 Fit = Callable[..., Solution]
 
 #: The part of each estimator's docstring that describes the fields of `LinearModel`.
-SHARED_PARAMETERS = """alpha : float or "auto"
-        The strength of the penalty. "auto" chooses it by cross-validation.
+SHARED_PARAMETERS = """alpha : float, "auto" or "1se"
+        The strength of the penalty. "auto" takes the value with the lowest cross-validated loss, and "1se" the
+        strongest whose loss is within one standard error of that.
     l1_ratio : float
         The penalty's share of lasso, from 0 for ridge to 1.
     penalty_factor : array-like, optional

@@ -99,7 +99,7 @@ class LinearClassifier(ScoreMixin, ClassifierMixin, LinearModel):
                 fit = self._fit_for(loss, weighted, every.fit, chunks.fit if offset is None else None, offset)
                 return self._solve(chunks.fit if weighted.all() else fit, loss, labels, weighted)
         X, y = self._training_data(X, y)
-        labels, codes = _encode(y)
+        labels, codes = encode_labels(y)
         weight = class_weights(self.class_weight, labels.tolist(), codes, check_weight(sample_weight, len(y)))
         weighted = np.full(len(labels), True) if weight is None else np.bincount(codes, weight, len(labels)) > 0
         loss = self._loss_for(labels, weighted)
@@ -128,7 +128,7 @@ class LinearClassifier(ScoreMixin, ClassifierMixin, LinearModel):
         """
         loss = classification_loss(self.loss, 2)
         X, y = self._partial_data(X, y)
-        labels, codes = _encode(y)
+        labels, codes = encode_labels(y)
         weighted = np.bincount(codes, checked_weights(on_host(sample_weight), len(y)), len(labels)) > 0
         if isinstance(self.class_weight, Mapping):
             weighted &= [self.class_weight.get(label) != 0 for label in labels.tolist()]
@@ -241,7 +241,7 @@ class LinearClassifier(ScoreMixin, ClassifierMixin, LinearModel):
         if weightless.has_no_optimum(loss, weighted, self.fit_intercept):
             if weighted.sum() > 1 and part:
                 return partial(weightless.fit_weighted, part, weighted)
-            if weighted.sum() == 1 and offset is None and self.bounds is None and self.alpha != "auto":
+            if weighted.sum() == 1 and offset is None and self.bounds is None and not isinstance(self.alpha, str):
                 return partial(weightless.fit_constant, self.n_features_in_, weighted)
         return partial(weightless.fit_whole, whole, weighted)
 
@@ -252,7 +252,7 @@ class LinearClassifier(ScoreMixin, ClassifierMixin, LinearModel):
         return weightless.raised(self.intercept_, before, weighted & ~before)
 
 
-def _encode(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels, and each row's place among them."""
     if y.dtype.kind in "iub" and y.min() >= 0 and y.max() < len(y):  # counting is quicker than sorting
         whole = y.astype(np.intp, copy=False)

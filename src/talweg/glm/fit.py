@@ -100,10 +100,8 @@ def fit_rows(
     if start is not None and not settings.fit_intercept:
         start = np.column_stack([start[:, :-1], np.zeros(len(start))])
     sources = tasks(rows, loss, labels)
-    if settings.alpha == "auto":
-        unit = partial(problem_of, loss=loss, settings=replace(settings, alpha=1.0))
-        choose = partial(choose_alpha, sources, unit, bool(labels), settings.total_count, settings.folds)
-        search, found = retry_on_worker_loss(choose)
+    if settings.chooses_alpha:
+        search, found = retry_on_worker_loss(partial(choose_alpha, sources, loss, settings, bool(labels)))
         # A named method runs as published, and a kink may suit dual ascent, which has its own start.
         start = found if settings.optimizer == "auto" and loss.smooth else start
         solution = fit_rows(rows, loss, replace(settings, alpha=search.alpha), labels, start, observer)

@@ -1,5 +1,6 @@
 """The objective F of a linear model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,11 +51,16 @@ class Point(NamedTuple):
 
 def problem_of(rows: Rows, loss: Loss, settings: Settings) -> Problem:
     """The problem that these settings ask for. Their alpha must be a number."""
-    scale = np.ones(rows.columns)
+    penalty = penalty_of(rows.columns, lambda: rows, settings)
+    return Problem(rows, loss, penalty, settings.fit_intercept, settings.random_state)
+
+
+def penalty_of(columns: int, rows: Callable[[], Rows], settings: Settings) -> Penalty:
+    """The rows are asked for only to standardise them."""
+    scale = np.ones(columns)
     if settings.standardize:
-        variance = column_stats(rows).variance
+        variance = column_stats(rows()).variance
         scale = np.sqrt(np.where(variance > 0, variance, 1.0))
-    penalty = make_penalty(
+    return make_penalty(
         float(settings.alpha), settings.l1_ratio, scale, settings.penalty_factor, settings.bounds, settings.groups
     )
-    return Problem(rows, loss, penalty, settings.fit_intercept, settings.random_state)

@@ -32,7 +32,7 @@ Observer = Callable[[Progress], None]
 
 @dataclass(frozen=True)
 class AlphaSearch:
-    """How alpha="auto" chose."""
+    """How alpha="auto" or alpha="1se" chose."""
 
     alpha: float
     #: The values tried, falling, and the mean loss on held-out rows at each.
@@ -43,6 +43,8 @@ class AlphaSearch:
     #: Its work, which the fit's own does not include.
     passes: float
     seconds: float
+    #: Of each of `losses`. Only the one-standard-error rule measures them.
+    standard_errors: tuple[float, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 from talweg.errors import InputError, Option
 from talweg.maths.methods.named import method_named
 from talweg.maths.methods.rule import Method
-from talweg.options import ModelOptions, SolverOptions
+from talweg.options import ALPHA_RULES, ModelOptions, SolverOptions
 
 #: Compiled samplers hold the seed in a signed 64-bit integer.
 MAX_SEED = 2**63 - 1
@@ -20,8 +20,8 @@ class Settings:
 
     Parameters
     ----------
-    alpha : float or "auto"
-        The strength of the penalty. With "auto" it is chosen on held-out rows.
+    alpha : float, "auto" or "1se"
+        The strength of the penalty. With "auto" or "1se" it is chosen on held-out rows.
     l1_ratio : float
         The penalty's share of L1, from 0 to 1.
     penalty_factor, bounds, groups : array-like, optional
@@ -69,8 +69,8 @@ class Settings:
     folds: Any = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.alpha, str) and self.alpha == "auto"):
-            self._check("alpha", Real, 0, math.inf, 'a finite number, zero or more, or "auto"')
+        if not self.chooses_alpha:
+            self._check("alpha", Real, 0, math.inf, 'a finite number, zero or more, or "auto" or "1se"')
         self._check("l1_ratio", Real, 0, 1, "a number from 0 to 1")
         self._check("tol", Real, 0, math.inf, "a finite number, zero or more", optional=True)
         self._check("max_epochs", Integral, 1, math.inf, "a whole number, 1 or more", optional=True)
@@ -84,6 +84,10 @@ class Settings:
             raise InputError(Option("n_jobs"), " must not be 0: give a number of threads, or -1 for one per core")
         if method_named(self.optimizer) is None and self.batch_size is not None:
             raise InputError(Option("batch_size"), ' needs a named optimizer such as "sgd": "auto" chooses its own')
+
+    @property
+    def chooses_alpha(self) -> bool:
+        return isinstance(self.alpha, str) and self.alpha in ALPHA_RULES
 
     def _check(self, name: str, kind: Any, low: float, high: float, need: str, optional: bool = False) -> None:
         value = getattr(self, name)

@@ -137,6 +137,11 @@ def _alpha_search(search: AlphaSearch) -> Chart:
         Series("held-out loss", search.alphas, losses, dots=True),
         Series(f"chosen: {search.alpha:g}", [search.alpha] * 2, [np.nanmin(losses), np.nanmax(losses)], GUIDE),
     ]
+    if search.standard_errors:
+        limit = np.nanmin(losses) + search.standard_errors[np.nanargmin(losses)]
+        lines.append(
+            Series("lowest plus one standard error", [search.alphas[0], search.alphas[-1]], [limit] * 2, GUIDE)
+        )
     return Chart("How alpha was chosen", Axis("alpha, the strength of the penalty", log=True), Axis("loss"), lines)
 
 

@@ -124,7 +124,7 @@ def analyze(
     >>> [round(each, 9) for each in (found.smoothness, found.strong_convexity, found.best_rate)]
     [8.0, 2.0, 0.2]
     """
-    if Settings(alpha=alpha, fit_intercept=fit_intercept).alpha == "auto":
+    if Settings(alpha=alpha, fit_intercept=fit_intercept).chooses_alpha:
         raise InputError("alpha must be a number here: fit first, and give the alpha that was chosen")
     chosen = registry.make_loss(loss)
     try:

@@ -42,7 +42,7 @@ def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Res
         if method:
             name, reason = method.name, "it was asked for by name"
             status, advice = NamedRun(monitor, method, start, settings).run()
-        elif start is None and _suits_dual_ascent(oracle):
+        elif start is None and suits_dual_ascent(oracle):
             name, reason = DUAL_ASCENT
             status = ascend(monitor, max_epochs)
         if status is None:
@@ -58,7 +58,7 @@ def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Res
     return monitor.result(status, name, reason, advice)
 
 
-def _suits_dual_ascent(oracle: Oracle) -> bool:
+def suits_dual_ascent(oracle: Oracle) -> bool:
     """It wants small rows, or so many columns that the rows hardly interfere."""
     rows = oracle.problem.rows
     return is_wide_with_kink(oracle) and (row_condition(oracle) < MAX_ROW_CONDITION or rows.columns > rows.count)

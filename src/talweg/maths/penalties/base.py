@@ -129,6 +129,12 @@ class Penalty(ABC):
     def scaled(self, factor: float) -> Self:
         return replace(self, l1=factor * self.l1, l2=factor * self.l2)
 
+    def restricted(self, columns: np.ndarray) -> Self:
+        """The penalty of these columns and the intercept. N must not tie them to the others."""
+        kept = np.append(columns, -1)
+        bounds = Box(self.low[kept], self.high[kept]) if self.bounds else None
+        return replace(self, l1=self.l1[kept], l2=self.l2[kept], bounds=bounds)
+
     def norm(self, W: np.ndarray) -> float:
         return self.norm_increase(np.zeros_like(W), W) if self.has_norm else 0.0
 

@@ -1,7 +1,8 @@
 """The group lasso, which keeps or drops the coefficients of a group of columns together."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -40,6 +41,10 @@ class GroupLasso(Penalty):
     def lengths(self, W: np.ndarray) -> np.ndarray:
         """Each group's term of N."""
         return np.sqrt(self.group_sums((self.weights * W) ** 2))
+
+    def restricted(self, columns: np.ndarray) -> Self:
+        groups = np.unique(self.groups[np.append(columns, -1)], return_inverse=True)[1]
+        return replace(super().restricted(columns), groups=groups)
 
     def norm_increase(self, W: np.ndarray, V: np.ndarray) -> float:
         both = self.lengths(W) + self.lengths(V)

@@ -10,7 +10,6 @@ import numpy as np
 from talweg.blocks.matrix import read_only
 from talweg.blocks.rows import Block, Rows
 from talweg.glm.fit import Solution, fit_rows, retry_on_worker_loss
-from talweg.glm.problem import problem_of
 from talweg.glm.result import Observer
 from talweg.glm.selection.alpha import choose_alpha
 from talweg.tabular.fit.preparing import PreparedTable
@@ -20,12 +19,11 @@ from talweg.tabular.fit.units import TargetUnits
 def solve_table(prepared: PreparedTable, observer: Observer) -> Solution:
     """Fit all the rows. If alpha is to be chosen and a few targets are wild, the choice is made on the others."""
     rows, loss, settings, units = prepared.rows, prepared.loss, prepared.settings, prepared.units
-    if settings.alpha != "auto" or not units.wild or units.has_population:
+    if not settings.chooses_alpha or not units.wild or units.has_population:
         return fit_rows(rows, loss, settings, prepared.target.labels, observer=observer)
-    unit = partial(problem_of, loss=loss, settings=replace(settings, alpha=1.0))
     sources = [lambda: cast(Rows, TameRows(rows(None), units))]
-    total_count = settings.total_count and settings.total_count * (1 - units.wild_share)
-    search, _ = retry_on_worker_loss(partial(choose_alpha, sources, unit, False, total_count, settings.folds))
+    tame = replace(settings, total_count=settings.total_count and settings.total_count * (1 - units.wild_share))
+    search, _ = retry_on_worker_loss(partial(choose_alpha, sources, loss, tame, False))
     solution = fit_rows(rows, loss, replace(settings, alpha=search.alpha), observer=observer)
     return solution._replace(result=replace(solution.result, search=search))
 

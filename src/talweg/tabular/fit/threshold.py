@@ -44,7 +44,7 @@ def with_lowest_threshold(loss: Loss, rows: RowSource, units: TargetUnits, setti
     """
     if not (loss.has_linear_tails and loss.smooth) or units.wild_share < NEGLIGIBLE_SHARE:
         return loss
-    alpha = Settings.alpha if settings.alpha == "auto" else settings.alpha
+    alpha = Settings.alpha if settings.chooses_alpha else settings.alpha
     settings = replace(settings, alpha=alpha, optimizer="auto", tol=None, max_epochs=None)
 
     def shares_beyond(trial: Loss, W: np.ndarray) -> tuple[float, float]:

@@ -235,7 +235,10 @@ def _penalty(model: FittedTable) -> str:
         held = "a held-out fifth of the rows" if search.folds == 1 else f"{search.folds} held-out fifths of the rows"
         if model.training.split_by:
             held = f"{counted(search.folds, 'held-out fold')}"
-        text += f". It did best of {counted(len(search.alphas), 'value')} on {held}, which took {search.seconds:.2f} s"
+        how = "was the strongest within one standard error of the" if search.standard_errors else "did"
+        text += (
+            f". It {how} best of {counted(len(search.alphas), 'value')} on {held}, which took {search.seconds:.2f} s"
+        )
     return text
 
 

@@ -1,0 +1,1 @@
+"""Compiled loops for paths, which work on a few columns at a time."""
