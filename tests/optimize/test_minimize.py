@@ -20,7 +20,7 @@ def square(w):
 
 @pytest.mark.parametrize(
     ("given", "method"),
-    [({}, "nesterov"), ({"jac": rosen_der}, "nesterov"), ({"jac": rosen_der, "hess": rosen_hess}, "newton")],
+    [({}, "lbfgs"), ({"jac": rosen_der}, "lbfgs"), ({"jac": rosen_der, "hess": rosen_hess}, "newton")],
 )
 def test_auto_solves_rosenbrock_and_counts_its_calls(given, method):
     calls = Counter()
@@ -176,7 +176,7 @@ def test_a_function_that_is_always_nan_fails_and_says_so(given):
 
 
 @pytest.mark.parametrize(
-    "method", ["auto", optim.GradientDescent(0.9), optim.HeavyBall(0.4, 0.8), optim.Nesterov(0.1, 0.95)]
+    "method", ["nesterov", optim.GradientDescent(0.9), optim.HeavyBall(0.4, 0.8), optim.Nesterov(0.1, 0.95)]
 )
 def test_nan_outside_a_region_shortens_the_step_and_recovers(method):
     seen = []

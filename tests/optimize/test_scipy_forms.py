@@ -42,7 +42,7 @@ def test_each_form_of_the_hessian_gives_newtons_steps(minimize, given):
 @pytest.mark.parametrize("strategy", [BFGS, SR1])
 def test_an_update_strategy_needs_far_fewer_steps_than_gradients_alone(strategy):
     result = through_scipy(rosen, START, jac=rosen_der, hess=strategy())
-    assert result.success and result.nit < talweg.minimize(rosen, START, jac=rosen_der).nit / 3
+    assert result.success and result.nit < talweg.minimize(rosen, START, jac=rosen_der, optimizer="nesterov").nit / 3
     assert_allclose(result.x, 1, atol=1e-5)
 
 

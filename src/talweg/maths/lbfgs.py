@@ -1,45 +1,76 @@
 """Limited-memory BFGS: what recent steps have shown of the curvature, as corrections to an approximate inverse."""
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
 
 #: A linear map of arrays of one shape.
 Operator = Callable[[np.ndarray], np.ndarray]
+#: A curvature below this may underflow in the next product.
+TINY = 1e-300
 
 
 class LBFGSMemory:
-    """The last `size` pairs of a step and the change in the gradient across it.
+    """The last `size` pairs of a step s and the change y in the gradient across it.
 
-    Nocedal (1980), Updating quasi-Newton matrices with limited storage.
+    The pairs are the rows of two matrices, so that each loop of the two-loop recursion is two products and one
+    triangular solve.
+
+    Nocedal (1980), Updating quasi-Newton matrices with limited storage. Byrd, Nocedal and Schnabel (1994),
+    Representations of quasi-Newton matrices and their use in limited memory methods.
     """
 
     def __init__(self, size: int) -> None:
-        self.pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=size)
+        self.size = size
+        #: The rows that hold a pair, oldest first.
+        self.order: list[int] = []
+        self.steps = self.changes = np.empty((size, 0))
+        #: sᵢᵀyⱼ, for each two rows.
+        self.products = np.zeros((size, size))
+
+    def __len__(self) -> int:
+        return len(self.order)
 
     def add(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
         """A pair that shows no positive curvature is left out, which keeps the inverse positive definite."""
-        curvature = float(np.vdot(step, gradient_change))
-        if curvature > 0:
-            self.pairs.append((step, gradient_change, curvature))
+        curvature = np.vdot(step, gradient_change)
+        if not TINY < curvature < np.inf:
+            return
+        if self.steps.shape[1] != step.size:
+            self.steps, self.changes = np.empty((2, self.size, step.size))
+        row = self.order.pop(0) if len(self) == self.size else len(self)
+        self.order.append(row)
+        self.steps[row], self.changes[row] = step.ravel(), gradient_change.ravel()
+        self.products[row, : len(self)] = self.changes[: len(self)] @ self.steps[row]
+        self.products[: len(self), row] = self.steps[: len(self)] @ self.changes[row]
+        self.products[row, row] = curvature
 
     def clear(self) -> None:
-        self.pairs.clear()
+        self.order.clear()
+
+    def updates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The s and the y of each BFGS update in turn, as combinations of the rows. Here they are the pairs."""
+        chosen = np.eye(len(self))[self.order]
+        return chosen, chosen
 
     def solve(self, inverse: Operator, gradient: np.ndarray, rescale: bool) -> np.ndarray:
         """The corrected inverse times the gradient, by the two-loop recursion.
 
         With `rescale`, the size of `inverse` is first fitted to the last step.
         """
-        vector, coefficients = gradient.copy(), []
-        for step, change, curvature in reversed(self.pairs):
-            coefficients.append(np.vdot(step, vector) / curvature)
-            vector -= coefficients[-1] * change
-        vector = inverse(vector)
-        if rescale and self.pairs:
-            _, change, curvature = self.pairs[-1]
-            vector *= curvature / max(np.vdot(change, inverse(change)), 1e-300)
-        for step, change, curvature in self.pairs:
-            vector += (coefficients.pop() - np.vdot(change, vector) / curvature) * step
+        if not self.order:
+            return inverse(gradient.copy())
+        count, shape = len(self), gradient.shape
+        steps, changes = self.steps[:count], self.changes[:count]
+        of_steps, of_changes = self.updates()
+        triangle = np.triu(of_steps @ self.products[:count, :count] @ of_changes.T)
+        first = np.linalg.solve(triangle, of_steps @ (steps @ gradient.ravel()))
+        vector = inverse(gradient - (first @ of_changes @ changes).reshape(shape))
+        if rescale:
+            last = self.order[-1]
+            change = changes[last].reshape(shape)
+            vector *= self.products[last, last] / max(np.vdot(change, inverse(change)), TINY)
+        right = triangle.diagonal() * first - of_changes @ (changes @ vector.ravel())
+        second = np.linalg.solve(triangle.T[::-1, ::-1], right[::-1])[::-1]  # reversed, it needs no pivoting
+        vector += (second @ of_steps @ steps).reshape(shape)
         return vector

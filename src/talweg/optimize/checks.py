@@ -99,6 +99,17 @@ def _bound(given: Any, missing: float) -> float:
     return missing if given is None else np.asarray(given).item()
 
 
+def names_quasi_newton(optimizer: Any) -> bool:
+    return isinstance(optimizer, str) and optimizer.lower() == "lbfgs"
+
+
+def check_quasi_newton(function: Function) -> None:
+    if function.noisy:
+        raise InputError("lbfgs needs exact values and gradients, which noisy=True rules out: use averaged-sgd")
+    if not function.in_box:
+        raise InputError("lbfgs takes bounds, but no other domain: use nesterov")
+
+
 def check_method(method: Method, function: Function) -> None:
     """Raise an `InputError` if the method asks for more than the function can give."""
     if method.needs == "rows":

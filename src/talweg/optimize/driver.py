@@ -14,7 +14,15 @@ from talweg.maths.methods.sgd import AveragedSGD
 from talweg.maths.methods.stepper import Stepper
 from talweg.maths.schedules import Constant
 from talweg.optimize.function import Function
-from talweg.optimize.termination import ConvergenceTest, Status, Termination
+from talweg.optimize.termination import (
+    MAX_MAGNITUDE,
+    STOPPED,
+    UNBOUNDED,
+    UNDEFINED_AHEAD,
+    ConvergenceTest,
+    Status,
+    Termination,
+)
 
 #: A gradient this many times the first, at a higher value, is divergence.
 DIVERGED_GROWTH = 1e8
@@ -24,20 +32,22 @@ BACK_OFF_GROWTH = 100.0
 MAX_HALVINGS = 60
 #: Steps without a new low after which a guessed rate is halved.
 PATIENCE = 50
-#: Points and values beyond this have left every real problem behind, and their squares still fit a float.
-MAX_MAGNITUDE = 1e150
 #: Points that differ by less than this fraction are the same but for rounding.
 SAME_POINT = 1e-12
 #: A Hessian that takes a call for each column is worth forming up to this size. It is then decomposed in about 0.1 s.
 MAX_ASSEMBLED = 500
 
 
-def automatic_method(function: Function, dimension: int, assembled: bool) -> Method:
-    """The method for optimizer="auto". `assembled` says that the caller does not give the Hessian as a whole."""
+def automatic_method(function: Function, dimension: int, assembled: bool, smoothness: float | None) -> Method | None:
+    """The method for optimizer="auto", or None for the quasi-Newton method, which has a loop of its own.
+
+    `assembled` says that the caller does not give the Hessian as a whole.
+    """
     if function.noisy:
         return AveragedSGD()
-    limit = MAX_ASSEMBLED if assembled else Newton.max_dimensions
-    return Newton() if function.hess and dimension <= limit else Nesterov(restart=True)
+    if function.hess and dimension <= (MAX_ASSEMBLED if assembled else Newton.max_dimensions):
+        return Newton()
+    return Nesterov(restart=True) if smoothness or not function.in_box else None
 
 
 class CycleDetector:
@@ -85,6 +95,14 @@ class Driver:
         self.best = w
         self.best_step = 0
 
+    @property
+    def point(self) -> np.ndarray:
+        return self.stepper.point
+
+    @property
+    def steps(self) -> int:
+        return self.stepper.steps
+
     def run(self, max_iter: int, observe: Callable[[np.ndarray], None] | None) -> Termination:
         termination = self.check_convergence()
         while not termination and self.stepper.steps < max_iter:
@@ -99,8 +117,10 @@ class Driver:
                 try:
                     observe(self.stepper.point)
                 except StopIteration:
-                    return Status.STOPPED, "The callback raised StopIteration."
-        return termination or self.test.at_end(self.stepper.point, stalled=False) or self.at_max_iter()
+                    return STOPPED
+        return (
+            termination or self.test.at_end(self.point, stalled=False) or self.test.at_max_iter(self.point, self.steps)
+        )
 
     def step(self, before: Stepper) -> Termination | None:
         """Step, and as long as that lands where the function is undefined, try half as far."""
@@ -118,10 +138,7 @@ class Driver:
                     self.stepper.pace.scale /= 2
                 return None
         self.stepper = before
-        return Status.UNDEFINED, (
-            "Every step from x, however short, met NaN or infinity in the function or its derivatives. "
-            "If the minimum lies at the edge of where they are defined, give bounds or a domain."
-        )
+        return UNDEFINED_AHEAD
 
     def check_divergence(self, before: Stepper) -> Termination | None:
         function, stepper = self.function, self.stepper
@@ -130,7 +147,7 @@ class Driver:
             self.best_step = stepper.steps
             self.lowest = function.value(stepper.w)
         if np.abs(stepper.w).max() > MAX_MAGNITUDE or self.lowest < -MAX_MAGNITUDE:
-            return Status.DIVERGED, "The iterates diverged to infinity: the function seems unbounded below."
+            return UNBOUNDED
         g = function.gradient(stepper.query_point)
         growth = np.linalg.norm(g) / self.geometry.gradient
         should_fall = not (function.noisy or stepper.averaging or math.isinf(self.geometry.smoothness))
@@ -208,17 +225,4 @@ class Driver:
         if self.test.differences_too_wide(w, 0.0):
             self.narrow_differences()
             return None
-        return Status.STALLED, (
-            f"No step makes progress, though {self.test.shortfall(w)}. Either rounding hides the rest, jac does not "
-            "match fun, the function turns NaN just ahead, or it has a kink here, for which use subgradient."
-        )
-
-    def at_max_iter(self) -> Termination:
-        w = self.stepper.point
-        message = f"Stopped at max_iter = {self.stepper.steps}"
-        if self.function.noisy:
-            return Status.MAX_ITER, message + "."
-        message += f", where {self.test.shortfall(w)}. "
-        if self.function.value(w) > self.first:
-            return Status.MAX_ITER, message + "The value ended above its start, so the run may be diverging."
-        return Status.MAX_ITER, message + "Raise max_iter or tol."
+        return self.test.at_stall(w)

@@ -11,7 +11,7 @@ import numpy as np
 from talweg.errors import InputError
 from talweg.maths import differences
 from talweg.maths.constraints import Box, Constraint
-from talweg.maths.elementary import Value
+from talweg.maths.elementary import EPSILON, Value
 from talweg.maths.objective import Objective
 
 #: A step looks at no more than the old point, the new one, a lookahead and a mean.
@@ -56,6 +56,8 @@ class Function(Objective):
         self.composite = domain is not None
         self.noisy = noisy
         self.box = domain if isinstance(domain, Box) else Box()
+        #: Whether there is no constraint but bounds.
+        self.in_box = domain is None or self.box is domain
         self.random = np.random.default_rng(random_state)
         self.calls: Counter[str] = Counter()
         self.batches = 1
@@ -67,6 +69,11 @@ class Function(Objective):
         self.units = np.ones(())
         #: Whether every value so far fits a float32, in which the function may then be computing.
         self.in_float32 = True
+
+    @property
+    def precision(self) -> float:
+        """The relative rounding of a value."""
+        return EPSILON * (FLOAT32_ULPS if self.in_float32 else 1)
 
     def value(self, w: np.ndarray) -> float:
         return self.cached(w, "value")
@@ -205,7 +212,7 @@ class Function(Objective):
             both = (both, both) if both is OverflowError else both
             if not (isinstance(both, tuple | list) and len(both) == 2):
                 raise InputError("with jac=True, fun must return a pair: the value and the gradient")
-            value = float(check_returned("fun", both[0], ()))
+            value = self.checked_value(both[0])
             return {"value": value, "gradient": check_returned("the gradient from fun", both[1], w.shape)}
         if what == "value":
             return {what: self.fresh_value(w)}
@@ -224,7 +231,10 @@ class Function(Objective):
         return {what: gradient}
 
     def fresh_value(self, w: np.ndarray) -> float:
-        value = float(check_returned("fun", self.call("fun", self.fun, w), ()))
+        return self.checked_value(self.call("fun", self.fun, w))
+
+    def checked_value(self, answer: Any) -> float:
+        value = float(check_returned("fun", answer, ()))
         if self.in_float32 and math.isfinite(value) and float(np.float32(value)) != value:
             self.width = differences.FLOAT64_WIDTH
             self.in_float32 = False

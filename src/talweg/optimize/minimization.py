@@ -21,6 +21,7 @@ from talweg.optimize.function import Function
 from talweg.optimize.guarantees import proved_gap, refutes_strong_convexity, theorem_bounds
 from talweg.optimize.hessians import hessian_of
 from talweg.optimize.probe import probe_geometry
+from talweg.optimize.quasi_newton_driver import QuasiNewtonDriver
 from talweg.optimize.termination import FINAL_DRAWS, MIN_DRAWS, Status, noisy_termination
 
 
@@ -63,8 +64,9 @@ def minimize(
     hessp : callable, optional
         `hessp(x, p, *args)` is the Hessian times p. It is used only without `hess`.
     optimizer : str or method, default "auto"
-        A name, or an object from `talweg.optim`. "auto" is averaged SGD if `noisy`, Newton's method given `hess`, and
-        otherwise Nesterov's method with restarts.
+        A name, or an object from `talweg.optim`. "auto" is "lbfgs", a quasi-Newton method that takes bounds and needs
+        no step size. It is averaged SGD instead if `noisy`, Newton's method given `hess`, and Nesterov's method with
+        restarts given `smoothness` or a `domain` that is not a box.
     bounds : sequence of (low, high) or scipy.optimize.Bounds, optional
         Bounds on each variable, with None for no bound.
     domain : Constraint, optional
@@ -114,8 +116,11 @@ def minimize(
         random_state=generator(random_state),
     )
     function.hess = hessian_of(function, hess, hessp)
-    method = method_named(optimizer) or automatic_method(function, start.size, assembled=not callable(hess))
-    checks.check_method(method, function)
+    method = None
+    if checks.names_quasi_newton(optimizer):
+        checks.check_quasi_newton(function)
+    elif method := method_named(optimizer) or automatic_method(function, start.size, not callable(hess), smoothness):
+        checks.check_method(method, function)
 
     path: list[np.ndarray] = []
     values: list[float] = []
@@ -136,11 +141,14 @@ def minimize(
         function.shrink_units(start)
         record(start)
         if function.defined(start):
-            geometry = probe_geometry(function, method, start, smoothness, strong_convexity, max_iter)
-            driver = Driver(function, method, start, geometry, tol)
+            driver: Driver | QuasiNewtonDriver
+            if method:
+                geometry = probe_geometry(function, method, start, smoothness, strong_convexity, max_iter)
+                driver = Driver(function, method, start, geometry, tol)
+            else:
+                driver = QuasiNewtonDriver(function, start, tol)
             status, message = driver.run(max_iter, observe if keep_path or report else None)
-            x = driver.stepper.point
-            steps = driver.stepper.steps
+            x, steps = driver.point, driver.steps
         else:
             status, message = Status.UNDEFINED, "The function or its gradient is NaN or infinite at x0."
             steps = 0
@@ -152,6 +160,8 @@ def minimize(
         if strong_convexity and moved_with_gap and refutes_strong_convexity(function, x, start, strong_convexity):
             gap = math.inf
             message += f" No gap is proved: the values at x0 and x rule out strong_convexity = {strong_convexity:g}."
+        elif status == Status.CONVERGED and gap == math.inf:
+            message += " This is a local test, not a proof: a finite gap needs strong_convexity and an exact jac."
         result = OptimizeResult(
             x=x.copy(),
             fun=function.value(x),
@@ -160,7 +170,7 @@ def minimize(
             success=status == Status.CONVERGED,
             status=int(status),
             message=message,
-            method=method.name,
+            method=method.name if method else QuasiNewtonDriver.name,
             nit=steps,
         )
     result.update(nfev=function.calls["fun"], njev=function.calls["jac"], nhev=function.calls["hess"])
@@ -168,7 +178,8 @@ def minimize(
         result.jac_error = error
     if keep_path:
         result.update(path=np.array(path), fun_path=np.array(values))
-        if smoothness and steps and not noisy and status not in (Status.DIVERGED, Status.UNDEFINED):
+        ran = steps and status not in (Status.DIVERGED, Status.UNDEFINED)
+        if smoothness and ran and not noisy and isinstance(driver, Driver):
             bound = theorem_bounds(
                 driver.stepper.method,
                 steps=len(values) - 1,

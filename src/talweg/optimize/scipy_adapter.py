@@ -10,6 +10,7 @@ from scipy.optimize import OptimizeResult, OptimizeWarning
 from talweg.errors import InputError
 from talweg.maths.methods.named import method_named
 from talweg.maths.methods.rule import Method
+from talweg.optimize.checks import names_quasi_newton
 from talweg.optimize.minimization import minimize
 
 #: SciPy's names for options that `minimize` calls something else.
@@ -37,7 +38,8 @@ def scipy_method(optimizer: str | Method = "auto", **settings: Any) -> Callable[
     >>> scipy.optimize.minimize(lambda x: (x[0] - 3) ** 2, [0], method=scipy_method("nesterov")).x.round(5)
     array([3.])
     """
-    method_named(optimizer)  # an unknown name fails here, and not inside SciPy
+    if not names_quasi_newton(optimizer):
+        method_named(optimizer)  # an unknown name fails here, and not inside SciPy
     known = inspect.signature(minimize).parameters.keys()
     if unknown := settings.keys() - known:
         raise InputError(f"minimize has no setting called {', '.join(sorted(unknown))}")

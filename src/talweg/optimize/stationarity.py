@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from talweg.maths.constraints import Box
 from talweg.maths.elementary import EPSILON
 from talweg.optimize.function import Function
 
@@ -33,11 +32,15 @@ class Stationarity:
     def __init__(self, function: Function, start: np.ndarray, tol: float) -> None:
         self.function, self.tol = function, tol
         self.first_value = function.value(start)
-        self.least = self.greatest = start
+        self.least, self.greatest = start.copy(), start.copy()
         self.width = max(PROBE_WIDTH, min(tol, 1.0))
 
     def observe(self, w: np.ndarray) -> None:
-        self.least, self.greatest = np.minimum(self.least, w), np.maximum(self.greatest, w)
+        np.minimum(self.least, w, out=self.least)
+        np.maximum(self.greatest, w, out=self.greatest)
+
+    def span(self, w: np.ndarray) -> np.ndarray:
+        return np.maximum(self.greatest - self.least, MIN_SPAN * np.abs(w))
 
     def holds(self, w: np.ndarray, small_gradient: bool) -> bool:
         """Whether w is within `tol` of the spans from a minimum, or as near as the values can show.
@@ -47,8 +50,8 @@ class Stationarity:
         """
         function = self.function
         g = function.gradient(w)
-        span = np.maximum(self.greatest - self.least, MIN_SPAN * np.abs(w))
-        if not (function.domain is None or isinstance(function.domain, Box)):
+        span = self.span(w)
+        if not function.in_box:
             return self.holds_in_domain(w, g, float(span.max()) or 1.0)
         free = ~function.blocked(w, g, self.tol * span)
         size = np.where(free, np.abs(g) + function.resolutions(w) + function.truncations(w), 0.0)

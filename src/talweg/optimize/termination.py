@@ -5,7 +5,6 @@ from enum import IntEnum
 
 import numpy as np
 
-from talweg.maths.constraints import Box
 from talweg.optimize.function import Function
 from talweg.optimize.stationarity import Stationarity
 
@@ -19,6 +18,8 @@ MARGIN = 2
 SIGNIFICANT_ERRORS = 5
 #: After a test has failed, the run grows by this factor before the next, so that probes cost little beside steps.
 RETEST_GROWTH = 1.1
+#: Points and values beyond this have left every real problem behind, and their squares still fit a float.
+MAX_MAGNITUDE = 1e150
 
 
 class Status(IntEnum):
@@ -36,6 +37,16 @@ class Status(IntEnum):
 #: The status, and a message that says what to change.
 Termination = tuple[Status, str]
 
+STOPPED = Status.STOPPED, "The callback raised StopIteration."
+UNBOUNDED = Status.DIVERGED, "The iterates diverged to infinity: the function seems unbounded below."
+UNDEFINED_AHEAD = (
+    Status.UNDEFINED,
+    (
+        "Every step from x, however short, met NaN or infinity in the function or its derivatives. "
+        "If the minimum lies at the edge of where they are defined, give bounds or a domain."
+    ),
+)
+
 
 class ConvergenceTest:
     """Success is `Stationarity`, which is the same in all units.
@@ -49,9 +60,14 @@ class ConvergenceTest:
         self.stationarity = Stationarity(function, start, tol)
         self.next_step = 0
         self.largest_norm = 0.0
+        #: The gradient that was last measured, and its norm.
+        self.last_norm: tuple[np.ndarray | None, float] = None, 0.0
 
     def norm(self, w: np.ndarray) -> float:
-        return self.function.gradient_norm(w, self.function.gradient(w))
+        g = self.function.gradient(w)
+        if g is not self.last_norm[0]:
+            self.last_norm = g, self.function.gradient_norm(w, g)
+        return self.last_norm[1]
 
     def is_due(self, query_point: np.ndarray, w: np.ndarray, steps: int) -> bool:
         """Take note of the iterate w. The gradient at the query point is free, so it is looked at first."""
@@ -75,16 +91,11 @@ class ConvergenceTest:
         if function.noisy:
             return None
         norm, resolution = self.norm(w), function.resolution(w)
-        within = f"The projected gradient's norm, {norm:.1e}, is within tol = {tol:g}."
         if not tol:
-            return None if norm else (Status.CONVERGED, within)
-        small = norm <= tol and resolution <= tol
-        worth_probing = stalled or norm <= max(tol, math.sqrt(tol) * self.largest_norm)
-        if worth_probing and not function.grow_units(w) and self.stationarity.holds(w, small):
-            return Status.CONVERGED, within if small else (
-                f"x is a minimum to within tol = {tol:g} of the distance covered, or to rounding. "
-                f"The projected gradient's norm is {norm:.1e} in these units."
-            )
+            return None if norm else self.converged(w)
+        worth_probing = stalled or self.is_worth_probing(w)
+        if worth_probing and not function.grow_units(w) and self.stationarity.holds(w, max(norm, resolution) <= tol):
+            return self.converged(w)
         if stalled and self.differences_too_wide(w, resolution):
             return None  # narrower ones may yet lead on
         if resolution > tol and (norm <= tol or (stalled and norm <= resolution)):
@@ -93,6 +104,33 @@ class ConvergenceTest:
                 f"gradient below {resolution:.1e}, which is above tol = {tol:g}. Give jac, or raise tol."
             )
         return None
+
+    def is_worth_probing(self, w: np.ndarray) -> bool:
+        return self.norm(w) <= max(self.tol, math.sqrt(self.tol) * self.largest_norm)
+
+    def converged(self, w: np.ndarray) -> Termination:
+        norm, tol = self.norm(w), self.tol
+        if not tol or max(norm, self.function.resolution(w)) <= tol:
+            return Status.CONVERGED, f"The projected gradient's norm, {norm:.1e}, is within tol = {tol:g}."
+        return Status.CONVERGED, (
+            f"x is a minimum to within tol = {tol:g} of the distance covered, or to rounding. "
+            f"The projected gradient's norm is {norm:.1e} in these units."
+        )
+
+    def at_stall(self, w: np.ndarray) -> Termination:
+        return Status.STALLED, (
+            f"No step makes progress, though {self.shortfall(w)}. Either rounding hides the rest, jac does not "
+            "match fun, the function turns NaN just ahead, or it has a kink here, for which use subgradient."
+        )
+
+    def at_max_iter(self, w: np.ndarray, steps: int) -> Termination:
+        message = f"Stopped at max_iter = {steps}"
+        if self.function.noisy:
+            return Status.MAX_ITER, message + "."
+        message += f", where {self.shortfall(w)}. "
+        if self.function.value(w) > self.stationarity.first_value:
+            return Status.MAX_ITER, message + "The value ended above its start, so the run may be diverging."
+        return Status.MAX_ITER, message + "Raise max_iter or tol."
 
     def differences_too_wide(self, w: np.ndarray, error: float) -> bool:
         """Whether their width moves the gradient by more than this, so that narrower ones must judge w."""
@@ -128,7 +166,7 @@ def _has_vanished(function: Function, start: np.ndarray, w: np.ndarray, tol: flo
     share = min(math.sqrt(tol), 0.1)  # any tolerance asks for one digit
     allowed = np.maximum(SIGNIFICANT_ERRORS * errors, share * np.abs(first).mean(axis=0))
     distance = np.abs(w - start)
-    if function.domain is None or isinstance(function.domain, Box):
+    if function.in_box:
         return bool(((np.abs(g) <= allowed) | function.blocked(w, g, share * distance)).all())
     # The coordinates of a ball or a simplex share one unit, and the projection mixes them.
     rate = share * (distance.max() or 1.0) / (allowed.max() or 1.0)

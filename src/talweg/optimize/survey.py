@@ -1,0 +1,217 @@
+"""The curvature at a point, measured along conjugate directions, and what it says of whether the point is a minimum.
+
+A model that is learned from steps knows only the directions that they took. A survey takes one gradient for each
+parameter. Each direction is made conjugate to those before it and then measured itself, so the floor of a valley is
+seen even when its curvature is 1e-14 of that across it. No unit changes the result.
+"""
+
+import math
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from talweg.maths.elementary import EPSILON
+from talweg.optimize.function import Function
+from talweg.optimize.stationarity import KINK_RATIO, MIN_SPAN, NARROWER, ROUNDING_ULPS
+
+#: Probes move by this fraction of the spans: the first with an exact gradient, the second with a coarser one.
+FINE_WIDTH, COARSE_WIDTH = 1e-5, 1e-3
+#: A probe that shows nothing, or far too much, changes its length by this factor, at most so often.
+RESIZE, MAX_RESIZES = 100.0, 15
+#: A change in the slope is rounding unless it is this many times the error of the slopes.
+CLEAR = 100.0
+#: On a parabola the slopes give the rise in value exactly. An error of this share of the curvature is looked into.
+SUSPECT_SHARE = 0.1
+#: A wrong gradient's error is in proportion to the probe's length, to within this share.
+PROPORTIONAL = 0.1
+#: A flat direction is followed for at most this many spans, unless it leads down.
+FLAT_REACH = 2.0
+#: Trials along a flat direction grow tenfold, and then so many halvings look for a dip at its edge.
+EDGE_HALVINGS = 12
+
+
+class Flaw(Enum):
+    """Why the gradients along a probe do not account for the values."""
+
+    KINK = auto()
+    UNDEFINED = auto()
+    WRONG_GRADIENT = auto()
+
+
+class Probe(NamedTuple):
+    """A short move from the point. The numbers are for a move of length one."""
+
+    step: np.ndarray
+    #: Of the gradient.
+    change: np.ndarray
+    slope: float
+    curvature: float
+    #: The rise in value, less what the gradients at the two ends predict.
+    error: float
+
+
+class Survey:
+    """Probes around w. Vectors are flat, and `span` is each parameter's scale, as in `Stationarity`."""
+
+    def __init__(self, function: Function, w: np.ndarray, span: np.ndarray, tol: float) -> None:
+        self.function, self.w, self.tol = function, w, tol
+        self.value, self.gradient = function.value(w), function.gradient(w).ravel()
+        self.span = span.ravel()
+        #: The spans, but no more than the parameters themselves, unless those have all but vanished.
+        self.size = np.minimum(self.span, np.maximum(np.abs(w.ravel()), MIN_SPAN * self.span))
+        self.free = ~function.blocked(w, function.gradient(w), 0.0).ravel()
+        self.width = FINE_WIDTH if function.jac and not function.in_float32 else COARSE_WIDTH
+        #: The error of a value: its rounding, and any more that the probes reveal.
+        self.noise = ROUNDING_ULPS * function.precision * abs(self.value)
+        self.flaw: Flaw | None = None
+        #: Conjugate probes along which the function curves up.
+        self.curved: list[Probe] = []
+        #: Moves along which it is flat, curves down, or is far from a parabola.
+        self.doubtful: list[np.ndarray] = []
+
+    def moved(self, step: np.ndarray) -> np.ndarray:
+        return self.function.project(self.w + step.reshape(self.w.shape))
+
+    def probe(self, step: np.ndarray) -> Probe:
+        """Its numbers are NaN where the function is undefined."""
+        x = self.moved(step)
+        step = (x - self.w).ravel()
+        defined = self.function.defined(x)
+        change = self.function.gradient(x).ravel() - self.gradient if defined else np.full_like(step, math.nan)
+        slope, curvature = float(step @ self.gradient), float(step @ change)
+        return Probe(step, change, slope, curvature, self.function.value(x) - self.value - slope - curvature / 2)
+
+    def measure(self, fall: float) -> np.ndarray:
+        """Probe every free parameter, and return a rough diagonal of the Hessian that is NaN where none was seen.
+
+        `fall` is how far the run has lowered the value.
+        """
+        diagonal = np.full(self.w.size, math.nan)
+        slope_errors = self.function.precision * np.abs(self.gradient) + self.function.resolutions(self.w).ravel()
+        size = np.where(self.size > 0, self.size, math.inf)
+        for j in np.flatnonzero(self.free):
+            direction = np.zeros(self.w.size)
+            direction[j] = self.width * (self.size[j] or 1.0)
+            for each in self.curved:
+                direction -= (each.change @ direction) / each.curvature * each.step
+            direction /= max(np.abs(direction / size).max() / self.width, 1.0)
+            found = self.sized_probe(self.inward(direction), slope_errors, abs(self.value) + fall)
+            step, change, curvature = found.step, found.change, found.curvature
+            suspect = self.inspect(found)
+            for each in self.curved:  # a bound or rounding may have bent the probe
+                share = (each.change @ step) / each.curvature
+                step, change = step - share * each.step, change - (each.step @ change) / each.curvature * each.change
+                curvature = float(step @ change)
+            if curved := curvature > CLEAR * (np.abs(step) @ slope_errors):
+                self.curved.append(Probe(step, change, float(step @ self.gradient), curvature, found.error))
+                diagonal[j] = sum(each.change[j] ** 2 / each.curvature for each in self.curved)
+            if suspect or not curved or curvature <= self.noise * self.width**2:
+                self.doubtful.append(found.step if found.step.any() else direction)
+        return diagonal
+
+    def inward(self, direction: np.ndarray) -> np.ndarray:
+        """The direction or its opposite: the one downhill, unless only the other stays within the bounds."""
+        downhill = -direction if direction @ self.gradient > 0 else direction
+        for each in (downhill, -downhill):
+            if np.array_equal(self.moved(each).ravel(), self.w.ravel() + each):
+                return each
+        return downhill
+
+    def sized_probe(self, step: np.ndarray, slope_errors: np.ndarray, height: float) -> Probe:
+        """Long enough to show a change in the slope, and too short to change the value by its whole `height`."""
+        found = first = self.probe(whole := step)
+        for _ in range(MAX_RESIZES):
+            if abs(found.curvature) <= (height or math.inf):
+                break
+            found = self.probe(step := step / RESIZE)
+        if math.isnan(first.curvature) and not found.curvature > CLEAR * (np.abs(found.step) @ slope_errors):
+            found = self.probe(-whole)  # w is at the edge of where the function is defined
+            if found.slope and not found.curvature > found.slope:
+                self.flaw = Flaw.UNDEFINED
+            return found
+        for _ in range(MAX_RESIZES):
+            if not (found.slope and abs(found.curvature) <= CLEAR * (np.abs(found.step) @ slope_errors)):
+                break
+            longer = self.probe(step := step * RESIZE)
+            if not longer.curvature <= (height or math.inf) or np.array_equal(longer.step, found.step):
+                break
+            found = longer
+        return found
+
+    def inspect(self, found: Probe) -> bool:
+        """Whether the values and the gradients disagree along a probe. If so, narrower ones tell why.
+
+        As a probe narrows, a wrong gradient's error shrinks in proportion, and a kink's jump in the slope stays.
+        A smooth function's error vanishes, and leaves the noise of the values.
+        """
+        if not abs(found.error) > SUSPECT_SHARE * abs(found.curvature) + self.noise:
+            return False
+        narrow = self.probe(NARROWER * found.step)
+        if abs(narrow.error / found.error / NARROWER - 1) < PROPORTIONAL:
+            wide = self.probe(found.step / NARROWER)
+            if abs(wide.error / found.error * NARROWER - 1) < PROPORTIONAL and abs(found.error) > abs(found.curvature):
+                self.flaw = self.flaw or Flaw.WRONG_GRADIENT
+                return True
+        if abs(found.error) < abs(found.curvature) < abs(narrow.curvature) / (KINK_RATIO * NARROWER**2):
+            self.flaw = self.flaw or Flaw.KINK
+        elif abs(narrow.error) > NARROWER / 2 * abs(found.error):
+            self.noise = max(self.noise, abs(narrow.error))
+        return True
+
+    def inspect_at_large(self, chosen: np.ndarray) -> None:
+        """Compare the values with the gradient along one move of all the chosen parameters, away from any bounds."""
+        if not (chosen.any() and self.function.jac):
+            return
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], self.w.size)
+        w, box = self.w, self.function.box
+        signs = np.where((w <= box.low).ravel(), 1.0, np.where((w >= box.high).ravel(), -1.0, signs))
+        found = self.probe(self.width * chosen * signs * np.where(self.size > 0, self.size, self.function.precision))
+        if self.inspect(found):
+            self.doubtful.append(found.step)
+
+    def settled(self, stalled: bool, fall: float) -> bool:
+        """Whether Newton's step is within `tol` of the parameters, leaving out directions that only noise could gain.
+
+        A value that is lower by less than its noise may still be found from the gradients, so that excuse waits until
+        the step is within `tol` of the spans, or the run has `stalled`.
+        """
+        noise = max(self.noise, EPSILON**2 * fall)
+        whole, visible = np.zeros((2, self.w.size))
+        for each in self.curved:
+            move = each.slope / each.curvature * each.step
+            whole += move
+            visible += move * (each.slope / each.curvature * each.slope / 2 > noise)
+        span = self.span if not stalled else np.where(self.noise < noise, self.span / math.sqrt(self.tol), math.inf)
+        return bool((np.abs(visible) <= self.tol * self.size).all() and (np.abs(whole) <= self.tol * span).all())
+
+    def lower_point(self) -> np.ndarray | None:
+        """A point that is clearly lower along a doubtful direction, as beside a saddle or at the edge of a plateau."""
+        for step in self.doubtful:
+            reach = FLAT_REACH * max(np.maximum(self.span, np.abs(self.w.ravel())) @ np.abs(step) / (step @ step), 1.0)
+            for direction in (step, -step):
+                if length := self.fall_along(direction, reach):
+                    return self.moved(length * direction)
+        return None
+
+    def fall_along(self, direction: np.ndarray, reach: float) -> float:
+        """The multiple of a direction that gives the lowest value found, or zero if none is clearly lower."""
+
+        def rise(length: float) -> float:
+            return self.function.value(self.moved(length * direction)) - self.value
+
+        margin = 4 * self.noise  # the noise is known from a draw or two
+        level, length = 0.0, 1.0
+        while abs(found := rise(length)) <= margin and length < reach:
+            level, length = length, min(length / NARROWER, reach)
+        for _ in range(EDGE_HALVINGS if level and not found <= margin else 0):
+            middle = (level + length) / 2
+            if (found := rise(middle)) < -margin:
+                length = middle
+                break
+            level, length = (middle, length) if found <= margin else (level, middle)
+        if not -math.inf < found < -margin:
+            return 0.0
+        while length < reach and -math.inf < (further := rise(2 * length)) < found:
+            length, found = 2 * length, further
+        return length
