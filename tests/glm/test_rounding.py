@@ -191,3 +191,11 @@ def test_a_start_so_far_out_that_its_rounding_error_overflows_is_only_a_bad_poin
 @pytest.mark.parametrize("seed", [21558, 21858], ids=["a deviance near its minimum", "a class of almost no weight"])
 def test_a_bound_from_a_far_point_is_true_to_its_last_digits(sweep, seed):
     assert sweep.judge(seed)["false"] == 0
+
+
+def test_compensated_sums_on_a_working_set():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 3000))
+    y = X[:, 1] + rng.standard_normal(100)
+    X[:, 0] += 1e12
+    assert Case(X, y, "squared", alpha=0.3, l1_ratio=1.0).fit().result_.converged

@@ -64,7 +64,7 @@ class QuadraticModel:
             matrix = hessian.matrix() + np.diag(np.tile(hessian.ridge[hessian.columns], len(W)))
             x, slope = solve_explicit(matrix, hessian.columns, penalty, W, self.gradient, self.oracle.movable)
             change = x - W
-            if self.oracle.precise and penalty.separable:
+            if self.oracle.precise and penalty.separable and len(hessian.columns) == W.shape[1]:
                 change, slope = self._refine_on_faces(x)
         elif penalty.separable:
             trust_above = math.inf if checked else self.goal
