@@ -9,7 +9,7 @@ from sklearn.linear_model import lasso_path
 
 import talweg
 from talweg.glm import fit_path
-from talweg.glm.paths import newton, screened
+from talweg.glm.paths import entering, newton, screened, subsets
 from talweg.maths.losses.base import Loss
 
 
@@ -60,6 +60,47 @@ def test_the_working_set_solver_proves_its_own_points_at_any_tolerance(loss, see
     path = path_of(case, csr if seed % 4 > 1 else np.asarray, alphas=12, eps=0.01, tol=tol)
     assert (path.gaps <= tol * path.objectives).all()
     assert_true_at(case, path, 5, -1)
+
+
+@pytest.mark.parametrize("tol", [1e-6, 0.3])
+@pytest.mark.parametrize(("loss", "shape"), [("squared", (200, 8)), ("squared", (40, 60)), ("poisson", (80, 30))])
+def test_and_those_with_columns_that_have_no_penalty(loss, shape, tol, no_general_solver):
+    X, low = regression(*shape)[0] + 3, np.where(np.arange(shape[1]) % 2, 0, -np.inf)
+    case = Case(X, draw_targets(np.random.default_rng(0), loss, X), loss, l1_ratio=1.0, bounds=(low, np.inf))
+    case = replace(case, penalty_factor=1.0 * (np.arange(shape[1]) > 3), intercept=tol < 0.1)
+    path = path_of(case, alphas=10, eps=0.03, tol=tol)
+    assert (path.gaps <= tol * path.objectives).all()
+    assert_true_at(case, path, 3, -1)
+
+
+@pytest.mark.parametrize("rows", [12, 200])
+@pytest.mark.parametrize("factor", [0, 1])
+def test_the_gap_is_true_of_coefficients_that_are_off(rows, factor, monkeypatch, no_general_solver):
+    """The solver's intercept and first coefficient are moved, so that the dual point needs real balancing."""
+    X, y = regression(rows, 8)
+    case = Case(X + 1, y, "squared", l1_ratio=1.0, penalty_factor=np.append(factor, np.ones(7)))
+    solve = newton.WorkingSetNewton.solve
+
+    def off(*arguments):
+        fit = solve(*arguments)
+        return fit._replace(w=fit.w + 0.002 * (fit.columns == 0), intercept=fit.intercept + 0.002)
+
+    monkeypatch.setattr(newton.WorkingSetNewton, "solve", off)
+    path = path_of(case, alphas=[0.5], tol=0.5)
+    assert replace(case, alpha=0.5).optimum() < path.objectives[0] - 1e-6
+    assert_true_at(case, path, 0)
+
+
+@pytest.mark.parametrize("loss", ["softmax", "quantile", "hinge"])
+def test_the_general_solver_on_a_few_columns_is_proved_against_them_all(loss, monkeypatch):
+    X = regression(40, 150)[0]
+    case = Case(X, draw_targets(np.random.default_rng(0), loss, X[:, :3], 3), loss, l1_ratio=1.0)
+    widths, fit_on = [], subsets.SubsetStarts._fit_on
+    monkeypatch.setattr(subsets.SubsetStarts, "_fit_on", lambda *given: widths.append(len(given[1])) or fit_on(*given))
+    monkeypatch.setattr(entering, "MIN_GROWTH", 1)  # so that the first copies miss some columns
+    path = path_of(case, alphas=[0.2, 0.16, 0.13, 0.1], tol=1e-3)
+    assert path.converged.all() and len(widths) > 4 and max(widths) < 90
+    assert_true_at(case, path, -1)
 
 
 def test_an_orthogonal_design_gives_soft_thresholding():

@@ -21,7 +21,7 @@ from talweg.glm.paths.columns import Targets
 from talweg.glm.paths.largest_alpha import null_fit
 from talweg.glm.paths.result import PenaltyPath
 from talweg.glm.paths.screened import ScreenedPath, suits_screening
-from talweg.glm.paths.warm_starts import WarmStarts
+from talweg.glm.paths.subsets import SubsetStarts
 from talweg.glm.problem import Problem, penalty_of
 from talweg.glm.selection.grid import alpha_grid
 from talweg.glm.settings import Settings
@@ -113,15 +113,16 @@ class PathTask:
 
     @cached_property
     def rows(self) -> Rows:
-        X = self.X if isinstance(self.X, np.ndarray) else self.X.tocsr()
-        return rows_of(X, self.y, self.weight, self.offset, self.threads)
+        return self._rows_with(None)
 
     @cached_property
-    def general(self) -> WarmStarts:
-        settings = self.settings
-        return WarmStarts(
-            Oracle(Problem(self.rows, self.loss, self.unit, settings.fit_intercept, settings.random_state))
-        )
+    def general(self) -> SubsetStarts:
+        problem = Problem(self.rows, self.loss, self.unit, self.settings.fit_intercept, self.settings.random_state)
+        return SubsetStarts(Oracle(problem), self._rows_with)
+
+    def _rows_with(self, columns: np.ndarray | None) -> Rows:
+        X = self.X if columns is None else self.X[:, columns]
+        return rows_of(X if isinstance(X, np.ndarray) else X.tocsr(), self.y, self.weight, self.offset, self.threads)
 
     def largest_alpha(self) -> float:
         if self.screened and (alpha := self.screened.largest_alpha) is not None:

@@ -4,6 +4,10 @@ The dual point is θ = loss′(z), shrunk until it is feasible, as in glm/certif
 gap is convex in θ, so shrinking θ by a share adds at most that share of the loss's height above its floor. A group that
 is at zero, and whose v is inside the dual ball with all its error, adds nothing. Only the others need the penalty's
 formulas, and nothing that the solver screened out is taken on trust.
+
+The intercept and the columns without a penalty need v = 0 exactly. Let a be a row's values in them, M = Σ s|θ|aaᵀ and
+Mu = v. Multiplying each θ by 1 − sign(θ) a·u makes v vanish there. No |a·u| exceeds the product c of the largest a's
+length and v's length under M⁻¹, so after a division by 1 + c, each θ has only shrunk, by a share of at most 2c.
 """
 
 import math
@@ -13,16 +17,21 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.glm.certificate.duality import BALANCED, ROUNDING, bound_from
-from talweg.glm.paths.columns import Columns, Targets
+from talweg.glm.paths.columns import Columns, Evaluation, Targets
 from talweg.glm.paths.entering import Entering
 from talweg.glm.paths.newton import TrialFit
 from talweg.glm.problem import Point
 from talweg.glm.rounding import Extent, Rounding, plain_rounding, sum_error
 from talweg.kernels.paths.progress import largest_ratios
+from talweg.maths.linear_algebra import scaled_eigh
 from talweg.maths.losses.base import Loss
 
 #: A group this near the edge of the dual ball is left to the penalty's formulas. It is far above any rounding.
 NEAR_EDGE = 1e-6
+#: An inverse's root is enlarged by this share, and is used only if rounding can have changed it by the square of that.
+SLACK = 0.1
+#: NumPy adds along a row by pairs, down to runs of this length.
+NUMPY_RUN = 128
 
 
 class Measured(NamedTuple):
@@ -30,7 +39,9 @@ class Measured(NamedTuple):
 
     value: float
     rounding: Rounding
-    #: The share by which θ is shrunk to balance the intercept, and any other part of the gap.
+    #: The columns without a penalty on which v is made zero.
+    balanced: np.ndarray
+    #: The share by which θ is shrunk to balance them and the intercept, and any other part of the gap.
     cut: float
     extra: float
     #: The error of v is at most the dot product of these with a column's `Gradients.scales`.
@@ -48,8 +59,8 @@ class Gradients(NamedTuple):
 class RowPass:
     """Measures points on the rows themselves, all in one read of X."""
 
-    def __init__(self, columns: Columns, targets: Targets, intercept: bool) -> None:
-        self.columns, self.targets, self.intercept = columns, targets, intercept
+    def __init__(self, columns: Columns, targets: Targets, entering: Entering, intercept: bool) -> None:
+        self.columns, self.targets, self.entering, self.intercept = columns, targets, entering, intercept
         self.scales = np.stack([columns.product_errors, columns.norms])
         self.largest_offset = 0.0 if targets.offset is None else float(np.abs(targets.offset).max())
 
@@ -68,10 +79,41 @@ class RowPass:
         extent = Extent(largest, self.largest_offset, terms + columns.threads, columns.rows, targets.depth)
         W, masses = np.append(w, fit.intercept)[None], np.array([loss.mass, loss.curvature])
         rounding = plain_rounding(extent, W, targets.loss, abs(loss.value) - 2 * min(targets.loss.floor, 0), masses)
-        # The heavier sign of θ has half the mass or more, so a cut of this share of it would make Σsθ zero.
-        cut = 2 * (abs(loss.imbalance) + rounding.gradient) / loss.mass if self.intercept and loss.mass else 0.0
-        cut *= 1 + BALANCED
-        return Measured(loss.value, rounding, cut, 0.0, (loss.length, cut * loss.length))
+        free = self.entering.free(fit.columns, fit.w)
+        cut = self._cut(loss, free, rounding) if loss.mass else 0.0
+        return Measured(loss.value, rounding, free, cut, 0.0, (loss.length, cut * loss.length))
+
+    def _cut(self, loss: Evaluation, free: np.ndarray, rounding: Rounding) -> float:
+        """2c. For the intercept alone, M is the mass and every a is one."""
+        if not len(free):
+            return 2 * (1 + BALANCED) * (abs(loss.imbalance) + rounding.gradient) / loss.mass if self.intercept else 0.0
+        columns = self.columns
+        A = np.vstack([columns.dense(columns.slots[free]), np.ones((int(self.intercept), columns.rows))])
+        root = inverse_root((A * np.abs(loss.slopes)) @ A.T, sum_error(columns.rows, False))
+        if root is None:
+            return math.inf
+        terms = A * loss.slopes
+        pairwise = NUMPY_RUN + math.ceil(math.log2(columns.rows))
+        length = longest(root, terms.sum(axis=1), sum_error(pairwise, False) * np.abs(terms).sum(axis=1))
+        return 2 * length * math.sqrt(np.square(root.T @ A).sum(axis=0).max(where=loss.slopes != 0, initial=0.0))
+
+
+def inverse_root(matrix: np.ndarray, error: float) -> np.ndarray | None:
+    """An R with RRᵀ no less than the matrix's inverse, or None if it may be singular.
+
+    On a unit diagonal, each entry of the matrix is known to within `error`.
+    """
+    if not np.isfinite(matrix).all():
+        return None
+    decomposition = scaled_eigh(matrix)
+    if not decomposition.values[0] > len(matrix) * (error + sum_error(len(matrix), False)) / SLACK**2:
+        return None
+    return (1 + SLACK) * decomposition.inverse_root(np.ones(len(matrix), bool))
+
+
+def longest(root: np.ndarray, v: np.ndarray, error: np.ndarray) -> float:
+    """The largest length of Rᵀg for any g within `error` of v."""
+    return float(np.linalg.norm(v @ root) + np.linalg.norm(error @ np.abs(root)))
 
 
 def proved_gaps(
@@ -86,9 +128,14 @@ def proved_gaps(
     W[:, here] = np.array([fit.w[there] for fit in fits])
     relative = sum_error(len(columns), False)
     for fit, point, w, v in zip(fits, gradients.points, W[:, None], V[:, None], strict=True):
+        if not point.cut + point.extra < math.inf:
+            yield point.value + fit.alpha * unit.value(w), math.inf
+            continue
         # The penalty and its conjugate are alpha times those of alpha = 1, at v/alpha.
         alpha, v = fit.alpha, v / fit.alpha
         error[0, :-1] = np.dot(point.errors, scales) / alpha + ROUNDING * np.abs(v[0, :-1])
+        balanced = np.searchsorted(columns, point.balanced)
+        v[0, balanced] = error[0, balanced] = 0.0
         penalty, factor = alpha * unit.value(w), unit.dual_scale(w, v, error)
         rounding = point.rounding._replace(objective=point.rounding.objective + 2 * relative * penalty)
         gap = alpha * unit.fenchel_young_gap(w, factor * v, factor * error) + point.extra
@@ -109,4 +156,4 @@ def _deciding(entering: Entering, fits: Sequence[TrialFit], gradients: Gradients
     ) @ gradients.scales
     deciding = ~(entering.unit.dual_norm(worst[None])[0, :-1] < 1 - NEAR_EDGE) | entering.always
     deciding[fits[0].columns] |= np.any([fit.w != 0 for fit in fits], axis=0)
-    return np.flatnonzero(np.isin(entering.group, entering.group[deciding]) if entering.grouped else deciding)
+    return np.flatnonzero(entering.whole_groups(deciding))

@@ -6,6 +6,11 @@ from talweg.kernels.paths.descent import Terms
 from talweg.maths.penalties.base import Penalty
 from talweg.maths.penalties.group_lasso import GroupLasso
 
+#: A column joins along with those that violate optimality if its gradient is this share of what that takes.
+NEARLY = 0.9
+#: So many columns may always join at once.
+MIN_GROWTH = 100
+
 
 class Entering:
     """The penalty of alpha = 1, in a form that is quick to ask about a few columns. They must be whole groups."""
@@ -19,6 +24,7 @@ class Entering:
             self.group = np.where(self.weights > 0, unit.groups[:-1], count + self.group)
         #: The columns that no alpha holds at zero.
         self.always = (self.weights == 0) | (unit.low[:-1] > 0) | (unit.high[:-1] < 0)
+        self.has_unpenalised = bool(unit.unpenalised.any())
         self._inverse = 1 / np.where(self.weights > 0, self.weights, np.inf)
 
     def alphas(self, v: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -38,6 +44,17 @@ class Entering:
             alphas = alphas / (1 + self.unit.l2[:-1] * np.abs(w) * self._inverse)
         return float(alphas.max())
 
+    def whole_groups(self, mask: np.ndarray) -> np.ndarray:
+        """The mask of all the columns, with the rest of each group that it touches."""
+        return np.isin(self.group, self.group[mask]) if self.grouped else mask
+
+    def free(self, columns: np.ndarray, w: np.ndarray) -> np.ndarray:
+        """Those of the columns that have no penalty, and whose coefficients w are not on a bound."""
+        if not self.has_unpenalised:
+            return columns[:0]
+        unit = self.unit
+        return columns[unit.unpenalised[columns] & (unit.low[columns] < w) & (w < unit.high[columns])]
+
     def without_reversals(self, w: np.ndarray, before: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """w, with each penalised group at zero that has turned away from where it was, or that was at zero."""
         agreement = w * before
@@ -54,9 +71,17 @@ class Entering:
         return Terms(edges, self.weights[columns], unit.l2[columns], unit.low[columns], unit.high[columns])
 
 
+def strong_rule(alpha: float, last_alpha: float) -> float:
+    """A column is expected to enter by `alpha` if, at the fit for `last_alpha`, it would have entered above this.
+
+    Tibshirani and others (2012), Strong rules for discarding predictors in lasso-type problems.
+    """
+    return max(2 * alpha - last_alpha, NEARLY * alpha)
+
+
 def strongest(alphas: np.ndarray, least: float, most: int) -> np.ndarray:
-    """Where `alphas` exceed `least`, but at no more than the `most` largest. Ties stay, so no group is split."""
-    places = (alphas > least).nonzero()[0]
+    """Where `alphas` exceed `least`, but only at about the `most` largest. Ties stay, so no group is split."""
+    places, most = (alphas > least).nonzero()[0], max(most, MIN_GROWTH)
     if len(places) > most:
         places = places[alphas[places] >= np.partition(alphas[places], -most)[-most]]
     return places

@@ -13,8 +13,9 @@ import numpy as np
 
 from talweg.blocks.threads import in_parallel
 from talweg.glm.certificate.duality import BALANCED
-from talweg.glm.paths.certificate import Gradients, Measured
+from talweg.glm.paths.certificate import Gradients, Measured, inverse_root, longest
 from talweg.glm.paths.columns import UNDERFLOW, Columns, Targets
+from talweg.glm.paths.entering import Entering
 from talweg.glm.paths.newton import TrialFit
 from talweg.glm.quadratic.cholesky import unit_cholesky
 from talweg.glm.rounding import Rounding, sum_error
@@ -30,8 +31,9 @@ MIN_RUNS = 2
 class InnerProducts:
     """G = Σ s aaᵀ, where a holds a row's features and its target less any offset, all less `centre`, and then a one."""
 
-    def __init__(self, X: Any, targets: Targets, intercept: bool, threads: int) -> None:
+    def __init__(self, X: Any, targets: Targets, entering: Entering, intercept: bool, threads: int) -> None:
         (rows, self.count), self.intercept, self.loss = X.shape, intercept, targets.loss
+        self.entering = entering
         self.X, self.y = X, targets.y if targets.offset is None else targets.y - targets.offset
         self.roots = np.sqrt(targets.weight) if targets.is_weighted else None
         self.centre = np.zeros(self.count + 1)
@@ -65,7 +67,7 @@ class InnerProducts:
         return float(means[-1] - means[fit.columns] @ fit.w) if self.intercept else 0.0
 
     def measure(self, fits: Sequence[TrialFit]) -> Gradients:
-        """A row's residual is u·a. With an intercept, θ is the residual less its mean, which balances it exactly."""
+        """A row's residual is u·a. θ is the residual less its projection on the intercept and the free columns."""
         U = np.zeros((len(fits), self.count + 2))
         U[:, fits[0].columns], U[:, -2] = [fit.w for fit in fits], -1.0
         intercepts = np.array([fit.intercept for fit in fits])
@@ -73,14 +75,23 @@ class InnerProducts:
         of_shift = sum_error(self.count, False) * (np.abs(U[:, :-1]) @ np.abs(self.centre) + np.abs(intercepts))
         products, sizes = U @ self.G, np.abs(U) @ self.norms
         points = []
-        for u, product, size, shifted in zip(U, products, sizes.tolist(), of_shift.tolist(), strict=True):
+        for fit, u, product, size, shifted in zip(fits, U, products, sizes.tolist(), of_shift.tolist(), strict=True):
             slack, value = self.error * size + self.target_error, max(float(u @ product) / 2, 0.0)
-            # A shift of all the residuals does not move θ, and moves the loss only through their mean.
-            mean = abs(float(product[-1])) + 2 * slack if self.intercept else 0.0
-            of_mean = (mean + shifted) ** 2
-            rounding = Rounding(slack * (size + slack) + of_mean, 0.0, 0.0, 0.0)
-            points.append(Measured(value, rounding, 0.0, of_mean, (slack, mean)))
+            free = self.entering.free(fit.columns, fit.w)
+            projection = self._projection(free, product, slack)
+            # A shift of all the residuals does not move θ, and moves the loss only through their projection.
+            extra = (projection + shifted) * (projection + shifted)
+            rounding = Rounding(slack * (size + slack) + extra, 0.0, 0.0, 0.0)
+            points.append(Measured(value, rounding, free, 0.0, extra, (slack, projection)))
         return Gradients(products[:, :-2], np.stack([self.norms[:-2]] * 2), points)
+
+    def _projection(self, free: np.ndarray, product: np.ndarray, slack: float) -> float:
+        """No less than its norm. By the Cauchy-Schwarz inequality, it moves a column's v by that times the column's."""
+        if not len(free):
+            return (1 + BALANCED) * abs(float(product[-1])) + 2 * slack if self.intercept else 0.0
+        span = np.append(free, -1) if self.intercept else free
+        root = inverse_root(self.G[np.ix_(span, span)], self.error)
+        return math.inf if root is None else longest(root, product[span], slack * self.norms[span])
 
     def _dense(self, rows: slice | np.ndarray) -> np.ndarray:
         return self.X[rows] if isinstance(self.X, np.ndarray) else self.X[rows].astype(float).toarray()

@@ -7,16 +7,18 @@ import numpy as np
 from talweg.glm.certificate.monitor import Monitor, default_tol
 from talweg.glm.oracle import Oracle
 from talweg.glm.paths.entering import Entering
+from talweg.glm.paths.warm_starts import solved
 from talweg.glm.settings import Settings
-from talweg.glm.solvers.choice import solve
+from talweg.glm.solvers.prox_newton import ProxNewton
+from talweg.glm.solvers.stopping import POLISHED, EstimatedStop
 from talweg.maths.constraints import Box
 from talweg.maths.penalties.base import Penalty
 from talweg.maths.penalties.elastic_net import ElasticNet
 
-#: The null model's gradient has about half the digits of its objective, which is found to this tolerance.
-SMOOTH_TOL, KINKED_TOL = 1e-14, 1e-7
-#: The null model takes no more epochs than this, in case its own columns separate the classes.
-MAX_EPOCHS = 200
+#: The share of the null model's loss that may go to the smoothing of a kink, well below the tolerance of the fits.
+SMOOTHING = 1e-7
+#: No fit takes more steps than this, in case the columns without a penalty separate the classes.
+MAX_STEPS = 200
 #: At a kink, alpha falls by this factor until the null model is beaten, and then rises to its limit in a few rounds.
 FALL, MAX_ROUNDS = 0.25, 20
 #: If it is not beaten by this share of the first guess, it is taken to be the best at any alpha.
@@ -28,13 +30,14 @@ def null_fit(oracle: Oracle) -> tuple[float, np.ndarray]:
     problem, unit = oracle.problem, oracle.problem.penalty
     nearest, none = unit.project(np.zeros(len(unit.l1))), np.zeros(len(unit.l1))
     box = Box(np.where(unit.l1 > 0, nearest, unit.low), np.where(unit.l1 > 0, nearest, unit.high))
-    tol = SMOOTH_TOL if problem.loss.smooth else KINKED_TOL
-    monitor = _fitted(oracle, ElasticNet(none, none, box), tol, oracle.null_model())
-    assert monitor.point
-    W, entering = monitor.point.W, Entering(unit)
-    gradient = monitor.oracle.centred(monitor.point.gradient)
-    alpha = max(entering.largest_alpha(nearest[:-1], v[:-1]) for v in gradient)
-    return alpha if problem.loss.smooth or nearest.any() else _at_a_kink(oracle, alpha, W, monitor.point.objective), W
+    held = _under(oracle, ElasticNet(none, none, box))
+    solver = ProxNewton(held, held.evaluate(held.null_model()))
+    solver.run(EstimatedStop(of_objective=POLISHED, of_largest=0.0, smoothing=SMOOTHING), MAX_STEPS)
+    point, entering = solver.point, Entering(unit)
+    alpha = max(entering.largest_alpha(nearest[:-1], v[:-1]) for v in held.centred(point.gradient))
+    if not (problem.loss.smooth or nearest.any()):
+        alpha = _at_a_kink(oracle, alpha, point.W, point.objective)
+    return alpha, point.W
 
 
 def _at_a_kink(oracle: Oracle, guess: float, null: np.ndarray, null_loss: float) -> float:
@@ -46,7 +49,9 @@ def _at_a_kink(oracle: Oracle, guess: float, null: np.ndarray, null_loss: float)
     norm, tol = replace(unit, l2=np.zeros(len(unit.l2))), default_tol(loss) / 100
     alpha, found = FALL * guess, 0.0
     for _ in range(MAX_ROUNDS if guess > 0 else 0):
-        point = _fitted(oracle, norm.scaled(alpha), tol, null).point
+        monitor = Monitor(_under(oracle, norm.scaled(alpha)), tol)
+        solved(monitor, Settings(max_epochs=MAX_STEPS), null)
+        point = monitor.point
         assert point
         gain = null_loss - point.objective
         if gain > tol * null_loss and norm.norm(point.W) > 0:
@@ -58,8 +63,5 @@ def _at_a_kink(oracle: Oracle, guess: float, null: np.ndarray, null_loss: float)
     return found or guess
 
 
-def _fitted(oracle: Oracle, penalty: Penalty, tol: float, start: np.ndarray) -> Monitor:
-    monitor = Monitor(Oracle(replace(oracle.problem, penalty=penalty), oracle.stats), tol)
-    if solve(monitor, Settings(max_epochs=MAX_EPOCHS), start).status == "interrupted":
-        raise KeyboardInterrupt
-    return monitor
+def _under(oracle: Oracle, penalty: Penalty) -> Oracle:
+    return Oracle(replace(oracle.problem, penalty=penalty), oracle.stats)

@@ -20,7 +20,7 @@ SPARSE_COST = 3
 #: New columns are crossed with the others so many at a time, which bounds their dense copies.
 CROSSED = 16
 #: Anderson extrapolation combines so many sweeps, as in Bertrand and Massias (2021).
-SWEEPS = 6
+SWEEPS = 5
 #: Past so many sweeps, a new gradient is worth more than a better minimum of the old model.
 MAX_SWEEPS = 300
 #: Centring by subtraction leaves rounding, so a column with less than this share of its curvature left has none.

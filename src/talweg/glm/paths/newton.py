@@ -3,8 +3,6 @@
 Only the columns that are in use, or that the strong rule expects to be, take steps. The rest of the working set is
 checked once those have settled. A Hessian is kept, from one alpha to the next too, until its slow convergence has cost
 as much as a new one.
-
-Tibshirani and others (2012), Strong rules for discarding predictors in lasso-type problems.
 """
 
 import math
@@ -13,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.glm.paths.columns import Columns, Evaluation, Targets
-from talweg.glm.paths.entering import Entering, strongest
+from talweg.glm.paths.entering import NEARLY, Entering, strong_rule, strongest
 from talweg.glm.paths.models import ColumnModel, FactoredModel, MatrixModel, factor_cost, matrix_cost, pass_cost
-from talweg.kernels.paths.progress import expected_gap, penalty_value
+from talweg.kernels.paths.progress import LEVERAGE, expected_gap, penalty_value
 
 #: The share of the tolerance that is aimed for. The rest is left for the certificate's rounding terms.
 AIM = 0.6
@@ -27,10 +25,6 @@ MAX_HALVINGS, UNSEEN = 20, 1e-13
 SLOW = 0.02
 #: The model of a loss that is not quadratic is minimised only until this share of its error is left.
 FORCING = 0.01
-#: So many columns may always join at once, or as many as are in use.
-MIN_GROWTH = 100
-#: A column joins along with those that violate optimality if its gradient is this share of what that takes.
-NEARLY = 0.9
 #: The largest Hessian that is formed. It and its factor then take 250 MB.
 MAX_MATRIX = 3000
 #: A Hessian of sparse columns is given up once it costs as much as the sweeps of so many steps.
@@ -96,7 +90,7 @@ class WorkingSetNewton:
     def solve(self, alpha: float, w: np.ndarray, intercept: float, last_alpha: float, tol: float = 0.0) -> TrialFit:
         """From the coefficients w of the working set. `last_alpha` is that of the fit before."""
         self._join(self._waiting(self.always | (w != 0)))
-        self._admit(max(2 * alpha - last_alpha, NEARLY * alpha), w)
+        self._admit(strong_rule(alpha, last_alpha), w)
         now = self._evaluate(alpha, w[self.moving], intercept)
         tol, last_gap, failures, fresh, length, settled = tol or self.tol, math.inf, 0, False, 1.0, False
         for _ in range(MAX_STEPS):
@@ -116,7 +110,7 @@ class WorkingSetNewton:
             fresh = kept is not None or self.quadratic
             if kept is not None:
                 now, gradient = now._replace(x=now.x[kept]), gradient[kept]
-            share = max(0.3 * goal / gap, 1e-6 if self.quadratic else FORCING)
+            share = max(goal / gap / 2, 1e-6 if self.quadratic else FORCING)
             now, length = self._step(alpha, now, gradient, share)
             last_gap = gap
         w = np.zeros(len(self.working))
@@ -131,6 +125,7 @@ class WorkingSetNewton:
     def _expected_gap(self, alpha: float, now: Iterate, gradient: np.ndarray) -> float:
         loss, height = now.loss, now.objective - self.targets.loss.floor
         cut = 2 * abs(loss.imbalance) / loss.mass if self.intercept and loss.mass else 0.0
+        cut *= LEVERAGE if self.entering.has_unpenalised else 1
         gap = expected_gap(self.terms, alpha, now.x, gradient, self.norms, cut * loss.length, loss.length, height)
         return gap + cut * height
 
@@ -208,7 +203,7 @@ class WorkingSetNewton:
     def _admit(self, least: float, w: np.ndarray) -> None:
         alphas = self.entry_alphas.copy()
         alphas[self.moving] = 0.0
-        self._join(strongest(alphas, least, max(int(np.count_nonzero(w)), MIN_GROWTH)))
+        self._join(strongest(alphas, least, int(np.count_nonzero(w))))
 
     def _waiting(self, mask: np.ndarray) -> np.ndarray:
         """The places in the mask, which is overwritten, that are not moving."""

@@ -58,7 +58,9 @@ class ScreenedPath:
         self.measurer: InnerProducts | RowPass
         is_tall = rows > 2 * self.count and rows * self.count**2 <= COLUMNS_PER_ALPHA * points * X.size
         if type(self.loss) is Squared and is_tall:
-            self.measurer = InnerProducts(X if isinstance(X, np.ndarray) else X.tocsr(), targets, intercept, threads)
+            self.measurer = InnerProducts(
+                X if isinstance(X, np.ndarray) else X.tocsr(), targets, self.entering, intercept, threads
+            )
             #: Whether X may hold a value that is no usable number. The path cannot then be followed.
             self.is_suspect = not (self.measurer.norms < LARGEST / rows).all()
             if self.is_suspect:
@@ -66,7 +68,7 @@ class ScreenedPath:
             (columns, targets), intercept = self.measurer.compressed(threads), False
         else:
             columns = Columns(X, threads)
-            self.measurer = RowPass(columns, targets, intercept)
+            self.measurer = RowPass(columns, targets, self.entering, intercept)
             self.is_suspect = not (columns.norms < LARGEST).all()
             start = targets.constant() if intercept else 0.0
         self.batch = max(1, min(MAX_BATCH, MAX_NUMBERS // max(columns.rows, self.count)))

@@ -34,6 +34,14 @@ def extrapolation(loss: Loss, earlier: float, last: float, alpha: float) -> floa
     return min(math.log(last / alpha) / math.log(earlier / last), MAX_REACH)
 
 
+def solved(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Result:
+    """One fit of many, so an interruption ends them all. Dual ascent is quicker from its own start."""
+    result = solve(monitor, settings, None if suits_dual_ascent(monitor.oracle) else start)
+    if result.status == "interrupted":
+        raise KeyboardInterrupt
+    return result
+
+
 class WarmStarts:
     """Moves one oracle, whose problem has the penalty of alpha = 1, from each alpha to the next."""
 
@@ -75,22 +83,19 @@ class WarmStarts:
             if not monitor.update_from_slopes(point):
                 # A closer fit leaves room for the likely one's own error.
                 closer = Monitor(oracle, monitor.tol / (1 if oracle.problem.loss.smooth else 4))
-                result = self._solved(closer, replace(settings, tol=closer.tol), start)
+                result = self._solved(alpha, closer, replace(settings, tol=closer.tol), start)
                 monitor.bound = max(monitor.bound, closer.bound)
                 if not monitor.converged(point):
                     assert closer.point
                     return self._kept(alpha, closer.point.W), result
             monitor.record(point)
             return self._kept(alpha, likely), monitor.result("converged", "", "")
-        result = self._solved(monitor, settings, start)
+        result = self._solved(alpha, monitor, settings, start)
         assert monitor.point
         return self._kept(alpha, monitor.point.W), result
 
-    def _solved(self, monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Result:
-        result = solve(monitor, settings, None if suits_dual_ascent(self.oracle) else start)
-        if result.status == "interrupted":
-            raise KeyboardInterrupt
-        return result
+    def _solved(self, alpha: float, monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Result:
+        return solved(monitor, settings, start)
 
     def _start(self, alpha: float) -> np.ndarray | None:
         if len(self.recent) < 2:

@@ -9,6 +9,8 @@ from talweg.maths.elementary import sqrt
 
 #: So many rows' numbers stay in the first cache. Sums are taken by runs, which also keeps their rounding small.
 RUN = 256
+#: Balancing a column costs about this many times its own imbalance, since the certificate goes by its furthest row.
+LEVERAGE = 100
 
 
 @kernel
@@ -71,8 +73,8 @@ def expected_gap(
     gap = worst = 0.0
     for j in range(len(x)):  # and likewise to balance a column that has no penalty
         if weights[j] == 0 and terms.l2[j] == 0 and norms[j] > 0:
-            left = _excess(terms, alpha, j, x[j], gradient[j], 0.0) / norms[j]
-            drift, worst = max(drift, 2 * left), max(worst, 2 * left / slope_length if left > 0 else 0.0)
+            left = LEVERAGE * _excess(terms, alpha, j, x[j], gradient[j], 0.0) / norms[j]
+            drift, worst = max(drift, left), max(worst, left / slope_length if left > 0 else 0.0)
     for group in range(len(edges) - 1):
         first, length = edges[group], _length(terms, x, group)
         if edges[group + 1] == first + 1:

@@ -53,7 +53,7 @@ def make_penalty(
 def _group_codes(groups: Any, columns: int) -> np.ndarray:
     """Each column's place among the sorted labels."""
     labels = np.asarray(groups, dtype=object)
-    if labels.shape != (columns,) or any(np.ndim(label) for label in labels):
+    if labels.shape != (columns,) or any(np.ndim(label) for label in labels if not isinstance(label, int | str)):
         found = f"{len(labels)} entries" if labels.ndim else repr(groups)
         raise InputError(
             Option("groups"), f" must have one number or text for each of the {columns} columns, not {found}"
