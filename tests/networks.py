@@ -37,6 +37,8 @@ OURS_ALONE = {
     "schedule": optim.Adam(schedules.Warmup(schedules.Cosine(0.1, period=5), steps=3)),
 }
 EVERY = {name: pair[0] for name, pair in SHARED.items()} | OURS_ALONE
+EVERY["rate-free"] = optim.RateFree(total_steps=6)  # the tests run past its plan
+EVERY["averaged-rate-free"] = optim.RateFree(average=True)
 EVERY["natural-gradient"] = optim.NaturalGradient(0.05, damping=0.1)
 
 

@@ -25,6 +25,7 @@ from talweg.maths.methods.adaptive import AdaGrad, Adam
 from talweg.maths.methods.full_gradient import GradientDescent, HeavyBall, Nesterov
 from talweg.maths.methods.full_matrix import FullAdaGrad, NaturalGradient, Newton
 from talweg.maths.methods.learned_rate import Hypergradient, NewtonRate
+from talweg.maths.methods.rate_free import RateFree
 from talweg.maths.methods.rule import Rule
 from talweg.maths.methods.sgd import SGD, AveragedSGD, Subgradient
 from talweg.maths.methods.variance_reduced import SAGA, SDCA, SVRG
@@ -49,6 +50,7 @@ __all__ = [
     "Nesterov",
     "Newton",
     "NewtonRate",
+    "RateFree",
     "Rule",
     "Subgradient",
     "clip",

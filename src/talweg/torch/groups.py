@@ -74,6 +74,8 @@ def check_keys(method: Method, given: Group, defaults: Group) -> None:
         key = min(ignored)
         advice = f"write {RENAMED[key]!r}" if RENAMED.get(key) in defaults else f"it takes {', '.join(defaults)}"
         raise InputError(f"a parameter group has the key {key!r}, which {name} would ignore: {advice}")
+    if "steps" in given and "total_steps" in defaults:
+        raise InputError("a group's key 'steps' counts the steps taken: give its planned length as 'total_steps'")
     if "weight_decay" in given and defaults.get("decay") and "decay" not in given:
         raise InputError(
             f"a parameter group sets weight_decay, an L2 penalty, and would still shrink by {name}'s "
@@ -81,7 +83,8 @@ def check_keys(method: Method, given: Group, defaults: Group) -> None:
         )
     if given.get("lr", defaults["lr"]) is None:
         raise InputError(
-            f"{name} has no automatic rate for a PyTorch model: write {name}(rate=...), or give each group an 'lr'"
+            f"{name} has no automatic rate for a PyTorch model: write {name}(rate=...), give each group an 'lr', "
+            "or leave the rule out"
         )
 
 

@@ -1,4 +1,4 @@
-"""Any method of `talweg.optim` as a PyTorch optimizer."""
+"""A PyTorch optimizer that needs no rate, or that steps by any method of `talweg.optim`."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,6 +14,7 @@ from torch import Tensor
 from talweg.errors import InputError
 from talweg.maths.methods.learned_rate import LearnedRate
 from talweg.maths.methods.named import method_named
+from talweg.maths.methods.rate_free import RateFree
 from talweg.maths.methods.rule import Geometry, Method, Rule
 from talweg.torch.averages import restart_edited, result_of, start_mean, update_mean
 from talweg.torch.block_steps import draw_scores, start_blocks, step_blocks
@@ -22,6 +23,7 @@ from talweg.torch.groups import Group, GroupScheduler, check_blocks, check_keys,
 from talweg.torch.noise import NoiseWatch, weakness_of
 from talweg.torch.random_state import GeneratorStates
 from talweg.torch.rule_steps import start_rule, step_rule
+from talweg.torch.stacked_steps import Stacks, mean_rate, start_stacks, step_stacks, warn_if_lr_is_a_rate
 from talweg.torch.vector_steps import start_vector, step_vector
 from talweg.torch.vectors import real
 
@@ -33,7 +35,7 @@ def torch_method(rule: Method | str) -> Method:
     """The method, with every setting but its rate filled in."""
     method = method_named(rule)
     if method is None:
-        raise InputError('"auto" is for linear models: give a method such as optim.Adam(rate=1e-3)')
+        raise InputError('"auto" is for linear models: leave the rule out, or give one such as optim.Adam(rate=1e-3)')
     if method.needs in ("hessian", "rows"):
         need = "the whole Hessian" if method.needs == "hessian" else "the rows of a linear model"
         raise InputError(f"{method.name} needs {need}, which a PyTorch optimizer is not given: choose another method")
@@ -42,7 +44,7 @@ def torch_method(rule: Method | str) -> Method:
 
 
 class Optimizer(torch.optim.Optimizer):
-    """A PyTorch optimizer that steps by one of Talweg's methods, on any device.
+    """A PyTorch optimizer that chooses its own rate, or steps by the method that it is given, on any device.
 
     The method's settings are the defaults of the parameter groups, with `lr` for its rate.
 
@@ -50,13 +52,18 @@ class Optimizer(torch.optim.Optimizer):
     ----------
     params : iterable of Tensor or of dict
         The parameters, or their groups, as for any PyTorch optimizer.
-    rule : method or str
-        An object from `talweg.optim`, its name, or a `Rule` of your own. It needs a rate, unless there is an `lr` or a
-        line search sets it.
+    rule : method or str, default "rate-free"
+        An object from `talweg.optim`, its name, or a `Rule` of your own. Any but `RateFree` needs a rate, unless there
+        is an `lr` or a line search sets it.
+    steps : int, optional
+        For `RateFree`, the planned number of calls of `step`, over which the rate rises and falls to zero. Without it,
+        and past it, training may stop at any step. The groups hold it as `total_steps`.
     lr : float or Tensor, optional
-        The rate, in place of the method's own. Under a schedule it stands in for the schedule's `rate`.
+        The rate, in place of the method's own. Under a schedule it stands in for the schedule's `rate`. For
+        `RateFree` it is a factor on the chosen rate, and 1 by default.
     weight_decay : float, default 0.0
-        The factor of an L2 penalty whose gradient is added, as in `torch.optim.SGD`.
+        The factor of an L2 penalty whose gradient is added, as in `torch.optim.SGD`. For `RateFree` it is decoupled,
+        and shrinks every tensor as AdamW would at the rate chosen for weights of size 0.05.
     block_size : int, optional
         For the methods that keep a square matrix, how many numbers of a parameter share one. By default each parameter
         is one block.
@@ -72,6 +79,16 @@ class Optimizer(torch.optim.Optimizer):
     >>> optimizer.step()
     >>> w.tolist()
     [0.5, 0.5]
+
+    With no rule and no rate:
+
+    >>> optimizer = Optimizer([w], steps=200)
+    >>> for _ in range(200):
+    ...     optimizer.zero_grad()
+    ...     (w - 7).square().sum().backward()
+    ...     optimizer.step()
+    >>> w.round().tolist()
+    [7.0, 7.0]
     """
 
     _noise_watch: NoiseWatch | None = None
@@ -79,20 +96,28 @@ class Optimizer(torch.optim.Optimizer):
     def __init__(
         self,
         params: Any,
-        rule: Method | str,
+        rule: Method | str = RateFree.name,
         *,
+        steps: int | None = None,
         lr: float | Tensor | None = None,
         weight_decay: float = 0.0,
         block_size: int | None = None,
         **settings: Any,
     ) -> None:
-        self.rule = rule = torch_method(rule)
+        rule = torch_method(rule)
+        if steps is not None:
+            if not isinstance(rule, RateFree):
+                raise InputError(f"steps is for the rate-free rule: {rule.name} follows its own rate or a scheduler")
+            rule = replace(rule, total_steps=steps)
+        self.rule = rule
         self._scheduler = GroupScheduler(rule.rate) if callable(rule.rate) else None
         #: What `observe` has drawn since the last step.
         self._scores: dict[Tensor, list[Tensor]] = {}
+        #: By each group's first parameter.
+        self._stacks: dict[Tensor, Stacks] = {}
         rate = self._scheduler.nominal if self._scheduler else rule.rate
-        if rate is None and getattr(rule, "search", None):
-            rate = 1.0  # only the search's first guess
+        if rate is None and (isinstance(rule, RateFree) or getattr(rule, "search", None)):
+            rate = 1.0  # only a factor, or the search's first guess
         defaults = {"lr": plain(rate if lr is None else lr), **settings_of(rule)}
         if unknown := settings.keys() - defaults.keys():
             raise InputError(f"{type(rule).__name__} has no setting {min(unknown)!r}: it takes {', '.join(defaults)}")
@@ -111,6 +136,7 @@ class Optimizer(torch.optim.Optimizer):
         if "_timetable" in state:  # its name in the first release
             state["_scheduler"] = state.pop("_timetable")
         super().__setstate__(state)
+        self._stacks = {}
         if self._scheduler:
             self.param_groups = [self._scheduler.watched(group) for group in self.param_groups]
 
@@ -156,6 +182,25 @@ class Optimizer(torch.optim.Optimizer):
             self.register_load_state_dict_post_hook(lambda _: self.state.update(held), prepend=True),
         ):
             super().load_state_dict(state_dict)
+
+    def chosen_rate(self, parameter: Tensor | None = None) -> float:
+        """The rate that `RateFree` used in its last step, in the units of Adam's. It waits for the device.
+
+        Parameters
+        ----------
+        parameter : Tensor, optional
+            The parameter whose rate is wanted. By default it is the geometric mean over all the weights.
+
+        Returns
+        -------
+        float
+            The rate, with `lr`, the warm-up and the decay in it. It is zero before the first step.
+        """
+        if not isinstance(self.rule, RateFree):
+            raise InputError(f"chosen_rate is for the rate-free rule: {self.rule.name} shows its rate as a group's lr")
+        if parameter is not None and not any(each is parameter for each in self._parameters()):
+            raise InputError("chosen_rate takes one of this optimizer's parameters")
+        return mean_rate(self._parameters() if parameter is None else [parameter], self.state)
 
     def observe(self, prediction: torch.distributions.Distribution, draws: int = 32) -> None:
         """Show `NaturalGradient` the distribution that the model predicts for a batch. Call it before `backward`.
@@ -214,6 +259,8 @@ class Optimizer(torch.optim.Optimizer):
         if not self.param_groups[0]["steps"]:
             exact = next(filter(weakness_of, methods), None)
             self._noise_watch = NoiseWatch(exact, self._parameters()) if exact else None
+            if isinstance(self.rule, RateFree) and not self._scheduler:
+                warn_if_lr_is_a_rate(self.param_groups)
         if self._noise_watch:
             reevaluate = self._noise_watch.begin_step(loss, reevaluate)
         for method, group in zip(methods, self.param_groups, strict=True):
@@ -240,6 +287,8 @@ class Optimizer(torch.optim.Optimizer):
         parameters = [each for each in group["params"] if each.grad is not None]
         if isinstance(method, Rule):
             start_rule(method, parameters, self.state)
+        elif isinstance(method, RateFree):
+            start_stacks(method, parameters, self.state)
         elif "block_size" in self.defaults:
             start_blocks(method, group, parameters, self.state)
         elif parameters:
@@ -252,7 +301,7 @@ class Optimizer(torch.optim.Optimizer):
 
     def _step_group(self, method: Method, group: Group, reevaluate: Callable[[], Any], loss: Any) -> None:
         rate = self._scheduler.rate(group) if self._scheduler else float(group["lr"])
-        if not rate and (method.compares_values or isinstance(method, LearnedRate)):
+        if not rate and (method.compares_values or isinstance(method, LearnedRate | RateFree)):
             return
         if method.averaging:
             for parameter in group["params"]:
@@ -263,6 +312,8 @@ class Optimizer(torch.optim.Optimizer):
         if isinstance(method, Rule):
             decay = 0.0 if hasattr(method, "weight_decay") else float(group["weight_decay"])  # it applies its own
             step_rule(method, group["params"], self.state, rate, decay)
+        elif isinstance(method, RateFree):
+            step_stacks(method, group, self.state, rate, self._stacks.setdefault(group["params"][0], {}))
         elif "block_size" in self.defaults:
             check_blocks(method, group)
             step_blocks(method, group, self.state, rate, self._scores)

@@ -5,6 +5,7 @@ from talweg.maths.methods.adaptive import AdaGrad, Adam
 from talweg.maths.methods.full_gradient import GradientDescent, HeavyBall, Nesterov
 from talweg.maths.methods.full_matrix import FullAdaGrad, NaturalGradient, Newton
 from talweg.maths.methods.learned_rate import Hypergradient, NewtonRate
+from talweg.maths.methods.rate_free import RateFree
 from talweg.maths.methods.rule import Method
 from talweg.maths.methods.sgd import SGD, AveragedSGD, Subgradient
 from talweg.maths.methods.variance_reduced import SAGA, SDCA, SVRG
@@ -13,7 +14,7 @@ METHODS: dict[str, type[Method]] = {
     method.name: method
     for method in (
         *(GradientDescent, HeavyBall, Nesterov, Subgradient, Newton),
-        *(SGD, AveragedSGD, Hypergradient, NewtonRate, AdaGrad, FullAdaGrad, Adam, NaturalGradient),
+        *(SGD, AveragedSGD, Hypergradient, NewtonRate, AdaGrad, FullAdaGrad, Adam, RateFree, NaturalGradient),
         *(SAGA, SVRG, SDCA),
     )
 }
