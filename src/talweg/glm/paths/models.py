@@ -5,7 +5,7 @@ The intercept is eliminated: the columns are measured from their means under the
 
 import numpy as np
 
-from talweg.blocks.matrix import read_only
+from talweg.blocks.matrix import Matrix, read_only, take_rows
 from talweg.blocks.threads import in_parallel
 from talweg.glm.paths.columns import TILE_ROWS, Columns
 from talweg.glm.quadratic.cholesky import unit_cholesky
@@ -53,6 +53,7 @@ class ColumnModel:
         self.eigenvalues, self.eigenvectors = np.empty(0), np.empty(0)
         #: The work of the latest `minimum`, and its sweeps.
         self.work, self.sweeps = 0.0, 0
+        self._packed: Matrix | None = None
 
     def extend(self, slots: np.ndarray, terms: Terms) -> None:
         """Add whole groups of columns, which have these terms."""
@@ -60,6 +61,7 @@ class ColumnModel:
         if self.intercept:
             means = self.columns.products(slots, self.omega[None])[:, 0] / self.total
         self.slots, self.means = np.concatenate([self.slots, slots]), np.concatenate([self.means, means])
+        self._packed = None
         self._add(len(self.slots) - len(slots), terms)
 
     def minimum(self, terms: Terms, alpha: float, x: np.ndarray, gradient: np.ndarray, share: float) -> np.ndarray:
@@ -81,7 +83,12 @@ class ColumnModel:
         return iterates[done]
 
     def _curvature(self) -> CentredHessian:
-        return CentredHessian(self.columns.matrix, self.slots, self.omega, self.total, self.means)
+        if not self.columns.sparse:
+            return CentredHessian(self.columns.matrix, self.slots, self.omega, self.total, self.means)
+        # Short columns that lie far apart miss the cache at every start. Side by side they sweep over twice as fast.
+        if self._packed is None:
+            self._packed = take_rows(self.columns.matrix, self.slots)
+        return CentredHessian(self._packed, np.arange(len(self.slots)), self.omega, self.total, self.means)
 
     def _sweep_cost(self) -> float:
         return 2 * pass_cost(self.columns, self.slots)
