@@ -103,6 +103,29 @@ def test_the_general_solver_on_a_few_columns_is_proved_against_them_all(loss, mo
     assert_true_at(case, path, -1)
 
 
+def test_a_hinge_path_goes_on_once_every_row_is_met():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((20, 24)) * 10 ** rng.uniform(0, 1, 24)
+    case = Case(X, draw_targets(rng, "hinge", X), "hinge", l1_ratio=1.0)
+    path = path_of(case, alphas=12, eps=0.003)
+    margins = (2 * case.y - 1) * (X @ path.coefs[-3] + path.intercepts[-3])
+    assert path.converged.all() and margins.min() > 0.999
+    assert_true_at(case, path, -1)
+
+
+@pytest.mark.parametrize("layout", [np.float32, sp.csc_array])
+@pytest.mark.parametrize(("loss", "rows"), [("squared", 30), ("squared", 200), ("logistic", 30), ("softmax", 30)])
+def test_wild_scales_and_rows_of_no_weight(loss, rows, layout):
+    rng, X = np.random.default_rng(0), regression(rows, 40, density=0.6)[0]
+    y, weight = draw_targets(rng, loss, X[:, :3], 3), np.append(np.ones(4), np.arange(rows - 4) % 3)
+    X[weight == 0] *= 1e6
+    X = (np.column_stack([X, X[:, 0], np.full(rows, 7.0)]) * 10 ** rng.uniform(-6, 6, 42)).astype(np.float32)
+    case = Case(X.astype(float), y, loss, l1_ratio=1.0, weight=weight, standardize=True)
+    path = path_of(case, layout, alphas=5, eps=0.05)
+    assert path.converged.all() and path.nonzero[-1] > 2 and not path.coefs[..., -1].any()
+    assert_true_at(case, path, -1)
+
+
 def test_an_orthogonal_design_gives_soft_thresholding():
     X, y = np.linalg.qr(regression(64, 20)[0])[0] * 8, regression(64, 20, 1)[1]
     path, least_squares = talweg.path(X, y, fit_intercept=False), X.T @ y / 64

@@ -107,8 +107,8 @@ class ProxNewton:
         self.length = 1.0
         #: The least curvature that a column is given, as a share of the usual.
         self.floor = MIN_CURVATURE
-        if not oracle.problem.loss.smooth:
-            self._smooth_to(point.objective - oracle.problem.penalty.value(point.W))
+        if not oracle.problem.loss.smooth:  # the loss alone is no width at all if a warm start meets every row
+            self._smooth_to(point.objective)
 
     @property
     def hessian(self) -> SampledHessian:
