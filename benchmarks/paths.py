@@ -1,6 +1,6 @@
 """Paths of 100 alphas on generated data, beside scikit-learn, celer, skglm and adelie.
 
-python benchmarks/paths.py [PROBLEM ...] [--peers NAME ...] [--tol TOL]
+python benchmarks/paths.py [PROBLEM ...] [--peers NAME ...] [--tol TOL] [--patience SECONDS]
 
 Each peer gets X in the layout that it prefers, and the loosest tolerance at which all its objectives are within 1e-6
 of the lowest known. A peer that is not installed is left out. Talweg runs with its defaults, and its time includes the
@@ -12,6 +12,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -21,8 +22,8 @@ from scipy.special import expit, xlogy
 
 import talweg
 
-#: A peer is close enough within this share of the lowest objective, and is given up once a run takes so many seconds.
-CLOSE, PATIENCE = 1e-6, 30
+#: A peer is close enough within this share of the lowest objective.
+CLOSE = 1e-6
 TOLERANCES = 10.0 ** -np.arange(3, 15)
 #: Coefficients with a row for each alpha, and the intercepts.
 Fits = tuple[np.ndarray, np.ndarray]
@@ -148,34 +149,40 @@ def by_adelie(task: Task, alphas: np.ndarray, tol: float) -> Fits | None:
 PEERS = {"sklearn": by_scikit_learn, "celer": by_celer, "skglm": by_skglm, "adelie": by_adelie}
 
 
-def timed(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
-    """The best of three runs, or the only one if that is long."""
-    times: list[float] = []
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    began = time.perf_counter()
+    result = call()
+    return time.perf_counter() - began, result
+
+
+def best_time(call: Callable[[], Any], first: float) -> float:
+    """The best of three runs, of which one has been made, or of fewer if they are long."""
+    times = [first]
     while len(times) < 3 and sum(times) < 1:
-        began = time.perf_counter()
-        result = call(*arguments, **options)
-        times.append(time.perf_counter() - began)
-    return min(times), result
+        times.append(timed(call)[0])
+    return min(times)
 
 
-def race(name: str, peers: list[str], first_tol: float) -> bool:
+def race(name: str, peers: list[str], first_tol: float, patience: float) -> bool:
     """Print one line of the table, and say whether every certificate held."""
     task = make_task(name)
-    options = {"eps": 0.01, "groups": np.arange(task.X.shape[1]) // task.width if task.width > 1 else None}
-    talweg.path(task.X, task.y, task.loss, **options)  # it may compile
-    seconds, path = timed(talweg.path, task.X, task.y, task.loss, **options)
+    groups = np.arange(task.X.shape[1]) // task.width if task.width > 1 else None
+    run = partial(talweg.path, task.X, task.y, task.loss, eps=0.01, groups=groups)
+    path = run()  # it may compile
+    seconds = best_time(run, timed(run)[0])
     lowest = ours = task.objectives(path.alphas, path.coefs, path.intercepts)
     by_columns = task._replace(X=task.X.tocsc() if sp.issparse(task.X) else np.asfortranarray(task.X))
     cells = []
     for peer in peers:
-        if PEERS[peer](by_columns, path.alphas[:3], 0.1) is None:  # so may a peer
+        if PEERS[peer](by_columns, path.alphas[:3], 1e-3) is None:  # so may a peer
             continue
         for tol in TOLERANCES[first_tol * 1.1 > TOLERANCES]:
-            theirs, fits = timed(PEERS[peer], by_columns, path.alphas, tol)
+            theirs, fits = timed(solve := partial(PEERS[peer], by_columns, path.alphas, tol))
             reached = np.inf if fits is None else task.objectives(path.alphas, *fits)
             lowest = np.fmin(lowest, reached)
-            if (is_close := (reached <= lowest * (1 + CLOSE)).all()) or theirs > PATIENCE:
+            if (is_close := (reached <= lowest * (1 + CLOSE)).all()) or theirs > patience:
                 break
+        theirs = best_time(solve, theirs)
         cells.append(f"{peer} {'' if is_close else 'over '}{theirs:.3g} s (tol {tol:g}, {theirs / seconds:.1f}x)")
     print(f"{name:15} talweg {seconds:.3g} s, {path.nonzero[-1]} columns in use | {' | '.join(cells)}", flush=True)
     return bool(path.converged.all() and (ours - lowest <= path.gaps + 1e-11 * ours).all())
@@ -186,9 +193,11 @@ def main() -> int:
     parser.add_argument("problems", nargs="*", default=PROBLEMS, help=", ".join(PROBLEMS))
     parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=[each for each in PEERS if find_spec(each)])
     parser.add_argument("--tol", type=float, default=TOLERANCES[0], help="the loosest tolerance to give a peer")
+    parser.add_argument("--patience", type=float, default=30, help="give a peer up once a run takes so many seconds")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    failed = [name for name in arguments.problems if not race(name, arguments.peers, arguments.tol)]
+    settings = arguments.peers, arguments.tol, arguments.patience
+    failed = [name for name in arguments.problems if not race(name, *settings)]
     print(f"certificates that failed: {', '.join(failed) or 'none'}")
     return int(bool(failed))
 
