@@ -65,6 +65,17 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def use_widest_vectors(typing: Any) -> Any:
+    """Let this function's loops have 512-bit vectors where there are any. On Intel's processors LLVM stops at 256."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        # llvmlite's own `add` knows no attribute with a value. A function that is inlined would lose it.
+        set.update(builder.function.attributes, ['"prefer-vector-width"="512"', "noinline"])
+
+    return types.void(), build
+
+
+@intrinsic
 def item_size(typing: Any, array: Any) -> Any:
     """`array.itemsize` as a constant. The attribute is a variable, and dividing by it costs tens of cycles."""
     return types.intp(array), lambda context, builder, _, values: cgutils.intp_t(array.dtype.bitwidth // 8)

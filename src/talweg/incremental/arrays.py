@@ -74,6 +74,7 @@ def as_rows(X: Matrix, responses: np.ndarray, slots: Callable[[np.ndarray], np.n
     step = max(1, CHUNK_ENTRIES * count // max(stored(X), count, 1))
     if not isinstance(X, Csr):
         dense_slots = np.tile(slots(np.arange(width)), min(step, count))
+        dense_ends = np.arange(min(step, count) + 1) * width
     for start in range(0, count, step):
         stop = min(start + step, count)
         if isinstance(X, Csr):
@@ -82,7 +83,7 @@ def as_rows(X: Matrix, responses: np.ndarray, slots: Callable[[np.ndarray], np.n
             values = X.data[first:last]
             chunk_slots = slots(X.indices[first:last])
         else:
-            ends = np.arange(stop - start + 1) * width
+            ends = dense_ends[: stop - start + 1]
             values = X[start:stop].ravel()
             chunk_slots = dense_slots[: len(values)]
         yield SparseRows(ends, chunk_slots, values, responses[start:stop])

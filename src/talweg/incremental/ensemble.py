@@ -153,11 +153,12 @@ def total(typing: Any, pack: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if pack != _packs()[float]:
             return values[0]
-        terms = [builder.extract_element(values[0], cgutils.int32_t(m)) for m in range(WIDTH)]
-        while len(terms) > 1:
-            half = len(terms) // 2
-            terms = list(map(builder.fadd, terms[:half], terms[half:]))
-        return terms[0]
+        terms = values[0]
+        while (half := terms.type.count // 2) >= 1:  # as vectors, or the compiler would make one long chain of them
+            kind = ir.VectorType(cgutils.int32_t, half)
+            halves = (builder.shuffle_vector(terms, terms, kind(list(range(at, at + half)))) for at in (0, half))
+            terms = builder.fadd(*halves)
+        return builder.extract_element(terms, cgutils.int32_t(0))
 
     return types.float64(pack), build
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from talweg.compiler.deferred import types
-from talweg.compiler.intrinsics import advanced, twin_reader
+from talweg.compiler.intrinsics import advanced, twin_reader, use_widest_vectors
 from talweg.compiler.jit import callback
 from talweg.maths.losses.base import Loss, damped
 from talweg.maths.losses.softmax import Softmax, softmax_rows
@@ -26,6 +26,11 @@ def derivatives(loss: Loss, damping: float = 0.0) -> Callback:
     With `damping`, the curvature is `damped`.
     """
     return _compiled(_derivatives, loss.Twin), np.array([*loss.twin(), damping])
+
+
+def wide_derivatives(loss: Loss) -> Callback:
+    """As `derivatives`, for a caller that has one vector's worth of rows and waits for them."""
+    return _compiled(_wide_derivatives, loss.Twin), np.array([*loss.twin(), 0.0])
 
 
 def slopes(loss: Loss) -> Callback:
@@ -49,10 +54,16 @@ def _signature(*scalars: Any, pointers: int) -> Any:
     return types.void(numbers, *scalars, *[numbers] * pointers)
 
 
-def _derivatives(kind: Any) -> tuple[Any, Any]:
+def _wide_derivatives(kind: Any) -> tuple[Any, Any]:
+    return _derivatives(kind, wide=True)
+
+
+def _derivatives(kind: Any, wide: bool = False) -> tuple[Any, Any]:
     read, last, floor = twin_reader(kind.Twin), len(kind.Twin._fields), kind.floor
 
     def scalar(settings: Any, count: int, y: Any, z: Any, value: Any, slope: Any, curvature: Any) -> None:
+        if wide:
+            use_widest_vectors()
         loss, damping = read(settings), settings[last]
         for i in range(count):
             target, score = y[i], z[i]
