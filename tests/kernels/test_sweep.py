@@ -1,5 +1,8 @@
 """The compiled sweeps against a naive loop over the published updates."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -7,15 +10,18 @@ from reference import csr
 from scipy.special import softmax
 
 from talweg import LinearClassifier, optim
+from talweg.blocks.random import shuffled
+from talweg.glm.solvers import epochs
+from talweg.kernels import line_up
 
 RATE, ALPHA = 0.05, 0.05
 
 
-def naive(name, X, y, weight, batch, l1_ratio, epochs):
+def naive(name, X, y, weight, batch, l1_ratio, passes):
     classes, rows = y.max() + 1, np.column_stack([X, np.ones(len(X))])
     W, m, v = np.zeros((3, classes if classes > 2 else 1, rows.shape[1]))
     penalised, k = np.append(np.full(X.shape[1], ALPHA), 0), 0
-    for first in list(range(0, len(y), batch)) * epochs:
+    for first in list(range(0, len(y), batch)) * passes:
         at, k = slice(first, first + batch), k + 1
         z = rows[at] @ W.T
         slopes = softmax(z, axis=1) - np.eye(classes)[y[at]] if classes > 2 else 1 / (1 + np.exp(-z)) - y[at, None]
@@ -55,6 +61,76 @@ def test_float32_rows_follow_float64_ones(layout):
     X, y = rng.standard_normal((300, 40)).astype(np.float32), rng.integers(2, size=300)
     model = LinearClassifier(optimizer=optim.SGD(rate=RATE), alpha=1.0, max_epochs=3, tol=0)
     np.testing.assert_allclose(model.fit(layout(X), y).coef_, model.fit(X.astype(float), y).coef_, atol=1e-5)
+
+
+def ragged_rows(count, dtype, index_type):
+    """Rows of every length from 0 to 40, so with and without whole vectors and a remainder."""
+    rng = np.random.default_rng(0)
+    dense = rng.standard_normal((count, 40)) * rng.permuted(np.arange(40) < np.arange(count)[:, None] % 41, axis=1)
+    X = sp.csr_array(dense.astype(dtype))
+    X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
+    return X, rng.integers(2, size=count)
+
+
+@pytest.mark.parametrize(("dtype", "index_type"), [(np.float64, np.int32), (np.float32, np.int64)])
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.4])
+def test_sparse_rows_of_any_length_equal_the_naive_loop(dtype, index_type, l1_ratio):
+    X, y = ragged_rows(82, dtype, index_type)
+    options = {"max_epochs": 2, "tol": 0, "shuffle": False, "l1_ratio": l1_ratio}
+    model = LinearClassifier(optimizer=optim.SGD(rate=RATE), alpha=ALPHA, **options).fit(X, y)
+    expected = naive("SGD", X.toarray(), y, np.ones(82), 1, l1_ratio, 2)
+    found = np.column_stack([model.coef_, model.intercept_])
+    np.testing.assert_allclose(found, expected, atol=1e-9 if dtype is np.float64 else 1e-5)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_shuffled_epochs_of_many_runs_equal_the_naive_loop(n_jobs, monkeypatch):
+    X, y = ragged_rows(200, np.float64, np.int32)
+    monkeypatch.setattr("talweg.blocks.memory.RUN_WORK", 2400)
+    monkeypatch.setattr(epochs, "MIN_LINED_UP", 0)
+    options = {"max_epochs": 3, "tol": 0, "random_state": 5, "n_jobs": n_jobs}
+    model = LinearClassifier(optimizer=optim.SGD(rate=RATE), alpha=ALPHA, **options).fit(X, y)
+    order = np.concatenate([shuffled(200, (5, epoch)) for epoch in (1, 2, 3)])
+    expected = naive("SGD", X.toarray()[order], y[order], np.ones(600), 1, 0.0, 1)
+    np.testing.assert_allclose(np.column_stack([model.coef_, model.intercept_]), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("index_type", "room"), [(np.int32, 1 << 16), (np.int64, 1 << 16), (np.int32, 2048)])
+@pytest.mark.parametrize("method", [optim.SGD(RATE), optim.AdaGrad(RATE), optim.SAGA(0.01)])
+def test_indices_that_another_thread_lines_up_change_no_bit(method, index_type, room, monkeypatch):
+    X, y = ragged_rows(400, np.float64, index_type)
+    moved = []
+
+    def never_waiting(self, runs):
+        self._waiting = False
+        for block, rows in runs:
+            moved.append(np.mean(rows.X.indptr[:, 2] != rows.X.indptr[:, 0]))
+            yield block, rows
+
+    monkeypatch.setattr("talweg.blocks.memory.RUN_WORK", 2400)  # runs of 60 rows
+    monkeypatch.setattr(line_up.LineUp, "heeding", never_waiting)
+    monkeypatch.setattr(line_up, "ROOM_BYTES", room)
+    monkeypatch.setattr(line_up, "STRETCH", 16)
+    model = LinearClassifier(optimizer=method, alpha=ALPHA, max_epochs=3, tol=0, n_jobs=2)
+    plain = model.fit(X, y).coef_
+    monkeypatch.setattr(epochs, "MIN_LINED_UP", 0)
+    np.testing.assert_array_equal(model.fit(X, y).coef_, plain)
+    assert np.mean(moved) > 0.95 if room > 2048 else 0.2 < np.mean(moved) < 0.6
+
+
+def test_a_sweep_that_is_begun_ahead_does_not_keep_the_rows_alive():
+    X, y = ragged_rows(82, np.float64, np.int32)
+    model = LinearClassifier(optimizer=optim.SGD(RATE), max_epochs=2, tol=0, n_jobs=2)
+    model.fit(X.copy(), y)  # compiling leaves cycles of its own
+    X.data = X.data.copy()
+    values = weakref.ref(X.data)
+    gc.disable()
+    try:
+        model.fit(X, y)
+        del X
+        assert values() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("name", ["adagrad", "adam"])

@@ -28,7 +28,7 @@ def prefetch_row(X: Any, i: int) -> None:
 
 
 def prefetch_start(X: Any, i: int) -> None:
-    """Prefetch the first line of a dense row. Sparse rows were measured to gain nothing from this."""
+    """Prefetch the first line of a dense row, or the numbers that say where a sparse row of a sweep lies."""
     raise NotImplementedError("only inside a kernel")
 
 
@@ -42,10 +42,18 @@ def _row(X: Any, i: Any) -> Any:
         return lambda X, i: (pointer(X, i * X.shape[1]), None, X.shape[1])
 
     def sparse(X: Any, i: int) -> tuple[Any, Any, int]:
-        extent = pointer(X.indptr, i * X.indptr.ndim)
-        return pointer(X.data, extent[0]), pointer(X.indices, extent[0]), extent[1] - extent[0]
+        start, end, first_column = _extent(X, i)
+        return pointer(X.data, start), pointer(X.indices, first_column), end - start
 
     return sparse
+
+
+@loop
+def _extent(X: Any, i: int) -> tuple[int, int, int]:
+    """Where a sparse row's values start and end, and where its columns start."""
+    in_sweep = X.indptr.ndim == 2
+    extent = pointer(X.indptr, 3 * i if in_sweep else i)
+    return extent[0], extent[1], extent[2 if in_sweep else 0]
 
 
 @compiled_as(column)
@@ -54,7 +62,7 @@ def _column(columns: Any, p: Any) -> Any:
 
 
 @loop
-def _prefetch_span(array: Any, start: int, count: int) -> None:
+def prefetch_span(array: Any, start: int, count: int) -> None:
     step = CACHE_LINE // item_size(array)
     p, stop = start, start + min(count, PREFETCH_BYTES // item_size(array)) + step - 1
     while p < stop:
@@ -65,19 +73,19 @@ def _prefetch_span(array: Any, start: int, count: int) -> None:
 @compiled_as(prefetch_row, ANY_ORDER)
 def _prefetch_row(X: Any, i: Any) -> Any:
     if is_dense(X):
-        return lambda X, i: _prefetch_span(X, i * X.shape[1], X.shape[1])
+        return lambda X, i: prefetch_span(X, i * X.shape[1], X.shape[1])
 
     def sparse(X: Any, i: int) -> None:
-        extent = pointer(X.indptr, i * X.indptr.ndim)
-        _prefetch_span(X.data, extent[0], extent[1] - extent[0])
-        _prefetch_span(X.indices, extent[0], extent[1] - extent[0])
+        start, end, first_column = _extent(X, i)
+        prefetch_span(X.data, start, end - start)
+        prefetch_span(X.indices, first_column, end - start)
 
     return sparse
 
 
 @compiled_as(prefetch_start)
 def _prefetch_start(X: Any, i: Any) -> Any:
-    return (lambda X, i: prefetch(X, i * X.shape[1])) if is_dense(X) else (lambda X, i: None)
+    return (lambda X, i: prefetch(X, i * X.shape[1])) if is_dense(X) else (lambda X, i: prefetch(X.indptr, 3 * i))
 
 
 def dot(X: Any, i: int, w: Any) -> float:

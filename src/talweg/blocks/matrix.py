@@ -13,7 +13,10 @@ from talweg.inputs import LARGEST
 
 
 class Csr(NamedTuple):
-    """Compressed sparse rows, with each row's indices rising. In a sweep, `indptr` has a start and an end per row."""
+    """Compressed sparse rows, with each row's indices rising.
+
+    In a sweep, `indptr` has three numbers for each row: the start and end of its data, and the start of its indices.
+    """
 
     data: np.ndarray
     indices: np.ndarray

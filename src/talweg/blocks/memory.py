@@ -1,6 +1,7 @@
 """Row blocks that are views of arrays in memory."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, singledispatch
@@ -81,8 +82,9 @@ class MemoryRows:
         parts *= 1 + max(work // (parts * MAX_WORK), coded_rows // (parts * MAX_CODED_ROWS))
         edges = np.linspace(0, self.count, parts + 1).astype(int)
         if isinstance(X, Csr) and parts > 1:  # equal work, not equal rows
-            done = X.indptr[:-1] - X.indptr[0] + ROW_WORK * np.arange(self.count)
-            edges[1:-1] = np.searchsorted(done, work * np.arange(1, parts) // parts)
+            starts, rows = X.indptr, range(self.count)
+            for n in range(1, parts):
+                edges[n] = bisect_left(rows, work * n // parts, key=lambda i: starts[i] - starts[0] + ROW_WORK * i)
         every = np.arange(np.diff(edges).max())  # the blocks share it, and their weights if those are even
         even = self._even_weights(len(every) if self._weight is None else 0)
         self.blocks = [

@@ -72,7 +72,7 @@ def _corrected_steps(
             j = column(columns, q)
             _catch_up(W, mean, bounds, j, rate, threshold[j], shrink[j], r - taken[j])
             taken[j] = r + 1
-        slope, old = row_slopes(X, rows, r, i, W, 1.0), pointer(remembered, rows.order[r] * K)
+        slope, old = row_slopes(X, rows, r, i, W, 1.0, None), pointer(remembered, rows.order[r] * K)
         for k in range(K):
             w, g, change = pointer(W, k * p), pointer(mean, k * p), slope[k] - old[k]
             for q in range(count):

@@ -1,19 +1,23 @@
 """Rows lined up for a sweep, which visits them one after another in any order."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.blocks.access import dot, prefetch_row, prefetch_start, row
+from talweg.blocks.access import prefetch_row, prefetch_start, row
 from talweg.blocks.coded import by_rows
 from talweg.blocks.matrix import Csr, Matrix
 from talweg.blocks.rows import Block
 from talweg.compiler.intrinsics import call, pointer, prefetch
 from talweg.compiler.jit import kernel, loop
 from talweg.kernels.callbacks import Callback
+from talweg.kernels.sparse_step import dot_and_keep
 
 #: Rows are prefetched this many steps before they are needed, which is about one trip to memory.
 AHEAD = 6
+#: A list in visiting order is prefetched this far ahead. Among the rows' misses, the processor loses track of it.
+LIST_AHEAD = 32
 
 
 class Feed(NamedTuple):
@@ -33,13 +37,17 @@ class Feed(NamedTuple):
     scratch: np.ndarray
 
 
+#: The runs of rows that make up a sweep, each with the block that it is from.
+Runs = Iterator[tuple[Block, Feed]]
+
+
 def feed(block: Block, order: np.ndarray, loss: Callback, scores: int, weight_factor: float) -> Feed:
     """`weight_factor` multiplies the weights. Zero says that they are all the same, and count as one."""
     (X, lines), y = by_rows(block.X, order), np.empty(len(order))
-    _pick(block.y, order, 1, y)
+    _pick(block.y, order, y)
     if isinstance(X, Csr):
-        extents = np.empty((len(order), 2), np.int64)
-        _pick(X.indptr, lines, 2, extents)
+        extents = np.empty((len(order), 3), np.int64)
+        _pick_extents(X.indptr, lines, extents)
         X, lines = X._replace(indptr=extents), block.every[: len(order)]
     weight = weight_factor * block.weight.take(order) if weight_factor else np.empty(0)
     offset = block.offset.take(order if len(block.offset) else order[:0], axis=0)
@@ -48,33 +56,43 @@ def feed(block: Block, order: np.ndarray, loss: Callback, scores: int, weight_fa
 
 
 @kernel
-def _pick(source: np.ndarray, order: np.ndarray, width: int, out: np.ndarray) -> None:
-    """Copy `width` numbers, one or two, from each of these places."""
+def _pick(source: np.ndarray, order: np.ndarray, out: np.ndarray) -> None:
     places, target = pointer(order, 0), pointer(out, 0)
     for r in range(len(order)):
-        prefetch(source, places[min(r + 32, len(order) - 1)])
-        found = pointer(source, places[r])
-        target[r * width], target[r * width + width - 1] = found[0], found[width - 1]
+        prefetch(source, places[min(r + LIST_AHEAD, len(order) - 1)])
+        target[r] = pointer(source, places[r])[0]
+
+
+@kernel
+def _pick_extents(starts: np.ndarray, order: np.ndarray, extents: np.ndarray) -> None:
+    places = pointer(order, 0)
+    for r in range(len(order)):
+        prefetch(starts, places[min(r + LIST_AHEAD, len(order) - 1)])
+        found, extent = pointer(starts, places[r]), pointer(extents, 3 * r)
+        extent[0], extent[1], extent[2] = found[0], found[1], found[0]
 
 
 @loop
 def next_row(X: Any, rows: Feed, r: int) -> int:
     """Step r's row in X. It also prefetches a dense row to come, which shuffling hides from the processor."""
     lines, last = pointer(rows.lines, 0), len(rows.lines) - 1
-    if row(X, lines[r])[1] is None:
-        if r & 7 == 0:  # page-table walks that start together overlap
-            for ahead in range(r + 8, r + 16):
-                prefetch_start(X, lines[min(ahead, last)])
-        prefetch_row(X, lines[min(r + AHEAD, last)])
+    prefetch(rows.y, r + LIST_AHEAD)
+    if row(X, r)[1] is not None:  # the extents of sparse rows are in visiting order
+        prefetch_start(X, r + LIST_AHEAD)
+        return r
+    prefetch(rows.lines, r + LIST_AHEAD)
+    if r & 7 == 0:  # page-table walks that start together overlap
+        for ahead in range(r + 8, r + 16):
+            prefetch_start(X, lines[min(ahead, last)])
+    prefetch_row(X, lines[min(r + AHEAD, last)])
     return lines[r]
 
 
 @loop
 def prefetch_sparse_row(X: Any, rows: Feed, r: int) -> None:
-    """Prefetch a sparse row to come. That would hold up a product's own scattered reads, so do it after them."""
-    lines = pointer(rows.lines, 0)
-    if row(X, lines[r])[1] is not None:
-        prefetch_row(X, lines[min(r + AHEAD, len(rows.lines) - 1)])
+    """Prefetch a sparse row to come. That would hold up a product's scattered reads, so do it beside the loss."""
+    if row(X, r)[1] is not None:
+        prefetch_row(X, min(r + AHEAD, len(rows.lines) - 1))
 
 
 @loop
@@ -84,15 +102,16 @@ def outputs(W: np.ndarray) -> int:
 
 
 @loop
-def row_slopes(X: Any, rows: Feed, r: int, i: int, W: np.ndarray, scale: float) -> Any:
+def row_slopes(X: Any, rows: Feed, r: int, i: int, W: np.ndarray, scale: float, kept: Any) -> Any:
     """A pointer to step r's weighted slopes, where the coefficients are scale × W and the intercept is as kept."""
     K, p = outputs(W), W.shape[-1]
     z, slope = pointer(rows.scratch, 0), pointer(rows.scratch, K)
     for k in range(K):
         w = pointer(W, k * p)
-        z[k] = scale * dot(X, i, w) + w[p - 1] + (pointer(rows.offset, r * K)[k] if len(rows.offset) else 0.0)
-    prefetch_sparse_row(X, rows, r)
+        product = dot_and_keep(X, i, w, kept)
+        z[k] = scale * product + w[p - 1] + (pointer(rows.offset, r * K)[k] if len(rows.offset) else 0.0)
     call(rows.loss, (pointer(rows.settings, 0), pointer(rows.y, r), z, slope))
+    prefetch_sparse_row(X, rows, r)
     if len(rows.weight):
         s = pointer(rows.weight, r)[0]
         for k in range(K):

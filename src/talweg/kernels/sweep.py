@@ -7,10 +7,11 @@ import numpy as np
 
 from talweg.blocks.access import add_row, column, row
 from talweg.blocks.matrix import Csr
-from talweg.compiler.intrinsics import load_each, pointer, store_each
+from talweg.compiler.intrinsics import load_each, pointer, prefetch, store_each
 from talweg.compiler.jit import kernel, loop
 from talweg.kernels.bounds import bounded, bounds_array
-from talweg.kernels.feed import Feed, next_row, outputs, row_slopes
+from talweg.kernels.feed import LIST_AHEAD, Feed, next_row, outputs, row_slopes
+from talweg.kernels.sparse_step import add_to_kept
 from talweg.maths.elementary import soft_threshold
 from talweg.maths.methods.rule import Rule
 from talweg.maths.methods.sgd import Plain
@@ -32,6 +33,7 @@ class Sweeper:
 
     def __init__(self, rule: Rule, W: np.ndarray, penalty: Penalty, intercept: bool, batch: int) -> None:
         self.rule, self.penalty, self.intercept, self.batch = rule.simplest(), penalty, intercept, batch
+        #: Plain SGD keeps them in the type of the rows, since float32 has twice the lanes.
         self.W = W.copy()
         self.state = tuple(np.zeros((self.rule.slots, *W.shape)))
         #: The step at which each column last moved.
@@ -46,14 +48,15 @@ class Sweeper:
 
     def run(self, rows: Feed, rates: np.ndarray) -> None:
         """Take a step for each batch of these rows, each at its own rate."""
-        X, W, l1, l2 = rows.X, self.W, self.penalty.l1, self.penalty.l2
+        X, l1, l2 = rows.X, self.penalty.l1, self.penalty.l2
         # The common scale of `_scaled_steps` must stay positive.
         if isinstance(self.rule, Plain) and self.uniform and self.batch == 1 and rates.max() * l2[0] < 0.5:
-            kept = W.astype((X.data if isinstance(X, Csr) else X).dtype, copy=False)  # float32 rows: twice the lanes
+            W = self.W = self.W.astype((X.data if isinstance(X, Csr) else X).dtype, copy=False)
             paid = np.zeros(W.shape[1]) if l1[0] else None
-            _scaled_steps(X, rows, rates, l1[0], l2[0], self.intercept, kept[0] if len(W) == 1 else kept, paid)
-            W[:] = kept
+            flat, kept = (W[0], np.empty_like(W[0])) if len(W) == 1 else (W, None)
+            _scaled_steps(X, rows, rates, l1[0], l2[0], self.intercept, flat, paid, kept)
         else:
+            W = self.W = self.W.astype(float, copy=False)
             lazy = isinstance(X, Csr) and not isinstance(self.rule, Plain)
             scratch = np.zeros(W.shape), np.empty(W.shape[1] + 1, np.intp)
             settings = self.rule.twin(), self.steps, self.batch, self.intercept, lazy, self.max_l2_step
@@ -63,7 +66,7 @@ class Sweeper:
 
 @kernel
 def _scaled_steps(
-    X: Any, rows: Feed, rates: np.ndarray, l1: float, l2: float, intercept: bool, W: np.ndarray, paid: Any
+    X: Any, rows: Feed, rates: np.ndarray, l1: float, l2: float, intercept: bool, W: np.ndarray, paid: Any, kept: Any
 ) -> None:
     """Plain SGD with w = scale × W, so that L2 shrinks one number. Thresholds add up, so L1 is `paid` on use."""
     K, p, done = outputs(W), W.shape[-1], 0
@@ -77,10 +80,11 @@ def _scaled_steps(
                     _pay(W, paid, column(columns, q), owed)
             before, scale = scale, scale * (1 - rate * l2)
             stretched = rate / scale
-            slope = row_slopes(X, rows, done, i, W, before)
+            prefetch(rates, done + LIST_AHEAD)
+            slope = row_slopes(X, rows, done, i, W, before, kept)
             for k in range(K):
                 w = pointer(W, k * p)
-                add_row(X, i, -stretched * slope[k], w)
+                add_to_kept(X, i, -stretched * slope[k], w, kept)
                 if intercept:
                     w[p - 1] -= rate * slope[k]
             owed, done = owed + stretched * l1, done + 1
@@ -137,7 +141,7 @@ def _rule_steps(
         most = max_l2_step / rate
         for r in range(first, stop):
             i = next_row(X, rows, r)
-            slope = row_slopes(X, rows, r, i, W, 1.0)
+            slope = row_slopes(X, rows, r, i, W, 1.0, None)
             for k in range(K):
                 add_row(X, i, slope[k] / (stop - first), pointer(G, k * p))
                 pointer(G, k * p)[p - 1] += slope[k] / (stop - first)

@@ -21,7 +21,7 @@ MIN_OFFERED = 4096
 
 
 def slopes(share: float) -> DualCandidate:
-    """θ = loss′(z), with a share of the rows offered for balancing."""
+    """θ = loss′(z), with a share of the rows offered for balancing. Without an intercept, that may be zero."""
     return partial(_slopes, share)
 
 
@@ -39,7 +39,7 @@ def dual_iterate(block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _slopes(share: float, block: Block) -> tuple[np.ndarray, np.ndarray]:
-    index = spread(len(block), max(int(share * len(block)), MIN_OFFERED), block.first)
+    index = spread(len(block), max(int(share * len(block)), MIN_OFFERED) if share else 1, block.first)
     return index, np.zeros((len(index), block.workspace.slopes.shape[1]))
 
 

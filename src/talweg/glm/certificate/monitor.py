@@ -110,7 +110,7 @@ class Monitor:
             estimate = penalty.fenchel_young_gap(point.W, self.oracle.centred(point.gradient))
             if estimate > 2 * self.gap(point):  # it could not improve on the bound in hand
                 return self.converged(point)
-        converged = self.update_bound(point, dual_candidates.slopes(BALANCING_SHARE))
+        converged = self.update_bound(point, dual_candidates.slopes(BALANCING_SHARE * problem.intercept))
         unbalanced = self.bound == bound_before and problem.intercept and not penalty.unpenalised.any()
         if unbalanced and not converged:
             return self.update_bound(point, dual_candidates.slopes(1.0))

@@ -1,7 +1,7 @@
 """An epoch of a named method on a linear model, by whichever loop suits the method."""
 
 import math
-from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -13,13 +13,17 @@ from talweg.glm.solvers.batches import LinearObjective
 from talweg.glm.solvers.dual_ascent import DualAscent
 from talweg.kernels import callbacks
 from talweg.kernels.corrected_sweep import corrected_steps
-from talweg.kernels.feed import Feed, feed
+from talweg.kernels.feed import Runs, feed
+from talweg.kernels.line_up import LineUp
 from talweg.kernels.sweep import Sweeper
 from talweg.maths.methods.averaged import Averaged
 from talweg.maths.methods.rule import Method, Rule
 from talweg.maths.methods.stepper import Stepper
 from talweg.maths.methods.variance_reduced import SAGA, SDCA
 from talweg.maths.schedules import Pace
+
+#: Fewer sparse entries than this stay in the cache, where they are as quick to read in any order.
+MIN_LINED_UP = 1 << 21
 
 
 class Epochs:
@@ -36,6 +40,9 @@ class Epochs:
         lightest, heaviest = zip(*rows.each(_weight_range), strict=True)
         #: What brings the mean weight to one, or zero if all weights are equal and need not be read.
         self.weight_factor = 0.0 if min(lightest) == max(heaviest) else float(rows.count)
+        self._begun: dict[int, Runs] = {}
+        scattered = shuffle and rows.sparse and not rows.coded and rows.stored >= MIN_LINED_UP
+        self._line_up = LineUp() if scattered and rows.prefetches else None
 
     def restart(self, W: np.ndarray) -> None:
         """Go on from W, with nothing remembered."""
@@ -48,12 +55,25 @@ class Epochs:
     def seed(self, epoch: int) -> tuple[int, int] | None:
         return (self.problem.seed, epoch) if self.shuffle else None
 
-    def sweep(self, epoch: int) -> Iterator[tuple[Block, Feed]]:
-        rows, loss, scores = self.problem.rows, callbacks.slopes(self.problem.loss), self.problem.shape[0]
-        runs = rows.sweep(self.seed(epoch), self.batch)
-        fed = ((block, feed(block, order, loss, scores, self.weight_factor)) for block, order in runs)
-        yield from one_ahead(fed) if rows.prefetches else fed  # a sweep is serial, so another thread is free
+    def sweep(self, epoch: int) -> Runs:
+        runs = self._begun.pop(epoch, None) or self._runs(epoch)
+        if self.problem.rows.prefetches:  # a sweep is serial, so another thread is free
+            runs = one_ahead(chain(runs, self._begin(epoch + 1)))
+        yield from self._line_up.heeding(runs) if self._line_up else runs
         self.oracle.passes += 1
+
+    def _runs(self, epoch: int) -> Runs:
+        loss, scores = callbacks.slopes(self.problem.loss), self.problem.shape[0]
+        factor = self.weight_factor  # a reference to self would keep the rows alive in a cycle
+        runs = self.problem.rows.sweep(self.seed(epoch), self.batch)
+        fed = ((block, feed(block, order, loss, scores, factor)) for block, order in runs)
+        return self._line_up.of(fed) if self._line_up else fed
+
+    def _begin(self, epoch: int) -> Runs:
+        """Yield nothing, but get an epoch's first run ready."""
+        runs = self._runs(epoch)
+        self._begun = {epoch: chain([next(runs)], runs)}
+        yield from ()
 
 
 class RuleEpochs(Epochs):
@@ -72,7 +92,7 @@ class RuleEpochs(Epochs):
             sweeper.run(rows, self.pace.after(sweeper.steps, math.ceil(len(rows.order) / self.batch)))
         if isinstance(sweeper.rule, Averaged):  # rounding can take a mean of feasible points past a bound
             return self.problem.penalty.project(sweeper.rule.mean_after(sweeper.W.copy(), sweeper.state, sweeper.steps))
-        return sweeper.W.copy()
+        return sweeper.W.astype(float)
 
 
 class CorrectedEpochs(Epochs):
