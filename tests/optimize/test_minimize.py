@@ -67,7 +67,7 @@ def test_central_differences_are_of_second_order_even_beside_a_bound():
 
 
 def test_differences_that_are_lost_in_rounding_are_no_success():
-    result = talweg.minimize(lambda w: 1e14 + w @ w, [1.0])
+    result = talweg.minimize(lambda w: 1e14 + w @ w, [1.0], optimizer="nesterov")
     assert not result.success
     assert "Give jac" in result.message
 

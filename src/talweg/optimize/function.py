@@ -31,6 +31,8 @@ UNIT_FACTOR, MAX_UNIT_CHANGES = 100.0, 15
 MAX_BEND, MAX_BEND_SHARE = 1e-3, 0.1
 #: A difference within the first fraction of the value is mostly rounding, and is widened until it reaches the second.
 LOST_CHANGE, CLEAR_CHANGE = 1e-13, 1e-10
+#: Widths are tuned in steps of this factor, at most so many each way. A step changes truncation 16 times.
+TUNING_FACTOR, MAX_NARROWINGS, MAX_WIDENINGS = 4.0, 10, 3
 #: The imaginary step. Nothing is subtracted, so it can be far below any unit.
 COMPLEX_STEP = 1e-100
 
@@ -67,6 +69,9 @@ class Function(Objective):
         self.width = differences.FLOAT64_WIDTH
         #: What each width is relative to where the coordinate itself is smaller.
         self.units = np.ones(())
+        #: A further factor on each width, and the error of each difference, once `tune_widths` has measured them.
+        self.stretch: Value = 1.0
+        self.difference_errors: Value = 0.0
         #: Whether every value so far fits a float32, in which the function may then be computing.
         self.in_float32 = True
 
@@ -176,6 +181,36 @@ class Function(Objective):
         move.flat[j] = self.widths(w).flat[j]
         return [self.fresh_value(self.box.project(w + side * move)) - self.value(w) for side in (-1, 1)]
 
+    def tune_widths(self, w: np.ndarray) -> None:
+        """Give each difference the width at which it agrees best with a narrower one.
+
+        Too wide, they differ by truncation, and too narrow by rounding, which may be far above one unit in the last
+        place. A width changes only for a clear gain, since the second is a matter of chance.
+        """
+        if self.jac or self.noisy:
+            return
+        widths, resolutions = self.widths(w), self.resolutions(w)
+        gradients = {0: self.gradient(w)}
+
+        def error(k: int) -> np.ndarray:
+            for each in {k, k - 1} - gradients.keys():
+                gradients[each] = differences.central(self.fresh_value, w, widths * TUNING_FACTOR**each, self.box)
+            found = np.abs(gradients[k] - gradients[k - 1]) + resolutions / TUNING_FACTOR ** (k - 1)
+            return np.where(np.isfinite(found) & (widths * TUNING_FACTOR**k >= MIN_WIDTH * np.abs(w)), found, math.inf)
+
+        best, least = np.zeros(w.shape), error(0)
+        for sign, limit, gain in ((-1, MAX_NARROWINGS, TUNING_FACTOR), (1, MAX_WIDENINGS, TUNING_FACTOR / 2)):
+            going = (best == 0) & (sign < 0 or self.stretch < TUNING_FACTOR**MAX_WIDENINGS)
+            for k in range(sign, sign * (limit + 1), sign):
+                if not going.any():
+                    break
+                going &= error(k) < least / gain
+                best, least = np.where(going, k, best), np.where(going, error(k), least)
+        self.stretch = self.stretch * TUNING_FACTOR**best
+        self.difference_errors = np.where(np.isfinite(least), least, 0.0)
+        if best.any():
+            self.cache.clear()
+
     def narrow(self) -> None:
         self.width /= 10
         self.cache.clear()
@@ -183,7 +218,7 @@ class Function(Objective):
     def widths(self, w: np.ndarray) -> np.ndarray:
         """The width of the finite difference along each coordinate."""
         relative = SPSA_WIDTH / self.batches**SPSA_DECAY if self.noisy else self.width
-        return np.maximum(np.abs(w), self.units) * relative
+        return np.maximum(np.abs(w), self.units) * relative * self.stretch
 
     def sample(self, w: np.ndarray, count: int) -> tuple[np.ndarray, float]:
         """The mean of fresh gradients, and the standard error of its norm. An exact one is taken once."""

@@ -28,8 +28,11 @@ PAIR_NUMBERS, MIN_PAIRS, MAX_PAIRS = 2_000_000, 8, 40
 PAIRS_A_PARAMETER = 5
 #: A first trial is at most this many times as long as the last step.
 MAX_STRIDE = 6.0
-#: Up to this many parameters, an answer is judged by a `Survey` of them all, which costs a gradient for each.
-MAX_SURVEYED = 30
+#: A `Survey` costs a gradient for each parameter. It is made for the first number of them, or up to the second in a run
+#: that has taken as many steps.
+ALWAYS_SURVEYED, MAX_SURVEYED = 30, 200
+#: A long run is surveyed after this many steps for each parameter, which mends units that the model has not learned.
+SURVEY_PERIOD, MIN_PERIOD = 5, 100
 #: A run has stalled after so many steps, and a tenth of its length, with no new low in the value or the gradient.
 PATIENCE = 5
 #: Fresh starts from a stall that may fail to find a new low before the run ends.
@@ -76,7 +79,8 @@ class QuasiNewtonDriver:
 
     def __init__(self, function: Function, w: np.ndarray, tol: float) -> None:
         self.function, self.tol = function, tol
-        self.point, self.steps = w, 0
+        self.start = self.point = w
+        self.steps = 0
         self.test = ConvergenceTest(function, w, tol)
         self.first = function.value(w)
         pairs = min(max(PAIR_NUMBERS // w.size, MIN_PAIRS), MAX_PAIRS, PAIRS_A_PARAMETER * w.size)
@@ -86,6 +90,7 @@ class QuasiNewtonDriver:
         self.lowest_value, self.lowest_norm = self.first, self.test.norm(w)
         #: Steps, and fresh starts, since the last new low in the value or in the gradient's norm.
         self.idle = self.retries = 0
+        self.surveyed_at = 0
         self.met_undefined = False
 
     def guess_diagonal(self) -> np.ndarray:
@@ -120,6 +125,9 @@ class QuasiNewtonDriver:
         due = self.test.is_due(w, w, self.steps)
         if not may_step:
             return self.at_max_iter()
+        if self.may_survey and self.steps - self.surveyed_at >= MIN_PERIOD + SURVEY_PERIOD * w.size:
+            function.tune_widths(w)
+            self.survey()
         g = function.gradient(w).ravel()
         room = ((function.box.low - w).ravel(), (function.box.high - w).ravel()) if function.domain else None
         step = self.model.step(g, room)
@@ -139,7 +147,7 @@ class QuasiNewtonDriver:
         """Whether the model expects so little more that the probes of a test are worth their cost."""
         span = self.test.stationarity.span(self.point).ravel()
         size = np.minimum(span, np.maximum(np.abs(self.point.ravel()), MIN_SPAN * span))
-        return bool((np.abs(step) <= self.tol * (size if len(step) <= MAX_SURVEYED else span)).all())
+        return bool((np.abs(step) <= self.tol * (size if self.may_survey else span)).all())
 
     def search(self, step: np.ndarray) -> bool:
         """Move along the step and learn from it. False if that gains nothing."""
@@ -176,57 +184,65 @@ class QuasiNewtonDriver:
 
     def judge(self, stalled: bool) -> Termination | None:
         """At a point that seems to be a minimum, or from which the model leads no further: end, or find a way on."""
-        function, test, w = self.function, self.test, self.point
+        function, w = self.function, self.point
         self.last_step, self.idle = None, 0
         if function.grow_units(w):
             self.model.restart(self.guess_diagonal())
             return None
+        function.tune_widths(w)
         survey = self.survey()
         if (lower := survey.lower_point()) is not None:
-            if survey.flaw is Flaw.WRONG_GRADIENT and function.jac:
+            if survey.flaw is Flaw.WRONG_GRADIENT and function.jac and survey.is_far(lower):
                 return Status.STALLED, "jac does not match fun: near x the values fall where it says that they do not."
             if function.defined(lower):
                 self.move_to(lower)
                 return None
-        too_wide = test.differences_too_wide(w, self.tol)
-        if not too_wide and (ending := self.verdict(survey, stalled)):
+        ending = self.verdict(survey, stalled)
+        if ending or not stalled:
             return ending
-        if too_wide or (stalled and test.differences_too_wide(w, 0.0)):
-            function.narrow()
-            return None
-        if not stalled:
-            return None
         self.retries += 1
         if self.retries > MAX_RETRIES:
-            return UNDEFINED_AHEAD if self.met_undefined else test.at_stall(w)
-        if not survey.curved or self.retries == MAX_RETRIES:
+            return UNDEFINED_AHEAD if self.met_undefined else self.test.too_coarse(w, True) or self.test.at_stall(w)
+        if not len(survey.steps) or self.retries == MAX_RETRIES:
             self.model.restart(self.guess_diagonal())
         return None
 
+    @property
+    def may_survey(self) -> bool:
+        """Whether a gradient for each parameter costs little, in itself or beside the run so far."""
+        return self.point.size <= min(max(self.steps, ALWAYS_SURVEYED), MAX_SURVEYED)
+
     def survey(self) -> Survey:
-        """Probe the point. If that measures the whole Hessian, the model takes it in place of what it has learned."""
+        """Probe the point. If that measures the whole Hessian, the model takes as much of it as it can hold."""
         w, model = self.point, self.model
-        survey = Survey(self.function, w, self.test.stationarity.span(w), self.tol)
-        if w.size > MAX_SURVEYED:
-            survey.inspect_at_large(survey.free)
+        survey = Survey(self.function, w, self.test.stationarity.span(w), self.first, self.tol)
+        if self.may_survey:
+            diagonal = survey.measure()
+            model.diagonal = np.where(diagonal > 0, diagonal, model.diagonal)
+            if len(survey.steps) <= model.memory.size:
+                model.memory.clear()
+                for step, change in zip(survey.steps, survey.changes, strict=True):
+                    model.memory.add(step, change)
         else:
-            diagonal = survey.measure(self.first - survey.value)
-            model.restart(np.where(diagonal > 0, diagonal, model.diagonal))
-            for each in survey.curved:
-                model.memory.add(each.step, each.change)
+            survey.inspect_at_large(survey.free)
         survey.inspect_at_large(~survey.free)
+        survey.look_ahead(self.start)
+        self.surveyed_at = self.steps
         return survey
 
     def verdict(self, survey: Survey, stalled: bool) -> Termination | None:
-        function, w = self.function, self.point
-        if w.size > MAX_SURVEYED or not (self.tol and function.jac):
+        """Success, or differences too coarse to show it. The test of the named methods serves where no survey can."""
+        w = self.point
+        if not (self.may_survey and self.tol):
             return self.test.at_end(w, stalled)
-        if survey.flaw in (None, Flaw.WRONG_GRADIENT) and survey.settled(stalled, self.first - survey.value):
-            return self.test.converged(w)
-        return None
+        if survey.flaw in (Flaw.KINK, Flaw.UNDEFINED) or not survey.settled(stalled):
+            return None
+        trusted = self.function.jac or survey.noise <= self.tol * survey.fall
+        return self.test.converged(w) if trusted else self.test.at_end(w, stalled)
 
     def at_max_iter(self) -> Termination:
         if self.test.is_worth_probing(self.point):
+            self.function.tune_widths(self.point)
             survey = self.survey()
             if survey.lower_point() is None and (ending := self.verdict(survey, stalled=False)):
                 return ending

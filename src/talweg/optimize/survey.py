@@ -13,14 +13,15 @@ import numpy as np
 
 from talweg.maths.elementary import EPSILON
 from talweg.optimize.function import Function
-from talweg.optimize.stationarity import KINK_RATIO, MIN_SPAN, NARROWER, ROUNDING_ULPS
+from talweg.optimize.stationarity import KINK_RATIO, MIN_SPAN, NARROWER, ROUNDING_ULPS, VALLEY_FACTOR
 
 #: Probes move by this fraction of the spans: the first with an exact gradient, the second with a coarser one.
 FINE_WIDTH, COARSE_WIDTH = 1e-5, 1e-3
 #: A probe that shows nothing, or far too much, changes its length by this factor, at most so often.
-RESIZE, MAX_RESIZES = 100.0, 15
+#: A parameter that starts at zero in a unit of 1e30 is first moved by 1e-60 of that unit.
+RESIZE, MAX_RESIZES = 100.0, 60
 #: A change in the slope is rounding unless it is this many times the error of the slopes.
-CLEAR = 100.0
+CLEAR = 10.0
 #: On a parabola the slopes give the rise in value exactly. An error of this share of the curvature is looked into.
 SUSPECT_SHARE = 0.1
 #: A wrong gradient's error is in proportion to the probe's length, to within this share.
@@ -29,6 +30,8 @@ PROPORTIONAL = 0.1
 FLAT_REACH = 2.0
 #: Trials along a flat direction grow tenfold, and then so many halvings look for a dip at its edge.
 EDGE_HALVINGS = 12
+#: Values below this have lost digits to underflow.
+UNDERFLOW = float(np.finfo(float).tiny)
 
 
 class Flaw(Enum):
@@ -52,23 +55,34 @@ class Probe(NamedTuple):
 
 
 class Survey:
-    """Probes around w. Vectors are flat, and `span` is each parameter's scale, as in `Stationarity`."""
+    """Probes around w. Vectors are flat, and `span` is each parameter's scale, as in `Stationarity`.
 
-    def __init__(self, function: Function, w: np.ndarray, span: np.ndarray, tol: float) -> None:
+    `first` is the value at the start of the run.
+    """
+
+    def __init__(self, function: Function, w: np.ndarray, span: np.ndarray, first: float, tol: float) -> None:
         self.function, self.w, self.tol = function, w, tol
         self.value, self.gradient = function.value(w), function.gradient(w).ravel()
+        self.fall = first - self.value
+        #: A probe that changes the value by this much is not local.
+        self.height = abs(self.value) + abs(self.fall) or math.inf
         self.span = span.ravel()
         #: The spans, but no more than the parameters themselves, unless those have all but vanished.
         self.size = np.minimum(self.span, np.maximum(np.abs(w.ravel()), MIN_SPAN * self.span))
         self.free = ~function.blocked(w, function.gradient(w), 0.0).ravel()
         self.width = FINE_WIDTH if function.jac and not function.in_float32 else COARSE_WIDTH
-        #: The error of a value: its rounding, and any more that the probes reveal.
-        self.noise = ROUNDING_ULPS * function.precision * abs(self.value)
+        #: The largest error of a value that the probes have revealed.
+        self.noise_seen = 0.0
         self.flaw: Flaw | None = None
-        #: Conjugate probes along which the function curves up.
-        self.curved: list[Probe] = []
+        #: In rows, conjugate moves along which the curvature is one, and the changes in the gradient across them.
+        self.steps = self.changes = np.empty((0, w.size))
         #: Moves along which it is flat, curves down, or is far from a parabola.
         self.doubtful: list[np.ndarray] = []
+
+    @property
+    def noise(self) -> float:
+        """The error of a value. The probes may yet show that the function does not compute in float32."""
+        return max(ROUNDING_ULPS * max(self.function.precision * abs(self.value), UNDERFLOW), self.noise_seen)
 
     def moved(self, step: np.ndarray) -> np.ndarray:
         return self.function.project(self.w + step.reshape(self.w.shape))
@@ -82,32 +96,30 @@ class Survey:
         slope, curvature = float(step @ self.gradient), float(step @ change)
         return Probe(step, change, slope, curvature, self.function.value(x) - self.value - slope - curvature / 2)
 
-    def measure(self, fall: float) -> np.ndarray:
-        """Probe every free parameter, and return a rough diagonal of the Hessian that is NaN where none was seen.
-
-        `fall` is how far the run has lowered the value.
-        """
-        diagonal = np.full(self.w.size, math.nan)
-        slope_errors = self.function.precision * np.abs(self.gradient) + self.function.resolutions(self.w).ravel()
+    def measure(self) -> np.ndarray:
+        """Probe every free parameter, and return a rough diagonal of the Hessian that is NaN where none was seen."""
+        function, count = self.function, 0
+        errors = ROUNDING_ULPS * function.precision * np.abs(self.gradient) + np.ravel(function.difference_errors)
         size = np.where(self.size > 0, self.size, math.inf)
+        # The conjugate probes so far, scaled to a curvature of one.
+        steps, changes = np.zeros((2, self.w.size, self.w.size))
+        diagonal = np.full(self.w.size, math.nan)
         for j in np.flatnonzero(self.free):
-            direction = np.zeros(self.w.size)
-            direction[j] = self.width * (self.size[j] or 1.0)
-            for each in self.curved:
-                direction -= (each.change @ direction) / each.curvature * each.step
-            direction /= max(np.abs(direction / size).max() / self.width, 1.0)
-            found = self.sized_probe(self.inward(direction), slope_errors, abs(self.value) + fall)
-            step, change, curvature = found.step, found.change, found.curvature
+            direction = -changes[:, j] @ steps
+            direction[j] += 1.0
+            direction /= max(np.abs(direction / size).max(), 1 / (self.size[j] or 1.0)) / self.width
+            found = self.sized_probe(self.inward(direction), errors)
             suspect = self.inspect(found)
-            for each in self.curved:  # a bound or rounding may have bent the probe
-                share = (each.change @ step) / each.curvature
-                step, change = step - share * each.step, change - (each.step @ change) / each.curvature * each.change
-                curvature = float(step @ change)
-            if curved := curvature > CLEAR * (np.abs(step) @ slope_errors):
-                self.curved.append(Probe(step, change, float(step @ self.gradient), curvature, found.error))
-                diagonal[j] = sum(each.change[j] ** 2 / each.curvature for each in self.curved)
+            # Again, since a bound or rounding may have bent the probe.
+            step, change = found.step - changes @ found.step @ steps, found.change - steps @ found.change @ changes
+            curvature = step @ change
+            if curved := curvature > CLEAR * (np.abs(step) @ errors):
+                steps[count], changes[count] = step / math.sqrt(curvature), change / math.sqrt(curvature)
+                diagonal[j] = changes[:, j] @ changes[:, j]
+                count += 1
             if suspect or not curved or curvature <= self.noise * self.width**2:
                 self.doubtful.append(found.step if found.step.any() else direction)
+        self.steps, self.changes = steps[:count], changes[:count]
         return diagonal
 
     def inward(self, direction: np.ndarray) -> np.ndarray:
@@ -118,11 +130,11 @@ class Survey:
                 return each
         return downhill
 
-    def sized_probe(self, step: np.ndarray, slope_errors: np.ndarray, height: float) -> Probe:
+    def sized_probe(self, step: np.ndarray, slope_errors: np.ndarray) -> Probe:
         """Long enough to show a change in the slope, and too short to change the value by its whole `height`."""
         found = first = self.probe(whole := step)
         for _ in range(MAX_RESIZES):
-            if abs(found.curvature) <= (height or math.inf):
+            if abs(found.curvature) <= self.height:
                 break
             found = self.probe(step := step / RESIZE)
         if math.isnan(first.curvature) and not found.curvature > CLEAR * (np.abs(found.step) @ slope_errors):
@@ -131,10 +143,13 @@ class Survey:
                 self.flaw = Flaw.UNDEFINED
             return found
         for _ in range(MAX_RESIZES):
-            if not (found.slope and abs(found.curvature) <= CLEAR * (np.abs(found.step) @ slope_errors)):
+            if not (
+                0 < abs(found.slope) < self.height
+                and abs(found.curvature) <= CLEAR * (np.abs(found.step) @ slope_errors)
+            ):
                 break
             longer = self.probe(step := step * RESIZE)
-            if not longer.curvature <= (height or math.inf) or np.array_equal(longer.step, found.step):
+            if not abs(longer.curvature) + abs(longer.error) <= self.height or np.array_equal(longer.step, found.step):
                 break
             found = longer
         return found
@@ -156,7 +171,7 @@ class Survey:
         if abs(found.error) < abs(found.curvature) < abs(narrow.curvature) / (KINK_RATIO * NARROWER**2):
             self.flaw = self.flaw or Flaw.KINK
         elif abs(narrow.error) > NARROWER / 2 * abs(found.error):
-            self.noise = max(self.noise, abs(narrow.error))
+            self.noise_seen = max(self.noise_seen, abs(narrow.error))
         return True
 
     def inspect_at_large(self, chosen: np.ndarray) -> None:
@@ -166,29 +181,47 @@ class Survey:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], self.w.size)
         w, box = self.w, self.function.box
         signs = np.where((w <= box.low).ravel(), 1.0, np.where((w >= box.high).ravel(), -1.0, signs))
-        found = self.probe(self.width * chosen * signs * np.where(self.size > 0, self.size, self.function.precision))
-        if self.inspect(found):
-            self.doubtful.append(found.step)
+        # A parameter that has never left zero has no size, so those are moved apart, as far as the values allow.
+        for lengths in (chosen * self.size, chosen & (self.size == 0)):
+            if not lengths.any():
+                continue
+            found = self.probe(step := self.width * signs * lengths)
+            for _ in range(MAX_RESIZES):
+                if abs(found.curvature) + abs(found.error) <= COARSE_WIDTH * self.height or not found.step.any():
+                    break
+                found = self.probe(step := step / RESIZE)
+            if self.inspect(found) or found.curvature < 0:
+                self.doubtful.append(found.step)
 
-    def settled(self, stalled: bool, fall: float) -> bool:
+    def look_ahead(self, start: np.ndarray) -> None:
+        """Doubt the run's own direction. Far down an endless valley, differences across it hide the slope along it."""
+        if not self.function.jac and (travel := (self.w - start).ravel()).any():
+            self.doubtful.append(self.width * travel)
+
+    def settled(self, stalled: bool) -> bool:
         """Whether Newton's step is within `tol` of the parameters, leaving out directions that only noise could gain.
 
         A value that is lower by less than its noise may still be found from the gradients, so that excuse waits until
-        the step is within `tol` of the spans, or the run has `stalled`.
+        the step is within `tol` of the spans, or the run has `stalled`. Cancellation, as in log(cosh z), can hide a
+        gain that is far above the value's rounding, so a stalled run is also excused a short step that gains nothing.
         """
-        noise = max(self.noise, EPSILON**2 * fall)
-        whole, visible = np.zeros((2, self.w.size))
-        for each in self.curved:
-            move = each.slope / each.curvature * each.step
-            whole += move
-            visible += move * (each.slope / each.curvature * each.slope / 2 > noise)
+        noise = max(self.noise, EPSILON**2 * self.fall)
+        slopes = self.steps @ self.gradient
+        whole, visible = slopes @ self.steps, slopes * (slopes**2 / 2 > noise) @ self.steps
         span = self.span if not stalled else np.where(self.noise < noise, self.span / math.sqrt(self.tol), math.inf)
-        return bool((np.abs(visible) <= self.tol * self.size).all() and (np.abs(whole) <= self.tol * span).all())
+        if (np.abs(visible) <= self.tol * self.size).all() and (np.abs(whole) <= self.tol * span).all():
+            return True
+        short = (np.abs(whole) <= self.tol * np.minimum(self.span, VALLEY_FACTOR * self.size)).all()
+        return bool(stalled and short and self.function.value(self.moved(-whole)) >= self.value)
+
+    def is_far(self, x: np.ndarray) -> bool:
+        return bool((np.abs(x - self.w).ravel() > self.tol * self.span).any())
 
     def lower_point(self) -> np.ndarray | None:
         """A point that is clearly lower along a doubtful direction, as beside a saddle or at the edge of a plateau."""
+        extent = np.where(self.span > 0, np.maximum(self.span, np.abs(self.w.ravel())), 1.0)
         for step in self.doubtful:
-            reach = FLAT_REACH * max(np.maximum(self.span, np.abs(self.w.ravel())) @ np.abs(step) / (step @ step), 1.0)
+            reach = FLAT_REACH * max(extent @ np.abs(step) / (step @ step), 1.0)
             for direction in (step, -step):
                 if length := self.fall_along(direction, reach):
                     return self.moved(length * direction)

@@ -98,6 +98,12 @@ class ConvergenceTest:
             return self.converged(w)
         if stalled and self.differences_too_wide(w, resolution):
             return None  # narrower ones may yet lead on
+        return self.too_coarse(w, stalled)
+
+    def too_coarse(self, w: np.ndarray, stalled: bool) -> Termination | None:
+        """The ending if rounding hides the gradient from finite differences."""
+        function, tol = self.function, self.tol
+        norm, resolution = self.norm(w), function.resolution(w)
         if resolution > tol and (norm <= tol or (stalled and norm <= resolution)):
             return Status.STALLED, (
                 f"Differences of {'float32 values' if function.in_float32 else 'values this large'} cannot show a "
