@@ -63,6 +63,24 @@ def test_it_needs_fewer_calls_than_lbfgsb_on_an_ill_conditioned_quadratic(seed):
     assert 2 * calls(talweg.minimize) < calls(scipy.optimize.minimize, method="L-BFGS-B", tol=0)
 
 
+@pytest.mark.parametrize(("spread", "coupling", "ratio"), [(1, 1000, 0.8), (1e4, 1, 4)], ids=["grid", "scales"])
+def test_a_diagonal_is_learned_only_where_it_helps(spread, coupling, ratio):
+    target, start = np.random.default_rng(0).normal(size=(2, 1000))
+
+    def calls(minimize, **options):
+        seen = []
+
+        def both(w):
+            g = np.geomspace(1, spread, w.size) * (w - target) - coupling * np.diff(np.pad(w - target, 1), 2)
+            seen.append(g @ (w - target) / 2)
+            return seen[-1], g
+
+        minimize(both, start, jac=True, **options)
+        return np.argmax(np.append(seen, 0) <= 1e-6 * seen[0])
+
+    assert ratio * calls(talweg.minimize) < calls(scipy.optimize.minimize, method="L-BFGS-B", tol=1e-12)
+
+
 @pytest.mark.parametrize("size", [3, 25, 60, 400])
 def test_bounded_least_squares_agrees_with_an_active_set_solver(size):
     random = np.random.default_rng(size)
@@ -95,7 +113,12 @@ CURVES = {
     "plateau": (lambda b, t: b[0] * (1 - np.exp(-b[1] * t)), (1, 10), [210, 0.55], [1, 1]),
     "thermistor": (lambda b, t: b[0] * np.exp(b[1] / (t + b[2])), (50, 125), [5.6e-3, 6200, 345], [0.02, 4000, 250]),
     "decay": (lambda b, t: b[0] * np.exp(-t / b[1]) + b[2], (0, 2e-8), [4e9, 3e-9, 2e7], [1e9, 1e-8, 0]),
-    "peak": (lambda b, t: b[0] * np.exp(-(((t - b[1]) / b[2]) ** 2)), (4e14, 5e14), [3e-12, 4.5e14, 1e13], [1e-12, 4.4e14, 2e13]),
+    "peak": (
+        lambda b, t: b[0] * np.exp(-(((t - b[1]) / b[2]) ** 2)),
+        (4e14, 5e14),
+        [3e-12, 4.5e14, 1e13],
+        [1e-12, 4.4e14, 2e13],
+    ),
     "rational": (
         lambda b, t: (b[0] + b[1] * t + b[2] * t**2) / (1 + b[3] * t + b[4] * t**2),
         (10, 370),
@@ -112,9 +135,8 @@ def test_curve_fits_agree_with_levenberg_marquardt(name, given):
     model, ends, truth, start = CURVES[name]
     t, truth = np.linspace(*ends, 30), np.array(truth)
     y = model(truth, t) * (1 + 0.003 * np.random.default_rng(0).normal(size=30))
-    best = truth * scipy.optimize.least_squares(
-        lambda u: (model(u * truth, t) - y) / y.max(), np.ones(len(truth)), jac="cs", method="lm", xtol=1e-15, ftol=1e-15
-    ).x  # fmt: skip
+    settings = {"x0": np.ones(len(truth)), "jac": "cs", "method": "lm", "xtol": 1e-15, "ftol": 1e-15}
+    best = truth * scipy.optimize.least_squares(lambda u: (model(u * truth, t) - y) / y.max(), **settings).x
     low, high = np.where(truth > 0, 0, -np.inf), np.where(truth > 0, np.inf, 0)
 
     def squares(b):

@@ -1,6 +1,6 @@
 """A quadratic model of any smooth function, learned from its gradients, and the model's step within a box.
 
-Vectors are flat. Nothing here depends on the unit of the function or of any variable, given the first diagonal.
+Vectors are flat. Given the first diagonal, only the constant one that competes with it depends on any unit.
 """
 
 import math
@@ -21,6 +21,12 @@ MAX_ASYMMETRY = 0.3
 MIN_NEW_SHARE = 1e-4
 #: A coordinate with less than this fraction of an even share in a pair says little about its own curvature.
 SMALL_SHARE = 0.1
+#: With up to this many variables, the pairs soon mend a poor diagonal, and the learned one is always used.
+ALWAYS_LEARNED = 20
+#: With more, it must fit a fifth better than the fixed one over about ten steps, since it was fitted to their like.
+MIN_ADVANTAGE, ADVANTAGE_RATE = 0.2, 0.1
+#: The log of the largest ratio of misfits, which stands for one that overflows.
+MAX_GAIN = 700.0
 #: With bounds and up to this many variables, the model is formed as a matrix, which takes a millisecond or two.
 MAX_DENSE = 200
 #: The faces of the box on which one quadratic is minimised. The first few find nearly all of its decrease.
@@ -63,41 +69,70 @@ class BlockMemory(LBFGSMemory):
 class QuasiNewtonModel:
     """BFGS updates of a diagonal Hessian. The diagonal learns from each step too, and the updates start from it anew.
 
+    Where many variables are alike and coupled, as on a grid, a learned diagonal is mostly noise. So it is used only
+    while it foretells the steps' gradient changes better than a fixed one, which is constant unless it was measured.
+
     Gilbert and Lemaréchal (1989), Some numerical experiments with variable-storage quasi-Newton algorithms.
     """
 
     def __init__(self, diagonal: np.ndarray, pairs: int) -> None:
         self.memory = BlockMemory(pairs)
-        self.diagonal = diagonal
+        self.measured: np.ndarray | None = None
+        self.restart(diagonal)
 
     def restart(self, diagonal: np.ndarray) -> None:
         self.memory.clear()
-        self.diagonal = diagonal
+        self.diagonal = self.learned = diagonal
+        #: The recent mean of log(misfit of the fixed diagonal / misfit of the learned one).
+        self.advantage = 0.0
+
+    def drop_pairs(self) -> None:
+        self.memory = BlockMemory(self.memory.size)
+
+    def adopt(self, diagonal: np.ndarray, steps: np.ndarray, changes: np.ndarray) -> None:
+        """Take a measured diagonal where it is positive, and conjugate pairs if there is room for them all."""
+        self.diagonal = self.learned = self.measured = np.where(diagonal > 0, diagonal, self.diagonal)
+        if len(steps) <= self.memory.size:
+            self.memory.clear()
+            for step, change in zip(steps, changes, strict=True):
+                self.memory.add(step, change)
 
     def length(self, step: np.ndarray) -> float:
         """In the norm of the diagonal, which no unit of a variable changes."""
         return math.sqrt(np.einsum("i,i,i", step, step, self.diagonal))
 
     def learn(self, step: np.ndarray, change: np.ndarray) -> None:
-        """Each entry of the diagonal moves halfway, on a log scale, to the |yⱼ/sⱼ| that it would have alone."""
-        if not 0 < step @ change < math.inf:
+        """Each entry of the learned diagonal moves halfway, on a log scale, to the |yⱼ/sⱼ| that it would have alone."""
+        curvature = step @ change
+        if not 0 < curvature < math.inf:
             return
-        self.memory.add(step, change)
-        # Each coordinate's shares in yᵀD⁻¹y and sᵀDs. One that a bound held has none.
-        seen = change / self.diagonal
-        seen *= change
-        seen *= step != 0
-        expected = step * self.diagonal
-        expected *= step
+        # A coordinate that a bound held says nothing of its curvature.
+        moved_change = change if step.all() else change * (step != 0)
+        # Without a matrix, the pairs have to describe the face of the box themselves.
+        self.memory.add(step, change if len(step) <= MAX_DENSE else moved_change)
+        if self.measured is None:
+            fixed, fixed_seen, fixed_expected = np.ones(1), moved_change @ moved_change, step @ step
+        else:
+            fixed = self.measured
+            fixed_seen, fixed_expected = (each.sum() for each in _shares(fixed, step, moved_change))
+        seen, expected = _shares(self.learned, step, moved_change)
         total_seen, total_expected = seen.sum(), expected.sum()
         if not (0 < total_seen < math.inf and 0 < total_expected < math.inf):
             return
+        # A diagonal's misfit is (yᵀD⁻¹y)(sᵀDs), which is least when y is a multiple of Ds.
+        gain = np.log(fixed_seen / total_seen * (fixed_expected / total_expected))
+        self.advantage += ADVANTAGE_RATE * ((gain if np.isfinite(gain) else MAX_GAIN) - self.advantage)
         seen += SMALL_SHARE / len(step) * total_seen
         expected += SMALL_SHARE / len(step) * total_expected
         seen /= expected
-        np.sqrt(seen, out=seen)
-        seen *= math.sqrt(total_seen) / math.sqrt(total_expected)  # the size as a whole moves all the way
-        self.diagonal *= np.sqrt(seen, out=seen)
+        seen *= total_expected / total_seen
+        self.learned = np.multiply(self.learned, np.sqrt(np.sqrt(seen, out=seen), out=seen), out=expected)
+        # Either takes the customary size, at which yᵀD⁻¹y = sᵀy.
+        self.learned *= moved_change @ np.divide(moved_change, self.learned, out=seen) / curvature
+        if len(step) <= ALWAYS_LEARNED or self.advantage > MIN_ADVANTAGE:
+            self.diagonal = self.learned
+        else:
+            self.diagonal = np.broadcast_to(fixed * (fixed_seen / curvature), step.shape)
 
     def step(self, gradient: np.ndarray, room: Room | None) -> np.ndarray:
         """The step to the model's least value, or near it. Rounding aside, it leads downhill or is zero."""
@@ -135,6 +170,14 @@ class QuasiNewtonModel:
                 matrix = blas.dger(-1 / predicted.dot(s), predicted, predicted, a=matrix, overwrite_a=True)
                 matrix = blas.dger(1 / y.dot(s), y, y, a=matrix, overwrite_a=True)
         return matrix
+
+
+def _shares(diagonal: np.ndarray, step: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each coordinate's terms in yᵀD⁻¹y and in sᵀDs."""
+    seen, expected = change / diagonal, step * diagonal
+    seen *= change
+    expected *= step
+    return seen, expected
 
 
 def least_in_box(matrix: np.ndarray, gradient: np.ndarray, room: Room) -> np.ndarray:

@@ -240,6 +240,9 @@ class Function(Objective):
             del self.cache[next(iter(self.cache))]
         return facts[what]
 
+    def forget_all_but(self, w: np.ndarray) -> None:
+        self.cache = {key: facts for key, facts in self.cache.items() if key == id(w)}
+
     def evaluate(self, w: np.ndarray, what: str) -> dict[str, Any]:
         if self.jac is True:
             self.calls["jac"] += 1

@@ -30,7 +30,7 @@ PAIRS_A_PARAMETER = 5
 MAX_STRIDE = 6.0
 #: A `Survey` costs a gradient for each parameter. It is made for the first number of them, or up to the second in a run
 #: that has taken as many steps.
-ALWAYS_SURVEYED, MAX_SURVEYED = 30, 200
+ALWAYS_SURVEYED, MAX_SURVEYED = 30, 500
 #: A long run is surveyed after this many steps for each parameter, which mends units that the model has not learned.
 SURVEY_PERIOD, MIN_PERIOD = 5, 100
 #: A run has stalled after so many steps, and a tenth of its length, with no new low in the value or the gradient.
@@ -172,6 +172,7 @@ class QuasiNewtonDriver:
         return True
 
     def move_to(self, x: np.ndarray) -> None:
+        self.function.forget_all_but(x)
         self.point = x
         self.steps += 1
         self.idle += 1
@@ -214,15 +215,13 @@ class QuasiNewtonDriver:
 
     def survey(self) -> Survey:
         """Probe the point. If that measures the whole Hessian, the model takes as much of it as it can hold."""
-        w, model = self.point, self.model
+        w = self.point
+        if w.size * MIN_PAIRS > PAIR_NUMBERS:  # the probes need the memory more than a few pairs do
+            self.model.drop_pairs()
         survey = Survey(self.function, w, self.test.stationarity.span(w), self.first, self.tol)
         if self.may_survey:
             diagonal = survey.measure()
-            model.diagonal = np.where(diagonal > 0, diagonal, model.diagonal)
-            if len(survey.steps) <= model.memory.size:
-                model.memory.clear()
-                for step, change in zip(survey.steps, survey.changes, strict=True):
-                    model.memory.add(step, change)
+            self.model.adopt(diagonal, survey.steps, survey.changes)
         else:
             survey.inspect_at_large(survey.free)
         survey.inspect_at_large(~survey.free)

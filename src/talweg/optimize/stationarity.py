@@ -122,18 +122,22 @@ class Stationarity:
         radius = min(VALLEY_FACTOR * self.tol, math.sqrt(self.tol))
         step, residual = np.zeros_like(w), -g
         direction = inverse_curvature * residual
-        energy = np.vdot(residual, direction)
+        energy = first_energy = np.vdot(residual, direction)
+        inverse_span = np.where(moving, 1 / span, 0.0)
         for _ in range(min(2 * int(moving.sum()), MAX_VALLEY_STEPS)):
-            if not energy > 0:
+            if not energy > EPSILON * first_energy:
                 break
-            length = np.abs(direction[moving] / span[moving]).max()
+            length = np.abs(direction * inverse_span).max()
             product = self.product(w, g, direction, self.width * NARROWER / length)
             curvature = np.vdot(direction, product)
             rate = energy / curvature if curvature > 0 else math.inf
             if rate * length > radius:
                 near, far = (function.project(w + step + each * direction) for each in (0.0, radius / length))
                 return function.value(far) < function.value(near) - rounding
-            step, residual = step + rate * direction, residual - rate * product
-            energy, last = np.vdot(residual, inverse_curvature * residual), energy
-            direction = inverse_curvature * residual + energy / last * direction
+            step += rate * direction
+            residual -= rate * product
+            scaled = inverse_curvature * residual
+            energy, last = np.vdot(residual, scaled), energy
+            direction *= energy / last
+            direction += scaled
         return False

@@ -73,6 +73,8 @@ class Survey:
         self.width = FINE_WIDTH if function.jac and not function.in_float32 else COARSE_WIDTH
         #: The largest error of a value that the probes have revealed.
         self.noise_seen = 0.0
+        #: The largest curvature along a probe so far. A kink within its rounding is none.
+        self.steepest = 0.0
         self.flaw: Flaw | None = None
         #: In rows, conjugate moves along which the curvature is one, and the changes in the gradient across them.
         self.steps = self.changes = np.empty((0, w.size))
@@ -160,6 +162,7 @@ class Survey:
         As a probe narrows, a wrong gradient's error shrinks in proportion, and a kink's jump in the slope stays.
         A smooth function's error vanishes, and leaves the noise of the values.
         """
+        self.steepest = max(self.steepest, found.curvature)
         if not abs(found.error) > SUSPECT_SHARE * abs(found.curvature) + self.noise:
             return False
         narrow = self.probe(NARROWER * found.step)
@@ -168,7 +171,8 @@ class Survey:
             if abs(wide.error / found.error * NARROWER - 1) < PROPORTIONAL and abs(found.error) > abs(found.curvature):
                 self.flaw = self.flaw or Flaw.WRONG_GRADIENT
                 return True
-        if abs(found.error) < abs(found.curvature) < abs(narrow.curvature) / (KINK_RATIO * NARROWER**2):
+        blur = max(abs(found.error), EPSILON * self.steepest)
+        if blur < abs(found.curvature) < abs(narrow.curvature) / (KINK_RATIO * NARROWER**2):
             self.flaw = self.flaw or Flaw.KINK
         elif abs(narrow.error) > NARROWER / 2 * abs(found.error):
             self.noise_seen = max(self.noise_seen, abs(narrow.error))
@@ -211,7 +215,7 @@ class Survey:
         span = self.span if not stalled else np.where(self.noise < noise, self.span / math.sqrt(self.tol), math.inf)
         if (np.abs(visible) <= self.tol * self.size).all() and (np.abs(whole) <= self.tol * span).all():
             return True
-        short = (np.abs(whole) <= self.tol * np.minimum(self.span, VALLEY_FACTOR * self.size)).all()
+        short = (np.abs(whole) <= min(VALLEY_FACTOR * self.tol, math.sqrt(self.tol)) * self.size).all()
         return bool(stalled and short and self.function.value(self.moved(-whole)) >= self.value)
 
     def is_far(self, x: np.ndarray) -> bool:
