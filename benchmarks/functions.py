@@ -39,7 +39,7 @@ MGH09LS NONCVXU2 POWELLSQLS RAT42LS ROSENBRTU SISSER SSI TOINTGSS ZANGWIL2 CAMEL
 EXPLIN HART6 HIMMELP1 HS3 HS45 LOGROS PFIT1LS PFIT4LS PSPDOC RAYBENDL TORSION4 WAYSEA1B YFIT
 """.split()  # noqa: SIM905
 #: The problems are slow Python, so those with more variables, or more function calls in a gradient, are left out.
-MAX_VARIABLES, MAX_WORK = 100, 4000
+MAX_VARIABLES, MAX_WORK = 100, 3000
 
 
 class Spent(Exception):

@@ -200,6 +200,16 @@ def test_a_function_without_a_floor_is_no_success(f, unit, exact):
     assert not result.success, result
 
 
+@pytest.mark.parametrize("jac", [None, "cs"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_level_valley_is_told_from_one_that_slopes(seed, jac):
+    random = np.random.default_rng(seed)
+    unit, start = 10 ** random.uniform(-30, 30), random.normal(size=2)
+    for slope in (0, 1e-3):
+        result = talweg.minimize(lambda w, s=slope: unit * ((w[0] - w[1] - 1) ** 2 - s * w.sum()), start, jac=jac, max_iter=60)
+        assert result.success == (slope == 0), result
+
+
 @pytest.mark.parametrize("exact", [True, False])
 @pytest.mark.parametrize("start", [[0.0, 0.0], [0.0, 1.0]])
 def test_a_saddle_is_left(start, exact):

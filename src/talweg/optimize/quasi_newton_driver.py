@@ -38,6 +38,11 @@ PATIENCE = 5
 #: Fresh starts from a stall that may fail to find a new low before the run ends.
 MAX_RETRIES = 2
 
+TOO_NARROW = (
+    Status.STALLED,
+    "x lies far along a valley too narrow to follow. The function may be unbounded below, or need an exact jac.",
+)
+
 
 class BoxLine:
     """The points w + td, projected onto the bounds."""
@@ -230,7 +235,12 @@ class QuasiNewtonDriver:
         return survey
 
     def verdict(self, survey: Survey, stalled: bool) -> Termination | None:
-        """Success, or differences too coarse to show it. The test of the named methods serves where no survey can."""
+        """Success, or rounding too coarse to show it."""
+        ending = self.local_verdict(survey, stalled)
+        return TOO_NARROW if ending and survey.valley_is_too_narrow(self.start) else ending
+
+    def local_verdict(self, survey: Survey, stalled: bool) -> Termination | None:
+        """The test of the named methods serves where no survey can."""
         w = self.point
         if not (self.may_survey and self.tol):
             return self.test.at_end(w, stalled)

@@ -30,6 +30,8 @@ PROPORTIONAL = 0.1
 FLAT_REACH = 2.0
 #: Trials along a flat direction grow tenfold, and then so many halvings look for a dip at its edge.
 EDGE_HALVINGS = 12
+#: A valley cannot be followed if its walls rise by the run's whole height within this fraction of the distance covered.
+NARROWEST_EXACT, NARROWEST_DIFFERENCED = 1e-12, 1e-6
 #: Values below this have lost digits to underflow.
 UNDERFLOW = float(np.finfo(float).tiny)
 
@@ -73,7 +75,7 @@ class Survey:
         self.width = FINE_WIDTH if function.jac and not function.in_float32 else COARSE_WIDTH
         #: The largest error of a value that the probes have revealed.
         self.noise_seen = 0.0
-        #: The largest curvature along a probe so far. A kink within its rounding is none.
+        #: The largest curvature along a probe so far. A kink that is faint beside it is the noise of a flat direction.
         self.steepest = 0.0
         self.flaw: Flaw | None = None
         #: In rows, conjugate moves along which the curvature is one, and the changes in the gradient across them.
@@ -119,6 +121,8 @@ class Survey:
                 steps[count], changes[count] = step / math.sqrt(curvature), change / math.sqrt(curvature)
                 diagonal[j] = changes[:, j] @ changes[:, j]
                 count += 1
+                if not function.jac and step[j]:  # the points of a difference are rounded too
+                    errors = errors + EPSILON * np.abs(self.w.flat[j] / step[j] * change)
             if suspect or not curved or curvature <= self.noise * self.width**2:
                 self.doubtful.append(found.step if found.step.any() else direction)
         self.steps, self.changes = steps[:count], changes[:count]
@@ -145,10 +149,8 @@ class Survey:
                 self.flaw = Flaw.UNDEFINED
             return found
         for _ in range(MAX_RESIZES):
-            if not (
-                0 < abs(found.slope) < self.height
-                and abs(found.curvature) <= CLEAR * (np.abs(found.step) @ slope_errors)
-            ):
+            blur = np.abs(found.step) @ slope_errors
+            if not (blur < abs(found.slope) < self.height and abs(found.curvature) <= CLEAR * blur):
                 break
             longer = self.probe(step := step * RESIZE)
             if not abs(longer.curvature) + abs(longer.error) <= self.height or np.array_equal(longer.step, found.step):
@@ -171,11 +173,11 @@ class Survey:
             if abs(wide.error / found.error * NARROWER - 1) < PROPORTIONAL and abs(found.error) > abs(found.curvature):
                 self.flaw = self.flaw or Flaw.WRONG_GRADIENT
                 return True
-        blur = max(abs(found.error), EPSILON * self.steepest)
+        blur = max(abs(found.error), math.sqrt(EPSILON) * self.steepest)
         if blur < abs(found.curvature) < abs(narrow.curvature) / (KINK_RATIO * NARROWER**2):
             self.flaw = self.flaw or Flaw.KINK
         elif abs(narrow.error) > NARROWER / 2 * abs(found.error):
-            self.noise_seen = max(self.noise_seen, abs(narrow.error))
+            self.noise_seen = max(self.noise_seen, min(abs(narrow.error), abs(found.error)))
         return True
 
     def inspect_at_large(self, chosen: np.ndarray) -> None:
@@ -201,6 +203,12 @@ class Survey:
         """Doubt the run's own direction. Far down an endless valley, differences across it hide the slope along it."""
         if not self.function.jac and (travel := (self.w - start).ravel()).any():
             self.doubtful.append(self.width * travel)
+
+    def valley_is_too_narrow(self, start: np.ndarray) -> bool:
+        """Whether the run has come so far along a valley that rounding hides its floor, as in an endless one."""
+        move = np.random.default_rng(0).exponential(size=self.w.size) * (self.w - start).ravel()
+        move *= NARROWEST_EXACT if self.function.jac else NARROWEST_DIFFERENCED
+        return bool(move.any()) and self.height < self.function.value(self.moved(move)) - self.value < math.inf
 
     def settled(self, stalled: bool) -> bool:
         """Whether Newton's step is within `tol` of the parameters, leaving out directions that only noise could gain.
