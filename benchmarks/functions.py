@@ -38,8 +38,8 @@ BEALE CLIFF DANIWOODLS DENSCHNC DENSCHNF EGGCRATE ELATVIDU FREUROTH HATFLDFLS HI
 MGH09LS NONCVXU2 POWELLSQLS RAT42LS ROSENBRTU SISSER SSI TOINTGSS ZANGWIL2 CAMEL6 DEGTRID2 DIAGIQE DIAGPQE EGGCRATEB
 EXPLIN HART6 HIMMELP1 HS3 HS45 LOGROS PFIT1LS PFIT4LS PSPDOC RAYBENDL TORSION4 WAYSEA1B YFIT
 """.split()  # noqa: SIM905
-#: The problems are slow Python, so those with more variables, or more function calls in a gradient, are left out.
-MAX_VARIABLES, MAX_WORK = 100, 3000
+#: The problems are slow Python, so those with more variables, bytes of source or calls in a gradient are left out.
+MAX_VARIABLES, MAX_BYTES, MAX_WORK = 100, 30_000, 3000
 
 
 class Spent(Exception):
@@ -92,6 +92,7 @@ def cutest(names):
     folder = files("optiprofiler.problem_libs.s2mpj")
     rows = csv.DictReader((folder / "probinfo_python.csv").read_text().splitlines())
     small = [row["problem_name"] for row in rows if row["ptype"] in "ub" and int(row["dim"]) <= MAX_VARIABLES]
+    small = [name for name in small if len((folder / f"src/python_problems/{name}.py").read_bytes()) <= MAX_BYTES]
     for name in names or [name for name in small if name not in DEVELOPMENT and zlib.crc32(name.encode()) % 2]:
         problem = s2mpj_load(name)
         if names or work(problem) <= MAX_WORK:
@@ -153,7 +154,7 @@ def large():
 
 
 def iteration_cost(solve, bounded, size=1_000_000):
-    """The solver's own processor time for each iteration and its added memory, in a whole run. Linux's units."""
+    """The solver's own processor time, and the memory that it adds, in Linux's units."""
     both, start, inside = chain(np.random.default_rng(0).normal(size=size), 1), np.zeros(size), []
     bounds = Bounds(np.full(size, -1.0), np.full(size, 1.0)) if bounded else None
 
@@ -163,12 +164,19 @@ def iteration_cost(solve, bounded, size=1_000_000):
         inside.append(time.process_time() - began)
         return answer
 
+    def note(intermediate_result):
+        ends.append(time.process_time() - sum(inside))
+
     both(start)
+    ends = []
     memory, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
-    result = solve(timed, start, jac=True, bounds=bounds, max_iter=30)
-    seconds = (time.process_time() - began - sum(inside)) / result.nit
+    result = solve(timed, start, jac=True, bounds=bounds, max_iter=30, callback=note)
+    whole = time.process_time() - began - sum(inside)
     added = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory) / 1024
-    return f"{seconds:.2f} s, {added:.0f} MB ({result.nit} iterations, {result.nfev} calls, status {result.status})"
+    return (
+        f"median iteration {np.median(np.diff(ends)):.2f} s, {added:.0f} MB; "
+        f"whole run {whole:.1f} s, {result.nit} iterations, {result.nfev} calls, status {result.status}"
+    )
 
 
 def million():

@@ -122,7 +122,9 @@ class Survey:
                 diagonal[j] = changes[:, j] @ changes[:, j]
                 count += 1
                 if not function.jac and step[j]:  # the points of a difference are rounded too
-                    errors = errors + EPSILON * np.abs(self.w.flat[j] / step[j] * change)
+                    column = EPSILON * np.abs(change / step[j])
+                    errors = errors + abs(self.w.flat[j]) * column
+                    errors[j] += np.abs(self.w.ravel()) @ column
             if suspect or not curved or curvature <= self.noise * self.width**2:
                 self.doubtful.append(found.step if found.step.any() else direction)
         self.steps, self.changes = steps[:count], changes[:count]
@@ -223,8 +225,15 @@ class Survey:
         span = self.span if not stalled else np.where(self.noise < noise, self.span / math.sqrt(self.tol), math.inf)
         if (np.abs(visible) <= self.tol * self.size).all() and (np.abs(whole) <= self.tol * span).all():
             return True
+        if stalled and self.is_level(-whole, float(slopes @ slopes) / 2):
+            return True
         short = (np.abs(whole) <= min(VALLEY_FACTOR * self.tol, math.sqrt(self.tol)) * self.size).all()
         return bool(stalled and short and self.function.value(self.moved(-whole)) >= self.value)
+
+    def is_level(self, step: np.ndarray, gain: float) -> bool:
+        """Whether a minute predicted gain is only the noise of the slopes, since the step's values ignore it."""
+        rises = (self.function.value(self.moved(share * step)) - self.value for share in (0.5, 1.0))
+        return gain <= EPSILON * self.fall and all(abs(rise) < SUSPECT_SHARE * gain for rise in rises)
 
     def is_far(self, x: np.ndarray) -> bool:
         return bool((np.abs(x - self.w).ravel() > self.tol * self.span).any())
