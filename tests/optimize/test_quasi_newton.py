@@ -150,6 +150,19 @@ def test_curve_fits_agree_with_levenberg_marquardt(name, given):
     assert_allclose(result.x, best, rtol=1e-3)
 
 
+@pytest.mark.parametrize("scale", [9_000, 12_000, 15_000, 18_000])
+def test_a_parameter_that_has_shrunk_by_many_orders_still_counts(scale):
+    model, ends, truth, _ = CURVES["thermistor"]
+    t = np.linspace(*ends, 30)
+    y = model(truth, t) * (1 + 0.003 * np.random.default_rng(0).normal(size=30))
+
+    def squares(b):
+        return np.sum((model(b, t) - y) ** 2)
+
+    result = talweg.minimize(squares, [5e-3, scale, 300], max_iter=60)
+    assert not result.success or result.fun <= squares(truth)
+
+
 @pytest.mark.parametrize("exact", [True, False])
 @pytest.mark.parametrize("seed", range(6))
 def test_each_parameter_may_have_its_own_unit_even_from_zero(seed, exact):
@@ -206,7 +219,9 @@ def test_a_level_valley_is_told_from_one_that_slopes(seed, jac):
     random = np.random.default_rng(seed)
     unit, start = 10 ** random.uniform(-30, 30), random.normal(size=2)
     for slope in (0, 1e-3):
-        result = talweg.minimize(lambda w, s=slope: unit * ((w[0] - w[1] - 1) ** 2 - s * w.sum()), start, jac=jac, max_iter=60)
+        result = talweg.minimize(
+            lambda w, s=slope: unit * ((w[0] - w[1] - 1) ** 2 - s * w.sum()), start, jac=jac, max_iter=60
+        )
         assert result.success == (slope == 0), result
 
 

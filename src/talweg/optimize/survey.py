@@ -32,6 +32,8 @@ FLAT_REACH = 2.0
 EDGE_HALVINGS = 12
 #: A valley cannot be followed if its walls rise by the run's whole height within this fraction of the distance covered.
 NARROWEST_EXACT, NARROWEST_DIFFERENCED = 1e-12, 1e-6
+#: Small parameters are essential if the value would be this many times higher without them.
+ESSENTIAL = 10.0
 #: Values below this have lost digits to underflow.
 UNDERFLOW = float(np.finfo(float).tiny)
 
@@ -103,6 +105,7 @@ class Survey:
     def measure(self) -> np.ndarray:
         """Probe every free parameter, and return a rough diagonal of the Hessian that is NaN where none was seen."""
         function, count = self.function, 0
+        self.keep_small_sizes()
         errors = ROUNDING_ULPS * function.precision * np.abs(self.gradient) + np.ravel(function.difference_errors)
         size = np.where(self.size > 0, self.size, math.inf)
         # The conjugate probes so far, scaled to a curvature of one.
@@ -129,6 +132,15 @@ class Survey:
                 self.doubtful.append(found.step if found.step.any() else direction)
         self.steps, self.changes = steps[:count], changes[:count]
         return diagonal
+
+    def keep_small_sizes(self) -> None:
+        """A parameter that has shrunk far below its span has not vanished if the value depends on what is left."""
+        w = self.w.ravel()
+        small = (w != 0) & (np.abs(w) < self.size)
+        if small.any():
+            rise = self.function.value(self.moved(-w * small)) - self.value
+            if not rise <= max(ESSENTIAL * abs(self.value), EPSILON**2 * self.fall):
+                self.size = np.where(small, np.abs(w), self.size)
 
     def inward(self, direction: np.ndarray) -> np.ndarray:
         """The direction or its opposite: the one downhill, unless only the other stays within the bounds."""
