@@ -32,7 +32,7 @@ from scipy.special import expit
 from talweg import minimize
 
 CALLS = 1000
-#: The method's constants were chosen on these, on half of the other problems, and on those of `large`.
+#: The method was designed on these. Its last constants were chosen on half of the others and `large`'s kinds.
 DEVELOPMENT = """
 BEALE CLIFF DANIWOODLS DENSCHNC DENSCHNF EGGCRATE ELATVIDU FREUROTH HATFLDFLS HIMMELBCLS HIMMELBH LOGHAIRY MARATOSB
 MGH09LS NONCVXU2 POWELLSQLS RAT42LS ROSENBRTU SISSER SSI TOINTGSS ZANGWIL2 CAMEL6 DEGTRID2 DIAGIQE DIAGPQE EGGCRATEB
