@@ -32,8 +32,8 @@ FLAT_REACH = 2.0
 EDGE_HALVINGS = 12
 #: A valley cannot be followed if its walls rise by the run's whole height within this fraction of the distance covered.
 NARROWEST_EXACT, NARROWEST_DIFFERENCED = 1e-12, 1e-6
-#: Small parameters are essential if the value would be this many times higher without them.
-ESSENTIAL = 10.0
+#: Small parameters are essential if the value would rise by this fraction without them.
+ESSENTIAL = 1e-3
 #: Values below this have lost digits to underflow.
 UNDERFLOW = float(np.finfo(float).tiny)
 
