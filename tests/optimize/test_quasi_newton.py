@@ -150,6 +150,15 @@ def test_curve_fits_agree_with_levenberg_marquardt(name, given):
     assert_allclose(result.x, best, rtol=1e-3)
 
 
+@pytest.mark.parametrize("lifetime", [3e-11, 3.5e-11, 5e-11, 8.33601132e-09])
+def test_the_edge_of_a_plateau_is_no_minimum(lifetime):
+    model, ends, truth, _ = CURVES["decay"]
+    t = np.linspace(*ends, 30)
+    start = [6.33348207e9, lifetime, 1.50267974e7]
+    result = talweg.minimize(lambda b: np.sum((model(b, t) - model(truth, t)) ** 2), start)
+    assert not result.success or result.x == pytest.approx(truth, rel=1e-3)
+
+
 @pytest.mark.parametrize("scale", [9_000, 12_000, 15_000, 18_000])
 def test_a_parameter_that_has_shrunk_by_many_orders_still_counts(scale):
     model, ends, truth, _ = CURVES["thermistor"]

@@ -33,6 +33,8 @@ MAX_BEND, MAX_BEND_SHARE = 1e-3, 0.1
 LOST_CHANGE, CLEAR_CHANGE = 1e-13, 1e-10
 #: Widths are tuned in steps of this factor, at most so many each way. A step changes truncation 16 times.
 TUNING_FACTOR, MAX_NARROWINGS, MAX_WIDENINGS = 4.0, 10, 3
+#: A difference may reach across its coordinate's whole scale if it is this many times wider than that would make it.
+MAX_EXCESS = 1e3
 #: The imaginary step. Nothing is subtracted, so it can be far below any unit.
 COMPLEX_STEP = 1e-100
 
@@ -210,6 +212,15 @@ class Function(Objective):
         self.difference_errors = np.where(np.isfinite(least), least, 0.0)
         if best.any():
             self.cache.clear()
+
+    def narrow_to_point(self, w: np.ndarray) -> bool:
+        """Narrow the differences that are wider than a share of their own nonzero coordinate. True if any was."""
+        excess = np.divide(self.widths(w), self.width * np.abs(w), out=np.ones_like(w), where=w != 0)
+        wide = excess > MAX_EXCESS
+        if wide.any():
+            self.units, self.stretch = np.where(wide, np.abs(w), self.units), np.where(wide, 1.0, self.stretch)
+            self.cache.clear()
+        return bool(wide.any())
 
     def narrow(self) -> None:
         self.width /= 10

@@ -95,7 +95,7 @@ class QuasiNewtonDriver:
         self.lowest_value, self.lowest_norm = self.first, self.test.norm(w)
         #: Steps, and fresh starts, since the last new low in the value or in the gradient's norm.
         self.idle = self.retries = 0
-        self.surveyed_at = 0
+        self.surveyed_at, self.narrowed_at = 0, -1
         self.met_undefined = False
 
     def guess_diagonal(self) -> np.ndarray:
@@ -197,6 +197,11 @@ class QuasiNewtonDriver:
             return None
         function.tune_widths(w)
         survey = self.survey()
+        if survey.flaw is Flaw.WRONG_GRADIENT and not function.jac and self.narrowed_at < self.steps:
+            self.narrowed_at = self.steps  # once at a point, since `grow_units` may widen them again
+            if function.narrow_to_point(w):
+                self.model.restart(self.guess_diagonal())
+                return None
         if (lower := survey.lower_point()) is not None:
             if survey.flaw is Flaw.WRONG_GRADIENT and function.jac and survey.is_far(lower):
                 return Status.STALLED, "jac does not match fun: near x the values fall where it says that they do not."

@@ -130,6 +130,8 @@ class Survey:
                     errors[j] += np.abs(self.w.ravel()) @ column
             if suspect or not curved or curvature <= self.noise * self.width**2:
                 self.doubtful.append(found.step if found.step.any() else direction)
+                if self.size[j] and not function.jac:  # differences that are too wide spoil the conjugate direction
+                    self.doubtful.append(self.width * self.size[j] * (np.arange(self.w.size) == j))
         self.steps, self.changes = steps[:count], changes[:count]
         return diagonal
 
