@@ -1,6 +1,6 @@
 """Networks trained with no rate, against AdamW at its best rate in hindsight. Then the cost of a step.
 
-python benchmarks/networks.py [seen] [unseen] [cost] [JOB ...] [--seeds 1] [--cache FILE]
+python benchmarks/networks.py [seen] [unseen] [cost] [JOB ...] [--past] [--seeds 1] [--cache FILE]
 
 Every run of a job has the same start, batches and number of steps. AdamW gets a warm-up and a cosine decay, and its
 rate moves by factors of about 3 until both neighbours are worse. A figure is Talweg's held-out loss over that AdamW's.
@@ -20,13 +20,13 @@ import torch
 from network_jobs import SEEN, UNSEEN, Job
 
 import talweg.torch
+from talweg.maths.methods.whitening import MAX_INTERVAL
 
 RATES = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0)
 #: What Talweg is told of a run's length.
 PLANS: dict[str, Callable[[int], int | None]] = {
     "With steps": lambda steps: steps,
     "Without": lambda _: None,
-    "Twice past": lambda steps: steps // 2,
 }
 LAYER = [(1536, 512), (1536,), (512, 512), (2048, 512), (2048,), (512, 2048), *[(512,)] * 6]
 SHAPES = {
@@ -92,36 +92,40 @@ def compare(jobs: tuple[Callable[[], Job], ...], seeds: range, cache: Path | Non
 
 
 def cost(make: Callable[..., torch.optim.Optimizer], shapes: list[tuple[int, ...]], device: str) -> str:
-    """The mean time of a step, and the state's and the peak's memory over the weights'.
-
-    Of the six steps timed on large weights, two update the eigenvectors. Late in a run it is one in forty.
-    """
+    """The mean time of a step late in a run, and the state's and the peak's memory over the weights'."""
     weights = [0.02 * torch.randn(shape, device=device) for shape in shapes]
     for w in weights:
         w.grad = torch.randn_like(w)
     optimizer, size = make(weights), sum(w.nbytes for w in weights)
     with torch.profiler.profile(profile_memory=True) as profile:
-        optimizer.step(), optimizer.step()
+        optimizer.step()
     events = [each for each in profile.profiler.kineto_results.events() if each.name() == "[memory]"]
     peak = max(accumulate(each.nbytes() for each in sorted(events, key=lambda each: each.start_ns())))
     state = sum(each.nbytes for own in optimizer.state.values() for each in own.values() if torch.is_tensor(each))
-    count = 6 if size > 1e6 else 600
-    torch.get_device_module(device).synchronize()
-    began = time.perf_counter()
-    for _ in range(count):
+    if isinstance(optimizer, talweg.torch.Optimizer):
+        for own in optimizer.state.values():
+            own["step"] = 50 * MAX_INTERVAL - 1  # the next step updates the eigenvectors, as one in MAX_INTERVAL does
+    times = []
+    for _ in range(4 if size > 1e6 else MAX_INTERVAL):
+        began = time.perf_counter()
         optimizer.step()
-    torch.get_device_module(device).synchronize()
-    return f"{1000 * (time.perf_counter() - began) / count:.1f} ms | {state / size:.1f} | {peak / size:.1f}"
+        torch.get_device_module(device).synchronize()
+        times.append(1000 * (time.perf_counter() - began))
+    mean = (times[0] + (MAX_INTERVAL - 1) * median(times[1:])) / MAX_INTERVAL
+    return f"{mean:.1f} ms | {state / size:.1f} | {peak / size:.1f}"
 
 
 def main() -> None:
     sets = {"seen": SEEN, "unseen": UNSEEN} | {job.__name__: (job,) for job in SEEN + UNSEEN}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["seen", "unseen", "cost"])
+    parser.add_argument("--past", action="store_true", help="also run for twice the planned number of steps")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--cache", type=Path, help="a file that keeps AdamW's losses between runs")
     parser.add_argument("--device", default="cpu", help="for the cost of a step")
     options = parser.parse_args()
+    if options.past:
+        PLANS["Past the plan"] = lambda steps: steps // 2
     torch.set_num_threads(1)
     for part in options.parts:
         if part != "cost":

@@ -1,4 +1,4 @@
-"""Talweg's methods for PyTorch models, and two ways to look at a network's loss. docs/pytorch.md describes them."""
+"""A PyTorch optimizer that needs no rate, and two ways to look at a network's loss. docs/pytorch.md describes them."""
 
 from talweg.extras import extra
 

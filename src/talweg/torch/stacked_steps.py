@@ -100,7 +100,7 @@ def mean_rate(parameters: Sequence[Tensor], states: Any) -> float:
 
 def warn_if_lr_is_a_rate(groups: Sequence[Group]) -> None:
     """A scheduler keeps the highest `lr` that it will set under a key of its own."""
-    highest = max(float(group.get("max_lr", group.get("initial_lr", group["lr"]))) for group in groups)
+    highest = max(float(group.get("max_lr") or group.get("initial_lr") or group["lr"]) for group in groups)
     if 0 < highest <= SUSPECT_LR:
         warnings.warn(
             f"lr is a factor on the rate that this optimizer chooses, so lr={highest:g} trains {1 / highest:.0f} times "
