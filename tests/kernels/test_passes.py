@@ -28,7 +28,7 @@ def padded(X):
     return np.column_stack([X, np.ones(len(X))])
 
 
-@pytest.mark.parametrize("outputs", [1, 3])
+@pytest.mark.parametrize("outputs", [1, 2, 3, 7, 12, 25])
 @pytest.mark.parametrize("count", [0, 1, 6, 203])
 def test_products_of_chosen_rows(X, layout, outputs, count):
     rng = np.random.default_rng(1)
@@ -44,7 +44,7 @@ def test_products_of_chosen_rows(X, layout, outputs, count):
 
 @pytest.mark.parametrize("pairwise", [True, False])
 @pytest.mark.parametrize("wide", [True, False])
-@pytest.mark.parametrize("pivots", [[70], [2, 3, 9, 40, 69, 70], range(71)])
+@pytest.mark.parametrize("pivots", [[70], [2, 3, 9, 40, 69, 70], [3, 4, 69, 70], [*range(12), 69, 70], range(71)])
 def test_gram(X, layout, pivots, wide, pairwise):
     index, omega, pivots, centre = np.arange(1, 301, 2), np.linspace(0, 1, 150), np.array(pivots), np.zeros(71)
     centre[[3, 4, 69]] = 0.5

@@ -83,28 +83,44 @@ def _prefetch_row(X: Any, i: Any) -> Any:
     return sparse
 
 
+@loop
+def prefetch_share(X: Any, rows: Any, coming: tuple[int, int], step: int, steps: int) -> None:
+    """Prefetch the part of rows[coming[0]:coming[1]] that falls to four of so many steps, from this one on."""
+    rate = (coming[1] - coming[0]) / steps
+    for r in range(coming[0] + int(rate * step), min(coming[0] + int(rate * (step + 4)), coming[1])):
+        prefetch_row(X, rows[r])
+
+
 @compiled_as(prefetch_start)
 def _prefetch_start(X: Any, i: Any) -> Any:
     return (lambda X, i: prefetch(X, i * X.shape[1])) if is_dense(X) else (lambda X, i: prefetch(X.indptr, 3 * i))
 
 
-def dot(X: Any, i: int, w: Any) -> float:
-    """Row i times the coefficients at the pointer `w`."""
+def dot(X: Any, i: int, w: Any, ahead: int = 0) -> float:
+    """Row i times the coefficients at the pointer `w`. Sparse entries so far `ahead` of those in use are prefetched."""
     raise NotImplementedError("only inside a kernel")
 
 
-def add_row(X: Any, i: int, factor: float, w: Any) -> None:
-    """Add a multiple of row i to the coefficients at the pointer `w`."""
+def add_row(X: Any, i: int, factor: float, w: Any, ahead: int = 0) -> None:
+    """Add a multiple of row i to the coefficients at the pointer `w`, prefetching as `dot` does."""
     raise NotImplementedError("only inside a kernel")
+
+
+@loop
+def prefetch_entry(values: Any, columns: Any, p: int, ahead: int) -> None:
+    if ahead:
+        prefetch(values, p + ahead)
+        prefetch(columns, p + ahead)
 
 
 @compiled_as(dot)
-def _dot(X: Any, i: Any, w: Any) -> Any:
-    def sparse(X: Any, i: int, w: Any) -> float:
+def _dot(X: Any, i: Any, w: Any, ahead: Any = 0) -> Any:
+    def sparse(X: Any, i: int, w: Any, ahead: int = 0) -> float:
         # In order, and interleaved by hand: left to reorder, the compiler builds gathers that are slower.
         values, columns, count = row(X, i)
         p, even, odd = 0, like(w, 0.0), like(w, 0.0)
         while p + 4 <= count:
+            prefetch_entry(values, columns, p, ahead)
             even += values[p] * w[column(columns, p)] + values[p + 2] * w[column(columns, p + 2)]
             odd += values[p + 1] * w[column(columns, p + 1)] + values[p + 3] * w[column(columns, p + 3)]
             p += 4
@@ -113,7 +129,7 @@ def _dot(X: Any, i: Any, w: Any) -> Any:
                 even += values[p + q] * w[column(columns, p + q)]
         return even + odd
 
-    return (lambda X, i, w: _dense_dot(X, i, w)) if is_dense(X) else sparse
+    return (lambda X, i, w, ahead=0: _dense_dot(X, i, w)) if is_dense(X) else sparse
 
 
 @loop
@@ -125,16 +141,17 @@ def _dense_dot(X: Any, i: int, w: Any) -> float:
 
 
 @compiled_as(add_row)
-def _add_row(X: Any, i: Any, factor: Any, w: Any) -> Any:
-    def dense(X: Any, i: int, factor: float, w: Any) -> None:
+def _add_row(X: Any, i: Any, factor: Any, w: Any, ahead: Any = 0) -> Any:
+    def dense(X: Any, i: int, factor: float, w: Any, ahead: int = 0) -> None:
         values, share = pointer(X, i * X.shape[1]), like(w, factor)
         for j in range(X.shape[1]):
             w[j] += share * values[j]
 
-    def sparse(X: Any, i: int, factor: float, w: Any) -> None:
+    def sparse(X: Any, i: int, factor: float, w: Any, ahead: int = 0) -> None:
         values, columns, count = row(X, i)
         p, share = 0, like(w, factor)
         while p + 4 <= count:  # a row's columns differ, so four loads may precede four stores
+            prefetch_entry(values, columns, p, ahead)
             a, b, c, d = column(columns, p), column(columns, p + 1), column(columns, p + 2), column(columns, p + 3)
             first, second = w[a] + share * values[p], w[b] + share * values[p + 1]
             third, fourth = w[c] + share * values[p + 2], w[d] + share * values[p + 3]

@@ -152,13 +152,15 @@ def _inspect(X: Csr) -> tuple[int, int]:
         return np.uint64(0), 0  # type: ignore[return-value]
     indices = pointer(X.indices, first)
     largest, falls = indices[0], 0
-    for p in range(1, count):
-        largest = max(largest, indices[p])
-        falls += indices[p] <= indices[p - 1]
-    for i in range(1, X.shape[0]):
-        p = X.indptr[i] - first
-        if p > 0 and X.indptr[i + 1] > X.indptr[i]:
-            falls -= indices[p] <= indices[p - 1]
+    for start in range(0, X.shape[0], 256):  # so many rows are still in the cache when their first entries are read
+        stop = min(start + 256, X.shape[0])
+        for p in range(max(X.indptr[start] - first, 1), X.indptr[stop] - first):
+            largest = max(largest, indices[p])
+            falls += indices[p] <= indices[p - 1]
+        for i in range(start, stop):
+            p = X.indptr[i] - first
+            if p > 0 and X.indptr[i + 1] > X.indptr[i]:
+                falls -= indices[p] <= indices[p - 1]
     return np.uint64(largest), falls  # type: ignore[return-value]
 
 

@@ -23,7 +23,7 @@ from talweg.blocks.matrix import (
     take_rows,
 )
 from talweg.blocks.random import key_of, shuffle_part, spread
-from talweg.blocks.rows import Block, Rows, summed
+from talweg.blocks.rows import BRIEF, Block, Rows, summed
 from talweg.blocks.threads import in_parallel
 from talweg.blocks.workspace import Allocated, SampleName, Workspace
 
@@ -35,6 +35,8 @@ MAX_WORK = 1 << 26
 RUN_WORK = 1 << 22
 #: Coded rows are so small that temporary arrays would outweigh them, so their blocks have at most this many.
 MAX_CODED_ROWS = 1 << 19
+#: On fewer rows than this, threads that run a `brief` function would only wait for each other.
+MAX_BRIEF_ROWS = 100_000
 
 
 @singledispatch
@@ -43,10 +45,39 @@ def rows_of(X: Any, y: np.ndarray, weight: np.ndarray | None, offset: np.ndarray
     return MemoryRows(X, y, weight, offset, threads)
 
 
-class MemoryRows:
+class MemoryBlocks:
+    """Blocks in memory, which threads read side by side."""
+
+    blocks: list[Block]
+    count: int
+    sparse: bool
+    threads: int
+    _workspace: Workspace
+    memory = math.inf
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return list(self._results(function, arguments))
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return summed(self._results(function, arguments))
+
+    def _results(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
+        threads = 1 if function in BRIEF and self.count < MAX_BRIEF_ROWS else self.threads
+        for start in range(0, len(self.blocks), threads):
+            blocks = self.blocks[start : start + threads]
+            yield from in_parallel(lambda block: function(block, *arguments), blocks, threads)
+
+    def allocate(self, name: Allocated, width: int) -> None:
+        array = np.zeros((self.count, width))
+        setattr(self._workspace, name, array)
+        for block in self.blocks:
+            setattr(block.workspace, name, array[block.first : block.first + len(block)])
+
+
+class MemoryRows(MemoryBlocks):
     """Arrays in memory, cut into a block for each thread without a copy."""
 
-    sweeps, memory = True, math.inf
+    sweeps = True
 
     def __init__(
         self, X: Any, y: np.ndarray, weight: np.ndarray | None, offset: np.ndarray | None, threads: int
@@ -99,17 +130,6 @@ class MemoryRows:
             for a, b in pairwise(sorted(set(edges.tolist())))
         ]
 
-    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return list(self._results(function, arguments))
-
-    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return summed(self._results(function, arguments))
-
-    def _results(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Iterator[Any]:
-        for start in range(0, len(self.blocks), self.threads):
-            blocks = self.blocks[start : start + self.threads]
-            yield from in_parallel(lambda block: function(block, *arguments), blocks, self.threads)
-
     def total_on_sample(self, function: Callable[..., Any], name: SampleName, *arguments: Any) -> Any:
         """As `total`, for a function that reads only a block's rows and its sample. Neighbours' samples are joined."""
         sizes = np.cumsum([len(getattr(block.workspace, name)[0]) for block in self.blocks])
@@ -144,12 +164,6 @@ class MemoryRows:
         weight = self._weight[index] if self._weight is not None and self._weight[index].any() else None
         offset = self._offset[index] if len(self._offset) else None
         return MemoryRows(take_rows(self._X, index), self._y[index], weight, offset, self.threads)
-
-    def allocate(self, name: Allocated, width: int) -> None:
-        array = np.zeros((self.count, width))
-        setattr(self._workspace, name, array)
-        for block in self.blocks:
-            setattr(block.workspace, name, array[block.first : block.first + len(block)])
 
     def check_finite(self) -> None:
         check_finite(self._X)

@@ -53,7 +53,7 @@ def draw(
     """
     index = np.empty(len(importance), np.intp)
     index = index[: _draw(importance, scale, least, key, first, index)].copy()
-    return index, np.minimum(least + scale * importance[index], 1.0)
+    return index, np.minimum(least + scale * importance.take(index), 1.0)
 
 
 @kernel
@@ -61,7 +61,6 @@ def _draw(importance: np.ndarray, scale: float, least: float, key: np.uint64, fi
     size, kept = pointer(importance, 0), pointer(index, 0)
     count = 0
     for i in range(len(importance)):
-        if uniform(key, first + i) < least + scale * size[i] and size[i] > 0:
-            kept[count] = i
-            count += 1
+        kept[count] = i  # a branch here could not be predicted
+        count += (uniform(key, first + i) < least + scale * size[i]) & (size[i] > 0)
     return count

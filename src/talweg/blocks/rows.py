@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from talweg.blocks.matrix import (
     take_rows,
 )
 from talweg.blocks.workspace import Allocated, Workspace
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass
@@ -41,6 +43,16 @@ class Block:
         y, weight = read_only(self.y.take(index)), read_only(self.weight.take(index))
         offset = read_only(self.offset[index] if len(self.offset) else self.offset)
         return Block(take_rows(self.X, index), y, weight, offset, np.arange(len(index)))
+
+
+#: The functions that `brief` has marked.
+BRIEF: set[Callable[..., Any]] = set()
+
+
+def brief(function: Function) -> Function:
+    """Mark a function of a block that makes a few small NumPy calls, and so holds the GIL for most of its time."""
+    BRIEF.add(function)
+    return function
 
 
 class RowsLost(ConnectionError):

@@ -152,7 +152,7 @@ def _estimator(loss: str, **options: Any) -> Any:
 
 def _fit_arrays(sparse: bool, dtype: type) -> None:
     for shape in (SMALL, TALL, WIDE):
-        dense, targets = _problem(shape, 0.1 if sparse and shape != SMALL else 0.9)
+        dense, targets = _problem(shape, 0.1 if sparse and shape == WIDE else 0.9)
         X = csr_array(dense.astype(dtype)) if sparse else dense.astype(dtype)
         losses = LOSSES if shape == SMALL else ("logistic", "squared", "hinge", "quantile")
         tasks = [("logistic", "three"), *((loss, _target(loss)) for loss in losses)]

@@ -7,8 +7,23 @@ from talweg.compiler.jit import intrinsic
 
 
 def _element(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    """The address of a contiguous array's element, counted flat."""
+    """The address of an element of a contiguous array, counted flat, or of one behind a pointer."""
+    if isinstance(kind, types.CPointer):
+        return builder.gep(array, [index])
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+def vector_at(builder: Any, address: Any, offset: Any, kind: Any) -> Any:
+    """For use in an intrinsic: the address of a vector of this kind that starts at an element."""
+    return builder.bitcast(builder.gep(address, [offset]), kind.as_pointer())
+
+
+def multiply_add(builder: Any, total: Any, factor: Any, vector: Any) -> Any:
+    """For use in an intrinsic: total + factor × vector, for one factor and two vectors."""
+    spread = vector.type(None)
+    for lane in range(vector.type.count):
+        spread = builder.insert_element(spread, factor, cgutils.int32_t(lane))
+    return builder.fadd(total, builder.fmul(spread, vector, flags=["contract"]), flags=["contract"])
 
 
 @intrinsic
@@ -114,17 +129,12 @@ def add_lanes(typing: Any, lanes: Any, at: Any, target: Any, factors: Any, sourc
     kind = ir.VectorType(ir.DoubleType(), lanes.literal_value)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def place(address: Any) -> Any:
-            return builder.bitcast(builder.gep(address, values[1:2]), kind.as_pointer())
-
-        total = builder.load(place(values[2]), align=8)
+        place = vector_at(builder, values[2], values[1], kind)
+        total = builder.load(place, align=8)
         for factor, source in zip(*(cgutils.unpack_tuple(builder, each) for each in values[3:]), strict=True):
-            spread = kind(None)
-            for lane in range(kind.count):
-                spread = builder.insert_element(spread, factor, cgutils.int32_t(lane))
-            loaded = builder.load(place(source), align=8)
-            total = builder.fadd(total, builder.fmul(spread, loaded, flags=["contract"]), flags=["contract"])
-        builder.store(total, place(values[2]), align=8)
+            loaded = builder.load(vector_at(builder, source, values[1], kind), align=8)
+            total = multiply_add(builder, total, factor, loaded)
+        builder.store(total, place, align=8)
 
     return types.void(lanes, types.intp, target, factors, sources), build
 

@@ -139,7 +139,7 @@ class LinearModel(BaseEstimator):
         # Values are checked by the first pass that reads them, which also names the row and column.
         options = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
         X = as_rows(X)
-        return validate_data(self, X, reset=reset, skip_check_array=on_device(X), **options)
+        return validate_data(self, X, reset=reset, skip_check_array=on_device(X) or _is_ready(X), **options)
 
     def _training_data(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, np.ndarray]:
         if y is None:
@@ -269,6 +269,12 @@ class ScoreMixin:
         else:
             predicted = self.predict(as_rows(X)) if offset is None else self.predict(as_rows(X), offset)
         return float(self._measure(y, predicted, sample_weight, offset))
+
+
+def _is_ready(X: Any) -> bool:
+    """Whether `check_array` would return X as it is, which takes it as long as a small fit's pass."""
+    plain = type(X) in (np.ndarray, scipy.sparse.csr_matrix, scipy.sparse.csr_array)
+    return plain and X.ndim == 2 and min(X.shape) > 0 and X.dtype in (np.float64, np.float32)
 
 
 def _print_progress(now: Progress) -> None:

@@ -32,7 +32,7 @@ def check_targets(y: np.ndarray, weight: np.ndarray | None, loss: Loss, intercep
         wrong, need = invalid
         check_entries("y", y, wrong, f"{need} under the {loss.name} loss")
     if intercept and loss.link != "identity" and not loss.classifies:
-        live = y if weight is None else y[weight > 0]
+        live = y if weight is None or weight.min() > 0 else y[weight > 0]
         check_finite_intercept(loss, live.min(), live.max())
 
 

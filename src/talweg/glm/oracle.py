@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from talweg.blocks.rows import Block
+from talweg.blocks.rows import Block, brief
 from talweg.errors import InputError
 from talweg.glm import rounding
 from talweg.glm.column_stats import ColumnStats, column_stats
@@ -18,8 +18,9 @@ from talweg.maths.elementary import EPSILON
 from talweg.maths.losses.base import Loss
 from talweg.maths.penalties.base import Penalty
 
-#: Column statistics come from at least so many rows and stored numbers, which gives them to a few per cent.
-STATS_ROWS, STATS_NUMBERS = 2000, 300_000
+#: Column statistics come from at least so many rows, and so many stored numbers in all or for each column, which gives
+#: them to a few per cent.
+STATS_ROWS, STATS_NUMBERS, STATS_PER_COLUMN = 2000, 300_000, 500
 #: A first gradient this large may come from a value of X that is past the limit, so X is then checked.
 SUSPECT_GRADIENT = 1e80
 #: A column is centred before the sums only if its mean is this many standard deviations. The others lose at most a
@@ -53,7 +54,8 @@ class Oracle:
     def stats(self) -> ColumnStats:
         if self._stats is None:
             rows = self.problem.rows
-            share = max(STATS_ROWS / rows.count, STATS_NUMBERS / (rows.stored + 1))
+            numbers = min(STATS_NUMBERS, STATS_PER_COLUMN * rows.columns)
+            share = max(STATS_ROWS / rows.count, numbers / (rows.stored + 1))
             self.passes += min(share, 1.0)
             self._stats = column_stats(rows, share)
         return self._stats
@@ -165,7 +167,12 @@ class Oracle:
 
     def smooth_gradient(self, point: Point) -> np.ndarray:
         """The gradient of the loss and the penalty's quadratic term. An intercept that is not fitted has none."""
-        gradient = point.gradient + self.problem.penalty.l2 * point.W
+        return self.with_ridge(point.gradient, point.W)
+
+    def with_ridge(self, of_loss: np.ndarray, W: np.ndarray) -> np.ndarray:
+        """The same from the loss's gradient and the point. It is linear, so it serves for their changes too."""
+        gradient = self.problem.penalty.l2 * W
+        gradient += of_loss
         if not self.problem.intercept:
             gradient[:, -1] = 0.0
         return gradient
@@ -202,14 +209,17 @@ def _or_infinite(value: float) -> float:
     return math.inf if math.isnan(value) else float(value)
 
 
+@brief
 def _set_scores(block: Block, intercept: np.ndarray) -> None:
     block.workspace.scores[:] = block.offset + intercept if len(block.offset) else intercept
 
 
+@brief
 def _keep_scores(block: Block) -> None:
     block.workspace.line_start[:] = block.workspace.scores
 
 
+@brief
 def _target_means(block: Block, outputs: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean target, or each class's share, and the mean offset."""
     offset = block.weight @ block.offset if len(block.offset) else np.zeros(1)

@@ -55,7 +55,8 @@ def evaluate_with_extent(
     X, largest = block.X, np.zeros(block.X.shape[1])
     sums = passes.evaluate(block, W, loss, damping, largest)
     offset = float(abs(block.offset).max()) if len(block.offset) else 0.0
-    return *sums, Extent(np.append(largest, 1.0), offset, passes.row_length(X), len(block), passes.gradient_depth(X))
+    depth = passes.gradient_depth(X, len(W))
+    return *sums, Extent(np.append(largest, 1.0), offset, passes.row_length(X), len(block), depth)
 
 
 class Rounding(NamedTuple):

@@ -7,10 +7,14 @@ import numpy as np
 
 from talweg.blocks.access import column, prefetch_row, row
 from talweg.blocks.coded import CodedMatrix, by_rows, row_runs
-from talweg.blocks.matrix import Matrix
-from talweg.compiler.intrinsics import advanced, pointer, select, trailing_zeros
+from talweg.blocks.matrix import Csr, Matrix
+from talweg.compiler.intrinsics import add_lanes, advanced, pointer, select, trailing_zeros
 from talweg.compiler.jit import kernel, loop
 from talweg.kernels.coded_gram import coded_gram
+from talweg.kernels.tiles import VECTOR
+
+#: With more pivots than this, a sparse row has few of them, and it is quicker to list those.
+MAX_VECTOR_PIVOTS = 4 * VECTOR - 1
 
 
 class GramRequest(NamedTuple):
@@ -31,12 +35,31 @@ def gram(X: Matrix, index: np.ndarray, omega: np.ndarray, request: GramRequest) 
     wide = request.wide and len(pivots) < p
     if isinstance(X, CodedMatrix) and not X.rest:
         return coded_gram(X, index, omega, pivots, np.arange(p) if wide else pivots, request.centre)
+    if wide and request.pairwise and isinstance(X, Csr) and suits_vectors(pivots, request.centre):
+        return _by_vectors(X, index, omega, request)
     out, diagonal = np.zeros((p if wide else len(pivots), len(pivots))), np.zeros(p)
     (_by_pairs if request.pairwise else _by_blas)(X, index, omega, request, wide, out, diagonal)
     if not wide:
         return out, out.diagonal().copy()
     diagonal[pivots] = out[pivots, np.arange(len(pivots))]
     return out, diagonal
+
+
+def suits_vectors(pivots: np.ndarray, centre: np.ndarray) -> bool:
+    """Whether a sparse entry's products with all the pivots are a few vector operations."""
+    return len(pivots) <= MAX_VECTOR_PIVOTS and np.count_nonzero(centre) == np.count_nonzero(centre[pivots])
+
+
+def _by_vectors(X: Csr, index: np.ndarray, omega: np.ndarray, request: GramRequest) -> tuple[np.ndarray, np.ndarray]:
+    pivots, p = request.pivots, X.shape[1] + 1
+    k, lanes = len(pivots), VECTOR * (len(pivots) // VECTOR + 1)
+    slot = np.full(p, k, np.uint8)
+    slot[pivots] = np.arange(k)
+    table, inner = np.zeros((p, lanes)), np.zeros((k, lanes))
+    _vectors(X, index, omega, slot, request.centre[pivots], table, inner, np.zeros((3, lanes)))
+    table[pivots] = inner
+    table[pivots, k] = inner.diagonal()
+    return table[:, :k], table[:, k].copy()
 
 
 def _by_blas(
@@ -95,6 +118,39 @@ def _gather(X: Any, index: np.ndarray, root: np.ndarray, centre: np.ndarray, out
             j = column(columns, p)
             target[j] = factor * (values[p] - c[j])
         target[d] = factor
+
+
+@kernel
+def _vectors(
+    X: Any,
+    index: np.ndarray,
+    omega: np.ndarray,
+    slot: np.ndarray,
+    centre: np.ndarray,
+    table: np.ndarray,
+    inner: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Add each entry's products with the k pivots, and then its square, to its column's line of the table."""
+    (k, lanes), slots = inner.shape, pointer(slot, 0)
+    pivot_x, weighted, square = pointer(scratch, 0), pointer(scratch, lanes), pointer(scratch, 2 * lanes)
+    for r in range(len(index)):
+        prefetch_row(X, index[min(r + 4, len(index) - 1)])
+        values, columns, count = row(X, index[r])
+        for a in range(k):
+            pivot_x[a] = np.float64(a == k - 1)
+        for p in range(count):  # every other column has the slot after the pivots'
+            pivot_x[slots[column(columns, p)]] = values[p]
+        for a in range(k):
+            pivot_x[a] -= centre[a]
+            weighted[a] = omega[r] * pivot_x[a]
+        square[k] = omega[r]
+        for at in range(0, lanes, VECTOR):
+            for a in range(k):
+                add_lanes(VECTOR, at, pointer(inner, a * lanes), (pivot_x[a],), (weighted,))
+            for p in range(count):
+                x = np.float64(values[p])
+                add_lanes(VECTOR, at, pointer(table, column(columns, p) * lanes), (x, x * x), (weighted, square))
 
 
 @kernel

@@ -16,11 +16,14 @@ from talweg.compiler.intrinsics import call, pointer, select
 from talweg.compiler.jit import formula, kernel, loop
 from talweg.kernels import lookups
 from talweg.kernels.callbacks import derivatives
-from talweg.kernels.products import add_rows, arranged, collected, note_largest, prefetch_rows, readable, score_rows
+from talweg.kernels.products import add_rows, arranged, collected, note_largest, readable, score_rows
+from talweg.kernels.tiles import OVERREAD
 from talweg.maths.losses.base import Loss
 
 #: About this many stored numbers make a run, which stays in the cache between its two uses.
-RUN = 2048
+RUN, TILED_RUN = 2048, 32768
+#: So many coefficients and their gradient fit in the second cache together.
+CACHED_COEFFICIENTS = 1 << 16
 #: A partial sum covers at least this many stored numbers for each column, so that adding it to the total costs little.
 ROWS_PER_PARTIAL_SUM = 64
 #: So many rows' scores stay in the first cache.
@@ -28,14 +31,16 @@ LINE_RUN = 256
 NOT_WANTED = np.empty(0)
 
 
-def _run_length(X: Matrix) -> int:
+def _run_length(X: Matrix, scores: int = 1) -> int:
     """On wide sparse rows the coefficients and the gradient evict each other, so there they take long turns."""
     rows, columns = X.shape
     if isinstance(X, CodedMatrix):
         return lookups.RUN
-    if isinstance(X, Csr) and columns > 4 * RUN:
+    if isinstance(X, Csr) and columns * scores > CACHED_COEFFICIENTS:
         # A turn reads eight numbers for each coefficient, up to as many rows as keep their own numbers in the cache.
         return min(8 * columns * rows // (stored(X) + 1), 16384) + 1
+    if scores > 1 and not isinstance(X, Csr):  # a tile's sums are stored once a run, so a run fills the second cache
+        return 4 * min(16, max(4, TILED_RUN // (4 * columns + 1)))
     # Dense products take four rows at a time, and past 128 rows the call of the loss is no longer felt.
     return 4 * min(32, max(1, RUN * rows // (4 * stored(X) + 1)))
 
@@ -44,22 +49,24 @@ def _run_length(X: Matrix) -> int:
 def scores(X: Matrix, index: np.ndarray, W: np.ndarray) -> np.ndarray:
     """X[index] Wᵀ, the intercept included."""
     z = np.empty((len(index), len(W)))
-    _scores(readable(X), index, arranged(X, W), z, _run_length(X))
+    _scores(readable(X), index, arranged(X, W), z, _run_length(X, len(W)))
     return z
 
 
 @singledispatch
 def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """θᵀX[index], with the sum of θ in the intercept's place."""
-    G = arranged(X, np.zeros((theta.shape[1], X.shape[1] + 1)))
-    _weighted_sum(readable(X), index, np.ascontiguousarray(theta), G, _run_length(X))
+    K = theta.shape[1]
+    G = arranged(X, np.zeros((K, X.shape[1] + 1)))
+    flat = theta.ravel() if K == 1 else np.append(theta, np.zeros(OVERREAD))
+    _weighted_sum(readable(X), index, flat, G, _run_length(X, K))
     return collected(X, G)
 
 
 @singledispatch
-def partial_sum_rows(X: Matrix) -> int:
+def partial_sum_rows(X: Matrix, scores: int) -> int:
     """How many rows `evaluate` sums before it adds them to the total. Two levels round far less than one long sum."""
-    rows, run = X.shape[0], _run_length(X)
+    rows, run = X.shape[0], _run_length(X, scores)
     sums = X.shape[1] + (X.coding.basis.shape[0] if isinstance(X, CodedMatrix) else 0)
     affordable = ROWS_PER_PARTIAL_SUM * sums * rows // (stored(X) + 1)
     return run * (max(math.isqrt(rows), affordable) // run + 1)
@@ -74,15 +81,18 @@ def evaluate(
     Each row's scores, slopes and curvature stay beside it. If `largest` has a zero for each column, it is raised to a
     bound on that column's values.
     """
-    X, workspace, run, stride = block.X, block.workspace, _run_length(block.X), partial_sum_rows(block.X)
+    X, workspace, run = block.X, block.workspace, _run_length(block.X, len(W))
+    stride = partial_sum_rows(X, len(W))
     G = arranged(X, np.zeros_like(W))
     part = G if stride >= len(block) else np.zeros_like(G)
     kept = workspace.scores, workspace.slopes, workspace.curvature
-    scratch, masses = np.empty(run * len(W)), np.zeros(2)
+    scratch, masses = np.zeros(run * len(W) + OVERREAD), np.zeros(2)
     rows = block.every, block.y, block.weight, block.offset
     sums = G, part, masses, largest
     function = derivatives(loss, damping)
-    value = _evaluate(readable(X), *rows, arranged(X, W), *function, *kept, *sums, run, stride, scratch)
+    # With only intercepts there are no products to sum. A value of X that is no number still reaches the gradient.
+    intercepts = NOT_WANTED if W[:, :-1].any() else W[:, -1].copy()
+    value = _evaluate(readable(X), *rows, arranged(X, W), intercepts, *function, *kept, *sums, run, stride, scratch)
     if isinstance(X, Csr):
         largest[1:] = largest[:1]
     elif isinstance(X, CodedMatrix) and len(largest):
@@ -99,17 +109,17 @@ def row_length(X: Matrix) -> int:
     return int(np.diff(X.indptr).max()) if isinstance(X, Csr) else X.shape[1]
 
 
-def gradient_depth(X: Matrix) -> int:
+def gradient_depth(X: Matrix, scores: int) -> int:
     """The most additions that a row's term passes through in the gradient of `evaluate`."""
-    rows, stride = X.shape[0], partial_sum_rows(X)
+    rows, stride = X.shape[0], partial_sum_rows(X, scores)
     return min(rows, stride + rows // stride + 1 + (X.coding.column_length if isinstance(X, CodedMatrix) else 0))
 
 
 @singledispatch
 def curvature_product(X: Matrix, index: np.ndarray, omega: np.ndarray, V: np.ndarray) -> np.ndarray:
     """The product with V of the Hessian that these rows, with the weighted curvatures ω, make up."""
-    G, run = arranged(X, np.zeros_like(V)), _run_length(X)
-    _curvature_product(readable(X), index, omega, arranged(X, V), G, run, np.empty(run * len(V)))
+    G, run = arranged(X, np.zeros_like(V)), _run_length(X, len(V))
+    _curvature_product(readable(X), index, omega, arranged(X, V), G, run, np.zeros(run * len(V) + OVERREAD))
     return collected(X, G)
 
 
@@ -134,18 +144,24 @@ def sums_by(group: np.ndarray, weight: np.ndarray, values: np.ndarray, groups: i
     return np.stack([np.bincount(group, weight * each, groups) for each in values.T], axis=1)
 
 
+@loop
+def _next_run(run: int, left: int) -> tuple[int, int, int]:
+    """The start, middle and end of the run after this one, counted from this one's start."""
+    return min(run, left), min(run + run // 2, left), min(2 * run, left)
+
+
 @kernel
 def _scores(X: Any, index: np.ndarray, W: np.ndarray, z: np.ndarray, run: int) -> None:
     for first in range(0, len(index), run):
-        prefetch_rows(X, index, first + run, min(first + run + min(run, 128), len(index)))
-        score_rows(X, pointer(index, first), min(run, len(index) - first), W, pointer(z, first * len(W)))
+        count, _, end = _next_run(run, len(index) - first)
+        score_rows(X, pointer(index, first), count, W, pointer(z, first * len(W)), (count, end))
 
 
 @kernel
 def _weighted_sum(X: Any, index: np.ndarray, theta: np.ndarray, G: np.ndarray, run: int) -> None:
     for first in range(0, len(index), run):
-        left = len(index) - first
-        add_rows(X, pointer(index, first), min(run, left), pointer(theta, first * len(G)), G, left)
+        count, _, end = _next_run(run, len(index) - first)
+        add_rows(X, pointer(index, first), count, pointer(theta, first * len(G)), G, (count, end))
 
 
 @kernel
@@ -156,6 +172,7 @@ def _evaluate(
     weight: np.ndarray,
     offset: np.ndarray,
     W: np.ndarray,
+    intercepts: np.ndarray,
     loss: int,
     settings: np.ndarray,
     scores: np.ndarray,
@@ -172,9 +189,16 @@ def _evaluate(
     K, work = W.shape[0], pointer(scratch, 0)
     total = subtotal = 0.0
     for first in range(0, len(y), run):
-        count, rows, s = min(run, len(y) - first), pointer(every, first), pointer(weight, first)
+        count, middle, end = _next_run(run, len(y) - first)
+        rows, s = pointer(every, first), pointer(weight, first)
         z, slope = pointer(scores, first * K), pointer(slopes, first * K)
-        score_rows(X, rows, count, W, z)
+        if len(intercepts):
+            for r in range(count):
+                for k in range(K):
+                    z[r * K + k] = intercepts[k]
+            middle = count
+        else:
+            score_rows(X, rows, count, W, z, (count, middle))
         if len(offset):
             shift = pointer(offset, first * K)
             for r in range(count * K):
@@ -197,7 +221,7 @@ def _evaluate(
         for r in range(count * K):
             mass += abs(work[r])
         masses[0] += mass
-        add_rows(X, rows, count, work, part, len(y) - first)
+        add_rows(X, rows, count, work, part, (middle, end))
         if len(largest):
             note_largest(X, first, count, largest)
         if stride < len(y) and ((first + run) % stride == 0 or first + run >= len(y)):
@@ -251,10 +275,10 @@ def _curvature_product(
 ) -> None:
     K, work = V.shape[0], pointer(scratch, 0)
     for first in range(0, len(index), run):
-        count, rows = min(run, len(index) - first), pointer(index, first)
-        score_rows(X, rows, count, V, work)
+        (count, middle, end), rows = _next_run(run, len(index) - first), pointer(index, first)
+        score_rows(X, rows, count, V, work, (count, middle))
         _slope_change(count, K, pointer(omega, first * K), work)
-        add_rows(X, rows, count, work, G, len(index) - first)
+        add_rows(X, rows, count, work, G, (middle, end))
 
 
 @kernel

@@ -53,6 +53,12 @@ class LBFGSMemory:
         chosen = np.eye(len(self))[self.order]
         return chosen, chosen
 
+    def fitted_scale(self, inverse: Operator, shape: tuple[int, ...]) -> float:
+        """The multiple of `inverse`, which takes arrays of this shape, that has the curvature of the last pair."""
+        last = self.order[-1]
+        change = self.changes[last].reshape(shape)
+        return self.products[last, last] / max(np.vdot(change, inverse(change)), TINY)
+
     def solve(self, inverse: Operator, gradient: np.ndarray, rescale: bool) -> np.ndarray:
         """The corrected inverse times the gradient, by the two-loop recursion.
 
@@ -67,9 +73,7 @@ class LBFGSMemory:
         first = np.linalg.solve(triangle, of_steps @ (steps @ gradient.ravel()))
         vector = inverse(gradient - (first @ of_changes @ changes).reshape(shape))
         if rescale:
-            last = self.order[-1]
-            change = changes[last].reshape(shape)
-            vector *= self.products[last, last] / max(np.vdot(change, inverse(change)), TINY)
+            vector *= self.fitted_scale(inverse, shape)
         right = triangle.diagonal() * first - of_changes @ (changes @ vector.ravel())
         second = np.linalg.solve(triangle.T[::-1, ::-1], right[::-1])[::-1]  # reversed, it needs no pivoting
         vector += (second @ of_steps @ steps).reshape(shape)

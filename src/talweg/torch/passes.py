@@ -122,7 +122,7 @@ def _evaluate(
 
 
 @passes.partial_sum_rows.register(ON_DEVICE)
-def _partial_sum_rows(X: Any) -> int:
+def _partial_sum_rows(X: Any, scores: int) -> int:
     """No fewer than the additions within a group and among the groups. Runs are added with compensation."""
     return SUMMED_ROWS + len(X) // SUMMED_ROWS + 3
 

@@ -16,8 +16,7 @@ from talweg.blocks.rows import Block, Rows
 from talweg.glm.additive.design import Design
 from talweg.glm.additive.variances import Likelihood
 from talweg.glm.quadratic.cholesky import unit_cholesky
-from talweg.glm.quadratic.hessians import own_curvature
-from talweg.glm.quadratic.sampled_hessian import uncentred
+from talweg.glm.quadratic.hessians import own_curvature, uncentred
 from talweg.kernels import passes
 from talweg.kernels.coded_gram import coded_gram
 

@@ -45,4 +45,4 @@ def _slopes(share: float, block: Block) -> tuple[np.ndarray, np.ndarray]:
 
 def _linearised(name: SampleName, change: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
     index, omega = getattr(block.workspace, name)
-    return index, passes.slope_change(omega, passes.scores(block.X, index, change)) / block.weight[index, None]
+    return index, passes.slope_change(omega, passes.scores(block.X, index, change)) / block.weight.take(index)[:, None]

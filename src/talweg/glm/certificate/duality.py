@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.blocks.rows import Block
+from talweg.blocks.rows import Block, brief
 from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
@@ -102,17 +102,20 @@ def loss_gap(oracle: Oracle, point: Point, factor: float) -> float:
     return rows.total(_fenchel_young_gap, loss, factor, True)
 
 
+@brief
 def adopt_candidate(block: Block, loss: Loss, candidate: DualCandidate) -> tuple[np.ndarray, np.ndarray]:
     """Clip the candidate to the domain and keep it. Returns its change to Σsθ, and its Σsθ by group."""
     index, change = candidate(block)
-    if not block.weight.all():
-        live = block.weight[index] > 0
-        index, change = index[live], change[live]
-    y, s = block.y[index, None], block.weight[index]
-    theta = block.workspace.slopes[index] + change
+    s = block.weight.take(index)
+    if not s.all():
+        live = s > 0
+        index, change, s = index[live], change[live], s[live]
+    y = block.y.take(index)[:, None]
+    theta = block.workspace.slopes.take(index, axis=0) + change
     inside = loss.feasible(y, theta)
     # The change is kept apart from θ, whose rounding would drown it and so blur v on large columns.
-    change = change + np.where(np.abs(inside - theta) <= ROUNDING * np.abs(inside), 0.0, inside - theta)
+    if (moved := inside - theta).any():
+        change = change + np.where(np.abs(moved) <= ROUNDING * np.abs(inside), 0.0, moved)
     # Groups are the two signs of θ, or for softmax the classes.
     group = (inside[:, 0] < 0).astype(np.intp) if loss.outputs == 1 else y[:, 0].astype(np.intp)
     block.workspace.dual_point = index, group, inside, change
@@ -135,17 +138,19 @@ def _balancing_cuts(groups: np.ndarray, imbalance: np.ndarray) -> np.ndarray:
     return np.maximum(cuts - (cuts / stationary).min() * stationary, 0.0) / size
 
 
+@brief
 def _column_change(block: Block, cuts: np.ndarray, precise: bool) -> tuple[Any, int, float]:
     index, group, theta, change = block.workspace.dual_point
     if cuts.any():
-        cut = cuts[group, None] * theta
+        cut = cuts[group][:, None] * theta
         change -= cut
         theta -= cut
-    weighted = block.weight[index, None] * change
+    weighted = block.weight.take(index)[:, None] * change
     weighted_sum = compensated.weighted_sum if precise else passes.weighted_sum
     return weighted_sum(block.X, index, weighted), len(index), float(abs(weighted).sum())
 
 
+@brief
 def _fenchel_young_gap(block: Block, loss: Loss, factor: float, every_row: bool) -> float:
     workspace = block.workspace
     index, _, theta, _ = workspace.dual_point
@@ -159,10 +164,10 @@ def _fenchel_young_gap(block: Block, loss: Loss, factor: float, every_row: bool)
     for first in range(0, len(index), block.batch_rows):
         batch = slice(first, first + block.batch_rows)
         rows = index[batch]
-        y, z = block.y[rows, None], workspace.scores[rows]
+        y, z = block.y.take(rows)[:, None], workspace.scores.take(rows, axis=0)
         dual = loss.feasible(y, factor * theta[batch])
         value, conjugate, product = loss.value(y, z), loss.conjugate(y, dual), dual * z
         rounding = ROUNDING * (np.abs(value) + np.abs(conjugate) + np.abs(product).sum(axis=1, keepdims=True))
         terms = value + conjugate - product.sum(axis=1, keepdims=True)
-        gap += block.weight[rows] @ (np.maximum(terms, 0.0) + rounding)[:, 0]
+        gap += block.weight.take(rows) @ (np.maximum(terms, 0.0) + rounding)[:, 0]
     return gap

@@ -18,7 +18,7 @@ from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point, Problem
 from talweg.glm.quadratic import hessians
 from talweg.glm.quadratic.cost_model import CostModel
-from talweg.glm.quadratic.sampled_hessian import uncentred
+from talweg.glm.quadratic.hessians import uncentred
 from talweg.kernels.gram import GramRequest, gram
 from talweg.maths.elementary import EPSILON
 from talweg.maths.linear_algebra import scaled_eigh

@@ -6,6 +6,9 @@ import numpy as np
 
 from talweg.glm.quadratic.routines import blas, lapack
 
+#: What is added to a unit diagonal, from the level of rounding up, until the factorisation succeeds.
+JITTERS = np.geomspace(1e-15, 10, 9)
+
 
 class PartialCholesky:
     """Inverts P, which equals a positive semidefinite H in the pivots' rows and columns and on the diagonal.
@@ -24,35 +27,48 @@ class PartialCholesky:
         chosen = np.flatnonzero(free[pivots])
         self.pivots = pivots[chosen]
         free[pivots] = False
-        self.others = np.flatnonzero(free)
         self.scale = size[self.pivots] ** -0.5  # on a unit diagonal, a column's scale costs no digits
         if len(chosen) < len(pivots):
             cross = cross.take(chosen, axis=1)
         is_wide = len(cross) == self.size
         inner = cross.take(self.pivots if is_wide else chosen, axis=0)
-        self.lower = unit_cholesky(inner * self.scale * self.scale[:, None])
-        self.coupling = cross.take(self.others, axis=0) * self.scale if is_wide else np.empty((len(self.others), 0))
-        if self.coupling.size:
-            self.coupling = blas.dtrsm(1.0, self.lower, self.coupling.T, lower=1, overwrite_b=1).T
-        unexplained = diagonal[self.others] - np.einsum("ij,ij->i", self.coupling, self.coupling)
+        inner *= self.scale
+        inner *= self.scale[:, None]
+        self.lower = unit_cholesky(inner)
+        # These two cover every variable, so that a solve need not pick out those that are free and no pivots.
+        self.coupling: np.ndarray | None = None
+        self.inverse_diagonal = np.zeros(self.size)
+        if not free.any():
+            return
+        unexplained = diagonal
+        if is_wide and len(chosen):
+            scaled = np.multiply(cross, self.scale, order="F")
+            scaled[self.pivots] = 0.0
+            self.coupling = blas.dtrsm(1.0, self.lower, scaled, side=1, lower=1, trans_a=1, overwrite_b=1).T
+            unexplained = diagonal - np.einsum("ij,ij->j", self.coupling, self.coupling)
         # The subtraction may cancel, and what it leaves below twelve digits is rounding.
-        self.inverse_diagonal = 1 / (np.maximum(unexplained, 1e-12 * diagonal[self.others]) + ridge[self.others])
+        np.divide(1.0, np.maximum(unexplained, 1e-12 * diagonal) + ridge, out=self.inverse_diagonal, where=free)
 
     def solve(self, G: np.ndarray) -> np.ndarray:
         """P⁻¹ times each row of G."""
-        out = np.zeros(G.shape)
-        if not self.coupling.size:
-            out[:, self.others] = G.take(self.others, axis=1) * self.inverse_diagonal
         if not len(self.pivots):  # BLAS refuses an empty matrix
-            return out
-        half = blas.dtrsm(1.0, self.lower, (G.take(self.pivots, axis=1) * self.scale).T, lower=1).T
-        if self.coupling.size:
-            out[:, self.others] = others = (
-                G.take(self.others, axis=1) - half @ self.coupling.T
-            ) * self.inverse_diagonal
-            half = half - others @ self.coupling
-        out[:, self.pivots] = blas.dtrsm(1.0, self.lower, half.T, lower=1, trans_a=1).T * self.scale
+            return G * self.inverse_diagonal
+        half = self._triangular(G.take(self.pivots, axis=1) * self.scale, transposed=False)
+        if self.coupling is None:
+            out = G * self.inverse_diagonal
+        else:
+            out = half @ self.coupling
+            np.subtract(G, out, out=out)
+            out *= self.inverse_diagonal
+            half -= out @ self.coupling.T
+        out[:, self.pivots] = self._triangular(half, transposed=True) * self.scale
         return out
+
+    def _triangular(self, rows: np.ndarray, transposed: bool) -> np.ndarray:
+        """The inverse of the factor, or of its transpose, times each row."""
+        if len(rows) == 1:  # the routine for matrices would first copy the factor
+            return blas.dtrsv(self.lower, rows[0], lower=1, trans=transposed)[None]
+        return blas.dtrsm(1.0, self.lower, rows.T, lower=1, trans_a=transposed).T
 
     def holding_last(self) -> Callable[[np.ndarray], np.ndarray]:
         """`solve` for P without its last row and column."""
@@ -68,7 +84,7 @@ class PartialCholesky:
 
 def unit_cholesky(matrix: np.ndarray) -> np.ndarray:
     """The lower factor, once the diagonal is set to one plus the least that rounding demands."""
-    for jitter in np.geomspace(1e-15, 10, 9) * max(len(matrix), 1) ** 0.5:
+    for jitter in JITTERS * max(len(matrix), 1) ** 0.5:
         np.fill_diagonal(matrix, 1 + jitter)
         lower, failed = lapack.dpotrf(matrix.T, lower=1, clean=1)
         if not failed:

@@ -64,7 +64,7 @@ def hessian_times(block: Block, loss: Loss, curvatures: Curvatures, V: np.ndarra
 
 def by_pairs_of_classes(classes: int, size: int, between: Callable[[int, int], np.ndarray]) -> np.ndarray:
     """All the blocks, from those for the classes a < b. As in diag(p) − ppᵀ, each row of blocks sums to zero."""
-    blocks = np.zeros((classes, classes, size, size))
+    blocks = np.zeros((classes, size, classes, size)).transpose(0, 2, 1, 3)  # so that `flattened` copies nothing
     for a, b in combinations(range(classes), 2):
         blocks[a, b] = blocks[b, a] = pair = between(a, b)
         blocks[a, a] -= pair
@@ -78,9 +78,31 @@ def flattened(blocks: np.ndarray) -> np.ndarray:
     return blocks.transpose(0, 2, 1, 3).reshape(scores * size, scores * size)
 
 
+def uncentred(V: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Changes to coefficients of columns that are measured from `centre`, as changes to the user's."""
+    V = V.copy()
+    V[..., -1] -= V @ centre
+    return V
+
+
 def own_curvature(curvature: np.ndarray) -> np.ndarray:
     """The second derivative in each score alone."""
     return curvature if curvature.shape[1] == 1 else curvature * (1 - curvature)
+
+
+def weighted_own_curvature(omega: np.ndarray) -> np.ndarray:
+    """The same times each row's weight, from a sample's weight × curvature."""
+    return omega if omega.shape[1] == 1 else omega * (1 - omega / _row_sums(omega)[:, None])
+
+
+def shared_curvature(own: np.ndarray) -> np.ndarray:
+    """From that, each row's weight in the one matrix that stands for every class's."""
+    return own[:, 0] if own.shape[1] == 1 else _row_sums(own) / (own.shape[1] - 1)
+
+
+def _row_sums(values: np.ndarray) -> np.ndarray:
+    """NumPy's own sum along short rows takes several times as long."""
+    return values @ np.ones(values.shape[1])
 
 
 def slope_moments(block: Block) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
 from talweg.glm.quadratic.active_set import solve_by_faces
 from talweg.glm.quadratic.conjugate_gradients import conjugate_gradients
@@ -118,18 +119,25 @@ class QuadraticModel:
 
     def _enough(self, W: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
         """Whether the subproblem's iterate W, where the smooth part has this slope, will do."""
-        penalty, oracle = self.penalty, self.oracle
-        if decrease > self.goal or not penalty.penalises:
+        if decrease > self.goal or not self.penalty.penalises:
             return left <= self.forcing * decrease
-        v = (slope - penalty.l2 * W) * oracle.movable
-        # The certificate will clear v on the intercept and on the unpenalised columns. That shifts each other
-        # column's v by up to its standard deviation times this imbalance.
-        imbalance = np.abs(v[:, -1:])
-        if penalty.unpenalised.any():
-            cleared = penalty.unpenalised & (penalty.room(W, -v) > 0)
-            squares = np.where(cleared, v**2, 0.0)[:, :-1] / np.maximum(oracle.mean_squares, 1e-300)
-            imbalance = imbalance + np.sqrt(squares.sum(axis=1, keepdims=True))
-        v[:, :-1] += np.copysign(imbalance * np.sqrt(oracle.stats.variance), v[:, :-1])
-        v[:, penalty.unpenalised] = 0.0
-        penalty_gap = penalty.fenchel_young_gap(W, v * penalty.dual_scale(W, v))
-        return 0 < left <= ROUNDING * decrease or penalty_gap <= GOAL_SHARE * self.goal - DECREASE_SHARE * decrease
+        if 0 < left <= ROUNDING * decrease:
+            return True
+        gap, _ = penalty_gap(self.oracle, W, slope - self.penalty.l2 * W)
+        return gap <= GOAL_SHARE * self.goal - DECREASE_SHARE * decrease
+
+
+def penalty_gap(oracle: Oracle, W: np.ndarray, of_loss: np.ndarray) -> tuple[float, float]:
+    """About the penalty's part of the certificate's gap at this centred slope, and the factor that would scale θ."""
+    penalty, v = oracle.problem.penalty, of_loss * oracle.movable
+    # The certificate will clear v on the intercept and on the unpenalised columns. That shifts each other
+    # column's v by up to its standard deviation times this imbalance.
+    imbalance = np.abs(v[:, -1:])
+    if penalty.unpenalised.any():
+        cleared = penalty.unpenalised & (penalty.room(W, -v) > 0)
+        squares = np.where(cleared, v**2, 0.0)[:, :-1] / np.maximum(oracle.mean_squares, 1e-300)
+        imbalance = imbalance + np.sqrt(squares.sum(axis=1, keepdims=True))
+    v[:, :-1] += np.copysign(imbalance * np.sqrt(oracle.stats.variance), v[:, :-1])
+    v[:, penalty.unpenalised] = 0.0
+    factor = penalty.dual_scale(W, v)
+    return penalty.fenchel_young_gap(W, v * factor), factor

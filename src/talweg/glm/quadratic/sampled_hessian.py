@@ -13,7 +13,8 @@ from talweg.blocks.rows import Block
 from talweg.blocks.workspace import SampleName
 from talweg.glm.oracle import Oracle
 from talweg.glm.quadratic.cholesky import PartialCholesky
-from talweg.glm.quadratic.hessians import flattened, hessian_blocks
+from talweg.glm.quadratic.coarse_space import CoarseSpace, Directions, principal_directions
+from talweg.glm.quadratic.hessians import flattened, hessian_blocks, shared_curvature, uncentred, weighted_own_curvature
 from talweg.glm.quadratic.sampling import draw_sample, keep_all
 from talweg.kernels import compensated, passes
 from talweg.kernels.gram import GramRequest, gram
@@ -31,6 +32,9 @@ FAR_CENTRE = 1e6
 ROWS_PER_VARIABLE = 10
 #: Classes whose total curvatures are within this ratio share a factorisation.
 CLASS_RATIO = 8
+#: In a proof the sample's rows stand in for the others, so the gap is about this multiple of the error over their
+#: share: a little less than one as they are drawn by curvature, and more if the step is only the preconditioner's.
+EXPLICIT_INFLATION, PARTIAL_INFLATION = 0.7, 1.7
 
 
 class HessianPlan(NamedTuple):
@@ -46,13 +50,20 @@ class HessianPlan(NamedTuple):
     cost: float
     #: Whether the pivots' centred products with the other columns are taken for zero, and so are not formed.
     block_diagonal: bool = False
+    #: On how many principal directions a block is formed for each pair of classes, beside the one that they share.
+    coarse_rank: int = 0
 
 
 class SampledHessian:
     """At the oracle's latest point, from the `count` rows that each block's workspace keeps under `name`."""
 
     def __init__(
-        self, oracle: Oracle, plan: HessianPlan, name: SampleName, count: int, floor: float = MIN_CURVATURE
+        self,
+        oracle: Oracle,
+        plan: HessianPlan,
+        name: SampleName,
+        count: int,
+        floor: float = MIN_CURVATURE,
     ) -> None:
         problem = oracle.problem
         K, p = problem.shape
@@ -75,12 +86,37 @@ class SampledHessian:
         self.centre = plan.request.centre.copy()
         if problem.intercept:
             self._finish_centring(sums, oracle.rough_centre)
+        self.coarse: CoarseSpace | None = None
         self.attach(oracle)
 
     @classmethod
-    def drawn(cls, oracle: Oracle, plan: HessianPlan, floor: float = MIN_CURVATURE) -> Self:
-        """From a new sample."""
-        return cls(oracle, plan, "sample", draw_sample(oracle, plan.rows, plan.by_leverage), floor)
+    def drawn(
+        cls, oracle: Oracle, plan: HessianPlan, floor: float = MIN_CURVATURE, directions: Directions | None = None
+    ) -> Self:
+        """From a new sample. A coarse space keeps the `directions` of an earlier one, if they are enough."""
+        hessian = cls(oracle, plan, "sample", draw_sample(oracle, plan.rows, plan.by_leverage), floor)
+        if plan.coarse_rank and hessian.class_mass.all():
+            if directions is None or len(directions.basis) <= plan.coarse_rank:
+                directions = principal_directions(oracle, "sample", plan.coarse_rank, hessian.centre, hessian.diagonal)
+            hessian.coarse = CoarseSpace(oracle, "sample", directions, hessian.centre, hessian.class_mass)
+        return hessian
+
+    @property
+    def can_prove(self) -> bool:
+        """Whether a step of `inverse` is worth offering to the certificate unchecked.
+
+        It clears the gradient in the pivots, and a check would cost as much as the attempt.
+        """
+        if self.explicit:
+            return not self.oracle.precise
+        return (
+            len(self.class_mass) == 1 and self.share < 1 / 2 and not (self.plan.block_diagonal or self.oracle.precise)
+        )
+
+    @property
+    def proof_inflation(self) -> float:
+        """About the gap that such a step proves, over the error."""
+        return (EXPLICIT_INFLATION if self.explicit else PARTIAL_INFLATION) / self.share
 
     def attach(self, oracle: Oracle) -> None:
         """Serve this oracle, whose penalty may differ from the one that the rows were read under."""
@@ -102,7 +138,8 @@ class SampledHessian:
 
     def centred(self, G: np.ndarray) -> np.ndarray:
         """A gradient, in the centred variables."""
-        return G - G[:, -1:] * self.centre
+        shift = G[:, -1:] * self.centre
+        return np.subtract(G, shift, out=shift)
 
     def uncentred(self, V: np.ndarray) -> np.ndarray:
         """A step in the centred variables, in the user's."""
@@ -138,6 +175,13 @@ class SampledHessian:
             self._smooth_inverse = self._factorised(None, 0.0)
         return self._smooth_inverse
 
+    def solve(self, G: np.ndarray, scale: float = 1.0) -> np.ndarray:
+        """A multiple of `inverse`, in the user's variables."""
+        V = self.inverse()(self.centred(G))
+        V[:, -1] -= V @ self.centre
+        V *= scale
+        return V
+
     def inverse_among(self, free: np.ndarray, added: Value = 0.0) -> Operator:
         """The same among the free entries of W alone, with more `added` to the diagonal."""
         return self._factorised(free, added)
@@ -170,12 +214,18 @@ class SampledHessian:
             solvers.append((classes, size, factor.holding_last() if borrows_intercept else factor.solve))
 
         def solve(G: np.ndarray) -> np.ndarray:
+            if len(solvers) == 1:
+                _, size, solver = solvers[0]
+                return solver(G) if size == 1 else solver(G) / size
             out = np.empty(G.shape)
             for classes, size, solver in solvers:
                 out[classes] = solver(G[classes]) / size
-            return unshared(out)
+            return out
 
-        return solve
+        if self.coarse and free is None:
+            corrected = self.coarse.inverse(solve, self.ridge, problem.intercept)
+            return lambda G: unshared(corrected(G))
+        return lambda G: unshared(solve(G))
 
     def _finish_centring(self, sums: np.ndarray, rough_centre: np.ndarray) -> None:
         """Move the centre from the request's rough one to the curvature-weighted mean."""
@@ -196,13 +246,6 @@ class SampledHessian:
         rough_centre[far] = self.centre[far]
 
 
-def uncentred(V: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """Changes to coefficients of columns that are measured from `centre`, as changes to the user's."""
-    V = V.copy()
-    V[..., -1] -= V @ centre
-    return V
-
-
 def _product(block: Block, name: SampleName, V: np.ndarray) -> np.ndarray:
     index, omega = getattr(block.workspace, name)
     return passes.curvature_product(block.X, index, omega, V)
@@ -217,12 +260,12 @@ def _precise_product(block: Block, name: SampleName, V: np.ndarray) -> compensat
 def _form(block: Block, name: SampleName, plan: HessianPlan) -> tuple[np.ndarray, ...]:
     """The Gram blocks by pair of classes, their intercept's column, the first's diagonal, and each class's mass."""
     index, omega = getattr(block.workspace, name)
-    K, request = omega.shape[1], plan.request
-    own = omega if K == 1 else omega * (1 - omega / omega.sum(axis=1, keepdims=True))
+    request = plan.request
+    own = weighted_own_curvature(omega)
     if plan.coupled:
         blocks = hessian_blocks(block.X, index, omega, request)
         return blocks, blocks[..., -1].copy(), blocks[0, 0].diagonal().copy(), own.sum(axis=0)
-    shared = own[:, 0] if K == 1 else own.sum(axis=1) / (K - 1)
+    shared = shared_curvature(own)
     if plan.block_diagonal:
         cross, _ = gram(block.X, index, shared, request._replace(wide=False))
         border, diagonal = gram(block.X, index, shared, request._replace(pivots=request.pivots[-1:]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from talweg.blocks.random import draw, key_of
-from talweg.blocks.rows import Block
+from talweg.blocks.rows import Block, brief
 from talweg.blocks.workspace import SampleName
 from talweg.glm.oracle import Oracle
 from talweg.kernels.moments import row_squares
@@ -29,6 +29,7 @@ def draw_sample(oracle: Oracle, wanted: int, by_leverage: bool) -> int:
     return rows.total(_keep_some, per_importance, per_row, key_of(oracle.next_seed()))
 
 
+@brief
 def keep_all(block: Block, name: SampleName) -> int:
     """Make this sample every row that has any curvature."""
     omega = block.weight[:, None] * block.workspace.curvature
@@ -47,6 +48,7 @@ def _measure_leverage(block: Block, centre: np.ndarray, scale: np.ndarray) -> in
     return len(block)
 
 
+@brief
 def _measure_importance(block: Block) -> float:
     h = block.workspace.curvature
     h = h[:, 0] if h.shape[1] == 1 else np.einsum("ik,ik->i", h, 1 - h)
@@ -57,9 +59,11 @@ def _measure_importance(block: Block) -> float:
     return float(total)
 
 
+@brief
 def _keep_some(block: Block, per_importance: float, per_row: float, key: np.uint64) -> int:
     workspace = block.workspace
     index, probability = draw(workspace.importance, per_importance, per_row, key, block.first)
     workspace.discard("importance")
-    workspace.sample = index, (block.weight[index] / probability)[:, None] * workspace.curvature[index]
+    scaled_weight = block.weight.take(index) / probability
+    workspace.sample = index, scaled_weight[:, None] * workspace.curvature.take(index, axis=0)
     return len(index)

@@ -13,7 +13,7 @@ MIN_GROWTH = 100
 SAFE_ROWS_PER_COLUMN = 4
 
 
-def working_set(oracle: Oracle, point: Point) -> np.ndarray:
+def working_set(oracle: Oracle, point: Point, nearly: float = NEARLY_VIOLATING) -> np.ndarray:
     """The columns in use and those that violate optimality. If those are many, it at most doubles, worst first."""
     penalty, W = oracle.problem.penalty, point.W
     slope = oracle.centred(oracle.smooth_gradient(point))
@@ -28,7 +28,7 @@ def working_set(oracle: Oracle, point: Point) -> np.ndarray:
         violation = penalty.dual_norm(slope).max(axis=0)
     violation = np.where(used | ~oracle.movable, 0.0, violation)[:-1]
     used = used[:-1]
-    joining, growth = violation > NEARLY_VIOLATING, max(int(used.sum()), MIN_GROWTH)
+    joining, growth = violation > nearly, max(int(used.sum()), MIN_GROWTH)
     if joining.sum() > max(growth, oracle.problem.rows.count // SAFE_ROWS_PER_COLUMN - used.sum()):
         joining = violation >= np.partition(violation, -growth)[-growth]  # ties stay, so no group is split
     return np.flatnonzero(used | joining)

@@ -15,6 +15,7 @@ from talweg.glm.solvers.prox_newton import ProxNewton
 from talweg.glm.solvers.start import first_point
 from talweg.glm.solvers.stopping import CertifiedStop
 from talweg.glm.solvers.wild_targets import refit_winsorised
+from talweg.glm.solvers.working_sets import solve_on_working_sets, suits_working_sets
 from talweg.maths.methods.named import method_named
 
 #: Far more than the automatic solver needs, so that the limit only ends a fit that has gone wrong.
@@ -48,7 +49,9 @@ def solve(monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Res
         if status is None:
             name, reason = PROX_NEWTON
             point = first_point(oracle, monitor.point.W if monitor.point else start)
-            status = ProxNewton(oracle, point).run(CertifiedStop(monitor), max_epochs - monitor.epoch)
+            if suits_working_sets(oracle):
+                status, point = solve_on_working_sets(monitor, point, max_epochs), monitor.point or point
+            status = status or ProxNewton(oracle, point).run(CertifiedStop(monitor), max_epochs - monitor.epoch)
         if status in ("converged", "stalled") and not method and oracle.problem.loss.has_linear_tails:
             refit_winsorised(monitor)
     except KeyboardInterrupt:

@@ -27,11 +27,19 @@ from talweg.maths.penalties.base import Penalty
 
 #: L-BFGS keeps this many pairs: fewer under a limit on memory, of which they may take a fiftieth.
 MIN_PAIRS, MAX_PAIRS = 3, 20
+#: Pairs beyond this many save few steps, so they are kept only if a pass costs this much for each of their entries.
+USEFUL_PAIRS, PAIR_COST = 5, 40.0
+#: The size of a partial preconditioner is fitted to so many steps. Each costs a solve, and later ones save no steps.
+MAX_RESCALINGS = 3
 #: L-BFGS gives way to Newton steps by conjugate gradients after this many steps.
 MAX_LBFGS_STEPS = 60
 #: If the gradient alone would prove a gap within this multiple of the goal, a few more L-BFGS steps cost less than
 #: solving the Newton equations for the certificate.
 NEAR_PROOF = 100
+#: A step that predicted less than this multiple of the goal may well have been the last.
+LAST_STEP = 300
+#: Balancing the intercept adds about this share of the most that it could to the gap. It was 1/5 to 1/200 in trials.
+BALANCING_SHARE = 1 / 15
 #: The share of the first slope that a whole step may leave: less for a Newton step than for one of L-BFGS.
 NEWTON_SLACK, LBFGS_SLACK = 0.5, 0.9
 #: A Newton step that is cut below the first of these lengths shows a misleading model, and one above the second a
@@ -45,9 +53,11 @@ UNSEEN = 1e-7
 FIRST_WIDTH, NARROWING = 0.3, 1 / 4
 #: Convergence is slow while each predicted decrease is above this share of the one before.
 SLOW = 0.02
-#: Once F has fallen by this share, the rows' curvature has changed enough to be worth half the cost of measuring it.
-#: Otherwise a Hessian serves for its own cost and this many passes more.
-MOVED, PATIENCE_PASSES = 0.01, 6
+#: A Hessian serves for its own cost and this many passes more.
+PATIENCE_PASSES = 6
+#: Once F has fallen by this share, the rows' curvature has changed. A whole Hessian then serves for only the first of
+#: these multiples of its cost, and a two-level one for the second.
+MOVED, EXPLICIT_WAIT, COARSE_WAIT = 0.002, 1 / 2, 2
 #: The factor by which the floor on the curvature falls after a whole step that it held back, and its lowest value.
 FLOOR_DECAY, MIN_FLOOR = 1e-4, 1e-60
 #: Down an exponential tail, each Newton step predicts 1/e of the last. A wild value can hide the rest of its column
@@ -91,20 +101,26 @@ class HessianInUse:
     value: float
     #: Whether it is left from another penalty. No proof is wanted there, so a whole one may serve several steps.
     inherited: bool = False
+    #: The multiple of its inverse that L-BFGS starts from, and how often that has been fitted to a step.
+    scale: float = 1.0
+    rescalings: int = 0
 
 
 class ProxNewton:
     def __init__(self, oracle: Oracle, point: Point) -> None:
         self.oracle, self.point = oracle, point
         self.costs = CostModel(oracle)
-        pairs = oracle.problem.rows.memory / 50 / (2 * point.W.nbytes)
-        self.lbfgs = LBFGSMemory(int(min(MAX_PAIRS, max(MIN_PAIRS, pairs))))
+        by_time = max(USEFUL_PAIRS, self.costs.pass_cost / (PAIR_COST * point.W.size))
+        by_memory = max(MIN_PAIRS, oracle.problem.rows.memory / 50 / (2 * point.W.nbytes))
+        self.lbfgs = LBFGSMemory(int(min(MAX_PAIRS, by_time, by_memory)))
         self.in_use: HessianInUse | None = None
         #: The width of the loss's smoothing, and how far its curvature leans to a parabola's.
         self.width = self.damping = 0.0
         #: What each step that was taken under this penalty predicted, and the length of the last.
         self.decreases: list[float] = []
         self.length = 1.0
+        #: Whether the point is near enough, and steps are taken only to make the proof easy.
+        self.awaits_proof = False
         #: The least curvature that a column is given, as a share of the usual.
         self.floor = MIN_CURVATURE
         if not oracle.problem.loss.smooth:  # the loss alone is no width at all if a warm start meets every row
@@ -151,7 +167,7 @@ class ProxNewton:
         assert before is self.oracle.latest and oracle.latest
         self.oracle, self.point = oracle, oracle.latest
         self.lbfgs.clear()
-        self.decreases = []
+        self.decreases, self.awaits_proof = [], False
         self.costs.restart(oracle, self.costs.spent - (self.in_use.work if self.in_use else 0.0))
         if self.in_use:
             self.hessian.attach(oracle)
@@ -165,7 +181,8 @@ class ProxNewton:
             return math.inf
         gap = 1.05 * problem.penalty.fenchel_young_gap(point.W, self.hessian.centred(point.gradient))  # a margin
         if problem.intercept:  # balancing it shifts each column's sum by up to its spread times the imbalance
-            gap += (point.gradient[:, -1] ** 2).sum() * (self.oracle.stats.variance / problem.penalty.l2[:-1]).sum()
+            spread = (self.oracle.stats.variance / problem.penalty.l2[:-1]).sum()
+            gap += BALANCING_SHARE * (point.gradient[:, -1] ** 2).sum() * spread
         return gap
 
     @property
@@ -187,27 +204,46 @@ class ProxNewton:
 
     def _next_step(self, goal: float, checked: bool) -> NewtonStep:
         if self._needs_new_hessian(goal):
+            if self._may_be_done(goal) and (step := self._step(goal, checked)).predicted_decrease <= goal:
+                return step
             self._form_hessian()
         elif not (self._uses_lbfgs or self.hessian.explicit):
             self.hessian.use_all_rows()
+        return self._step(goal, checked)
+
+    def _may_be_done(self, goal: float) -> bool:
+        """Whether the point is so near the last that the Hessian in hand may give the proof."""
+        if self.width or self.damping or not self.decreases or not self.in_use or self.length < GOOD_LENGTH:
+            return False
+        serves = self._uses_lbfgs or (self.hessian.explicit and self.hessian.plan.request.wide)
+        return serves and self.decreases[-1] <= LAST_STEP * goal
+
+    def _step(self, goal: float, checked: bool) -> NewtonStep:
         if not self._uses_lbfgs:
             return QuadraticModel(self.hessian, self.point, goal).minimum(checked or self.length < 1)
-        step = self._lbfgs_step()
+        hessian, step = self.hessian, self._lbfgs_step()
+        self.awaits_proof = step.predicted_decrease <= goal and not checked
         if step.predicted_decrease > goal:
             return step
         gap = self.gradient_gap()
         if gap <= goal:
             return step
-        if self.hessian.explicit or checked or gap > NEAR_PROOF * goal:
-            return QuadraticModel(self.hessian, self.point, goal).minimum(checked)
+        if not checked and hessian.can_prove:
+            expected = step.predicted_decrease * max(1.0, hessian.proof_inflation)
+            if expected <= goal:
+                return NewtonStep(-hessian.solve(self.oracle.smooth_gradient(self.point)), step.predicted_decrease)
+            return NewtonStep(step.change, expected)
+        if hessian.explicit or checked or gap > NEAR_PROOF * goal:
+            return QuadraticModel(hessian, self.point, goal).minimum(checked)
         return NewtonStep(step.change, gap)
 
     def _lbfgs_step(self) -> NewtonStep:
-        hessian, inverse = self.hessian, self.hessian.inverse()
-        gradient = self.oracle.smooth_gradient(self.point)
-        change = -self.lbfgs.solve(
-            lambda G: hessian.uncentred(inverse(hessian.centred(G))), gradient, rescale=not hessian.explicit
-        )
+        in_use, gradient = self.in_use, self.oracle.smooth_gradient(self.point)
+        assert in_use
+        if len(self.lbfgs) and in_use.rescalings < MAX_RESCALINGS and not in_use.hessian.explicit:
+            in_use.scale = self.lbfgs.fitted_scale(in_use.hessian.solve, gradient.shape)
+            in_use.rescalings += 1
+        change = self.lbfgs.solve(lambda G: in_use.hessian.solve(G, in_use.scale), -gradient, rescale=False)
         return NewtonStep(change, -float(np.vdot(gradient, change)) / 2)
 
     def _take(self, step: NewtonStep) -> None:
@@ -225,7 +261,8 @@ class ProxNewton:
         elif self.hessian.floored and self.length >= GOOD_LENGTH:
             self.floor = max(FLOOR_DECAY * self.floor, MIN_FLOOR)
         if penalty.smooth:
-            self.lbfgs.add(self.point.W - before.W, oracle.smooth_gradient(self.point) - oracle.smooth_gradient(before))
+            moved = self.point.W - before.W
+            self.lbfgs.add(moved, oracle.with_ridge(self.point.gradient - before.gradient, moved))
         misled = newton and self.length < POOR_LENGTH and not self.width
         if misled and loss.smoothed(FIRST_WIDTH) != loss:
             if step.predicted_decrease > EPSILON * abs(before.value):  # or else it was rounding that cut it short
@@ -258,11 +295,20 @@ class ProxNewton:
         if hessian.explicit and not self._uses_lbfgs and not (in_use.inherited and hessian.plan.request.wide):
             return True
         cost = hessian.plan.cost
-        if self._uses_lbfgs and self._steps_left(goal) * costs.pass_cost < cost:
+        # A partial factorisation grows into about half of what it is allowed.
+        next_cost = cost if hessian.explicit or hessian.coarse else max(cost, costs.next_extra / 2)
+        if self._uses_lbfgs and (self.awaits_proof or self._steps_left(goal) * costs.pass_cost < next_cost):
             return False
         slow = len(self.decreases) > 1 and self.decreases[-1] > SLOW * self.decreases[-2]
-        moved = hessian.explicit and in_use.value - self.point.value > MOVED * abs(self.point.value)
-        return slow and costs.spent - in_use.work >= (cost / 2 if moved else cost + PATIENCE_PASSES * costs.pass_cost)
+        wait = cost + PATIENCE_PASSES * costs.pass_cost
+        if self._has_moved and (hessian.explicit or hessian.coarse):
+            wait = min(wait, cost * (EXPLICIT_WAIT if hessian.explicit else COARSE_WAIT))
+        return slow and costs.spent - in_use.work >= wait
+
+    @property
+    def _has_moved(self) -> bool:
+        """Whether the rows' curvature has changed much since the Hessian in use was formed."""
+        return self.in_use is not None and self.in_use.value - self.point.value > MOVED * abs(self.point.value)
 
     def _steps_left(self, goal: float) -> float:
         """At the linear rate of the last three steps."""
@@ -273,14 +319,15 @@ class ProxNewton:
 
     def _form_hessian(self) -> None:
         inherited = bool(self.in_use and self.in_use.inherited)
-        hessian = SampledHessian.drawn(self.oracle, self.costs.plan(self.point), self.floor)
+        directions = self.hessian.coarse.directions if self.in_use and self.hessian.coarse else None
+        hessian = SampledHessian.drawn(self.oracle, self.costs.plan(self.point), self.floor, directions)
         if not (hessian.class_mass.any() or self.damping or self.width):  # every row is on a straight part of the loss
             self.damping = 1.0
             self.point = self.oracle.evaluate(self.point.W, self.point.loss, self.damping)
             hessian = SampledHessian.drawn(self.oracle, hessian.plan, self.floor)
-        self.in_use = HessianInUse(hessian, self.costs.spent, self.point.value, inherited)
-        if hessian.explicit:  # it knows more than the pairs do
+        if hessian.explicit or (hessian.coarse and self._has_moved):  # it knows more than the pairs do
             self.lbfgs.clear()
+        self.in_use = HessianInUse(hessian, self.costs.spent, self.point.value, inherited)
 
 
 def _remove_shared_part(oracle: Oracle, W: np.ndarray, change: np.ndarray) -> None:

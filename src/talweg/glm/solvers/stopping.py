@@ -82,6 +82,8 @@ class EstimatedStop:
     """
 
     checked = False
+    #: The step that predicted little, and so was not taken.
+    last_step: NewtonStep | None = None
 
     def __init__(self, of_objective: float, of_largest: float, smoothing: float) -> None:
         self.of_objective, self.of_largest, self.smoothing = of_objective, of_largest, smoothing
@@ -99,6 +101,7 @@ class EstimatedStop:
         largest = max(solver.decreases, default=0.0)
         # A hundredth of the smoothing's own error is not worth a step.
         little = max(self.of_objective * abs(point.objective), self.of_largest * largest, point.smoothing_error / 100)
+        self.last_step = step if step.predicted_decrease <= little else None
         return not step.predicted_decrease > little
 
     def needs_precision(self, point: Point, stalled: bool) -> bool:

@@ -33,7 +33,12 @@ class Softmax(Loss):
         return self.classes
 
     def value(self, y: Value, z: Value) -> Value:
-        return np.logaddexp.reduce(z - z[self.own(y)][:, None], axis=1, keepdims=True)
+        own = self.own(y)
+        margins = z - z[own][:, None]
+        top = margins.max(axis=1, keepdims=True)
+        odds = np.exp(margins - top)
+        odds[own] = np.expm1(-top[:, 0])  # less one, which in a confident row would swamp the others
+        return top + np.log1p(odds.sum(axis=1, keepdims=True))
 
     def slope(self, y: Value, z: Value) -> Value:
         slope, own = self.mean(z), self.own(y)
