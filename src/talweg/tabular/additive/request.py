@@ -9,7 +9,7 @@ from talweg.inputs import check_count
 from talweg.io.options import as_strings
 from talweg.io.table import Table
 from talweg.options import MODELS, FitOptions, ModelOptions, ShapeOptions
-from talweg.tabular.features.spec import FeatureSpec
+from talweg.tabular.features.spec import FeatureSpec, check_are_features, check_no_overlap
 from talweg.wording import quoted
 
 #: The options that name columns, and the direction that each gives them.
@@ -83,15 +83,13 @@ def additive_request(table: Table, spec: FeatureSpec, shapes: ShapeOptions) -> A
         raise InputError(Option("model", "additive"), f" needs columns, and {table.source} is {table.layout} text")
     check_size(covariates=len(spec.columns), named_pairs=len(spec.pairs))
     columns = {option: table.find_all(as_strings(getattr(shapes, option))) for option in (*DIRECTIONS, "linear")}
+    check_are_features(columns, set().union(*columns.values()).difference(spec.columns))
     for option, names in columns.items():
         for name in names:
-            if name not in spec.columns:
-                raise InputError(Option(option), f": column {quoted(name)} is not among the features")
             if name in spec.declared:
                 raise InputError(Option(option), f" needs numbers, and column {quoted(name)} was declared not to be")
-    for first, second, others in (("increasing", "decreasing", columns["decreasing"]), ("linear", "bins", spec.bins)):
-        if both := set(columns[first]).intersection(others):
-            raise InputError(f"column {quoted(min(both))} is given to both ", Option(first), " and ", Option(second))
+    check_no_overlap({option: columns[option] for option in DIRECTIONS})
+    check_no_overlap({"linear": columns["linear"], "bins": spec.bins})
     text = {hashing.name for hashing in spec.hashings}
     for left, right in spec.pairs:
         if left == right:

@@ -125,8 +125,8 @@ def feature_spec(table: Table, options: ColumnOptions, shaped: Sequence[str] = (
     pairs = _pairs(table, interactions)
     not_features = {*roles.names, *ignored}
     treatments: dict[str, Collection[str]] = {"reference": references, "text": text, "log": logs, "bins": bins}
-    _check_are_features({**treatments, "interact": [name for pair in pairs for name in pair]}, not_features)
-    _check_no_overlap({"categorical": set(categorical) - set(references), **treatments})
+    check_are_features({**treatments, "interact": [name for pair in pairs for name in pair]}, not_features)
+    check_no_overlap({"categorical": set(categorical) - set(references), **treatments})
     named = {
         *table.find_all(shaped),
         *categorical,
@@ -212,13 +212,13 @@ def _references(table: Table, reference: Mapping[str, Any] | None) -> dict[str, 
     return {table.find(str(name)): str(level).strip() for name, level in (reference or {}).items()}
 
 
-def _check_are_features(columns_by_option: Mapping[str, Collection[str]], not_features: set[str]) -> None:
+def check_are_features(columns_by_option: Mapping[str, Collection[str]], not_features: set[str]) -> None:
     for option, names in columns_by_option.items():
         if stray := not_features.intersection(names):
             raise InputError(Option(option), f": column {quoted(min(stray))} is not among the features")
 
 
-def _check_no_overlap(columns_by_option: Mapping[str, Collection[str]]) -> None:
+def check_no_overlap(columns_by_option: Mapping[str, Collection[str]]) -> None:
     first_option: dict[str, str] = {}
     for option, names in columns_by_option.items():
         for name in names:
