@@ -67,3 +67,13 @@ def test_columns_of_no_rank_leave_it_sound(spaces):
     case.X[:, 5:200], case.X[:, 200:] = 0.0, case.X[:, :1]
     assert_at_the_peers_optimum(case, case.fit())
     assert spaces
+
+
+@pytest.mark.parametrize("value", [0.0, 1.0])
+def test_columns_that_never_vary_give_no_directions(spaces, value):
+    """A kernel that was asked for no scores would write past the end of an empty array."""
+    case = overlapping_classes()
+    case.X[:] = value
+    model, shares = case.fit(), np.bincount(case.y) / len(case.y)
+    assert not spaces and model.result_.converged
+    np.testing.assert_allclose(model.predict_proba(case.X[:1])[0], shares, atol=1e-4)

@@ -45,12 +45,14 @@ class Directions(NamedTuple):
 
 def principal_directions(
     oracle: Oracle, name: SampleName, rank: int, centre: np.ndarray, diagonal: np.ndarray
-) -> Directions:
-    """Of the shared matrix on the sample `name`, whose diagonal is given.
+) -> Directions | None:
+    """Of the shared matrix on the sample `name`, whose diagonal is given. There are none if no column varies.
 
     Halko, Martinsson and Tropp (2011), Finding structure with randomness.
     """
     used = np.append((oracle.movable & (diagonal > 0))[:-1], False)
+    if not used.any():  # the kernels take at least one score
+        return None
     root = np.sqrt(np.where(used, oracle.problem.penalty.l2 + DIAGONAL_SHARE * diagonal, 0.0))
     scale = np.where(used, 1 / root, 0.0)
     vectors = np.random.default_rng(oracle.next_seed()).standard_normal((min(rank, used.sum()), len(used)))

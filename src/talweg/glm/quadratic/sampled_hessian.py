@@ -98,7 +98,8 @@ class SampledHessian:
         if plan.coarse_rank and hessian.class_mass.all():
             if directions is None or len(directions.basis) <= plan.coarse_rank:
                 directions = principal_directions(oracle, "sample", plan.coarse_rank, hessian.centre, hessian.diagonal)
-            hessian.coarse = CoarseSpace(oracle, "sample", directions, hessian.centre, hessian.class_mass)
+            if directions is not None:
+                hessian.coarse = CoarseSpace(oracle, "sample", directions, hessian.centre, hessian.class_mass)
         return hessian
 
     @property
