@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from reference import LOSSES, PARAMETERS, Case, csr, draw_case, draw_options, draw_targets
@@ -250,6 +251,31 @@ def test_labels_names_and_class_weights_are_as_in_the_classifier(loss):
     assert path.coefs.shape == (4, 4, 5) and path.intercepts.shape == (4, 4) and path.nonzero[0] == 0
     assert abs(path.objectives[-1] - model.result_.objective) <= path.gaps[-1] + model.result_.gap
     np.testing.assert_allclose(path.coefs[-1], model.coef_, atol=1e-3)
+
+
+def test_an_arrow_table_and_a_multi_index_have_one_name_for_each_column():
+    X, y = regression(50, 6)
+    pairs = pd.MultiIndex.from_product([["a", "b"], [1, 2, 3]])
+    for table, names in [
+        (pa.table(dict(zip("uvwxyz", X.T, strict=True))), list("uvwxyz")),
+        (pd.DataFrame(X, columns=pairs), pairs.tolist()),
+    ]:
+        path = talweg.path(table, y, alphas=[1e3], penalty_factor={name: 1.0 * (name != names[2]) for name in names})
+        assert path.feature_names.tolist() == names and np.flatnonzero(path.coefs[0]).tolist() == [2]
+
+
+@pytest.mark.parametrize("state", [None, np.random.RandomState(0)])
+def test_random_state_is_as_in_the_estimators(state):
+    X, y = regression(50, 6)
+    np.testing.assert_allclose(talweg.path(X, y, alphas=3, random_state=state).coefs, talweg.path(X, y, alphas=3).coefs)
+
+
+def test_no_fit_has_converged_if_a_free_column_separates_the_classes():
+    """The coefficient grows from fit to fit, until the objective and its gap both underflow to zero."""
+    X, _ = regression(40, 6)
+    with pytest.warns(talweg.ConvergenceWarning, match="12 of the path's 12 fits.*separable"):
+        path = talweg.path(X, X[:, 0] > 0, "logistic", alphas=12, penalty_factor=[0, 1, 1, 1, 1, 1])
+    assert not path.converged.any()
 
 
 def test_a_loss_of_ones_own():

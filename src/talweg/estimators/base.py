@@ -154,8 +154,7 @@ class LinearModel(BaseEstimator):
         only_for_tables = ("total_count", "folds")
         names = [field.name for field in fields(Settings) if field.name not in only_for_tables]
         asked = {name: getattr(self, name) for name in names}
-        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
-            asked["random_state"] = int(check_random_state(self.random_state).randint(2**31 - 1))
+        asked["random_state"] = seed_of(self.random_state)
         columns = getattr(self, "feature_names_in_", None)
         return Settings(**asked | in_column_order(self.penalty_factor, self.bounds, self.groups, columns))
 
@@ -269,6 +268,13 @@ class ScoreMixin:
         else:
             predicted = self.predict(as_rows(X)) if offset is None else self.predict(as_rows(X), offset)
         return float(self._measure(y, predicted, sample_weight, offset))
+
+
+def seed_of(random_state: Any) -> Any:
+    """A seed drawn from None or a RandomState, as in scikit-learn. Anything else is left for `Settings` to check."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    return random_state
 
 
 def _is_ready(X: Any) -> bool:

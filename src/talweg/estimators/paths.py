@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 
 from talweg.blocks.cluster import is_dask
 from talweg.errors import InputError, Option
+from talweg.estimators.base import seed_of
 from talweg.estimators.classifier import encode_labels
 from talweg.estimators.labelled import in_column_order
 from talweg.estimators.tensors import on_host
@@ -41,7 +42,7 @@ def path(
     tol: float | None = None,
     max_epochs: int | None = None,
     n_jobs: int | None = -1,
-    random_state: int = Settings.random_state,
+    random_state: Any = Settings.random_state,
     power: float | None = None,
     quantile: float | None = None,
     delta: float | None = None,
@@ -89,7 +90,7 @@ def path(
         The most epochs that the general solver may take at one alpha.
     n_jobs : int, optional
         The number of threads, or -1 for one for each core.
-    random_state : int
+    random_state : int, RandomState or None
         The seed of any sampling.
     power, quantile, delta, theta : float, optional
         The parameter of "tweedie", "quantile", "huber" or "negative_binomial", as in `LinearRegressor`.
@@ -116,7 +117,7 @@ def path(
     if y is None:
         raise InputError("a path needs the targets, but y is None")
     made = make_loss(loss, power=power, quantile=quantile, delta=delta, theta=theta)
-    names = np.array(list(X.columns), object) if hasattr(X, "columns") else None
+    names = _column_names(X)
     settings = Settings(
         l1_ratio=l1_ratio,
         fit_intercept=fit_intercept,
@@ -124,7 +125,7 @@ def path(
         tol=tol,
         max_epochs=max_epochs,
         n_jobs=n_jobs,
-        random_state=random_state,
+        random_state=seed_of(random_state),
         **in_column_order(penalty_factor, bounds, groups, names),
     )
     if tol == 0:
@@ -148,6 +149,13 @@ def path(
     known = [] if labels is None else labels.tolist()
     found = fit_path(X, column, made, settings, alphas, eps, labels=known, weight=weight, offset=offset)
     return replace(found, classes=labels, feature_names=names)
+
+
+def _column_names(X: Any) -> np.ndarray | None:
+    """An Arrow table's `columns` are its values, and a name in a pandas MultiIndex is a tuple."""
+    if not hasattr(X, "columns"):
+        return None
+    return np.fromiter(X.schema.names if hasattr(type(X), "column_names") else X.columns, object)
 
 
 def _check_classes(labels: np.ndarray, totals: np.ndarray) -> None:

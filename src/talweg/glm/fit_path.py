@@ -105,6 +105,8 @@ class PathTask:
         self.unit = penalty_of(X.shape[1], lambda: self.rows, replace(settings, alpha=1.0))
         #: The least alpha that holds the penalised coefficients at zero, and all the coefficients there.
         self.null: tuple[float, np.ndarray] | None = None
+        #: The message of a fit that found the classes separable. No smaller alpha has an optimum either.
+        self.separation = ""
         self.screened: ScreenedPath | None = None
         if suits_screening(loss, self.unit):
             targets = Targets(loss, y, weight, None if offset is None else offset[:, 0])
@@ -138,7 +140,7 @@ class PathTask:
             done += 1
             if gap <= self.tol * abs(objective):
                 unsettled = 0
-                yield PathPoint(fit.columns, fit.w, fit.intercept, objective, gap)
+                yield PathPoint(fit.columns, fit.w, fit.intercept, objective, gap, self.separation)
                 continue
             W = np.append(fit.on(np.arange(self.X.shape[1]), self.X.shape[1]), fit.intercept)[None]
             yield self._in_general(fit.alpha, W if np.isfinite(objective) else None)
@@ -152,7 +154,9 @@ class PathTask:
         if self.null and alpha >= self.null[0]:
             likely = self.null[1]
         W, result = self.general.certified(alpha, self.settings, likely)
-        failure = "" if result.converged else result.message
+        if result.status == "separable":
+            self.separation = result.message
+        failure = self.separation if result.converged else result.message
         return PathPoint(slice(None), W[:, :-1], W[:, -1], result.objective, result.gap, failure)
 
 
