@@ -35,7 +35,6 @@ def commands(block):
 def test_examples_run(page, tmp_path, monkeypatch):
     """A command in a plain block needs the reader's own files, so it is only parsed."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    shutil.copy(ROOT / "examples/penguins.csv", tmp_path)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "users_own_file"}
     for language, block in blocks(page):
