@@ -69,7 +69,8 @@ class CertifiedStop:
 
     def _certify(self, solver: ProxNewton, step: NewtonStep) -> bool:
         point = solver.point
-        if solver.gradient_gap() <= self._room(point) and self.monitor.update_from_slopes(point):
+        proved = solver.gradient_gap() <= self._room(point) and self.monitor.update_from_slopes(point)
+        if proved and not self.polishes:  # a small problem can afford the tighter bound too
             return True
         return self.monitor.update_from_step(point, solver.hessian, step)
 
