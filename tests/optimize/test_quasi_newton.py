@@ -327,3 +327,57 @@ def test_a_value_that_cancels_to_zero_is_a_success(seed):
     result = talweg.minimize(lambda w: 1e20 * np.sum(np.sqrt(1 + np.cumsum(w - target) ** 2) - 1), [3.0, -2, 1, 4])
     assert result.success
     assert_allclose(result.x, target, atol=1e-6)
+
+
+@pytest.mark.parametrize(("centre", "width"), [(1.7e9, 10.0), (1.7e12, 1000.0)])
+@pytest.mark.parametrize("offset", [-2, 1])
+def test_differences_do_not_step_over_a_peak_at_a_unix_time(centre, width, offset):
+    time = centre + width * np.linspace(-4, 4, 41)
+
+    def peak(p):
+        return p[0] * np.exp(-(((time - p[1]) / p[2]) ** 2) / 2)
+
+    counts, start = peak([3, centre, width]), [1, centre + offset * width, 2 * width]
+    result = talweg.minimize(lambda p: np.sum((peak(p) - counts) ** 2), start)
+    assert_allclose(peak(result.x), counts, atol=1e-4)
+
+
+def test_a_curve_fit_leaves_a_saddle_at_zero():
+    time = np.linspace(0, 10, 41)
+    result = talweg.minimize(lambda p: np.sum((p[0] * np.sin(p[1] * time) - np.sin(0.2 * time)) ** 2), [0, 0])
+    assert result.success
+    assert_allclose(np.abs(result.x), [1, 0.2], atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [2, 16])
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_factorisation_leaves_a_saddle_at_zero(size, exact, sign):
+    matrix = sign * np.outer(*np.random.default_rng(0).normal(size=(2, size)))
+
+    def gradient(w):
+        error = np.outer(*w) - matrix
+        return 2 * np.array([error @ w[1], w[0] @ error])
+
+    result = talweg.minimize(
+        lambda w: np.sum((np.outer(*w) - matrix) ** 2), np.zeros((2, size)), jac=exact and gradient
+    )
+    assert_allclose(np.outer(*result.x), matrix, atol=1e-4)
+
+
+@pytest.mark.parametrize(("optimizer", "jac"), [("auto", None), ("auto", np.reciprocal), ("nesterov", np.reciprocal)])
+def test_an_endless_fall_to_a_bound_is_no_success(optimizer, jac):
+    result = talweg.minimize(lambda w: np.log(w[0]), [1.0], jac=jac, bounds=[(0, None)], optimizer=optimizer)
+    assert result.status == 4
+    assert "unbounded" in result.message
+
+
+@pytest.mark.parametrize("given", [{"bounds": [(0, 1.7e9 + 10)]}, {"optimizer": "nesterov"}])
+def test_a_start_on_the_flank_of_a_narrow_dip_is_no_minimum(given):
+    result = talweg.minimize(lambda w: -np.exp(-(((w[0] - 1.7e9) / 10) ** 2)), [1.7e9 + 10], **given)
+    assert abs(result.x[0] - 1.7e9) < 1e-3 if "bounds" in given else not result.success
+
+
+@pytest.mark.parametrize("optimizer", ["auto", "nesterov"])
+def test_a_start_within_one_width_of_the_minimum_is_no_dip(optimizer):
+    assert talweg.minimize(lambda w: np.sum((w - 3) ** 2), [3 + 1e-9, 3 - 7e-10], optimizer=optimizer).success

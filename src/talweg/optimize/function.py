@@ -35,6 +35,8 @@ LOST_CHANGE, CLEAR_CHANGE = 1e-13, 1e-10
 TUNING_FACTOR, MAX_NARROWINGS, MAX_WIDENINGS = 4.0, 10, 3
 #: A difference may reach across its coordinate's whole scale if it is this many times wider than that would make it.
 MAX_EXCESS = 1e3
+#: A difference that straddles a dip narrows by this factor at a time, down to so many units in the point's last place.
+DIP_FACTOR, MIN_DIP_ULPS = 10.0, 64
 #: The imaginary step. Nothing is subtracted, so it can be far below any unit.
 COMPLEX_STEP = 1e-100
 
@@ -177,10 +179,50 @@ class Function(Objective):
             self.cache.clear()
         return grown
 
-    def changes(self, w: np.ndarray, j: int) -> list[float]:
-        """How the value changes one width down coordinate j, and one width up."""
+    def narrow_into_dips(self, w: np.ndarray, clear: float) -> np.ndarray | None:
+        """Narrow each difference that steps over a slope, as for a peak a few seconds wide at a Unix time.
+
+        Returns a point on such a slope that is lower by more than `clear`, or None if there is none.
+        """
+        if self.jac or self.noisy:
+            return None
+        shares, lower = np.ones_like(w), None
+        for j in range(w.size):
+            if share := self.hidden_slope(w, j, clear):
+                shares.flat[j], lower = abs(share) / DIP_FACTOR, w.copy()
+                lower.flat[j] += share * self.widths(w).flat[j]
+        if lower is None:
+            return None
+        self.stretch = self.stretch * shares
+        self.cache.clear()
+        return self.box.project(lower)
+
+    def hidden_slope(self, w: np.ndarray, j: int, clear: float) -> float:
+        """The share of a width, signed downhill, within which coordinate j falls in a straight line.
+
+        It is zero if the gradient shows at least half of that fall, or if the fall is not more than `clear`.
+        """
+        share, least = 1.0, DIP_FACTOR * MIN_DIP_ULPS * math.ulp(w.flat[j]) / self.widths(w).flat[j]
+        while share > max(least, EPSILON):
+            down, up = self.changes(w, j, share)
+            if abs(up) + abs(down) <= clear:
+                break
+            straight, falls = abs(up + down) <= MAX_BEND_SHARE * abs(up - down) < math.inf, min(up, down) < -clear
+            if straight and (share == 1 or not falls):
+                break
+            if falls and (straight or not (up and down)):  # on a bound there is only one side
+                near_down, near_up = self.changes(w, j, share / DIP_FACTOR)  # noise does not shrink with the move
+                if abs(DIP_FACTOR * (near_up - near_down) / (up - down) - 1) <= MAX_BEND_SHARE:
+                    downhill = share if up < down else -share
+                    expected = self.gradient(w).flat[j] * downhill * self.widths(w).flat[j]
+                    return downhill if expected > min(up, down) / 2 else 0.0
+            share /= DIP_FACTOR
+        return 0.0
+
+    def changes(self, w: np.ndarray, j: int, share: float = 1.0) -> list[float]:
+        """How the value changes this share of a width down coordinate j, and as far up."""
         move = np.zeros_like(w)
-        move.flat[j] = self.widths(w).flat[j]
+        move.flat[j] = share * self.widths(w).flat[j]
         return [self.fresh_value(self.box.project(w + side * move)) - self.value(w) for side in (-1, 1)]
 
     def tune_widths(self, w: np.ndarray) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from talweg.maths.line_search import ROUNDING, ROUNDING_EPSILONS
 from talweg.maths.quasi_newton import QuasiNewtonModel
 from talweg.maths.wolfe import Trial, curvature_ratio, wolfe_search
 from talweg.optimize.function import Function
@@ -146,7 +145,7 @@ class QuasiNewtonDriver:
         return None
 
     def rounding(self) -> float:
-        return max(ROUNDING, ROUNDING_EPSILONS * self.function.precision) * abs(self.function.value(self.point))
+        return self.test.rounding(self.point)
 
     def is_short(self, step: np.ndarray) -> bool:
         """Whether the model expects so little more that the probes of a test are worth their cost."""
@@ -195,6 +194,10 @@ class QuasiNewtonDriver:
         if function.grow_units(w):
             self.model.restart(self.guess_diagonal())
             return None
+        if (lower := self.test.point_in_dip(w)) is not None and function.defined(lower):
+            self.move_to(lower)
+            self.model.restart(self.guess_diagonal())
+            return None
         function.tune_widths(w)
         survey = self.survey()
         if survey.flaw is Flaw.WRONG_GRADIENT and not function.jac and self.narrowed_at < self.steps:
@@ -234,6 +237,7 @@ class QuasiNewtonDriver:
             self.model.adopt(diagonal, survey.steps, survey.changes)
         else:
             survey.inspect_at_large(survey.free)
+            survey.doubt_zeros()
         survey.inspect_at_large(~survey.free)
         survey.look_ahead(self.start)
         self.surveyed_at = self.steps
@@ -255,7 +259,7 @@ class QuasiNewtonDriver:
         return self.test.converged(w) if trusted else self.test.at_end(w, stalled)
 
     def at_max_iter(self) -> Termination:
-        if self.test.is_worth_probing(self.point):
+        if self.test.is_worth_probing(self.point) and self.test.point_in_dip(self.point) is None:
             self.function.tune_widths(self.point)
             survey = self.survey()
             if survey.lower_point() is None and (ending := self.verdict(survey, stalled=False)):

@@ -111,6 +111,7 @@ class Survey:
         # The conjugate probes so far, scaled to a curvature of one.
         steps, changes = np.zeros((2, self.w.size, self.w.size))
         diagonal = np.full(self.w.size, math.nan)
+        flat: list[Probe] = []
         for j in np.flatnonzero(self.free):
             direction = -changes[:, j] @ steps
             direction[j] += 1.0
@@ -128,12 +129,37 @@ class Survey:
                     column = EPSILON * np.abs(change / step[j])
                     errors = errors + abs(self.w.flat[j]) * column
                     errors[j] += np.abs(self.w.ravel()) @ column
+            if not curved and math.isfinite(curvature):
+                flat.append(found)
             if suspect or not curved or curvature <= self.noise * self.width**2:
                 self.doubtful.append(found.step if found.step.any() else direction)
                 if self.size[j] and not function.jac:  # differences that are too wide spoil the conjugate direction
                     self.doubtful.append(self.width * self.size[j] * (np.arange(self.w.size) == j))
         self.steps, self.changes = steps[:count], changes[:count]
+        self.doubt_mixture(flat)
         return diagonal
+
+    def doubt_mixture(self, flat: list[Probe]) -> None:
+        """Moves that are each flat may curve down together, as in a product of parameters that all start at zero."""
+        if not flat:
+            return
+        steps, changes = np.array([each.step for each in flat]), np.array([each.change for each in flat])
+        steps, changes = steps - steps @ self.changes.T @ self.steps, changes - changes @ self.steps.T @ self.changes
+        curvatures = steps @ changes.T
+        if np.isfinite(curvatures).all():
+            values, vectors = np.linalg.eigh(curvatures / 2 + curvatures.T / 2)
+            if values[0] < 0:
+                self.doubtful.append(vectors[:, 0] @ steps)
+
+    def doubt_zeros(self) -> None:
+        """Without `measure`, two steps of Lanczos look for such a mixture of the parameters that never left zero."""
+        zeros = self.free & (self.size == 0)
+        if not zeros.any():
+            return
+        first = self.probe(self.width * zeros * np.random.default_rng(0).normal(size=self.w.size))
+        change = zeros * first.change
+        if 0 < (largest := np.abs(change).max()) < math.inf:
+            self.doubt_mixture([first, self.probe(self.width * (change / largest))])
 
     def keep_small_sizes(self) -> None:
         """A parameter that has shrunk far below its span has not vanished if the value depends on what is left."""

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from talweg.maths.line_search import ROUNDING, ROUNDING_EPSILONS
 from talweg.optimize.function import Function
 from talweg.optimize.stationarity import Stationarity
 
@@ -39,6 +40,11 @@ Termination = tuple[Status, str]
 
 STOPPED = Status.STOPPED, "The callback raised StopIteration."
 UNBOUNDED = Status.DIVERGED, "The iterates diverged to infinity: the function seems unbounded below."
+UNBOUNDED_AT_BOUND = Status.DIVERGED, "The function is unbounded below: it falls to −∞ on a bound beside x."
+STEPPED_OVER = (
+    Status.STALLED,
+    "The finite differences step over a slope at x. Give jac, or subtract any large offset from the parameters.",
+)
 UNDEFINED_AHEAD = (
     Status.UNDEFINED,
     (
@@ -95,10 +101,19 @@ class ConvergenceTest:
             return None if norm else self.converged(w)
         worth_probing = stalled or self.is_worth_probing(w)
         if worth_probing and not function.grow_units(w) and self.stationarity.holds(w, max(norm, resolution) <= tol):
-            return self.converged(w)
+            return self.converged(w) if self.point_in_dip(w) is None else STEPPED_OVER
         if stalled and self.differences_too_wide(w, resolution):
             return None  # narrower ones may yet lead on
         return self.too_coarse(w, stalled)
+
+    def rounding(self, w: np.ndarray) -> float:
+        """The change in value that rounding alone could make."""
+        return max(ROUNDING, ROUNDING_EPSILONS * self.function.precision) * abs(self.function.value(w))
+
+    def point_in_dip(self, w: np.ndarray) -> np.ndarray | None:
+        """A clearly lower point that the finite differences stepped over. They are narrowed if there is one."""
+        fall = self.stationarity.first_value - self.function.value(w)
+        return self.function.narrow_into_dips(w, max(self.tol * fall, self.rounding(w)))
 
     def too_coarse(self, w: np.ndarray, stalled: bool) -> Termination | None:
         """The ending if rounding hides the gradient from finite differences."""
@@ -114,7 +129,18 @@ class ConvergenceTest:
     def is_worth_probing(self, w: np.ndarray) -> bool:
         return self.norm(w) <= max(self.tol, math.sqrt(self.tol) * self.largest_norm)
 
+    def falls_without_end(self, w: np.ndarray) -> bool:
+        """Whether the value is −∞ on bounds that w has all but reached, as for log x at zero."""
+        function, g = self.function, self.function.gradient(w)
+        if not (function.domain and function.in_box):
+            return False
+        near = function.blocked(w, g, self.tol * self.stationarity.span(w))
+        x = np.where(near, np.where(g > 0, function.box.low, function.box.high), w)
+        return not np.array_equal(x, w) and function.fresh_value(x) == -math.inf
+
     def converged(self, w: np.ndarray) -> Termination:
+        if self.falls_without_end(w):
+            return UNBOUNDED_AT_BOUND
         norm, tol = self.norm(w), self.tol
         if not tol or max(norm, self.function.resolution(w)) <= tol:
             return Status.CONVERGED, f"The projected gradient's norm, {norm:.1e}, is within tol = {tol:g}."
