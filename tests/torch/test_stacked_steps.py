@@ -223,6 +223,18 @@ def test_any_tensor_reaches_its_target_from_zero(shape, dtype, device):
     assert torch.allclose(w, target, atol=0.1)
 
 
+@pytest.mark.parametrize("steps", [None, 30])
+def test_weights_that_a_mask_has_pruned_stay_at_zero(steps, route):
+    random = torch.Generator().manual_seed(0)
+    target, mask = torch.randn(8, 8, generator=random), torch.rand(8, 8, generator=random) < 0.5
+    w = 0.1 * mask
+    optimizer = Optimizer([w], steps=steps)
+    for _ in range(30):
+        w.grad = (w - target) * mask
+        optimizer.step()
+    assert not w[~mask].any() and (w[mask] != 0.1).all()
+
+
 def test_zero_gradients_move_nothing_and_a_nan_stays_in_its_tensor(route):
     weights = [torch.ones(3, 3) for _ in range(3)]
     optimizer = Optimizer(weights, steps=10)
@@ -281,6 +293,7 @@ def test_a_rate_given_as_the_factor_is_warned_of():
     [
         *((partial(Optimizer, steps=steps), "whole number") for steps in (0, -1, 2.5, True, "9")),
         (partial(Optimizer, rule="adam", lr=0.1, steps=5), "steps is for the rate-free rule"),
+        (partial(Optimizer, rule=1e-3), "second argument is a rule"),
         (partial(Optimizer, betas=(0.9, 1.0)), "beta2"),
         (lambda weights: Optimizer([{"params": weights, "steps": 5}]), "total_steps"),
         (lambda weights: Optimizer(weights, "adam", lr=0.1).chosen_rate(), "group's lr"),

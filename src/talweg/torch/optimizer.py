@@ -104,6 +104,8 @@ class Optimizer(torch.optim.Optimizer):
         block_size: int | None = None,
         **settings: Any,
     ) -> None:
+        if isinstance(rule, float):
+            raise InputError(f'the second argument is a rule: leave the rate out, or write "adam", lr={rule:g}')
         rule = torch_method(rule)
         if steps is not None:
             if not isinstance(rule, RateFree):

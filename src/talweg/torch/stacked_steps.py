@@ -191,6 +191,8 @@ def _moved(
         kind = w.device.type
         with torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext():
             move = method.follow(method.propose(torch, w, g, memory, clock, rate, weight_decay).step, memory, clock)
+    if "left_basis" in memory or "right_basis" in memory:  # rotated steps would revive weights that a mask has pruned
+        move *= torch.logical_or(w, g)
     w = move.add_(w).contiguous()
     if stored is dtype:
         return w

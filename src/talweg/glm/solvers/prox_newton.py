@@ -204,7 +204,11 @@ class ProxNewton:
 
     def _next_step(self, goal: float, checked: bool) -> NewtonStep:
         if self._needs_new_hessian(goal):
-            if not checked and self._may_be_done(goal) and (step := self._step(goal, checked)).predicted_decrease <= goal:
+            if (
+                not checked
+                and self._may_be_done(goal)
+                and (step := self._step(goal, checked)).predicted_decrease <= goal
+            ):
                 return step
             self._form_hessian()
         elif not (self._uses_lbfgs or self.hessian.explicit):

@@ -75,7 +75,7 @@ class RateFree(Method):
     of their distance from the start. η starts small and rises to four times the distance that the tensor has travelled
     and that is still downhill, in the same units. So it stays small in a network that is already trained. It never
     exceeds a ceiling that falls as one over the root of the run's length. Each step also takes back the growth in size
-    that its noise would cause. The scale of the loss has no effect.
+    that its noise would cause. The scale of the loss has no effect, unless the squared gradients underflow or overflow.
 
     With `total_steps`, the rate warms up and then falls linearly to zero. Without it, and past it, the weights follow a
     running mean of the iterates, as in Schedule-Free, so the run may stop at any step.
