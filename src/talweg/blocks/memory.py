@@ -28,7 +28,7 @@ from talweg.blocks.threads import in_parallel
 from talweg.blocks.workspace import Allocated, SampleName, Workspace
 
 #: A thread is worth waking for this many stored numbers, and a row costs as much as this many more.
-MIN_WORK, ROW_WORK = 200_000, 20
+MIN_WORK, ROW_WORK = 600_000, 20
 #: One kernel call reads no more than this, so that Ctrl-C is answered promptly.
 MAX_WORK = 1 << 26
 #: A run of a sweep: long enough to hide the cost of a call, and short enough that its order stays in the cache.

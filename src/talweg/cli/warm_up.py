@@ -158,6 +158,8 @@ def _fit_arrays(sparse: bool, dtype: type) -> None:
         tasks = [("logistic", "three"), *((loss, _target(loss)) for loss in losses)]
         for (loss, target), penalty in product(tasks, PENALTIES if shape == SMALL else PENALTIES[1:]):
             _estimator(loss, max_epochs=EPOCHS, **penalty).fit(X, targets[target]).predict(X)
+        if shape == TALL and not sparse:
+            LinearRegressor().fit(X * (X > 1), targets["share"])  # mostly zeros, so it is packed
         weights = 1.0 + targets["three"]
         LinearRegressor(alpha="auto", max_epochs=EPOCHS).fit(X, targets["share"], sample_weight=weights)
         LinearRegressor(alpha=0.01, l1_ratio=1, groups=np.arange(shape[1]) // 2).fit(X, targets["share"])

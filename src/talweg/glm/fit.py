@@ -21,6 +21,7 @@ from talweg.glm.result import Observer, Result
 from talweg.glm.selection.alpha import choose_alpha
 from talweg.glm.settings import Settings
 from talweg.glm.solvers.choice import solve
+from talweg.kernels.packing import packed
 from talweg.maths.losses.base import Loss
 from talweg.wording import notes
 
@@ -61,6 +62,8 @@ def fit_linear(
     observer: Observer | None = None,
 ) -> Solution:
     """Minimise F. With `labels`, y holds the codes 0, 1, 2, ... `start` has the intercepts as a last column."""
+    if isinstance(X, np.ndarray) and settings.optimizer == "auto":  # a named method steps differently on sparse rows
+        X = packed(X)
     rows = checked_rows(X, y, loss, settings, labels, weight, offset)
     return fit_rows(rows, loss, settings, labels, start, observer)
 

@@ -175,7 +175,7 @@ def _pairs(
     slots, squares = pointer(slot, 0), pointer(diagonal, 0)
     for r in range(len(index)):
         prefetch_row(X, index[min(r + 4, len(index) - 1)])
-        found = _nonzeros(X, index[r], c, shifted, other, other_x)
+        found = list_nonzeros(X, index[r], c, shifted, other, other_x)
         pivot_count = other_count = 0
         for p in range(found):
             j, x = other[p], other_x[p]
@@ -207,8 +207,8 @@ def _add_four(target: Any, group: Any, sizes: Any, factor: float) -> None:
 
 
 @loop
-def _nonzeros(X: Any, i: int, c: Any, shifted: np.ndarray, found: Any, found_x: Any) -> int:
-    """List the non-zeros of row i minus the centre, whose own non-zeros are `shifted`. Returns how many."""
+def list_nonzeros(X: Any, i: int, c: Any, shifted: Any, found: Any, found_x: Any) -> int:
+    """List the non-zeros of row i minus the centre, and return how many. Sparse rows need the centre's, `shifted`."""
     values, columns, count = row(X, i)
     length = 0
     if columns is None:
@@ -225,6 +225,8 @@ def _nonzeros(X: Any, i: int, c: Any, shifted: np.ndarray, found: Any, found_x: 
     for p in range(count):
         found[p], found_x[p] = column(columns, p), values[p] - c[column(columns, p)]
     p, length = 0, count
+    if shifted is None:
+        return length
     for j in shifted:
         while p < count and found[p] < j:
             p += 1
