@@ -203,7 +203,7 @@ def test_kinks_on_wide_sparse_rows_go_to_dual_ascent(rng, alpha):
 
 
 def test_the_same_call_gives_the_same_bits(rng):
-    X, y = hard_tall(rng, 30_000)
+    X, y = hard_tall(rng, 60_000)
     first, second = (LinearClassifier(n_jobs=2).fit(X, y) for _ in range(2))
     np.testing.assert_array_equal(first.coef_, second.coef_)
     assert first.result_.gap == second.result_.gap

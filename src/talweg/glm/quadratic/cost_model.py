@@ -72,7 +72,7 @@ FACTOR_READS = 20.0
 #: The ranks that a coarse space may have. With the intercept, each is near a multiple of the kernels' tile.
 COARSE_RANKS = (192, 128, 92, 60, 44, 32, 20, 12)
 #: A coarse space may cost this many passes, and this share of the extra.
-COARSE_PASSES, COARSE_SHARE_OF_EXTRA = 2, 0.1
+COARSE_PASSES, COARSE_SHARE_OF_EXTRA = 3, 0.1
 #: Its sample has this many rows for each of its variables, and it is of no use with more columns for each direction.
 COARSE_ROWS_PER_VARIABLE, MAX_COLUMNS_PER_DIRECTION = 4, 64
 #: Where the curvature is within this multiple of the ridge, a coarse space and a diagonal serve from the start.
