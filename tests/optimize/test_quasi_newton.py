@@ -372,6 +372,14 @@ def test_an_endless_fall_to_a_bound_is_no_success(optimizer, jac):
     assert "unbounded" in result.message
 
 
+@pytest.mark.parametrize("optimizer", ["auto", "nesterov"])
+def test_a_function_that_returns_its_gradient_is_probed_at_a_bound_too(optimizer):
+    def both(w):
+        return np.log(w[0]), 1 / w
+
+    assert talweg.minimize(both, [1.0], jac=True, bounds=[(0, None)], optimizer=optimizer).status == 4
+
+
 @pytest.mark.parametrize("given", [{"bounds": [(0, 1.7e9 + 10)]}, {"optimizer": "nesterov"}])
 def test_a_start_on_the_flank_of_a_narrow_dip_is_no_minimum(given):
     result = talweg.minimize(lambda w: -np.exp(-(((w[0] - 1.7e9) / 10) ** 2)), [1.7e9 + 10], **given)

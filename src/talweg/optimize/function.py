@@ -322,6 +322,8 @@ class Function(Objective):
         return {what: gradient}
 
     def fresh_value(self, w: np.ndarray) -> float:
+        if self.jac is True:
+            return self.evaluate(w, "value")["value"]
         return self.checked_value(self.call("fun", self.fun, w))
 
     def checked_value(self, answer: Any) -> float:
