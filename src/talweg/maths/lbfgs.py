@@ -59,11 +59,8 @@ class LBFGSMemory:
         change = self.changes[last].reshape(shape)
         return self.products[last, last] / max(np.vdot(change, inverse(change)), TINY)
 
-    def solve(self, inverse: Operator, gradient: np.ndarray, rescale: bool) -> np.ndarray:
-        """The corrected inverse times the gradient, by the two-loop recursion.
-
-        With `rescale`, the size of `inverse` is first fitted to the last step.
-        """
+    def solve(self, inverse: Operator, gradient: np.ndarray) -> np.ndarray:
+        """The corrected inverse times the gradient, by the two-loop recursion."""
         if not self.order:
             return inverse(gradient.copy())
         count, shape = len(self), gradient.shape
@@ -72,8 +69,6 @@ class LBFGSMemory:
         triangle = np.triu(of_steps @ self.products[:count, :count] @ of_changes.T)
         first = np.linalg.solve(triangle, of_steps @ (steps @ gradient.ravel()))
         vector = inverse(gradient - (first @ of_changes @ changes).reshape(shape))
-        if rescale:
-            vector *= self.fitted_scale(inverse, shape)
         right = triangle.diagonal() * first - of_changes @ (changes @ vector.ravel())
         second = np.linalg.solve(triangle.T[::-1, ::-1], right[::-1])[::-1]  # reversed, it needs no pivoting
         vector += (second @ of_steps @ steps).reshape(shape)

@@ -137,7 +137,7 @@ class QuasiNewtonModel:
     def step(self, gradient: np.ndarray, room: Room | None) -> np.ndarray:
         """The step to the model's least value, or near it. Rounding aside, it leads downhill or is zero."""
         if room is None:
-            return -self.memory.solve(lambda vector: vector / self.diagonal, gradient, rescale=False)
+            return -self.memory.solve(lambda vector: vector / self.diagonal, gradient)
         if len(gradient) <= MAX_DENSE:
             step = least_in_box(self.matrix(), gradient, room)
             if step @ gradient < 0:
@@ -152,7 +152,7 @@ class QuasiNewtonModel:
         move = -gradient / self.diagonal
         plain = np.clip(move, *room)
         free = (plain == move) & (room[0] < room[1])
-        move = self.memory.solve(lambda vector: free * vector / self.diagonal, free * gradient, rescale=False)
+        move = self.memory.solve(lambda vector: free * vector / self.diagonal, free * gradient)
         move = np.where(free, -move, plain)
         for _ in SHORTER:
             step = np.clip(move, *room)

@@ -173,7 +173,7 @@ class Smoother:
         memory = LBFGSMemory(MAX_PAIRS)
         for _ in range(max_steps):
             before, gradient = self.point, oracle.smooth_gradient(self.point)
-            change = -memory.solve(self.posterior.solve, gradient, rescale=False)
+            change = -memory.solve(self.posterior.solve, gradient)
             if not -np.vdot(gradient, change) / 2 > goal:
                 return
             self.point, length = line_search(oracle, before, change, self.damping, LBFGS_SLACK)

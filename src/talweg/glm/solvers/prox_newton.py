@@ -247,7 +247,7 @@ class ProxNewton:
         if len(self.lbfgs) and in_use.rescalings < MAX_RESCALINGS and not in_use.hessian.explicit:
             in_use.scale = self.lbfgs.fitted_scale(in_use.hessian.solve, gradient.shape)
             in_use.rescalings += 1
-        change = self.lbfgs.solve(lambda G: in_use.hessian.solve(G, in_use.scale), -gradient, rescale=False)
+        change = self.lbfgs.solve(lambda G: in_use.hessian.solve(G, in_use.scale), -gradient)
         return NewtonStep(change, -float(np.vdot(gradient, change)) / 2)
 
     def _take(self, step: NewtonStep) -> None:
