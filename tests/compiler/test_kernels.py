@@ -9,7 +9,7 @@ import pytest
 
 from talweg.compiler import clock
 from talweg.compiler.jit import Kernel
-from talweg.io.sparse.scanning import count_line_ends
+from talweg.io.sparse.scanning import count_separators
 
 
 class Pair(NamedTuple):
@@ -72,7 +72,7 @@ def test_an_error_in_a_kernel_is_raised():
 
 
 def test_a_kernel_is_pickled_by_name():
-    assert pickle.loads(pickle.dumps(count_line_ends)) is count_line_ends
+    assert pickle.loads(pickle.dumps(count_separators)) is count_separators
 
 
 def test_the_clock_leaves_out_compiling(monkeypatch):

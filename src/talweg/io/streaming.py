@@ -29,7 +29,7 @@ from talweg.io.margins.below import TAIL_BYTES
 from talweg.io.options import ReadOptions, as_strings
 from talweg.io.origin import Origin, Pipe, TextBuffer
 from talweg.io.sources import SUFFIXES, UNREAD_SUFFIXES, open_file, partitions
-from talweg.io.sparse.scanning import count_line_ends
+from talweg.io.sparse.scanning import count_separators
 from talweg.io.sparse_text import SPARSE_FORMATS, SparseTable
 from talweg.io.table import Batch, NoRows, Table, folded
 from talweg.wording import quoted
@@ -381,7 +381,7 @@ def _parse_tabular(
         batches, comments = list(_all_batches(table)), table.comments
     except NoRows:
         batches, comments = [], 0
-    line_feeds, carriage_returns = count_line_ends(np.frombuffer(text, np.uint8))
+    line_feeds, carriage_returns, _ = count_separators(np.frombuffer(text, np.uint8))
     return ChunkRows(batches, line_feeds or carriage_returns, comments=comments)
 
 

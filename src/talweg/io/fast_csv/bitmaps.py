@@ -30,6 +30,12 @@ def lowest_bit(typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def bit_count(typing: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return types.intp(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@intrinsic
 def word_at(typing: Any, chars: Any, start: Any) -> Any:
     """The eight bytes from `start`, wherever that is, with the first lowest on a little-endian machine."""
 

@@ -15,8 +15,7 @@ from talweg.io.sparse.scanning import (
     HASH,
     MAX_DIGITS,
     Malformed,
-    count_blanks,
-    count_line_ends,
+    count_separators,
     ends_line,
     is_blank,
     next_line,
@@ -58,8 +57,8 @@ def parse(text: bytes) -> ParsedChunk:
         At a line that cannot be read.
     """
     chars = np.frombuffer(text, np.uint8)
-    max_rows = sum(count_line_ends(chars))
-    max_entries = count_blanks(chars)
+    feeds, returns, max_entries = count_separators(chars)
+    max_rows = feeds + returns
     labels = np.empty(max_rows)
     lines = np.empty(max_rows, np.int64)
     ends = np.empty(max_rows + 1, np.int64)

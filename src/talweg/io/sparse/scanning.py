@@ -13,6 +13,7 @@ import numpy as np
 from talweg.compiler.intrinsics import fused, pointer
 from talweg.compiler.jit import formula, kernel
 from talweg.inputs import LARGEST
+from talweg.io.fast_csv.bitmaps import LANES, bit_count, bytes_equal
 
 TAB, LINE_FEED, RETURN, SPACE, HASH, QUOTE, PLUS, MINUS, POINT, ZERO, COLON, BAR = b"\t\n\r #'+-.0:|"
 LOWER_E = ord("e")
@@ -29,6 +30,8 @@ MAX_EXPONENT_DIGITS = 9
 #: A float64 holds every whole number below the first, and every power of ten up to the second, exactly.
 MAX_EXACT_INTEGER = 2**53
 MAX_EXACT_POWER = 22
+#: Any number of this many digits is below both.
+MAX_EXACT_DIGITS = 15
 #: Below the lowest, a power of ten is zero as a float. The highest is safely past `LARGEST`.
 MIN_POWER = -323
 MAX_POWER = 120
@@ -117,6 +120,9 @@ def read_number(chars: Any, p: int) -> tuple[float, int]:
         digits = end - start - 1
         exponent = p + 1 - end
         p = end
+    if 0 < digits <= MAX_EXACT_DIGITS and chars[p] <= SPACE:  # the usual case, which needs none of the tests below
+        value = whole / TENS[np.uint64(-exponent - MIN_POWER)]
+        return -value if negative else value, p
     if digits > MAX_DIGITS:
         whole, exponent = _leading_digits(chars, start, p)
     if (chars[p] | LOWER_CASE) == LOWER_E:
@@ -166,21 +172,16 @@ def _scaled(whole: int, exponent: int) -> float:
 
 
 @kernel
-def count_line_ends(text: np.ndarray) -> tuple[int, int]:
-    """How many line feeds and how many carriage returns there are. Together they bound the rows."""
-    chars = pointer(text, 0)
-    feeds = returns = np.uint32(0)  # narrow counters fill more lanes of a vector
-    for p in range(len(text)):
-        feeds = np.uint32(feeds + (chars[p] == LINE_FEED))
-        returns = np.uint32(returns + (chars[p] == RETURN))
-    return feeds, returns  # type: ignore[return-value]
-
-
-@kernel
-def count_blanks(text: np.ndarray) -> int:
-    """At least as many as there are entries, each of which follows a blank. Spare room would cost fresh pages."""
-    chars = pointer(text, 0)
-    blanks = np.uint32(0)
-    for p in range(len(text)):
-        blanks = np.uint32(blanks + (chars[p] <= SPACE))
-    return blanks  # type: ignore[return-value]
+def count_separators(text: np.ndarray) -> tuple[int, int, int]:
+    """The line feeds and carriage returns, which bound the rows, and the blanks, one of which precedes each entry."""
+    chars, whole = pointer(text, 0), len(text) & -LANES
+    feeds = returns = blanks = 0
+    for p in range(0, whole, LANES):
+        feeds += bit_count(bytes_equal(chars, p, LINE_FEED))
+        returns += bit_count(bytes_equal(chars, p, RETURN))
+        blanks += bit_count(bytes_equal(chars, p, SPACE) | bytes_equal(chars, p, TAB))
+    for p in range(whole, len(text)):
+        feeds += chars[p] == LINE_FEED
+        returns += chars[p] == RETURN
+        blanks += is_blank(chars[p])
+    return feeds, returns, blanks

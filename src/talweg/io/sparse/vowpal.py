@@ -30,8 +30,7 @@ from talweg.io.sparse.scanning import (
     SPACE,
     ZERO,
     Malformed,
-    count_blanks,
-    count_line_ends,
+    count_separators,
     ends_line,
     is_blank,
     next_line,
@@ -45,6 +44,8 @@ CARET = ord("^")
 #: The words for what is no finite number, each as a big-endian integer. They are not taken for text.
 NAN, INF, INFINITY = (np.uint64(int.from_bytes(word)) for word in (b"nan", b"inf", b"infinity"))
 NAME = re.compile(rb"[^\0- :|]*")
+#: Whether a name may have each byte. One look here costs less than three comparisons.
+IN_NAME = np.array([NAME.fullmatch(bytes([c])) is not None for c in range(256)])
 #: The 64-bit FNV-1a hash, and the first multiplier of SplitMix64. Saved models depend on all three.
 FNV_BASIS = np.uint64(0xCBF29CE484222325)
 FNV_PRIME = np.uint64(0x100000001B3)
@@ -85,8 +86,8 @@ def parse(text: bytes) -> ParsedChunk:
         At a line that cannot be read.
     """
     chars = np.frombuffer(text, np.uint8)
-    max_rows = sum(count_line_ends(chars)) + 1
-    max_entries = count_blanks(chars)
+    feeds, returns, max_entries = count_separators(chars)
+    max_rows = feeds + returns + 1
     heads = np.empty(3 * max_rows)  # each row's label, weight and base
     places = np.empty(3 * max_rows, np.int64)  # each row's line, and the two ends of its tag
     ends = np.empty(max_rows + 1, np.int64)
@@ -160,7 +161,7 @@ def _ends_word(c: int) -> bool:
 
 @formula
 def _in_name(c: int) -> bool:
-    return c > SPACE and c != COLON and c != BAR
+    return IN_NAME[c]
 
 
 @formula
@@ -245,6 +246,15 @@ def _hashed(seed: np.uint64, c: int) -> np.uint64:
 
 
 @formula
+def _read_name(chars: Any, p: int, seed: np.uint64) -> tuple[np.uint64, int]:
+    """The seed with the name at p hashed into it, and where that ends."""
+    while _in_name(chars[p]):
+        seed = _hashed(seed, chars[p])
+        p += 1
+    return seed, p
+
+
+@formula
 def _mixed(seed: np.uint64) -> np.uint64:
     """The hash of a whole name, whose top bits depend on every byte."""
     return (seed ^ seed >> np.uint64(29)) * MIX_MULTIPLIER
@@ -286,44 +296,46 @@ def _parse(
             status, p = _read_head(chars, p, pointer(heads, 3 * rows), pointer(places, 3 * rows + 1))
             if status:
                 return status, p, line, rows
-            space, scale, nameless = FNV_BASIS, 1.0, 0
-            while not ends_line(chars[p]):
-                start = p
-                is_namespace = chars[p] == BAR
-                x = 1.0
-                name = FNV_BASIS if is_namespace else space
-                p += is_namespace
-                while _in_name(chars[p]):
-                    name = _hashed(name, chars[p])
-                    p += 1
-                factor = 1.0 if is_namespace else scale
+            while chars[p] == BAR:
+                start, scale, nameless = p, 1.0, 0
+                space, p = _read_name(chars, p + 1, FNV_BASIS)
                 if chars[p] == COLON:
-                    colon = p
-                    x, p = read_number(chars, colon + 1)
-                    if math.isnan(x) and not is_namespace and _text_end(chars, colon + 1) > colon + 1:
-                        x = factor = 1.0  # Vowpal Wabbit does not scale a feature whose value is text
-                        p = _text_end(chars, colon + 1)
-                        if chars[p] == BAR:
-                            return BAR_IN_TEXT, start, line, rows
-                        for q in range(colon, p):
-                            name = _hashed(name, chars[q])
-                    elif colon == start:
-                        name = _hashed_digits(name, nameless)
-                        ordinals[count] = nameless
-                        nameless += 1
+                    scale, p = read_number(chars, p + 1)
                 elif not _ends_word(chars[p]):
                     return CONTROL, start, line, rows
-                if not (abs(x * factor) <= LARGEST and _ends_word(chars[p])):
+                if not (abs(scale) <= LARGEST and _ends_word(chars[p])):
                     return VALUE, start, line, rows
-                if is_namespace:
-                    space, scale, nameless = _mixed(name), x, 0
-                else:
+                space = _mixed(space)
+                while is_blank(chars[p]):
+                    start, x = p + 1, scale
+                    name, p = _read_name(chars, start, space)
+                    if chars[p] == COLON:
+                        colon = p
+                        x, p = read_number(chars, colon + 1)
+                        if math.isnan(x) and _text_end(chars, colon + 1) > colon + 1:
+                            x = 1.0  # Vowpal Wabbit does not scale a feature whose value is text
+                            p = _text_end(chars, colon + 1)
+                            if chars[p] == BAR:
+                                return BAR_IN_TEXT, start, line, rows
+                            for q in range(colon, p):
+                                name = _hashed(name, chars[q])
+                        else:
+                            x *= scale
+                            if colon == start:
+                                name = _hashed_digits(name, nameless)
+                                ordinals[count] = nameless
+                                nameless += 1
+                        if not (abs(x) <= LARGEST and _ends_word(chars[p])):
+                            return VALUE, start, line, rows
+                    elif not _ends_word(chars[p]):
+                        return CONTROL, start, line, rows
+                    elif p == start:  # this blank has no feature after it
+                        continue
                     key[count] = _mixed(name) >> KEY_SHIFT
-                    value[count] = x * factor
+                    value[count] = x
                     space_of[count] = space >> KEY_SHIFT
                     start_of[count] = start
                     count += 1
-                p = skip_blanks(chars, p)
             places[3 * rows] = line
             ends[rows + 1] = count
             rows += 1
