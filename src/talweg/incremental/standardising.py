@@ -12,7 +12,7 @@ import numpy as np
 
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import formula, loop
-from talweg.incremental.ensemble import WIDTH, load_vector, prefetch_far, store
+from talweg.incremental.ensemble import WIDTH, learner_count, load_vector, prefetch_far, store
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, STAGED_ENTRIES, STAGED_FIELDS, LearnerState, SparseRows
 from talweg.maths.elementary import Value, clip, maximum, minimum, sqrt, where
 
@@ -100,6 +100,7 @@ def _append_present(
     rows: SparseRows,
     start: int,
     stop: int,
+    fetched: int,
     per_row: float,
     learning: bool,
     linear: bool,
@@ -111,7 +112,7 @@ def _append_present(
     slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
     m = 0
     for p in range(start, stop):
-        _prefetch_ahead(s, rows, p, True)
+        _prefetch_ahead(s, rows, p, fetched, True)
         x, slot = values[p], slots[p]
         if not abs(x) > 0 or slot == 0:
             continue
@@ -191,7 +192,7 @@ def _append_staged(s: LearnerState, n: int, count: int, linear: bool, limit: flo
 
 
 @loop
-def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int, with_presence: bool) -> None:
+def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int, fetched: int, with_presence: bool) -> None:
     """Ask for the moments and coefficients of a later entry, which may be in a later row."""
     if s.coef.size > CACHED_COEFFICIENTS:
         prefetch_far(pointer(rows.values, p + STREAM_DISTANCE))
@@ -199,10 +200,23 @@ def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int, with_presence: bo
         slot = np.int64(pointer(rows.slots, 0)[min(p + PREFETCH_DISTANCE, len(rows.slots) - 1)])
         width = s.coef.shape[1] * s.coef.shape[2]
         prefetch_far(pointer(s.columns, slot))
-        prefetch_far(pointer(s.coef, 2 * slot * width))
         if with_presence:
             prefetch_far(pointer(s.columns, slot + 1))  # the later fields may reach into the next cache line
-            prefetch_far(pointer(s.coef, (2 * slot + 1) * width))
+        if p + PREFETCH_DISTANCE >= fetched:
+            prefetch_far(pointer(s.coef, 2 * slot * width))
+            if with_presence:
+                prefetch_far(pointer(s.coef, (2 * slot + 1) * width))
+
+
+@loop
+def step_prefetches(s: LearnerState, rule: Any, rows: SparseRows, i: int, count: int) -> tuple[int, int]:
+    """The range of entries whose coefficients the step on row i prefetches: a pack with each of its `count` inputs.
+
+    The step is all arithmetic, so memory is idle then, whereas the prefetches in `standardise_row` wait for each other.
+    """
+    start = rows.ends[i + 1] + PREFETCH_DISTANCE
+    pays = learner_count(rule) > 1 and s.coef.size > CACHED_COEFFICIENTS
+    return start, start + count // 2 if pays and start + count <= len(rows.slots) else start
 
 
 @loop
@@ -210,7 +224,7 @@ def _append_uncentred(s: LearnerState, n: int, rows: SparseRows, i: int, max_abs
     """Add each value as it is, or with `max_abs` divided by the largest size that its feature has had."""
     slots, values = pointer(rows.slots, 0), pointer(rows.values, 0)
     for p in range(rows.ends[i], rows.ends[i + 1]):
-        _prefetch_ahead(s, rows, p, False)
+        _prefetch_ahead(s, rows, p, 0, False)
         x, slot = values[p], slots[p]
         if abs(x) > 0 and slot:
             if max_abs:
@@ -250,8 +264,11 @@ def _append_absent(s: LearnerState, n: int, per_row: float, learning: bool, line
 
 
 @loop
-def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool) -> int:
-    """List row i's coordinates and their values, the intercept first, and return how many. Learning keeps moments."""
+def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool, fetched: int) -> int:
+    """List row i's coordinates and their values, the intercept first, and return how many. Learning keeps moments.
+
+    The coefficients of the entries before `fetched` have been prefetched.
+    """
     h = s.header[0]
     n = _append(s, 0, 0, h.intercept, 0.0)
     prefetch_far(pointer(rows.responses, i * rows.responses.shape[1] + STREAM_DISTANCE))
@@ -268,7 +285,8 @@ def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool) -
         return _append_uncentred(s, n, rows, i, h.max_abs > 0, learning)
     end = rows.ends[i + 1]
     for start in range(rows.ends[i], end, STAGED_ENTRIES):
-        n = _append_present(s, n, rows, start, min(start + STAGED_ENTRIES, end), per_row, learning, linear, limit)
+        stop = min(start + STAGED_ENTRIES, end)
+        n = _append_present(s, n, rows, start, stop, fetched, per_row, learning, linear, limit)
     return _append_absent(s, n, per_row, learning, linear, limit)
 
 

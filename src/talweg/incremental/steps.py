@@ -10,10 +10,26 @@ import numpy as np
 
 from talweg.compiler.intrinsics import advanced, call, float_to_bits, load_each, pointer
 from talweg.compiler.jit import compiled_as, kernel, loop
-from talweg.incremental.ensemble import learner_count, load, load_state, prefetch_state, store, store_state, total
+from talweg.incremental.ensemble import (
+    learner_count,
+    load,
+    load_state,
+    prefetch_far,
+    prefetch_state,
+    store,
+    store_state,
+    total,
+)
 from talweg.incremental.mixing import update_mixture
 from talweg.incremental.pending import IN_ORDER_KEY, disregard_pending, pop_pending, push_pending
-from talweg.incremental.standardising import MAX_LOG, baseline, mean_target, observe_target, standardise_row
+from talweg.incremental.standardising import (
+    MAX_LOG,
+    baseline,
+    mean_target,
+    observe_target,
+    standardise_row,
+    step_prefetches,
+)
 from talweg.incremental.state import (
     FORGETTING,
     IDENTITY,
@@ -119,6 +135,7 @@ def predict_update(
         too_large, key = _check_and_hash(rows, key)
         if too_large:
             return TOO_LARGE, start
+    fetched = 0
     for event in range(start, stop):
         learning = event & 1 == 1
         i = (event >> 1) - (delay if learning else 0)
@@ -133,7 +150,7 @@ def predict_update(
                 return NEW_CLASS, event
         elif fused and weight > 0 and not new_class:
             continue
-        count = standardise_row(s, rows, i, learning)
+        count = standardise_row(s, rows, i, learning, fetched)
         if not _predict(s, rule, count, responses, i, record):
             return DIVERGED, event
         if not learning or fused:
@@ -141,7 +158,9 @@ def predict_update(
                 out[i - (start >> 1), k] = record[MIXED + k]
         if learning:
             scorable = pop_pending(s, key, record)
-            _learn(s, rule, loss, coupled, rates[int(h.steps) - rates_from], count, responses, i, scorable)
+            first, fetched = step_prefetches(s, rule, rows, i, count)
+            rate, coming = rates[int(h.steps) - rates_from], rows.slots[first:fetched]
+            _learn(s, rule, loss, coupled, rate, count, responses, i, scorable, coming)
         elif actions & KEEP and weight > 0:
             push_pending(s, key, record)
     return DONE, stop
@@ -283,6 +302,7 @@ def _learn(
     responses: np.ndarray,
     i: int,
     scorable: bool,
+    coming: np.ndarray,
 ) -> None:
     """Step on row i. If its prediction record is `scorable`, also update the measures and the mixture."""
     h = s.header[0]
@@ -315,7 +335,8 @@ def _learn(
     inverse_norm = _inverse_norm(s, rule, count)
     _evaluate(s, loss, coupled, y, iterate, M + 1 if together else M, losses, slopes)
     if score_scale:
-        _step(s, rule, rate * inverse_norm, count, slopes, relative_weight, inverse_norm, score_scale, slope_scale)
+        rate *= inverse_norm
+        _step(s, rule, rate, count, slopes, relative_weight, inverse_norm, score_scale, slope_scale, coming)
     if not scorable:
         return
     if not together:
@@ -363,6 +384,14 @@ def _inverse_norm(s: LearnerState, rule: Any, count: int) -> float:
 
 
 @loop
+def _prefetch_pack(s: LearnerState, rule: Any, coming: np.ndarray, p: int, k: int) -> None:
+    """Ask for score k's coefficients of the p-th coordinate of the slots that are `coming`, which have two each."""
+    if p >> 1 < len(coming):
+        coordinate = 2 * np.int64(pointer(coming, p >> 1)[0]) + (p & 1)
+        prefetch_far(pointer(s.coef, (coordinate * s.coef.shape[1] + k) * learner_count(rule)))
+
+
+@loop
 def _step(
     s: LearnerState,
     rule: Any,
@@ -373,6 +402,7 @@ def _step(
     inverse_norm: float,
     score_scale: float,
     slope_scale: float,
+    coming: np.ndarray,
 ) -> None:
     """Move the row's coordinates. An adaptive rule sees rows of unit norm, and slopes and scores of unit size."""
     h = s.header[0]
@@ -398,6 +428,7 @@ def _step(
     for k in range(K):
         slope = clip(load(rule, slopes, k) * (1 / slope_scale), -max_slope, max_slope) * (weight * inverse_norm)
         for p in range(unpenalised):
+            _prefetch_pack(s, rule, coming, p, k)
             at = coordinates[p] * room + k
             w = load(rule, coef, at)
             state = load_state(rule, s.rule_state, at, forgetting)
@@ -406,6 +437,7 @@ def _step(
             store_state(rule, s.rule_state, at, state)
         # The penalty is lazy: a coordinate pays for all the steps since it last moved.
         for p in range(unpenalised, count):
+            _prefetch_pack(s, rule, coming, p, k)
             at = coordinates[p] * room + k
             elapsed = steps - s.columns[coordinates[p] >> 1].last_step
             inverse_scale = s.inverse_scales[p] if h.raw_columns else 1.0
