@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from talweg.io.sparse import vowpal
 from talweg.io.sparse.keys import paired
-from talweg.io.sparse.scanning import Malformed
+from talweg.io.sparse.scanning import Malformed, count_separators
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 names = st.text("abé7_=-'#", min_size=1, max_size=4)
@@ -109,3 +109,10 @@ def test_an_error_has_a_line_and_a_cause(line, problem):
         vowpal.parse(f"1 |f x\r\r{line}\n1 |f x\n".encode())
     assert caught.value.line == 2
     assert problem in caught.value.problem
+
+
+@pytest.mark.parametrize("length", [0, 1, 63, 64, 65, 1000])
+def test_separators_are_counted_in_text_of_any_length(length):
+    text = np.random.default_rng(length).choice(list(b" \t\r\na\0\xa0"), length).astype(np.uint8).tobytes()
+    expected = text.count(b"\n"), text.count(b"\r"), text.count(b" ") + text.count(b"\t")
+    assert count_separators(np.frombuffer(text, np.uint8)) == expected
