@@ -95,27 +95,51 @@ def test_shuffled_epochs_of_many_runs_equal_the_naive_loop(n_jobs, monkeypatch):
     np.testing.assert_allclose(np.column_stack([model.coef_, model.intercept_]), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize(("index_type", "room"), [(np.int32, 1 << 16), (np.int64, 1 << 16), (np.int32, 2048)])
-@pytest.mark.parametrize("method", [optim.SGD(RATE), optim.AdaGrad(RATE), optim.SAGA(0.01)])
-def test_indices_that_another_thread_lines_up_change_no_bit(method, index_type, room, monkeypatch):
-    X, y = ragged_rows(400, np.float64, index_type)
+def shares_lined_up(X, y, method, room, monkeypatch):
+    """The share of each run's rows that a thread with time to spare moves. It checks that this changes no bit."""
     moved = []
 
     def never_waiting(self, runs):
-        self._waiting = False
+        self._waiting[0] = False
         for block, rows in runs:
-            moved.append(np.mean(rows.X.indptr[:, 2] != rows.X.indptr[:, 0]))
+            now, before = (rows.X.indptr[:, 2], rows.X.indptr[:, 0]) if sp.issparse(X) else (rows.lines, rows.order)
+            moved.append(np.mean(now != before))
             yield block, rows
 
-    monkeypatch.setattr("talweg.blocks.memory.RUN_WORK", 2400)  # runs of 60 rows
     monkeypatch.setattr(line_up.LineUp, "heeding", never_waiting)
     monkeypatch.setattr(line_up, "ROOM_BYTES", room)
-    monkeypatch.setattr(line_up, "STRETCH", 16)
     model = LinearClassifier(optimizer=method, alpha=ALPHA, max_epochs=3, tol=0, n_jobs=2)
     plain = model.fit(X, y).coef_
     monkeypatch.setattr(epochs, "MIN_LINED_UP", 0)
     np.testing.assert_array_equal(model.fit(X, y).coef_, plain)
+    return moved
+
+
+@pytest.mark.parametrize(("index_type", "room"), [(np.int32, 1 << 16), (np.int64, 1 << 16), (np.int32, 2048)])
+@pytest.mark.parametrize("method", [optim.SGD(RATE), optim.AdaGrad(RATE), optim.SAGA(0.01)])
+def test_indices_that_another_thread_lines_up_change_no_bit(method, index_type, room, monkeypatch):
+    monkeypatch.setattr("talweg.blocks.memory.RUN_WORK", 2400)  # runs of 60 rows
+    moved = shares_lined_up(*ragged_rows(400, np.float64, index_type), method, room, monkeypatch)
     assert np.mean(moved) > 0.95 if room > 2048 else 0.2 < np.mean(moved) < 0.6
+
+
+@pytest.mark.parametrize(
+    ("width", "dtype", "room", "least", "most"),
+    [
+        (1, np.float32, 1 << 16, 0.8, 1.0),
+        (7, np.float64, 1 << 16, 0.8, 1.0),
+        (32, np.float32, 1 << 16, 0.8, 1.0),
+        (7, np.float64, 8192, 0.1, 0.4),  # the room is too small for a run
+        (7, np.float64, 64, 0.0, 0.0),
+        (200, np.float64, 1 << 20, 0.0, 0.0),  # long rows stay where they are
+    ],
+)
+@pytest.mark.parametrize("method", [optim.SGD(0.01), optim.AdaGrad(RATE), optim.SAGA(0.001)])
+def test_dense_rows_that_another_thread_lines_up_change_no_bit(method, width, dtype, room, least, most, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((1501, width)).astype(dtype)[1:], rng.integers(2, size=1500)
+    monkeypatch.setattr("talweg.blocks.memory.RUN_WORK", 500 * (20 + width))  # runs of 500 rows
+    assert least <= np.mean(shares_lined_up(X, y, method, room, monkeypatch)) <= most
 
 
 def test_a_sweep_that_is_begun_ahead_does_not_keep_the_rows_alive():

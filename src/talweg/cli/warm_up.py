@@ -25,6 +25,7 @@ from talweg.estimators import LinearClassifier, LinearRegressor
 from talweg.estimators.paths import path
 from talweg.experts import FixedShare, Forecaster, Hedge, WeightedMajority
 from talweg.filters import LMS, NLMS, RLS
+from talweg.glm.solvers.epochs import MIN_LINED_UP
 from talweg.io.chunks import CHUNK_BYTES
 from talweg.io.fast_csv.parsing import CHUNKS_BEFORE_SCANNING
 from talweg.maths.losses.registry import LOSSES, loss_class
@@ -183,6 +184,8 @@ def _fit_by_methods(sparse: bool) -> None:
     for loss in LOSSES:
         _estimator(loss, optimizer="sgd", max_epochs=1).fit(X, targets[_target(loss)])
     LinearClassifier(optimizer="sgd", max_epochs=1).fit(X, targets["three"])
+    many = np.tile(np.arange(len(dense)), MIN_LINED_UP // np.count_nonzero(dense) + 1)  # enough to be lined up
+    LinearClassifier(optimizer="sgd", max_epochs=1, tol=0, n_jobs=2).fit(X[many], targets["two"][many])
 
 
 def _stream_by_methods() -> None:

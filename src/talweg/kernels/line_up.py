@@ -1,7 +1,8 @@
-"""Sparse rows' indices copied into visiting order, as work for a thread that a sweep leaves spare.
+"""Rows copied into visiting order, as work for a thread that a sweep leaves spare.
 
-A shuffled sweep waits for memory, and one core can wait for only so many cache lines at once. This hands half of the
-scattered lines to another core. Copying the values as well would take that core longer than the sweep takes.
+A shuffled sweep waits for memory, and one core can wait for only so many cache lines at once. This hands about half of
+the scattered lines to another core: the indices of sparse rows, or every other dense row. Copying all would take that
+core longer than the sweep takes.
 """
 
 from itertools import cycle
@@ -9,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.access import CACHE_LINE, prefetch_span
+from talweg.blocks.access import CACHE_LINE, PREFETCH_BYTES, prefetch_span
 from talweg.blocks.matrix import Csr
 from talweg.compiler.deferred import ir, types
-from talweg.compiler.intrinsics import item_size, pointer
-from talweg.compiler.jit import intrinsic, kernel
+from talweg.compiler.intrinsics import advanced, item_size, pointer
+from talweg.compiler.jit import intrinsic, kernel, loop
 from talweg.kernels.feed import AHEAD, Runs
 
-#: Room for the indices of a run of rows. Only a very wide matrix has longer runs, and its coefficients miss the cache.
+#: Room for what is copied of a run. Only a very wide matrix has longer runs, and its coefficients miss the cache.
 ROOM_BYTES = 1 << 25
-#: So many rows are copied between two looks at whether the sweep is waiting, which takes a fraction of a millisecond.
-STRETCH = 1024
+#: So many rows are copied between two looks at whether the sweep is waiting, which takes some microseconds.
+STRETCH = 32
 
 
 class LineUp:
@@ -28,37 +29,45 @@ class LineUp:
     def __init__(self) -> None:
         memory = np.empty(2 * ROOM_BYTES + CACHE_LINE, np.uint8)
         self._rooms = cycle(memory[-memory.ctypes.data % CACHE_LINE :][: 2 * ROOM_BYTES].reshape(2, ROOM_BYTES))
-        self._waiting = True
+        #: Whether the sweep is waiting, where a running kernel can see it.
+        self._waiting = np.ones(1, np.uint8)
 
     def of(self, runs: Runs) -> Runs:
         """For the spare thread: the same runs, whose rows may now point into a room until the next run but one."""
         for block, rows in runs:
-            X, filled = rows.X, 0
-            assert isinstance(X, Csr)
-            room = next(self._rooms).view(X.indices.dtype)
-            distance = (room.ctypes.data - X.indices.ctypes.data) // room.itemsize
-            for start in range(0, len(X.indptr), STRETCH):
-                if self._waiting:
-                    break
-                filled = _line_up(X.indices, X.indptr[start : start + STRETCH], room, distance, filled)
+            X, room = rows.X, next(self._rooms)
+            if isinstance(X, Csr):
+                room = room.view(X.indices.dtype)
+                distance = (room.ctypes.data - X.indices.ctypes.data) // room.itemsize
+                _line_up_indices(X.indices, X.indptr, room, distance, self._waiting)
+            elif X.shape[1] * X.itemsize <= PREFETCH_BYTES:  # longer rows come as fast from where they are
+                X, lines = X.view(np.uint8), rows.lines.copy()
+                room = room[(X.ctypes.data - room.ctypes.data) % X.shape[1] :]
+                distance = (room.ctypes.data - X.ctypes.data) // X.shape[1]
+                _line_up_rows(X, lines, room, distance, self._waiting, np.empty(STRETCH * X.shape[1], np.uint8))
+                rows = rows._replace(lines=lines)
             yield block, rows
 
     def heeding(self, runs: Runs) -> Runs:
         """For the sweep's thread: the same runs. Asking for the next one cuts its lining up short."""
         for run in runs:
-            self._waiting = False
+            self._waiting[0] = False
             yield run
-            self._waiting = True
+            self._waiting[0] = True
 
 
 @kernel
-def _line_up(indices: np.ndarray, extents: np.ndarray, room: np.ndarray, distance: int, filled: int) -> int:
-    """Copy each row's indices to whole cache lines of the room, and return how full it then is.
+def _line_up_indices(
+    indices: np.ndarray, extents: np.ndarray, room: np.ndarray, distance: int, waiting: np.ndarray
+) -> None:
+    """Copy each sparse row's indices to whole cache lines of the room.
 
     The room starts `distance` places after `indices` does, so a row is found in either by its start alone.
     """
-    line = CACHE_LINE // item_size(indices)
+    line, filled = CACHE_LINE // item_size(indices), 0
     for r in range(len(extents)):
+        if r % STRETCH == 0 and _is_set(pointer(waiting, 0)):
+            break
         extent, coming = pointer(extents, 3 * r), pointer(extents, 3 * min(r + 2 * AHEAD, len(extents) - 1))
         prefetch_span(indices, coming[0], coming[1] - coming[0])
         start, length = extent[0], (extent[1] - extent[0] + line - 1) & -line
@@ -68,7 +77,57 @@ def _line_up(indices: np.ndarray, extents: np.ndarray, room: np.ndarray, distanc
             extent[2] = distance + filled
             filled += length
     _finish_stores()
-    return filled
+
+
+@kernel
+def _line_up_rows(
+    X: np.ndarray, lines: np.ndarray, room: np.ndarray, distance: int, waiting: np.ndarray, stage: np.ndarray
+) -> None:
+    """Copy the bytes of every other dense row to the room, and then of the rest, a stretch at a time through `stage`.
+
+    The room starts `distance` rows after X does, so a row is found in either by its number alone. Where the two kinds
+    alternate, the sweep's arithmetic on a copied row hides its wait for a scattered one.
+    """
+    size, line, last, filled = X.shape[1], pointer(lines, 0), len(lines) - 1, 0
+    for parity in range(2):
+        for first in range(parity, len(lines) - 2 * STRETCH, 2 * STRETCH):
+            if _is_set(pointer(waiting, 0)) or (filled + STRETCH) * size > len(room):
+                break
+            for n in range(STRETCH):
+                r = first + 2 * n
+                prefetch_span(X, line[min(r + 2 * AHEAD, last)] * size, size)
+                _copy(pointer(X, line[r] * size), pointer(stage, n * size), size)
+                line[r] = distance + filled + n
+            _stream(pointer(stage, 0), room[filled * size : (filled + STRETCH) * size])
+            filled += STRETCH
+    _finish_stores()
+
+
+@loop
+def _copy(source: Any, target: Any, count: int | np.intp) -> None:
+    for p in range(count):
+        target[p] = source[p]
+
+
+@loop
+def _stream(source: Any, target: np.ndarray) -> None:
+    """Fill an array of at least a cache line of bytes, by non-temporal stores but for its ragged ends."""
+    start = -np.intp(target.ctypes.data) % CACHE_LINE
+    stop = len(target) - (len(target) - start) % CACHE_LINE
+    _copy(source, pointer(target, 0), start)
+    for p in range(start, stop, CACHE_LINE):
+        _stream_line(advanced(source, p), pointer(target, p))
+    _copy(advanced(source, stop), pointer(target, stop), len(target) - stop)
+
+
+@intrinsic
+def _is_set(typing: Any, flag: Any) -> Any:
+    """Read a byte that another thread may change at any time."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load_atomic(values[0], "monotonic", 1, typ=ir.IntType(8))
+
+    return types.uint8(flag), build
 
 
 @intrinsic
@@ -77,7 +136,7 @@ def _stream_line(typing: Any, source: Any, target: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         kind = ir.VectorType(ir.IntType(64), CACHE_LINE // 8).as_pointer()
-        line = builder.load(builder.bitcast(values[0], kind), align=4)
+        line = builder.load(builder.bitcast(values[0], kind), align=1)
         store = builder.store(line, builder.bitcast(values[1], kind), align=CACHE_LINE)
         store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 

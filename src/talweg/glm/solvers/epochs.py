@@ -22,7 +22,7 @@ from talweg.maths.methods.stepper import Stepper
 from talweg.maths.methods.variance_reduced import SAGA, SDCA
 from talweg.maths.schedules import Pace
 
-#: Fewer sparse entries than this stay in the cache, where they are as quick to read in any order.
+#: Fewer entries than this stay in the cache, where they are as quick to read in any order.
 MIN_LINED_UP = 1 << 21
 
 
@@ -41,7 +41,7 @@ class Epochs:
         #: What brings the mean weight to one, or zero if all weights are equal and need not be read.
         self.weight_factor = 0.0 if min(lightest) == max(heaviest) else float(rows.count)
         self._begun: dict[int, Runs] = {}
-        scattered = shuffle and rows.sparse and not rows.coded and rows.stored >= MIN_LINED_UP
+        scattered = shuffle and not rows.coded and rows.stored >= MIN_LINED_UP
         self._line_up = LineUp() if scattered and rows.prefetches else None
 
     def restart(self, W: np.ndarray) -> None:
