@@ -3,9 +3,12 @@
 The intercept is eliminated: the columns are measured from their means under the rows' curvature.
 """
 
+from functools import partial
+
 import numpy as np
 
 from talweg.blocks.matrix import Matrix, read_only, take_rows
+from talweg.blocks.rows import summed
 from talweg.blocks.threads import in_parallel
 from talweg.glm.paths.columns import TILE_ROWS, Columns
 from talweg.glm.quadratic.cholesky import unit_cholesky
@@ -19,6 +22,8 @@ BLAS_GAIN = 8
 SPARSE_COST = 3
 #: New columns are crossed with the others so many at a time, which bounds their dense copies.
 CROSSED = 16
+#: From so many new dense columns, a matrix product repays a copy of the others.
+MIN_PRODUCT = 6
 #: Anderson extrapolation combines so many sweeps, as in Bertrand and Massias (2021).
 SWEEPS = 5
 #: Past so many sweeps, a new gradient is worth more than a better minimum of the old model.
@@ -165,11 +170,13 @@ class MatrixModel(ColumnModel):
         """Fill in the rows and columns of the matrix from `first` on."""
         columns, size = self.columns, len(self.slots)
         if size > len(self.matrix):
-            self.matrix = _enlarged(self.matrix, size)
-        if first == 0 and not columns.sparse:
+            # Room to grow by a third. An odd length keeps a column's entries from sharing one set of the cache.
+            self.matrix = _enlarged(self.matrix, first, (size + size // 3 + 16) | 1)
+        if not columns.sparse and (first == 0 or size - first >= MIN_PRODUCT):
             tops = np.arange(0, columns.rows, TILE_ROWS)
             parts = np.array_split(tops, min(columns.threads, len(tops)))
-            self.matrix[:size, :size] = sum(in_parallel(self._dense_part, parts, len(parts)))
+            cross = summed(in_parallel(partial(self._dense_part, first), parts, len(parts)))
+            self.matrix[:first, first:size], self.matrix[first:size, :size] = cross[:, :first].T, cross
             return
         for start in range(first, size, CROSSED):
             stop = min(start + CROSSED, size)
@@ -179,14 +186,14 @@ class MatrixModel(ColumnModel):
             cross = columns.products(self.slots[:stop], weighted) - self.means[:stop, None] * weighted.sum(axis=1)
             self.matrix[:stop, start:stop], self.matrix[start:stop, :stop] = cross, cross.T
 
-    def _dense_part(self, tops: np.ndarray) -> np.ndarray:
-        total = np.zeros((len(self.slots), len(self.slots)))
-        for top in tops.tolist():
+    def _dense_part(self, first: int, tops: np.ndarray) -> np.ndarray:
+        def product(top: int) -> np.ndarray:
             tile = self.columns.matrix[self.slots, top : top + TILE_ROWS]  # type: ignore[call-overload]
             tile -= self.means[:, None]
             tile *= np.sqrt(self.omega[top : top + TILE_ROWS])
-            total += tile @ tile.T
-        return total
+            return tile[first:] @ tile.T
+
+        return summed(map(product, tops.tolist()))
 
 
 class FactoredModel(MatrixModel):
@@ -227,10 +234,12 @@ class FactoredModel(MatrixModel):
         constant = new[self.matrix[new, new] <= CONSTANT**2 * self.total * self.means[new] ** 2]
         self.matrix[constant], self.matrix[:, constant] = 0.0, 0.0
         if len(self.upper) < len(self.matrix):
-            self.upper = np.pad(self.upper, (0, len(self.matrix) - len(self.upper)))
-            self.order = np.pad(self.order, (0, len(self.matrix) - len(self.order)))
+            self.upper = _enlarged(self.upper, self.count, len(self.matrix))
+            self.order = np.append(self.order, np.zeros(len(self.matrix) - len(self.order), np.intp))
 
 
-def _enlarged(matrix: np.ndarray, size: int) -> np.ndarray:
-    """With room to grow by a third. An odd length keeps a column's entries from sharing one set of the cache."""
-    return np.pad(matrix, (0, ((size + size // 3 + 16) | 1) - len(matrix)))
+def _enlarged(matrix: np.ndarray, used: int, size: int) -> np.ndarray:
+    """Only the corner in use is copied, since pages that are never written cost nothing."""
+    larger = np.zeros((size, size))
+    larger[:used, :used] = matrix[:used, :used]
+    return larger
