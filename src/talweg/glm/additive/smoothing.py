@@ -263,13 +263,14 @@ def _squared_move(block: Block) -> float:
 
 
 def _typical_loss(block: Block, loss: Loss) -> float:
-    """The block's part of a mean of medians, which wild targets do not move."""
-    live = block.weight > 0
-    values = loss.value(block.y[live, None], block.workspace.scores[live])
-    return float(block.weight.sum() * np.median(values)) if live.any() else 0.0
+    return _part_of_median(block, loss.value(block.y[:, None], block.workspace.scores))
 
 
 def _typical_target(block: Block) -> float:
-    """As `_typical_loss`, for the target less any offset."""
-    values = (block.y - block.offset[:, 0] if len(block.offset) else block.y)[block.weight > 0]
-    return float(block.weight.sum() * np.median(values)) if len(values) else 0.0
+    return _part_of_median(block, block.y - block.offset[:, 0] if len(block.offset) else block.y)
+
+
+def _part_of_median(block: Block, values: Any) -> float:
+    """The block's part of a mean of medians, which wild targets do not move."""
+    live = block.weight > 0
+    return float(block.weight.sum() * np.median(values[live])) if live.any() else 0.0
