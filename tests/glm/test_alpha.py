@@ -1,13 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from reference import CLASSIFIERS, LOSSES, Case, csr, draw_case, row_losses
 from scipy.sparse import csr_matrix
-from sklearn.linear_model import Ridge
+from sklearn.datasets import dump_svmlight_file
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.svm import SVC
 
 import talweg
 from talweg.blocks.memory import MemoryRows
+from talweg.glm.paths.newton import WorkingSetNewton
+from talweg.glm.paths.warm_starts import WarmStarts
 from talweg.glm.selection.folds import FOLDS, assign_folds
 from talweg.maths.losses.deviance import Poisson
 from talweg.maths.losses.logistic import Logistic
@@ -60,6 +65,98 @@ def test_the_choice_is_as_good_as_cross_validation_by_exact_fits(loss, seed):
     assert exact <= 1.03 * min(held_out(search.alpha * factor) for factor in (0.01, 0.1, 10, 100))
     direct = case.fit(alpha=search.alpha).result_
     assert abs(direct.objective - model.result_.objective) <= direct.gap + model.result_.gap + 1e-12
+
+
+def held_out_losses(case, alpha):
+    """Each row's loss under a certified fit to a copy of the rows of the other folds."""
+    kind = Poisson() if case.loss == "poisson" else Squared()
+    folds, losses = folds_of(case.y, kind, case.loss in CLASSIFIERS, case.weight), np.zeros(len(case.y))
+    for held in (folds == fold for fold in range(FOLDS)):
+        rest = {name: getattr(case, name)[~held] for name in ("X", "y", "weight", "offset")}
+        fit = replace(case, alpha=alpha, **rest).fit(tol=1e-9)
+        scores = case.X[held] @ np.ravel(fit.coef_) + fit.intercept_ + case.offset[held]
+        losses[held] = row_losses(case.loss, case.y[held], scores[:, None])
+    return losses
+
+
+def sparse_truth(loss, shape, **options):
+    rng = np.random.default_rng(0)
+    X, offset = rng.standard_normal(shape) * (rng.random(shape) < 0.5), rng.normal(0, 0.3, shape[0])
+    z = X[:, :3] @ [2, -2, 1] + offset + rng.standard_normal(shape[0]) / 2
+    y = {"logistic": 1 * (z > 0), "poisson": rng.poisson(np.exp(z / 3))}.get(loss, z)
+    return Case(X, y, loss, weight=rng.integers(0, 4, shape[0]) * 1.0, offset=offset, **{"l1_ratio": 1.0} | options)
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape", "layout", "options"),
+    [
+        ("squared", (70, 90), np.asarray, {}),
+        ("squared", (200, 12), csr, {"l1_ratio": 0.5}),
+        ("squared", (200, 12), np.float32, {"intercept": False, "bounds": (0, np.inf)}),
+        ("logistic", (80, 400), csr, {}),
+        ("logistic", (150, 12), np.asarray, {"groups": np.arange(12) // 3}),
+        ("poisson", (80, 90), np.asarray, {"l1_ratio": 0.5}),
+        ("huber", (70, 90), np.asarray, {"penalty_factor": np.arange(90) % 30 / 10}),
+    ],
+)
+def test_screened_folds_give_the_losses_of_a_naive_loop(loss, shape, layout, options, monkeypatch):
+    monkeypatch.setattr(WarmStarts, "rough", None)
+    case = sparse_truth(loss, shape, **options)
+    search = case.fit(layout, alpha="1se").result_.search
+    lowest = int(np.argmin(search.losses))
+    for k in {0, lowest // 2, lowest, min(lowest + 2, len(search.alphas) - 1)}:
+        losses = held_out_losses(case, search.alphas[k])
+        mean, scored = case.shares @ losses, 1 / np.square(case.shares).sum()
+        error = np.linalg.norm(case.shares * (losses - mean)) * np.sqrt(scored / (scored - 1))
+        assert search.losses[k] == pytest.approx(mean, rel=0.01)
+        assert search.standard_errors[k] == pytest.approx(error, rel=0.02)
+
+
+def test_a_wide_lasso_chooses_as_scikit_learn_does_and_stops_once_the_loss_has_risen(monkeypatch):
+    rng, solve, tried = np.random.default_rng(0), WorkingSetNewton.solve, []
+    X = rng.standard_normal((600, 700))
+    y = X[:, :8].sum(axis=1) + 2 * rng.standard_normal(600)
+    monkeypatch.setattr(WorkingSetNewton, "solve", lambda *given: tried.append(given[1]) or solve(*given))
+    search = talweg.LinearRegressor(alpha="auto", l1_ratio=1).fit(X, y).result_.search
+    assert len(search.alphas) < 14 and min(tried) > search.alphas[-1] / 4
+    folds, losses = folds_of(y, Squared(), False), np.zeros(len(search.alphas))
+    for held in (folds == fold for fold in range(FOLDS)):
+        peer = Lasso(warm_start=True)
+        for k, alpha in enumerate(search.alphas):
+            peer.set_params(alpha=alpha).fit(X[~held], y[~held])
+            losses[k] += np.square(peer.predict(X[held]) - y[held]).sum() / 2 / len(y)
+    np.testing.assert_allclose(search.losses, losses, rtol=0.005)
+    assert search.alpha == search.alphas[losses.argmin()]
+
+
+def test_a_wide_file_gets_one_search_in_memory_and_on_disk(tmp_path, monkeypatch):
+    """Only the rows in memory are screened."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((120, 600))
+    dump_svmlight_file(X, X[:, :3].sum(axis=1) + rng.standard_normal(120), file := str(tmp_path / "rows.svm"))
+    with monkeypatch.context() as patch:
+        patch.setattr(WorkingSetNewton, "solve", None)
+        on_disk = talweg.fit(file, alpha="auto", l1_ratio=1, memory="1MB").result.search
+    monkeypatch.setattr(WarmStarts, "rough", None)
+    in_memory = talweg.fit(file, alpha="auto", l1_ratio=1).result.search
+    assert in_memory.alphas[0] == on_disk.alphas[0] and in_memory.alpha == on_disk.alpha
+    assert min(in_memory.losses) == pytest.approx(min(on_disk.losses), rel=0.01)
+
+
+@pytest.mark.parametrize("wrong", [0.0, np.nan])
+def test_the_general_solver_takes_the_alphas_at_which_screening_fails(wrong, monkeypatch):
+    case, solve = sparse_truth("squared", (70, 90)), WorkingSetNewton.solve
+    expected = case.fit(alpha="auto").result_.search
+
+    def failing(*arguments):
+        fit = solve(*arguments)
+        fails = fit.alpha == expected.alphas[3] or fit.alpha < expected.alphas[5]
+        return fit._replace(w=fit.w * wrong, settled=False) if fails else fit
+
+    monkeypatch.setattr(WorkingSetNewton, "solve", failing)
+    search = case.fit(alpha="auto").result_.search
+    assert search.alpha == expected.alpha
+    np.testing.assert_allclose(search.losses[:9], expected.losses[:9], rtol=0.02)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1.0, 1e6])

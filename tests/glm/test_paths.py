@@ -10,7 +10,8 @@ from sklearn.linear_model import lasso_path
 
 import talweg
 from talweg.glm import fit_path
-from talweg.glm.paths import entering, newton, screened, subsets
+from talweg.glm.paths import newton, screened, subsets
+from talweg.glm.quadratic import working_set
 from talweg.maths.losses.base import Loss
 
 
@@ -33,7 +34,7 @@ def assert_true_at(case, path, *places):
 
 @pytest.fixture
 def no_general_solver(monkeypatch):
-    monkeypatch.delattr(fit_path.PathTask, "_in_general")
+    monkeypatch.setattr(fit_path.PathTask, "_in_general", None)
 
 
 def regression(rows, columns, seed=0, density=1.0):
@@ -98,7 +99,7 @@ def test_the_general_solver_on_a_few_columns_is_proved_against_them_all(loss, mo
     case = Case(X, draw_targets(np.random.default_rng(0), loss, X[:, :3], 3), loss, l1_ratio=1.0)
     widths, fit_on = [], subsets.SubsetStarts._fit_on
     monkeypatch.setattr(subsets.SubsetStarts, "_fit_on", lambda *given: widths.append(len(given[1])) or fit_on(*given))
-    monkeypatch.setattr(entering, "MIN_GROWTH", 1)  # so that the first copies miss some columns
+    monkeypatch.setattr(working_set, "MIN_GROWTH", 1)  # so that the first copies miss some columns
     path = path_of(case, alphas=[0.2, 0.16, 0.13, 0.1], tol=1e-3)
     assert path.converged.all() and len(widths) > 4 and max(widths) < 90
     assert_true_at(case, path, -1)

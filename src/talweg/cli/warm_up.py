@@ -162,7 +162,9 @@ def _fit_arrays(sparse: bool, dtype: type) -> None:
         if shape == TALL and not sparse:
             LinearRegressor().fit(X * (X > 1), targets["share"])  # mostly zeros, so it is packed
         weights = 1.0 + targets["three"]
-        LinearRegressor(alpha="auto", max_epochs=EPOCHS).fit(X, targets["share"], sample_weight=weights)
+        for l1_ratio in (0, 1):
+            auto = LinearRegressor(alpha="auto", l1_ratio=l1_ratio, max_epochs=EPOCHS)
+            auto.fit(X, targets["share"], sample_weight=weights)
         LinearRegressor(alpha=0.01, l1_ratio=1, groups=np.arange(shape[1]) // 2).fit(X, targets["share"])
 
 

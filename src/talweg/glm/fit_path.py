@@ -17,10 +17,10 @@ from talweg.errors import ConvergenceWarning, InputError, Option
 from talweg.glm.certificate.monitor import default_tol
 from talweg.glm.checks import check_offset, check_targets, check_weight
 from talweg.glm.oracle import Oracle
-from talweg.glm.paths.columns import Targets
+from talweg.glm.paths.choice import ProvedFit, follow, screened_path
+from talweg.glm.paths.columns import Columns, Targets
 from talweg.glm.paths.largest_alpha import null_fit
 from talweg.glm.paths.result import PenaltyPath
-from talweg.glm.paths.screened import ScreenedPath, suits_screening
 from talweg.glm.paths.subsets import SubsetStarts
 from talweg.glm.problem import Problem, penalty_of
 from talweg.glm.selection.grid import alpha_grid
@@ -32,8 +32,6 @@ from talweg.maths.losses.base import Loss
 COUNT, TALL_RATIO, WIDE_RATIO = 100, 1e-4, 1e-2
 #: The first alpha is raised by this share, so that rounding cannot let a column in.
 MARGIN = 1e-10
-#: After so many fits in a row that the working-set solver cannot finish, the general one takes the rest of the path.
-MAX_UNSETTLED = 3
 #: The most coefficients that a path may hold, which take 16 GB.
 MAX_COEFFICIENTS = 2 * 10**9
 
@@ -73,7 +71,8 @@ def fit_path(
     if scores > loss.outputs:  # each class against the rest
         parts = [(y == k, None if offset is None else offset[:, [k]]) for k in range(scores)]
     with serial_blas(), np.errstate(all="ignore"):
-        tasks = [PathTask(X, target, weight, shift, loss, settings, count) for target, shift in parts]
+        columns = Columns(X, thread_count(settings.n_jobs))
+        tasks = [PathTask(columns, target, weight, shift, loss, settings, count) for target, shift in parts]
         grid = _default_grid(tasks, count, eps) if given is None else given
         coefs, intercepts = np.zeros((count, scores, X.shape[1])), np.zeros((count, scores))
         objectives, gaps, failures = np.zeros(count), np.zeros(count), dict[int, str]()
@@ -97,34 +96,28 @@ class PathTask:
     """One problem's path. The general solver, and the copy of X that it may need, are made only if they are used."""
 
     def __init__(
-        self, X: Any, y: np.ndarray, weight: Any, offset: Any, loss: Loss, settings: Settings, count: int
+        self, columns: Columns, y: np.ndarray, weight: Any, offset: Any, loss: Loss, settings: Settings, count: int
     ) -> None:
-        self.X, self.y, self.weight, self.offset, self.loss, self.settings = X, y, weight, offset, loss, settings
-        self.threads = thread_count(settings.n_jobs)
+        self.y, self.weight, self.offset, self.loss, self.settings = y, weight, offset, loss, settings
+        self.X, self.threads = columns.X, columns.threads
         self.tol = default_tol(loss) if settings.tol is None else settings.tol
-        self.unit = penalty_of(X.shape[1], lambda: self.rows, replace(settings, alpha=1.0))
+        self.unit = penalty_of(columns.count, lambda: self.rows, replace(settings, alpha=1.0))
         #: The least alpha that holds the penalised coefficients at zero, and all the coefficients there.
         self.null: tuple[float, np.ndarray] | None = None
         #: The message of a fit that found the classes separable. No smaller alpha has an optimum either.
         self.separation = ""
-        self.screened: ScreenedPath | None = None
-        if suits_screening(loss, self.unit):
-            targets = Targets(loss, y, weight, None if offset is None else offset[:, 0])
-            screened = ScreenedPath(X, targets, self.unit, settings.fit_intercept, self.tol, self.threads, count)
-            self.screened = None if screened.is_suspect else screened
+        targets = Targets(loss, y, weight, None if offset is None else offset[:, 0])
+        self.screened = screened_path(columns, targets, self.unit, settings.fit_intercept, self.tol, count)
 
     @cached_property
     def rows(self) -> Rows:
-        return self._rows_with(None)
+        X = self.X if isinstance(self.X, np.ndarray) else self.X.tocsr()
+        return rows_of(X, self.y, self.weight, self.offset, self.threads)
 
     @cached_property
     def general(self) -> SubsetStarts:
         problem = Problem(self.rows, self.loss, self.unit, self.settings.fit_intercept, self.settings.random_state)
-        return SubsetStarts(Oracle(problem), self._rows_with)
-
-    def _rows_with(self, columns: np.ndarray | None) -> Rows:
-        X = self.X if columns is None else self.X[:, columns]
-        return rows_of(X if isinstance(X, np.ndarray) else X.tocsr(), self.y, self.weight, self.offset, self.threads)
+        return SubsetStarts(Oracle(problem))
 
     def largest_alpha(self) -> float:
         if self.screened and (alpha := self.screened.largest_alpha) is not None:
@@ -135,20 +128,12 @@ class PathTask:
         return alpha
 
     def follow(self, alphas: list[float]) -> Iterator[PathPoint]:
-        done = unsettled = 0
-        for fit, objective, gap in self.screened.follow([each for each in alphas if each]) if self.screened else ():
-            done += 1
-            if gap <= self.tol * abs(objective):
-                unsettled = 0
+        for point in follow(self.screened, alphas, self._in_general):
+            if isinstance(point, ProvedFit):
+                fit, objective, gap = point
                 yield PathPoint(fit.columns, fit.w, fit.intercept, objective, gap, self.separation)
-                continue
-            W = np.append(fit.on(np.arange(self.X.shape[1]), self.X.shape[1]), fit.intercept)[None]
-            yield self._in_general(fit.alpha, W if np.isfinite(objective) else None)
-            unsettled = 0 if fit.settled else unsettled + 1
-            if unsettled == MAX_UNSETTLED:
-                break
-        for alpha in alphas[done:]:
-            yield self._in_general(alpha, None)
+            else:
+                yield point
 
     def _in_general(self, alpha: float, likely: np.ndarray | None) -> PathPoint:
         if self.null and alpha >= self.null[0]:

@@ -79,17 +79,23 @@ class Columns:
     """
 
     def __init__(self, X: Any, threads: int) -> None:
+        """X is an array, or a canonical CSR or CSC matrix. Nothing is read or copied until it is needed."""
         self.rows, self.count = X.shape
         self.X, self.threads, self.sparse = X, threads, not isinstance(X, np.ndarray)
-        self.matrix: Matrix
-        if self.sparse:
-            self.matrix = _transposed(X)
-            self.slots, self.lengths = np.arange(self.count), np.diff(self.matrix.indptr)
-        else:
-            self._copies, self._filled = np.empty((0, self.rows)), 0
-            self.matrix = read_only(self._copies)
-            self.slots, self.lengths = np.full(self.count, -1), np.full(self.count, self.rows)
-        self._density = float(self.lengths.mean())
+        if isinstance(X, Csr):
+            self.X = _for_scipy(X)
+        self.slots = np.arange(self.count) if self.sparse else np.full(self.count, -1)
+        self._copies, self._filled = np.empty((0, self.rows)), 0
+        self._density = self.X.size / self.count
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        return _transposed(self.X) if self.sparse else read_only(self._copies)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The numbers stored in each column."""
+        return np.diff(self.matrix.indptr) if isinstance(self.matrix, Csr) else np.full(self.count, self.rows)
 
     @cached_property
     def norms(self) -> np.ndarray:
@@ -187,6 +193,12 @@ class Columns:
         target = self._copies[self.slots[columns[0]] : self.slots[columns[-1]] + 1]
         for top in range(0, self.rows, TILE_ROWS):
             target[:, top : top + TILE_ROWS] = self.X[top : top + TILE_ROWS, columns].T
+
+
+def _for_scipy(X: Csr) -> Any:
+    from scipy.sparse import csr_matrix  # it narrows the starts, where a csr_array would widen all the indices
+
+    return csr_matrix((X.data, X.indices.view(f"i{X.indices.itemsize}"), X.indptr), shape=X.shape)
 
 
 def _transposed(X: Any) -> Csr:

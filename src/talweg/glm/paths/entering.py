@@ -2,14 +2,10 @@
 
 import numpy as np
 
+from talweg.glm.quadratic.working_set import NEARLY_VIOLATING
 from talweg.kernels.paths.descent import Terms
 from talweg.maths.penalties.base import Penalty
 from talweg.maths.penalties.group_lasso import GroupLasso
-
-#: A column joins along with those that violate optimality if its gradient is this share of what that takes.
-NEARLY = 0.9
-#: So many columns may always join at once.
-MIN_GROWTH = 100
 
 
 class Entering:
@@ -76,12 +72,4 @@ def strong_rule(alpha: float, last_alpha: float) -> float:
 
     Tibshirani and others (2012), Strong rules for discarding predictors in lasso-type problems.
     """
-    return max(2 * alpha - last_alpha, NEARLY * alpha)
-
-
-def strongest(alphas: np.ndarray, least: float, most: int) -> np.ndarray:
-    """Where `alphas` exceed `least`, but only at about the `most` largest. Ties stay, so no group is split."""
-    places, most = (alphas > least).nonzero()[0], max(most, MIN_GROWTH)
-    if len(places) > most:
-        places = places[alphas[places] >= np.partition(alphas[places], -most)[-most]]
-    return places
+    return max(2 * alpha - last_alpha, NEARLY_VIOLATING * alpha)

@@ -11,12 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from talweg.glm.paths.columns import Columns, Evaluation, Targets
-from talweg.glm.paths.entering import NEARLY, Entering, strong_rule, strongest
+from talweg.glm.paths.entering import Entering, strong_rule
 from talweg.glm.paths.models import ColumnModel, FactoredModel, MatrixModel, factor_cost, matrix_cost, pass_cost
+from talweg.glm.quadratic.working_set import NEARLY_VIOLATING, strongest
 from talweg.kernels.paths.progress import LEVERAGE, expected_gap, penalty_value
 
 #: The share of the tolerance that is aimed for. The rest is left for the certificate's rounding terms.
 AIM = 0.6
+#: Once alpha falls below this share of the last, the strong rule lets in mostly columns that stay at zero.
+#: Only sparse ones are cheap enough to take anyway.
+COARSE = 0.8
 #: A fit has failed after so many steps, or so many in a row on a new Hessian that bring it no closer.
 MAX_STEPS, MAX_FAILURES = 100, 4
 #: A step is halved at most so often. A rise in F below this share of it is rounding.
@@ -54,6 +58,12 @@ class TrialFit(NamedTuple):
         whole[self.columns] = self.w
         return whole[columns]
 
+    def whole(self, count: int) -> np.ndarray:
+        """A row of coefficients for so many columns, with the intercept last."""
+        W = np.zeros((1, count + 1))
+        W[0, self.columns], W[0, -1] = self.w, self.intercept
+        return W
+
 
 class Iterate(NamedTuple):
     #: The coefficients of the moving columns.
@@ -77,6 +87,8 @@ class WorkingSetNewton:
         self.model: ColumnModel | None = None
         #: The work done since the model was made, and how many sweeps over the columns a step last took.
         self.spent, self.sweeps = 0.0, 0.0 if columns.sparse else math.inf
+        #: The products of stored numbers in all the steps so far.
+        self.work = 0.0
 
     def set_working(self, wanted: np.ndarray, entry_alphas: np.ndarray) -> None:
         """Given a mask of all the columns, and their entry alphas. The moving columns stay in any case."""
@@ -90,7 +102,8 @@ class WorkingSetNewton:
     def solve(self, alpha: float, w: np.ndarray, intercept: float, last_alpha: float, tol: float = 0.0) -> TrialFit:
         """From the coefficients w of the working set. `last_alpha` is that of the fit before."""
         self._join(self._waiting(self.always | (w != 0)))
-        self._admit(strong_rule(alpha, last_alpha), w)
+        if self.columns.sparse or alpha >= COARSE * last_alpha:
+            self._admit(strong_rule(alpha, last_alpha), w)
         now = self._evaluate(alpha, w[self.moving], intercept)
         tol, last_gap, failures, fresh, length, settled = tol or self.tol, math.inf, 0, False, 1.0, False
         for _ in range(MAX_STEPS):
@@ -138,6 +151,7 @@ class WorkingSetNewton:
         if len(x):
             x = model.minimum(self.terms, alpha, x, gradient - model.means * now.loss.imbalance, share)
             shift -= float(model.means @ (x - now.x))
+        self.work += model.work + 2 * self.pass_cost
         self.spent += model.work + 2 * self.pass_cost + ROW_COST * self.columns.rows + STEP_COST
         if type(model) is ColumnModel and self.columns.sparse:
             self.sweeps = (self.sweeps + model.sweeps) / 2
@@ -182,7 +196,9 @@ class WorkingSetNewton:
         return MatrixModel if len(self.slots) ** 2 <= 2 * self.pass_cost else ColumnModel
 
     def _needed(self, alpha: float, now: Iterate) -> np.ndarray:
-        needed = (now.x != 0) | self.always[self.moving] | (self.entry_alphas[self.moving] > NEARLY**2 * alpha)
+        needed = (
+            (now.x != 0) | self.always[self.moving] | (self.entry_alphas[self.moving] > NEARLY_VIOLATING**2 * alpha)
+        )
         if self.entering.grouped and len(needed):
             edges = self.terms.edges
             needed = np.repeat(np.logical_or.reduceat(needed, edges[:-1]), np.diff(edges))
@@ -197,7 +213,7 @@ class WorkingSetNewton:
         self.entry_alphas = self.entering.alphas(v, self.working)
         if not (self.entry_alphas[waiting] > alpha).any():
             return False
-        self._admit(NEARLY * alpha, now.x)
+        self._admit(NEARLY_VIOLATING * alpha, now.x)
         return True
 
     def _admit(self, least: float, w: np.ndarray) -> None:

@@ -5,23 +5,22 @@ which both proves the fits and, extrapolated, chooses the next working set. If a
 is taken up again from the first fit that missed it.
 """
 
-import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from talweg.glm.paths.certificate import Gradients, RowPass, proved_gaps
 from talweg.glm.paths.columns import Columns, Targets
-from talweg.glm.paths.entering import Entering, strongest
+from talweg.glm.paths.entering import Entering
 from talweg.glm.paths.inner_products import InnerProducts
+from talweg.glm.paths.models import SPARSE_COST
 from talweg.glm.paths.newton import TrialFit, WorkingSetNewton
 from talweg.glm.paths.warm_starts import extrapolation
+from talweg.glm.quadratic.working_set import strongest
 from talweg.inputs import LARGEST
 from talweg.maths.losses.base import Loss
 from talweg.maths.losses.squared import Squared
 from talweg.maths.penalties.base import Penalty
-from talweg.maths.penalties.group_lasso import GroupLasso
 
 #: A batch has at most so many alphas, spans at most this ratio, and keeps no more than so many slopes or gradients.
 MAX_BATCH, MIN_RATIO, MAX_NUMBERS = 16, 0.6, 1 << 24
@@ -31,43 +30,36 @@ EXPECTED = 0.75
 MIN_WORKING, GROWTH = 2000, 8
 #: Inner products cost about as much as a pass for each so many columns, and save a few passes for each alpha.
 COLUMNS_PER_ALPHA = 10
-#: A group's own block of the Hessian is decomposed whole, which is cheap up to this size.
-MAX_GROUP = 500
-#: Without a norm every column is in use, and past so many the general solver's L-BFGS is quicker.
-MAX_RIDGE = 1000
 #: The intercept of the null model is found to this tolerance, so that the largest alpha has all its digits.
 EXACT = 1e-14
 
 
-def suits_screening(loss: Loss, unit: Penalty) -> bool:
-    if not (loss.smooth and loss.outputs == 1 and math.isfinite(loss.floor)):
-        return False
-    if isinstance(unit, GroupLasso) and (unit.bounds or np.bincount(unit.groups).max() > MAX_GROUP):
-        return False
-    return int(np.count_nonzero(unit.l1 == 0)) <= MAX_RIDGE
+def suits_inner_products(columns: Columns, loss: Loss, points: int) -> bool:
+    rows, count = columns.rows, columns.count
+    return type(loss) is Squared and rows > 2 * count and rows * count**2 <= COLUMNS_PER_ALPHA * points * columns.X.size
 
 
 class ScreenedPath:
-    """`points` is how many alphas there will be. X is an array, or a CSR or CSC matrix."""
+    """`points` is how many alphas there will be."""
 
     def __init__(
-        self, X: Any, targets: Targets, unit: Penalty, intercept: bool, tol: float, threads: int, points: int
+        self, columns: Columns, targets: Targets, unit: Penalty, intercept: bool, tol: float, points: int
     ) -> None:
         self.entering, self.loss, self.tol = Entering(unit), targets.loss, tol
-        (rows, self.count), start = X.shape, 0.0
+        X, threads, self.count, start = columns.X, columns.threads, columns.count, 0.0
         self.measurer: InnerProducts | RowPass
-        is_tall = rows > 2 * self.count and rows * self.count**2 <= COLUMNS_PER_ALPHA * points * X.size
-        if type(self.loss) is Squared and is_tall:
+        #: How often all of X has been read, and what one read costs.
+        self.reads, self.read_cost = 1, max(X.size, 1) * (SPARSE_COST if columns.sparse else 1)
+        if suits_inner_products(columns, self.loss, points):
             self.measurer = InnerProducts(
-                X if isinstance(X, np.ndarray) else X.tocsr(), targets, self.entering, intercept, threads
+                X.tocsr() if columns.sparse else X, targets, self.entering, intercept, threads
             )
             #: Whether X may hold a value that is no usable number. The path cannot then be followed.
-            self.is_suspect = not (self.measurer.norms < LARGEST / rows).all()
+            self.is_suspect = not (self.measurer.norms < LARGEST / columns.rows).all()
             if self.is_suspect:
                 return
             (columns, targets), intercept = self.measurer.compressed(threads), False
         else:
-            columns = Columns(X, threads)
             self.measurer = RowPass(columns, targets, self.entering, intercept)
             self.is_suspect = not (columns.norms < LARGEST).all()
             start = targets.constant() if intercept else 0.0
@@ -78,6 +70,11 @@ class ScreenedPath:
         self.recent = [self.solver.solve(1.0, np.empty(0), start, 1.0, EXACT)]
         self.gradients = [self._measure(self.recent)[1].v[0]]
         self.recent[0] = self.recent[0]._replace(alpha=self.entering.largest_alpha(0.0, self.gradients[0]))
+
+    @property
+    def passes(self) -> float:
+        """About the work so far, in reads of X."""
+        return self.reads + self.solver.work / self.read_cost
 
     @property
     def largest_alpha(self) -> float | None:
@@ -115,6 +112,8 @@ class ScreenedPath:
     def _measure(self, fits: list[TrialFit]) -> tuple[list[TrialFit], Gradients]:
         if isinstance(self.measurer, InnerProducts):
             fits = [fit._replace(intercept=self.measurer.best_intercept(fit)) for fit in fits]
+        else:
+            self.reads += 1
         return fits, self.measurer.measure(fits)
 
     def _choose_working_set(self, batch: list[float], missed: np.ndarray, is_repeat: bool) -> None:

@@ -3,20 +3,22 @@
 The dual point that proves the fit on those columns is then offered to the certificate of the whole problem.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import count
 
 import numpy as np
 
+from talweg.blocks.column_subset import take_columns
+from talweg.blocks.memory import MemoryRows
 from talweg.blocks.rows import Block, Rows
 from talweg.glm.certificate.dual_candidates import DualCandidate
 from talweg.glm.certificate.monitor import Monitor
 from talweg.glm.oracle import Oracle
-from talweg.glm.paths.entering import Entering, strong_rule, strongest
+from talweg.glm.paths.entering import Entering, strong_rule
 from talweg.glm.paths.warm_starts import WarmStarts, solved
 from talweg.glm.problem import Point
+from talweg.glm.quadratic.working_set import strongest
 from talweg.glm.result import Result
 from talweg.glm.settings import Settings
 from talweg.kernels import passes
@@ -41,11 +43,11 @@ class DualKeeper(Monitor):
 
 
 class SubsetStarts(WarmStarts):
-    """`rows_with` gives the same rows, with only some of their columns."""
+    """The rows must be in memory."""
 
-    def __init__(self, oracle: Oracle, rows_with: Callable[[np.ndarray], Rows]) -> None:
+    def __init__(self, oracle: Oracle) -> None:
         super().__init__(oracle)
-        self.rows_with, self.entering = rows_with, Entering(self.unit)
+        self.entering = Entering(self.unit)
 
     def _solved(self, alpha: float, monitor: Monitor, settings: Settings, start: np.ndarray | None) -> Result:
         oracle, entering = self.oracle, self.entering
@@ -76,13 +78,21 @@ class SubsetStarts(WarmStarts):
     def _fit_on(self, columns: np.ndarray, W: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray | None]:
         """All the coefficients, and the θ that proves them on these columns, if one does."""
         problem, kept = self.oracle.problem, np.append(columns, -1)
-        part = replace(problem, rows=self.rows_with(columns), penalty=problem.penalty.restricted(columns))
+        part = replace(problem, rows=_with_columns(problem.rows, columns), penalty=problem.penalty.restricted(columns))
         monitor = DualKeeper(Oracle(part), settings.tol)
         converged = solved(monitor, settings, np.ascontiguousarray(W[:, kept])).converged
         assert monitor.point
         W = np.zeros(W.shape)
         W[:, kept] = monitor.point.W
         return W, monitor.theta if converged else None
+
+
+def _with_columns(rows: Rows, columns: np.ndarray) -> Rows:
+    """Unlike a `ColumnSubset`, the copy can be swept, which dual ascent needs."""
+    assert isinstance(rows, MemoryRows)
+    whole = rows.whole
+    offset = whole.offset if len(whole.offset) else None
+    return MemoryRows(take_columns(whole.X, columns), whole.y, whole.weight, offset, rows.threads)
 
 
 def _theta_of(block: Block, candidate: DualCandidate) -> np.ndarray:

@@ -51,14 +51,18 @@ class WarmStarts:
         #: The latest two alphas, with their coefficients.
         self.recent: list[tuple[float, np.ndarray]] = []
 
-    def rough(self, alpha: float, rule: EstimatedStop) -> Point:
-        """A fit of which nothing is proved. It goes on with the last one's Hessian, and is the oracle's latest."""
+    def rough(self, alpha: float, rule: EstimatedStop, start: np.ndarray | None = None) -> Point:
+        """A fit of which nothing is proved, left as the oracle's latest point.
+
+        Unless a start is given, it goes on from the last fit, with its Hessian.
+        """
         penalty = self.unit.scaled(alpha)
-        if self.solver:
+        if self.solver and start is None:
             self.solver.set_penalty(penalty)
         else:
             self.oracle = self.oracle.with_penalty(penalty)
-            start = self.oracle.latest.W if self.oracle.latest else self.oracle.null_model()
+            if start is None:
+                start = self.oracle.latest.W if self.oracle.latest else self.oracle.null_model()
             if is_wide_with_kink(self.oracle):  # once dual ascent fails, proximal Newton takes over for good
                 monitor = Monitor(self.oracle, rule.smoothing)
                 ascend(monitor, MAX_SWEEPS)

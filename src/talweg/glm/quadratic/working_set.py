@@ -28,7 +28,17 @@ def working_set(oracle: Oracle, point: Point, nearly: float = NEARLY_VIOLATING) 
         violation = penalty.dual_norm(slope).max(axis=0)
     violation = np.where(used | ~oracle.movable, 0.0, violation)[:-1]
     used = used[:-1]
-    joining, growth = violation > nearly, max(int(used.sum()), MIN_GROWTH)
-    if joining.sum() > max(growth, oracle.problem.rows.count // SAFE_ROWS_PER_COLUMN - used.sum()):
-        joining = violation >= np.partition(violation, -growth)[-growth]  # ties stay, so no group is split
-    return np.flatnonzero(used | joining)
+    count = int(used.sum())
+    used[strongest(violation, nearly, count, oracle.problem.rows.count // SAFE_ROWS_PER_COLUMN - count)] = True
+    return np.flatnonzero(used)
+
+
+def strongest(violations: np.ndarray, least: float, most: int, harmless: int = 0) -> np.ndarray:
+    """Where the violations exceed `least`. Past a `harmless` number of those, only about the `most` largest.
+
+    Ties stay, so no group is split.
+    """
+    places, most = (violations > least).nonzero()[0], max(most, MIN_GROWTH)
+    if len(places) > max(most, harmless):
+        places = places[violations[places] >= np.partition(violations[places], -most)[-most]]
+    return places

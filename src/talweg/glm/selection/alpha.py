@@ -1,7 +1,4 @@
-"""alpha="auto" and alpha="1se": cross-validation along a path of falling penalties.
-
-The fits along the path are only as close as the comparison needs, and nothing is proved of them.
-"""
+"""alpha="auto" and alpha="1se": cross-validation along a path of falling penalties."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,21 +11,16 @@ from talweg.blocks.rows import Rows
 from talweg.compiler.clock import working_time
 from talweg.errors import InputError, Option
 from talweg.glm.oracle import Oracle
-from talweg.glm.paths.warm_starts import WarmStarts
 from talweg.glm.problem import problem_of
 from talweg.glm.result import AlphaSearch
-from talweg.glm.selection.folds import ENOUGH_ROWS, TrainingFold, assign_folds, training_folds
+from talweg.glm.selection.fold_path import ROUGH, FoldPath, shared_columns
+from talweg.glm.selection.folds import TrainingFold, assign_folds, training_folds
 from talweg.glm.selection.grid import AlphaGrid, alpha_grid
 from talweg.glm.selection.standard_error import Sampling, bucket_sums, deviations, standard_errors
 from talweg.glm.settings import Settings
-from talweg.glm.solvers.stopping import EstimatedStop
 from talweg.maths.losses.base import Loss
 from talweg.wording import progress
 
-#: A fit on the path ends when its next step predicts this share of its largest.
-CLOSE = 0.03
-#: With a kink, a fit ends within this share of its objective.
-ROUGH = 0.02
 #: Held-out losses within this share of one row's worth are a tie.
 TIE = 1e-3
 #: A path ends once its loss has risen this many times running, and is this many rows' worth above its lowest.
@@ -59,14 +51,15 @@ def choose_alpha(
     curves, errors, starts = [], [], []
     for task in tasks:
         problem = problem_of(task(), loss, replace(settings, alpha=1.0))
-        whole = Oracle(problem)
+        whole, columns = Oracle(problem), shared_columns(problem)
         plan = assign_folds(problem.rows, loss, by_class, problem.seed, settings.total_count, settings.folds)
         folds = folds or plan.folds
         scores, held_out = [], 0.0
         for training in training_folds(problem.rows, folds):
             oracle = Oracle(replace(problem, rows=training), whole.stats)
             grid = grid or alpha_grid(oracle, plan.effective_rows)
-            scores.append(_fold_scores(WarmStarts(oracle), training, grid, plan.informative_rows, sampling))
+            path = FoldPath(oracle, columns, plan.informative_rows)
+            scores.append(_fold_scores(path, training, grid, plan.informative_rows, sampling))
             grid = grid._replace(alphas=grid.alphas[: len(scores[-1].losses)])  # the others need go no further
             held_out += training.held_out_share
         if scores:
@@ -97,25 +90,25 @@ def choose_alpha(
 
 
 def _fold_scores(
-    path: WarmStarts, training: TrainingFold, grid: AlphaGrid, informative_rows: float, sampling: Sampling | None
+    path: FoldPath, training: TrainingFold, grid: AlphaGrid, informative_rows: float, sampling: Sampling | None
 ) -> FoldScores:
     """Down the grid, until the held-out loss has clearly begun to rise for good."""
-    loss, highest = path.oracle.problem.loss, 0.0
-    # A tenth of one row's share of the objective is too little to see. A few rows afford a closer fit.
-    unseen, close = min(0.1 / informative_rows, 1e-5), CLOSE if informative_rows > ENOUGH_ROWS else CLOSE / 10
-    rule = EstimatedStop(of_objective=unseen, of_largest=close, smoothing=ROUGH)
+    loss, highest = path.general.oracle.problem.loss, 0.0
     losses, sums = list[float](), list[np.ndarray]()
-    for alpha in grid.alphas.tolist():
+    alphas = grid.alphas.tolist()
+    fits = path.follow(training, alphas)
+    for alpha in alphas:
         progress.info("choosing alpha: fold %d, alpha %.3g", training.fold + 1, alpha)
-        point = path.rough(alpha, rule)
-        held_out = training.held_out_loss(loss)
+        point = next(fits)
+        unscored = None if point.is_scored else point.W
+        held_out = training.held_out_loss(loss, unscored)
         if not held_out < HUGE:
             held_out = HUGE * training.held_out_share
         if held_out < min(losses, default=math.inf):
             best = point.W
         losses.append(held_out)
         if sampling:
-            sums.append(training.rows.total(bucket_sums, loss, training.fold, sampling))
+            sums.append(training.rows.total(bucket_sums, loss, training.fold, sampling, unscored))
         highest = max(highest, point.objective)
         if not loss.smooth and point.objective < ROUGH / 4 * highest:  # every row is met, so no less will change it
             left = len(grid.alphas) - len(losses)
@@ -123,7 +116,7 @@ def _fold_scores(
             break
         if alpha < grid.settled and _has_clearly_risen(losses, informative_rows):
             break
-    return FoldScores(losses, sums, best, path.oracle.passes)
+    return FoldScores(losses, sums, best, path.passes)
 
 
 def _has_clearly_risen(losses: list[float], informative_rows: float) -> bool:

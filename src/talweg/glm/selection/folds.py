@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from talweg.blocks.matrix import read_only
+from talweg.blocks.memory import MemoryRows
 from talweg.blocks.random import key_of
 from talweg.blocks.rows import Block, Rows
 from talweg.blocks.workspace import Allocated, Workspace
@@ -81,9 +82,15 @@ class TrainingFold:
         rows.allocate("training_weight", 1)
         rows.each(_hold_out, fold, training_share or 1.0)
 
-    def held_out_loss(self, loss: Loss) -> float:
-        """The fold's part of the weighted loss of all rows, at the latest point."""
-        return self.rows.total(_held_out_loss, loss, self.fold)
+    @property
+    def whole(self) -> Block:
+        """As one block, if the rows are in memory."""
+        assert isinstance(self.rows, MemoryRows)
+        return _training_rows(self.rows.whole)
+
+    def held_out_loss(self, loss: Loss, W: np.ndarray | None = None) -> float:
+        """The fold's part of the weighted loss of all rows, at W or else at the latest point."""
+        return self.rows.total(_held_out_loss, loss, self.fold, W)
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return self.rows.each(_on_training_rows, function, arguments)
@@ -175,10 +182,19 @@ def _on_training_rows(block: Block, function: Callable[..., Any], arguments: tup
     return function(_training_rows(block), *arguments)
 
 
-def _held_out_loss(block: Block, loss: Loss, fold: int) -> float:
+def held_out_scores(block: Block, W: np.ndarray | None) -> np.ndarray:
+    """Of the rows that are held out, at W or else at the latest point."""
+    index = block.workspace.held_out
+    if W is None:
+        return block.workspace.scores.take(index, axis=0)
+    scores = passes.scores(block.X, index, W)
+    return scores + block.offset[index] if len(block.offset) else scores
+
+
+def _held_out_loss(block: Block, loss: Loss, fold: int, W: np.ndarray | None) -> float:
     index, workspace = block.workspace.held_out, Workspace()
     if not len(index):
         return 0.0
-    workspace.scores = workspace.line_start = block.workspace.scores.take(index, axis=0)
+    workspace.scores = workspace.line_start = held_out_scores(block, W)
     y, weight = read_only(block.y.take(index)), read_only((block.weight * share_in_fold(block, fold)).take(index))
     return passes.along(replace(block, y=y, weight=weight, workspace=workspace), 1.0, loss)[0]

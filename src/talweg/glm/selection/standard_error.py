@@ -13,7 +13,7 @@ import numpy as np
 
 from talweg.blocks.random import key_of, uniform
 from talweg.blocks.rows import Block
-from talweg.glm.selection.folds import FOLDS, share_in_fold
+from talweg.glm.selection.folds import FOLDS, held_out_scores, share_in_fold
 from talweg.maths.losses.base import Loss
 
 #: The standard error is exact up to so many rows, and within about one per cent beyond.
@@ -27,11 +27,11 @@ class Sampling(NamedTuple):
     by_fold: bool
 
 
-def bucket_sums(block: Block, loss: Loss, fold: int, sampling: Sampling) -> np.ndarray:
-    """For a fold's rows at their latest scores: the buckets' weighted losses, and below them their weights."""
+def bucket_sums(block: Block, loss: Loss, fold: int, sampling: Sampling, W: np.ndarray | None) -> np.ndarray:
+    """For a fold's rows at their `held_out_scores`: the buckets' weighted losses, and below them their weights."""
     index = block.workspace.held_out
     weight = np.asarray((block.weight * share_in_fold(block, fold)).take(index))
-    losses = np.asarray(loss.value(block.y.take(index)[:, None], block.workspace.scores.take(index, axis=0)))[:, 0]
+    losses = np.asarray(loss.value(block.y.take(index)[:, None], held_out_scores(block, W)))[:, 0]
     losses, unit = np.where(weight > 0, losses, 0.0), np.asarray(index) + block.first
     if sampling.by_fold:
         unit = np.full(len(unit), fold)
