@@ -46,19 +46,23 @@ def lookup(X: CodedMatrix) -> Lookup:
     return Lookup(plain, coded, X.rest or NO_REST, X.shape, np.empty(RUN), np.empty(4 * RUN, np.uint32))
 
 
+def empty_table(X: CodedMatrix, K: int) -> np.ndarray:
+    """A line of K zeros for each coefficient, each spare place and each level."""
+    return np.zeros((X.shape[1] + 1 + SPARE + X.coding.basis.shape[0], K))
+
+
 def table_of(X: CodedMatrix, W: np.ndarray) -> np.ndarray:
-    """The coefficients, the spare places and each level's score, with a place's scores side by side in memory."""
-    basis, (K, p) = X.coding.basis, W.shape
-    table = np.zeros((p + SPARE + basis.shape[0], K))
+    """Such a table with the coefficients, and each level's score."""
+    table, p = empty_table(X, len(W)), W.shape[1]
     table[:p] = W.T
     if W.any():
-        _add_products(basis, table[:p], table[p + SPARE :], False)
-    return table.reshape(K, -1)
+        _add_products(X.coding.basis, table[:p], table[p + SPARE :], False)
+    return table
 
 
-def folded(X: CodedMatrix, sums: np.ndarray) -> np.ndarray:
+def folded(X: CodedMatrix, table: np.ndarray) -> np.ndarray:
     """Sums by feature, from sums that are laid out as a table."""
-    p, table = X.shape[1] + 1, sums.reshape(-1, len(sums))
+    p = X.shape[1] + 1
     add_transposed(X.coding.basis, table[p + SPARE :], table[:p])
     return table[:p].T.copy()
 
@@ -145,7 +149,7 @@ def _four_terms(X: Lookup, first: int, rows: Any, start: int, count: int) -> tup
 @loop
 def look_up(X: Lookup, rows: Any, count: int, table: np.ndarray, z: Any) -> None:
     """z ← the scores of at most `RUN` rows."""
-    K, w, start = len(table), pointer(table, 0), _start(rows, count)
+    K, w, start = table.shape[1], pointer(table, 0), _start(rows, count)
     for k in range(K):
         intercept = w[X.shape[1] * K + k]
         for r in range(count):
@@ -181,7 +185,7 @@ def look_up(X: Lookup, rows: Any, count: int, table: np.ndarray, z: Any) -> None
 @loop
 def tally(X: Lookup, rows: Any, count: int, theta: Any, sums: np.ndarray) -> None:
     """Add θ of at most `RUN` rows to sums that are laid out as a table."""
-    K, g, start = len(sums), pointer(sums, 0), _start(rows, count)
+    K, g, start = sums.shape[1], pointer(sums, 0), _start(rows, count)
     for k in range(K):
         total = 0.0
         for r in range(count):

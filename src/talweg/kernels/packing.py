@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from talweg.blocks.access import prefetch_row
 from talweg.blocks.matrix import Csr, Matrix, as_matrix, read_only
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel
@@ -17,6 +18,8 @@ MIN_SIZE, MAX_ENTRIES = 500_000, 4_000_000
 MAX_RANGE = 1e7
 #: So many evenly spaced rows decide whether to try.
 SAMPLE_ROWS = 128
+#: How far ahead rows are prefetched, which covers the latency of memory.
+ROWS_AHEAD = 4
 
 
 def packed(array: np.ndarray) -> Matrix:
@@ -44,6 +47,7 @@ def packed(array: np.ndarray) -> Matrix:
 def _pack(X: Any, zeros: np.ndarray, room: int, data: np.ndarray, indices: np.ndarray, starts: np.ndarray) -> int:
     """Returns 0 once there are more than `room` entries, and otherwise 1."""
     for i in range(X.shape[0]):
+        prefetch_row(X, i + ROWS_AHEAD)
         at = starts[i]
         starts[i + 1] = at + list_nonzeros(X, i, pointer(zeros, 0), None, pointer(indices, at), pointer(data, at))
         if starts[i + 1] > room:

@@ -16,7 +16,7 @@ from talweg.compiler.intrinsics import call, pointer, select
 from talweg.compiler.jit import formula, kernel, loop
 from talweg.kernels import lookups
 from talweg.kernels.callbacks import derivatives
-from talweg.kernels.products import add_rows, arranged, collected, note_largest, readable, score_rows
+from talweg.kernels.products import add_rows, arranged, collected, note_largest, readable, score_rows, zero_sums
 from talweg.kernels.tiles import OVERREAD
 from talweg.maths.losses.base import Loss
 
@@ -57,10 +57,10 @@ def scores(X: Matrix, index: np.ndarray, W: np.ndarray) -> np.ndarray:
 def weighted_sum(X: Matrix, index: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """θᵀX[index], with the sum of θ in the intercept's place."""
     K = theta.shape[1]
-    G = arranged(X, np.zeros((K, X.shape[1] + 1)))
+    G = zero_sums(X, K)
     flat = theta.ravel() if K == 1 else np.append(theta, np.zeros(OVERREAD))
-    _weighted_sum(readable(X), index, flat, G, _run_length(X, K))
-    return collected(X, G)
+    _weighted_sum(readable(X), index, K, flat, G, _run_length(X, K))
+    return collected(X, G, K)
 
 
 @singledispatch
@@ -83,8 +83,8 @@ def evaluate(
     """
     X, workspace, run = block.X, block.workspace, _run_length(block.X, len(W))
     stride = partial_sum_rows(X, len(W))
-    G = arranged(X, np.zeros_like(W))
-    part = G if stride >= len(block) else np.zeros_like(G)
+    G = zero_sums(X, len(W))
+    part = G if stride >= len(block) else zero_sums(X, len(W))
     kept = workspace.scores, workspace.slopes, workspace.curvature
     scratch, masses = np.zeros(run * len(W) + OVERREAD), np.zeros(2)
     rows = block.every, block.y, block.weight, block.offset
@@ -99,7 +99,7 @@ def evaluate(
         np.maximum(largest, X.coding.largest, out=largest)
         if X.rest:
             largest[X.coding.owner < 0] = abs(X.rest.data[X.rest.indptr[0] : X.rest.indptr[-1]]).max(initial=0.0)
-    return value, collected(X, G), masses
+    return value, collected(X, G, len(W)), masses
 
 
 def row_length(X: Matrix) -> int:
@@ -118,9 +118,9 @@ def gradient_depth(X: Matrix, scores: int) -> int:
 @singledispatch
 def curvature_product(X: Matrix, index: np.ndarray, omega: np.ndarray, V: np.ndarray) -> np.ndarray:
     """The product with V of the Hessian that these rows, with the weighted curvatures ω, make up."""
-    G, run = arranged(X, np.zeros_like(V)), _run_length(X, len(V))
+    G, run = zero_sums(X, len(V)), _run_length(X, len(V))
     _curvature_product(readable(X), index, omega, arranged(X, V), G, run, np.zeros(run * len(V) + OVERREAD))
-    return collected(X, G)
+    return collected(X, G, len(V))
 
 
 @singledispatch
@@ -152,16 +152,17 @@ def _next_run(run: int, left: int) -> tuple[int, int, int]:
 
 @kernel
 def _scores(X: Any, index: np.ndarray, W: np.ndarray, z: np.ndarray, run: int) -> None:
+    K = z.shape[1]
     for first in range(0, len(index), run):
         count, _, end = _next_run(run, len(index) - first)
-        score_rows(X, pointer(index, first), count, W, pointer(z, first * len(W)), (count, end))
+        score_rows(X, pointer(index, first), count, K, W, pointer(z, first * K), (count, end))
 
 
 @kernel
-def _weighted_sum(X: Any, index: np.ndarray, theta: np.ndarray, G: np.ndarray, run: int) -> None:
+def _weighted_sum(X: Any, index: np.ndarray, K: int, theta: np.ndarray, G: np.ndarray, run: int) -> None:
     for first in range(0, len(index), run):
         count, _, end = _next_run(run, len(index) - first)
-        add_rows(X, pointer(index, first), count, pointer(theta, first * len(G)), G, (count, end))
+        add_rows(X, pointer(index, first), count, K, pointer(theta, first * K), G, (count, end))
 
 
 @kernel
@@ -186,7 +187,7 @@ def _evaluate(
     stride: int,
     scratch: np.ndarray,
 ) -> float:
-    K, work = W.shape[0], pointer(scratch, 0)
+    K, work = scores.shape[1], pointer(scratch, 0)
     total = subtotal = 0.0
     for first in range(0, len(y), run):
         count, middle, end = _next_run(run, len(y) - first)
@@ -198,7 +199,7 @@ def _evaluate(
                     z[r * K + k] = intercepts[k]
             middle = count
         else:
-            score_rows(X, rows, count, W, z, (count, middle))
+            score_rows(X, rows, count, K, W, z, (count, middle))
         if len(offset):
             shift = pointer(offset, first * K)
             for r in range(count * K):
@@ -221,7 +222,7 @@ def _evaluate(
         for r in range(count * K):
             mass += abs(work[r])
         masses[0] += mass
-        add_rows(X, rows, count, work, part, (middle, end))
+        add_rows(X, rows, count, K, work, part, (middle, end))
         if len(largest):
             note_largest(X, first, count, largest)
         if stride < len(y) and ((first + run) % stride == 0 or first + run >= len(y)):
@@ -273,12 +274,12 @@ def _slope_change_all(omega: np.ndarray, change: np.ndarray) -> None:
 def _curvature_product(
     X: Any, index: np.ndarray, omega: np.ndarray, V: np.ndarray, G: np.ndarray, run: int, scratch: np.ndarray
 ) -> None:
-    K, work = V.shape[0], pointer(scratch, 0)
+    K, work = omega.shape[1], pointer(scratch, 0)
     for first in range(0, len(index), run):
         (count, middle, end), rows = _next_run(run, len(index) - first), pointer(index, first)
-        score_rows(X, rows, count, V, work, (count, middle))
+        score_rows(X, rows, count, K, V, work, (count, middle))
         _slope_change(count, K, pointer(omega, first * K), work)
-        add_rows(X, rows, count, work, G, (middle, end))
+        add_rows(X, rows, count, K, work, G, (middle, end))
 
 
 @kernel

@@ -1,35 +1,48 @@
 """Products of a short run of rows with the coefficients, arranged for each layout's strengths.
 
-Coefficients have a row per score, with the intercept last. `rows` points to row numbers, and per-row numbers
-lie flat behind a pointer, a row's scores side by side.
+Coefficients and their sums are `arranged`. `rows` points to row numbers, and per-row numbers lie flat behind a
+pointer, a row's K scores side by side.
 """
 
 from typing import Any
 
 import numpy as np
 
-from talweg.blocks.access import add_row, column, dot, is_dense, prefetch_entry, prefetch_row, prefetch_share, row
+from talweg.blocks.access import add_row, dot, is_dense, prefetch_row, prefetch_share
 from talweg.blocks.coded import CodedMatrix
 from talweg.blocks.matrix import Matrix
 from talweg.compiler.intrinsics import advanced, bits_to_float, float_to_bits, pointer, select
 from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 from talweg.kernels import lookups
-from talweg.kernels.tiles import add_run, add_tiles, score_tiles
+from talweg.kernels.tiles import add_sparse_row, add_tiles, aligned_table, score_sparse_row, score_tiles
 
 #: How far ahead sparse rows are prefetched, which covers the latency of memory.
 ENTRIES_AHEAD, ROWS_AHEAD = 512, 6
 
 
+def zero_sums(X: Matrix, K: int) -> np.ndarray:
+    """Zeros in the form that kernels take: a vector for one score, or else a table with a line for each column."""
+    if isinstance(X, CodedMatrix):
+        return lookups.empty_table(X, K)
+    return np.zeros(X.shape[1] + 1) if K == 1 else aligned_table(X.shape[1] + 1, K)
+
+
 def arranged(X: Matrix, W: np.ndarray) -> np.ndarray:
-    """Coefficients in the order that suits X. Each value of X wants those of all its scores side by side."""
+    """Coefficients in that form. Each value of X wants those of all its scores side by side."""
     if isinstance(X, CodedMatrix):
         return lookups.table_of(X, W)
-    return np.array(W, dtype=float, order="F")
+    if len(W) == 1:
+        return np.require(W[0], float, ["C", "W", "A"])
+    table = zero_sums(X, len(W))
+    table[:, : len(W)] = W.T
+    return table
 
 
-def collected(X: Matrix, G: np.ndarray) -> np.ndarray:
-    """Sums in the shape of the coefficients, from sums that are `arranged`."""
-    return lookups.folded(X, G) if isinstance(X, CodedMatrix) else np.ascontiguousarray(G)
+def collected(X: Matrix, G: np.ndarray, K: int) -> np.ndarray:
+    """Sums in the shape of the coefficients, from sums in that form."""
+    if isinstance(X, CodedMatrix):
+        return lookups.folded(X, G)
+    return G[None] if K == 1 else G[:, :K].T.copy()
 
 
 def readable(X: Matrix) -> Any:
@@ -41,7 +54,7 @@ def _is_coded(X: Any) -> bool:
     return getattr(X, "instance_class", None) is lookups.Lookup
 
 
-def score_rows(X: Any, rows: Any, count: int, W: Any, z: Any, coming: tuple[int, int]) -> None:
+def score_rows(X: Any, rows: Any, count: int, K: int, W: Any, z: Any, coming: tuple[int, int]) -> None:
     """z ← X[rows] Wᵀ. Meanwhile it prefetches the rows in the range `coming`, which lies past these in `rows`.
 
     A core has few loads from memory under way at a time, so they are spread evenly over the arithmetic.
@@ -49,7 +62,7 @@ def score_rows(X: Any, rows: Any, count: int, W: Any, z: Any, coming: tuple[int,
     raise NotImplementedError("only inside a kernel")
 
 
-def add_rows(X: Any, rows: Any, count: int, theta: Any, G: Any, coming: tuple[int, int]) -> None:
+def add_rows(X: Any, rows: Any, count: int, K: int, theta: Any, G: Any, coming: tuple[int, int]) -> None:
     """G ← G + θᵀX[rows], prefetching as `score_rows` does.
 
     With several scores, θ must be followed by `tiles.OVERREAD` more numbers.
@@ -62,8 +75,13 @@ def _prefetch_sparse(X: Any, rows: Any, r: int, count: int, coming: tuple[int, i
     """Prefetch for the r-th row of a sample. If the rows are neighbours, return how far ahead to prefetch entries."""
     if rows[count - 1] - rows[0] == count - 1:
         return ENTRIES_AHEAD
-    prefetch_row(X, rows[min(r + ROWS_AHEAD, max(coming[1], count) - 1)])
+    _prefetch_row_ahead(X, rows, r, count, coming)
     return 0
+
+
+@loop
+def _prefetch_row_ahead(X: Any, rows: Any, r: int, count: int, coming: tuple[int, int]) -> None:
+    prefetch_row(X, rows[min(r + ROWS_AHEAD, max(coming[1], count) - 1)])
 
 
 def note_largest(X: Any, first: int, count: int, largest: Any) -> None:
@@ -100,8 +118,8 @@ def _larger(a: float, b: float) -> float:
 
 
 @compiled_as(score_rows, ANY_ORDER)
-def _score_rows(X: Any, rows: Any, count: Any, W: Any, z: Any, coming: Any) -> Any:
-    def dense(X: Any, rows: Any, count: int, W: Any, z: Any, coming: Any) -> None:
+def _score_rows(X: Any, rows: Any, count: Any, K: Any, W: Any, z: Any, coming: Any) -> Any:
+    def dense(X: Any, rows: Any, count: int, K: int, W: Any, z: Any, coming: Any) -> None:
         d, w = X.shape[1], pointer(W, 0)
         for r in range(0, count, 4):  # four rows share each load of w; a short last group repeats a row
             r1, r2, r3 = min(r + 1, count - 1), min(r + 2, count - 1), min(r + 3, count - 1)
@@ -116,41 +134,28 @@ def _score_rows(X: Any, rows: Any, count: Any, W: Any, z: Any, coming: Any) -> A
                 z3 += x3[j] * w[j]
             z[r3], z[r2], z[r1], z[r] = z3 + w[d], z2 + w[d], z1 + w[d], z0 + w[d]
 
-    def sparse(X: Any, rows: Any, count: int, W: Any, z: Any, coming: Any) -> None:
+    def sparse(X: Any, rows: Any, count: int, K: int, W: Any, z: Any, coming: Any) -> None:
         w = pointer(W, 0)
         for r in range(count):
             z[r] = dot(X, rows[r], w, _prefetch_sparse(X, rows, r, count, coming)) + w[X.shape[1]]
 
-    def sparse_classes(X: Any, rows: Any, count: int, W: Any, z: Any, coming: Any) -> None:
-        K = W.shape[0]
+    def sparse_classes(X: Any, rows: Any, count: int, K: int, W: Any, z: Any, coming: Any) -> None:
         for r in range(count):
-            values, columns, length = row(X, rows[r])
-            intercept, ahead = pointer(W, X.shape[1] * K), _prefetch_sparse(X, rows, r, count, coming)
-            for k in range(K):
-                z[r * K + k] = intercept[k]
-            for p in range(0, length, 4):  # a short last group repeats an entry, with no weight
-                prefetch_entry(values, columns, p, ahead)
-                p1, p2, p3 = min(p + 1, length - 1), min(p + 2, length - 1), min(p + 3, length - 1)
-                x0, x1 = np.float64(values[p]), np.float64(values[p1]) * (p1 > p)
-                x2, x3 = np.float64(values[p2]) * (p2 > p1), np.float64(values[p3]) * (p3 > p2)
-                w0, w1 = pointer(W, column(columns, p) * K), pointer(W, column(columns, p1) * K)
-                w2, w3 = pointer(W, column(columns, p2) * K), pointer(W, column(columns, p3) * K)
-                add_run(K, advanced(z, r * K), (x0, x1, x2, x3), (w0, w1, w2, w3))
+            _prefetch_row_ahead(X, rows, r, count, coming)
+            score_sparse_row(X, rows[r], K, W, advanced(z, r * K))
 
     if _is_coded(X):
-        return lambda X, rows, count, W, z, coming: lookups.look_up(X, rows, count, W, z)
-    if W.layout == "C":  # one score
+        return lambda X, rows, count, K, W, z, coming: lookups.look_up(X, rows, count, W, z)
+    if W.ndim == 1:
         return dense if is_dense(X) else sparse
-    return (
-        (lambda X, rows, count, W, z, coming: score_tiles(X, rows, count, W, z, coming))
-        if is_dense(X)
-        else sparse_classes
-    )
+    if is_dense(X):
+        return lambda X, rows, count, K, W, z, coming: score_tiles(X, rows, count, K, W, z, coming)
+    return sparse_classes
 
 
 @compiled_as(add_rows, ANY_ORDER)
-def _add_rows(X: Any, rows: Any, count: Any, theta: Any, G: Any, coming: Any) -> Any:
-    def dense(X: Any, rows: Any, count: int, theta: Any, G: Any, coming: Any) -> None:
+def _add_rows(X: Any, rows: Any, count: Any, K: Any, theta: Any, G: Any, coming: Any) -> Any:
+    def dense(X: Any, rows: Any, count: int, K: int, theta: Any, G: Any, coming: Any) -> None:
         d, g = X.shape[1], pointer(G, 0)
         for r in range(0, count, 4):
             r1, r2, r3 = min(r + 1, count - 1), min(r + 2, count - 1), min(r + 3, count - 1)
@@ -163,27 +168,21 @@ def _add_rows(X: Any, rows: Any, count: Any, theta: Any, G: Any, coming: Any) ->
                 g[j] += (t0 * x0[j] + t1 * x1[j]) + (t2 * x2[j] + t3 * x3[j])
             g[d] += (t0 + t1) + (t2 + t3)
 
-    def sparse(X: Any, rows: Any, count: int, theta: Any, G: Any, coming: Any) -> None:
+    def sparse(X: Any, rows: Any, count: int, K: int, theta: Any, G: Any, coming: Any) -> None:
         g, total = pointer(G, 0), 0.0
         for r in range(count):
             add_row(X, rows[r], theta[r], g, _prefetch_sparse(X, rows, r, count, coming))
             total += theta[r]
         g[X.shape[1]] += total
 
-    def sparse_classes(X: Any, rows: Any, count: int, theta: Any, G: Any, coming: Any) -> None:
-        K = G.shape[0]
+    def sparse_classes(X: Any, rows: Any, count: int, K: int, theta: Any, G: Any, coming: Any) -> None:
         for r in range(count):
-            values, columns, length = row(X, rows[r])
-            intercept = pointer(G, X.shape[1] * K)
-            for k in range(K):
-                intercept[k] += theta[r * K + k]
-            for p in range(length):
-                add_run(K, pointer(G, column(columns, p) * K), (np.float64(values[p]),), (advanced(theta, r * K),))
+            add_sparse_row(X, rows[r], K, advanced(theta, r * K), G)
 
     if _is_coded(X):
-        return lambda X, rows, count, theta, G, coming: lookups.tally(X, rows, count, theta, G)
-    if G.layout == "C":
+        return lambda X, rows, count, K, theta, G, coming: lookups.tally(X, rows, count, theta, G)
+    if G.ndim == 1:
         return dense if is_dense(X) else sparse
     if is_dense(X):
-        return lambda X, rows, count, theta, G, coming: add_tiles(X, rows, count, theta, G, coming)
+        return lambda X, rows, count, K, theta, G, coming: add_tiles(X, rows, count, K, theta, G, coming)
     return sparse_classes
