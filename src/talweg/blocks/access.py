@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from talweg.compiler.deferred import types
-from talweg.compiler.intrinsics import item_size, like, pointer, prefetch
+from talweg.compiler.intrinsics import item_size, like, pointer, prefetch, prefetch_far
 from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 
 CACHE_LINE = 64
 #: Past this many bytes of a row the processor's own prefetcher has taken over.
 PREFETCH_BYTES = 1024
+#: How far ahead neighbouring sparse entries, and scattered rows, are prefetched. It covers the latency of memory.
+ENTRIES_AHEAD, ROWS_AHEAD = 2048, 6
 
 
 def row(X: Any, i: int | np.intp) -> tuple[Any, Any, int]:
@@ -97,20 +99,16 @@ def _prefetch_start(X: Any, i: Any) -> Any:
 
 
 def dot(X: Any, i: int, w: Any, ahead: int = 0) -> float:
-    """Row i times the coefficients at the pointer `w`. Sparse entries so far `ahead` of those in use are prefetched."""
+    """Row i times the coefficients at the pointer `w`. The column numbers so far `ahead` are prefetched."""
     raise NotImplementedError("only inside a kernel")
 
 
 def add_row(X: Any, i: int, factor: float, w: Any, ahead: int = 0) -> None:
-    """Add a multiple of row i to the coefficients at the pointer `w`, prefetching as `dot` does."""
+    """Add a multiple of row i to the coefficients at the pointer `w`. Sparse values so far `ahead` are prefetched.
+
+    A pass alternates between this and `dot`, so that between them memory is always at work.
+    """
     raise NotImplementedError("only inside a kernel")
-
-
-@loop
-def prefetch_entry(values: Any, columns: Any, p: int, ahead: int) -> None:
-    if ahead:
-        prefetch(values, p + ahead)
-        prefetch(columns, p + ahead)
 
 
 @compiled_as(dot)
@@ -120,7 +118,8 @@ def _dot(X: Any, i: Any, w: Any, ahead: Any = 0) -> Any:
         values, columns, count = row(X, i)
         p, even, odd = 0, like(w, 0.0), like(w, 0.0)
         while p + 4 <= count:
-            prefetch_entry(values, columns, p, ahead)
+            if ahead:
+                prefetch_far(columns, p + ahead)
             even += values[p] * w[column(columns, p)] + values[p + 2] * w[column(columns, p + 2)]
             odd += values[p + 1] * w[column(columns, p + 1)] + values[p + 3] * w[column(columns, p + 3)]
             p += 4
@@ -151,7 +150,8 @@ def _add_row(X: Any, i: Any, factor: Any, w: Any, ahead: Any = 0) -> Any:
         values, columns, count = row(X, i)
         p, share = 0, like(w, factor)
         while p + 4 <= count:  # a row's columns differ, so four loads may precede four stores
-            prefetch_entry(values, columns, p, ahead)
+            if ahead:
+                prefetch_far(values, p + ahead)
             a, b, c, d = column(columns, p), column(columns, p + 1), column(columns, p + 2), column(columns, p + 3)
             first, second = w[a] + share * values[p], w[b] + share * values[p + 1]
             third, fourth = w[c] + share * values[p + 2], w[d] + share * values[p + 3]

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from talweg.blocks.access import ENTRIES_AHEAD
 from talweg.blocks.matrix import Csr, Matrix, read_only, stored
 from talweg.blocks.memory import MemoryBlocks
 from talweg.blocks.rows import Block
 from talweg.blocks.workspace import Workspace
-from talweg.compiler.intrinsics import pointer
+from talweg.compiler.intrinsics import pointer, prefetch_far
 from talweg.compiler.jit import kernel
 
 
@@ -53,6 +54,8 @@ def _keep_entries(X: Any, places: np.ndarray, data: np.ndarray, indices: np.ndar
     new_values, new_columns, kept = pointer(data, 0), pointer(indices, 0), 0
     for i in range(X.shape[0]):
         for p in range(X.indptr[i], X.indptr[i + 1]):
+            prefetch_far(values, p + ENTRIES_AHEAD)
+            prefetch_far(columns, p + ENTRIES_AHEAD)
             j = place[np.intp(columns[p])]
             new_values[kept], new_columns[kept] = values[p], j  # a branch here could not be predicted
             kept += j >= 0

@@ -48,6 +48,10 @@ class DiskWorkspace(Workspace):
         super().discard(name)
         self._fetched[name] = None
 
+    def start_line(self) -> None:
+        """Arrays that changed places would both be stored again."""
+        self.line_start[:] = self.scores
+
     def write_back(self) -> None:
         """Store the fields that were set. Old ones are dropped last, since a new one may be a view of one of them."""
         fields = vars(self)

@@ -54,6 +54,10 @@ class Workspace:
     measured_curvature: np.ndarray
     measured_scores: np.ndarray
 
+    def start_line(self) -> None:
+        """Keep the scores as `line_start`. Until the next evaluation, `scores` means nothing."""
+        self.line_start, self.scores = self.scores, self.line_start
+
     def discard(self, name: Literal["leverage", "importance", "dual_point", "dual_change"]) -> None:
         """Free a field, if it is set."""
         vars(self).pop(name, None)

@@ -66,17 +66,26 @@ def trailing_zeros(typing: Any, bits: Any) -> Any:
     return bits(bits), lambda context, builder, _, values: builder.cttz(values[0], cgutils.false_bit)
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask for the cache line of an element, counted flat. An index past the end is harmless."""
-
+def _prefetcher(array: Any, locality: int) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_element(context, builder, array, *values), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, cgutils.int32_t(0), cgutils.int32_t(3), cgutils.int32_t(1)])
+        builder.call(function, [address, cgutils.int32_t(0), cgutils.int32_t(locality), cgutils.int32_t(1)])
 
     return types.void(array, types.intp), build
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line of an element, counted flat. An index past the end is harmless."""
+    return _prefetcher(array, locality=3)
+
+
+@intrinsic
+def prefetch_far(typing: Any, array: Any, index: Any) -> Any:
+    """As `prefetch`, but only into the second cache, for an element that is not needed for some time."""
+    return _prefetcher(array, locality=2)
 
 
 @intrinsic

@@ -183,6 +183,7 @@ class Oracle:
 
     def start_line(self) -> None:
         """Make the latest point the start of the line that `along` follows to the next one evaluated."""
+        self.latest = None
         self.problem.rows.each(_keep_scores)
 
     def along(self, t: float, loss: Loss) -> tuple[float, float]:
@@ -216,7 +217,7 @@ def _set_scores(block: Block, intercept: np.ndarray) -> None:
 
 @brief
 def _keep_scores(block: Block) -> None:
-    block.workspace.line_start[:] = block.workspace.scores
+    block.workspace.start_line()
 
 
 @brief

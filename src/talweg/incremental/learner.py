@@ -247,7 +247,7 @@ class OnlineLearner:
         loss = self.config.loss_for(self.outputs)
         rule = self.config.rule
         rates = Pace(rule.rate or 1.0).after(done, count)
-        address, _ = callbacks.wide_derivatives(loss)
+        address, _ = callbacks.derivatives(loss)
         rows = SparseRows(*map(np.ascontiguousarray, rows, ROW_TYPES))
         kernel: Any = steps.predict_update
         # River sizes a model by following its references up to any function. A `partial` would lead it all over Numba.
@@ -327,7 +327,7 @@ class OnlineLearner:
         """Make anew the arrays whose shape follows the number of scores."""
         outputs, learners = self.outputs, self.state.coef.shape[2]
         record = MIXED + outputs + outputs * learners
-        _, loss_settings = callbacks.wide_derivatives(self.config.loss_for(outputs))
+        _, loss_settings = callbacks.derivatives(self.config.loss_for(outputs))
         self._replace(
             pending=np.zeros((pending, record)),
             pending_keys=np.zeros(pending, np.int64),

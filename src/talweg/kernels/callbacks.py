@@ -28,11 +28,6 @@ def derivatives(loss: Loss, damping: float = 0.0) -> Callback:
     return _compiled(_derivatives, loss.Twin), np.array([*loss.twin(), damping])
 
 
-def wide_derivatives(loss: Loss) -> Callback:
-    """As `derivatives`, for a caller that has one vector's worth of rows and waits for them."""
-    return _compiled(_wide_derivatives, loss.Twin), np.array([*loss.twin(), 0.0])
-
-
 def slopes(loss: Loss) -> Callback:
     """f(settings, y, z, slope) for one row, all by pointer. `slope` has room for 2 × outputs + 1 numbers."""
     return _compiled(_slopes, loss.Twin), np.array(loss.twin())
@@ -54,16 +49,11 @@ def _signature(*scalars: Any, pointers: int) -> Any:
     return types.void(numbers, *scalars, *[numbers] * pointers)
 
 
-def _wide_derivatives(kind: Any) -> tuple[Any, Any]:
-    return _derivatives(kind, wide=True)
-
-
-def _derivatives(kind: Any, wide: bool = False) -> tuple[Any, Any]:
+def _derivatives(kind: Any) -> tuple[Any, Any]:
     read, last, floor = twin_reader(kind.Twin), len(kind.Twin._fields), kind.floor
 
     def scalar(settings: Any, count: int, y: Any, z: Any, value: Any, slope: Any, curvature: Any) -> None:
-        if wide:
-            use_widest_vectors()
+        use_widest_vectors()
         loss, damping = read(settings), settings[last]
         for i in range(count):
             target, score = y[i], z[i]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.access import prefetch_row
+from talweg.blocks.access import ROWS_AHEAD, prefetch_row
 from talweg.blocks.matrix import Csr, Matrix, as_matrix, read_only
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel
@@ -18,8 +18,6 @@ MIN_SIZE, MAX_ENTRIES = 500_000, 4_000_000
 MAX_RANGE = 1e7
 #: So many evenly spaced rows decide whether to try.
 SAMPLE_ROWS = 128
-#: How far ahead rows are prefetched, which covers the latency of memory.
-ROWS_AHEAD = 4
 
 
 def packed(array: np.ndarray) -> Matrix:

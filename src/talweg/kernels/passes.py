@@ -22,6 +22,9 @@ from talweg.maths.losses.base import Loss
 
 #: About this many stored numbers make a run, which stays in the cache between its two uses.
 RUN, TILED_RUN = 2048, 32768
+#: A run has at most this many dense or sparse rows. The call of the loss is no longer felt, and in short runs the
+#: waits for the rows' own numbers overlap the arithmetic.
+MAX_DENSE_RUN, MAX_SPARSE_RUN = 128, 32
 #: So many coefficients and their gradient fit in the second cache together.
 CACHED_COEFFICIENTS = 1 << 16
 #: A partial sum covers at least this many stored numbers for each column, so that adding it to the total costs little.
@@ -39,10 +42,11 @@ def _run_length(X: Matrix, scores: int = 1) -> int:
     if isinstance(X, Csr) and columns * scores > CACHED_COEFFICIENTS:
         # A turn reads eight numbers for each coefficient, up to as many rows as keep their own numbers in the cache.
         return min(8 * columns * rows // (stored(X) + 1), 16384) + 1
-    if scores > 1 and not isinstance(X, Csr):  # a tile's sums are stored once a run, so a run fills the second cache
-        return 4 * min(16, max(4, TILED_RUN // (4 * columns + 1)))
-    # Dense products take four rows at a time, and past 128 rows the call of the loss is no longer felt.
-    return 4 * min(32, max(1, RUN * rows // (4 * stored(X) + 1)))
+    row = stored(X) // (rows or 1) + 1
+    if scores > 1:  # a turn of the coefficients, and one of their sums, is then worth a run that fills the second cache
+        return 4 * min(16, max(4, TILED_RUN // (4 * row)))
+    most = MAX_SPARSE_RUN if isinstance(X, Csr) else MAX_DENSE_RUN
+    return max(4, min(most, RUN // row // 8 * 8))  # the loss takes eight rows at a time, and dense products four
 
 
 @singledispatch

@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.access import add_row, dot, is_dense, prefetch_row, prefetch_share
+from talweg.blocks.access import ENTRIES_AHEAD, ROWS_AHEAD, add_row, dot, is_dense, prefetch_row, prefetch_share
 from talweg.blocks.coded import CodedMatrix
 from talweg.blocks.matrix import Matrix
 from talweg.compiler.intrinsics import advanced, bits_to_float, float_to_bits, pointer, select
 from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 from talweg.kernels import lookups
 from talweg.kernels.tiles import add_sparse_row, add_tiles, aligned_table, score_sparse_row, score_tiles
-
-#: How far ahead sparse rows are prefetched, which covers the latency of memory.
-ENTRIES_AHEAD, ROWS_AHEAD = 512, 6
 
 
 def zero_sums(X: Matrix, K: int) -> np.ndarray:
@@ -32,7 +29,7 @@ def arranged(X: Matrix, W: np.ndarray) -> np.ndarray:
     if isinstance(X, CodedMatrix):
         return lookups.table_of(X, W)
     if len(W) == 1:
-        return np.require(W[0], float, ["C", "W", "A"])
+        return W[0].astype(float)
     table = zero_sums(X, len(W))
     table[:, : len(W)] = W.T
     return table
