@@ -6,14 +6,15 @@ from reference import Case, assert_true, csr, draw_targets
 
 from talweg.blocks.column_subset import take_columns
 from talweg.blocks.matrix import Csr, as_matrix, row_range
+from talweg.glm import oracle
 from talweg.glm.solvers import working_sets
 
 
 @pytest.fixture
 def copies(monkeypatch):
     """The columns of each copy that is made. Problems that a conic solver can afford get one too."""
-    made, subset = [], working_sets.ColumnSubset
-    monkeypatch.setattr(working_sets, "ColumnSubset", lambda rows, kept: made.append(kept) or subset(rows, kept))
+    made, subset = [], oracle.ColumnSubset
+    monkeypatch.setattr(oracle, "ColumnSubset", lambda rows, kept: made.append(kept) or subset(rows, kept))
     monkeypatch.setattr(working_sets, "MIN_COLUMNS", 100)
     return made
 

@@ -29,8 +29,8 @@ def test_rows_that_are_fuller_than_the_sample_stay_dense(X):
     assert packing.packed(X).tolist() == X.tolist()
 
 
-def test_columns_of_very_different_sizes_stay_dense(X):
-    X[7, 0] = -1.7e12
+def test_a_column_of_tiny_values_stays_dense(X):
+    X[:, 0] *= 1e-12
     assert not isinstance(packing.packed(X), Csr)
 
 

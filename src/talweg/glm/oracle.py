@@ -4,9 +4,12 @@ import copy
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from talweg.blocks.column_subset import ColumnSubset
+from talweg.blocks.memory import MemoryRows
 from talweg.blocks.rows import Block, brief
 from talweg.errors import InputError
 from talweg.glm import rounding
@@ -100,6 +103,24 @@ class Oracle:
         if point:
             rise = penalty.value(point.W) - self.problem.penalty.value(point.W)
             other.latest = point._replace(objective=point.objective + rise, value=point.value + rise)
+        return other
+
+    def on_columns(self, columns: np.ndarray) -> "Oracle":
+        """An oracle for a copy of these columns, at the latest point, which must be zero in all the others.
+
+        The rows must be in memory.
+        """
+        problem, point, kept = self.problem, self.latest, np.append(columns, -1)
+        assert point and isinstance(problem.rows, MemoryRows)
+        rows: Any = ColumnSubset(problem.rows, columns)
+        stats = ColumnStats(*(each[columns] for each in self.stats))
+        other = Oracle(replace(problem, rows=rows, penalty=problem.penalty.restricted(columns)), stats)
+        for copied, block in zip(rows.blocks, problem.rows.blocks, strict=True):
+            for name in ("scores", "slopes", "curvature"):
+                getattr(copied.workspace, name)[:] = getattr(block.workspace, name)
+        other._extent = replace(self.extent, largest=self.extent.largest[kept])
+        other.latest = point._replace(W=point.W.take(kept, axis=1), gradient=point.gradient.take(kept, axis=1))
+        self.passes += 1
         return other
 
     def next_seed(self) -> tuple[int, int]:

@@ -9,13 +9,14 @@ from talweg.blocks.matrix import Csr, Matrix, as_matrix, read_only
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel
 from talweg.kernels.gram import list_nonzeros
+from talweg.kernels.products import ORDINARY_SIZE
 
 #: A sparse entry costs about three dense ones, so above this share of non-zeros the copy is not repaid.
 MAX_DENSITY = 0.25
 #: An array of fewer numbers than this stays in the cache, and a copy of more entries than that, 48 MB, may be felt.
 MIN_SIZE, MAX_ENTRIES = 500_000, 4_000_000
-#: The rounding of sparse rows is bounded by their largest value, which may be this many times a column's own.
-MAX_RANGE = 1e7
+#: The rounding of a sparse column may be bounded as if it held `ORDINARY_SIZE`, which is too coarse for one this small.
+MIN_COLUMN_SIZE = 1e-7 * ORDINARY_SIZE
 #: So many evenly spaced rows decide whether to try.
 SAMPLE_ROWS = 128
 
@@ -30,15 +31,14 @@ def packed(array: np.ndarray) -> Matrix:
     sample = X[:: len(X) // SAMPLE_ROWS + 1]
     if np.count_nonzero(sample) > room / X.size * sample.size:
         return X
+    sizes = np.abs(sample).max(axis=0)
+    if sizes.min(initial=np.inf, where=sizes > 0) < MIN_COLUMN_SIZE:
+        return X
     data, indices = np.empty(room + X.shape[1], X.dtype), np.empty(room + X.shape[1], np.uint32)
     starts = np.zeros(len(X) + 1, np.int64)
     if not _pack(X, np.zeros(X.shape[1], X.dtype), room, data, indices, starts):
         return X
-    data, sizes = data[: starts[-1]], np.abs(sample).max(axis=0)
-    largest = max(data.max(initial=0.0), -data.min(initial=0.0))
-    if not largest / MAX_RANGE <= sizes.min(initial=np.inf, where=sizes > 0):
-        return X
-    return Csr(read_only(data), read_only(indices[: starts[-1]]), read_only(starts), X.shape)
+    return Csr(read_only(data[: starts[-1]]), read_only(indices[: starts[-1]]), read_only(starts), X.shape)
 
 
 @kernel

@@ -92,14 +92,15 @@ def evaluate(
     kept = workspace.scores, workspace.slopes, workspace.curvature
     scratch, masses = np.zeros(run * len(W) + OVERREAD), np.zeros(2)
     rows = block.every, block.y, block.weight, block.offset
-    sums = G, part, masses, largest
+    sizes = np.append(largest, 0.0) if len(largest) else largest
+    sums = G, part, masses, sizes
     function = derivatives(loss, damping)
     # With only intercepts there are no products to sum. A value of X that is no number still reaches the gradient.
     intercepts = NOT_WANTED if W[:, :-1].any() else W[:, -1].copy()
     value = _evaluate(readable(X), *rows, arranged(X, W), intercepts, *function, *kept, *sums, run, stride, scratch)
-    if isinstance(X, Csr):
-        largest[1:] = largest[:1]
-    elif isinstance(X, CodedMatrix) and len(largest):
+    if len(largest):
+        np.maximum(sizes[:-1], sizes[-1], out=largest)
+    if isinstance(X, CodedMatrix) and len(largest):
         np.maximum(largest, X.coding.largest, out=largest)
         if X.rest:
             largest[X.coding.owner < 0] = abs(X.rest.data[X.rest.indptr[0] : X.rest.indptr[-1]]).max(initial=0.0)

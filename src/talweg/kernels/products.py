@@ -16,6 +16,10 @@ from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 from talweg.kernels import lookups
 from talweg.kernels.tiles import add_sparse_row, add_tiles, aligned_table, score_sparse_row, score_tiles
 
+#: Sparse values up to this size share one bound, which costs almost nothing to find. Were larger ones to share it, one
+#: unscaled column would overstate the rounding of all the others, and the proof would need compensated sums.
+ORDINARY_SIZE = 32.0
+
 
 def zero_sums(X: Matrix, K: int) -> np.ndarray:
     """Zeros in the form that kernels take: a vector for one score, or else a table with a line for each column."""
@@ -82,7 +86,10 @@ def _prefetch_row_ahead(X: Any, rows: Any, r: int, count: int, coming: tuple[int
 
 
 def note_largest(X: Any, first: int, count: int, largest: Any) -> None:
-    """Raise `largest` to the sizes in consecutive rows: by column, or for sparse rows all together in largest[0]."""
+    """Raise each column's entry of `largest` to its sizes in consecutive rows.
+
+    Sparse values up to `ORDINARY_SIZE` raise one more entry instead, the last, which holds for all the columns.
+    """
     raise NotImplementedError("only inside a kernel")
 
 
@@ -99,10 +106,14 @@ def _note_largest(X: Any, first: Any, count: Any, largest: Any) -> Any:
 
     def sparse(X: Any, first: int, count: int, largest: Any) -> None:
         # Positive floats are in the order of their bits, and the compiler vectorises only a maximum of integers.
-        values, top = pointer(X.data, X.indptr[first]), float_to_bits(largest[0])
-        for p in range(X.indptr[first + count] - X.indptr[first]):
+        start, top = X.indptr[first], 0
+        values, columns, length = pointer(X.data, start), pointer(X.indices, start), X.indptr[first + count] - start
+        for p in range(length):
             top = max(top, float_to_bits(abs(np.float64(values[p]))))
-        largest[0] = bits_to_float(top)
+        largest[-1] = _larger(largest[-1], min(bits_to_float(top), ORDINARY_SIZE))
+        for p in range(0 if bits_to_float(top) <= ORDINARY_SIZE else length):
+            if abs(values[p]) > ORDINARY_SIZE:
+                largest[columns[p]] = _larger(largest[columns[p]], abs(values[p]))
 
     if _is_coded(X):
         return lambda X, first, count, largest: lookups.note_largest_numbers(X, first, count, largest)

@@ -8,6 +8,9 @@ import numpy as np
 Operator = Callable[[np.ndarray], np.ndarray]
 #: A curvature below this may underflow in the next product.
 TINY = 1e-300
+#: A step is made conjugate only if (s₁ᵀy₂ − s₂ᵀy₁)² is within the first share of the product of the two curvatures,
+#: and it keeps the second share of its own. Otherwise the result would be mostly error.
+MAX_ASYMMETRY, MIN_NEW_SHARE = 0.03, 0.01
 
 
 class LBFGSMemory:
@@ -73,3 +76,21 @@ class LBFGSMemory:
         second = np.linalg.solve(triangle.T[::-1, ::-1], right[::-1])[::-1]  # reversed, it needs no pivoting
         vector += (second @ of_steps @ steps).reshape(shape)
         return vector
+
+
+class ConjugateMemory(LBFGSMemory):
+    """Makes each step conjugate to the one before, as an exact line search would, so that both equations hold.
+
+    Vlček and Lukšan (2013), Modifications of the limited-memory BFGS method based on the idea of conjugate directions.
+    """
+
+    def add(self, step: np.ndarray, gradient_change: np.ndarray) -> None:
+        step, change = step.ravel(), gradient_change.ravel()
+        if self.order:
+            last = self.order[-1]
+            pivot, curvature = self.products[last, last], step @ change
+            down, across = step @ self.changes[last] / pivot, change @ self.steps[last] / pivot
+            on_one_quadratic = (down - across) ** 2 * pivot <= MAX_ASYMMETRY * curvature
+            if on_one_quadratic and curvature - down * across * pivot > MIN_NEW_SHARE * curvature:
+                step, change = step - down * self.steps[last], change - across * self.changes[last]
+        super().add(step, change)

@@ -31,10 +31,10 @@ class PartialCholesky:
         if len(chosen) < len(pivots):
             cross = cross.take(chosen, axis=1)
         is_wide = len(cross) == self.size
-        inner = cross.take(self.pivots if is_wide else chosen, axis=0)
-        inner *= self.scale
+        inner = self.scale * (cross if len(cross) == len(chosen) else cross[self.pivots if is_wide else chosen])
         inner *= self.scale[:, None]
-        self.lower = unit_cholesky(inner)
+        #: What lies above its diagonal means nothing.
+        self.lower = unit_cholesky(inner, in_place=True)
         # These two cover every variable, so that a solve need not pick out those that are free and no pivots.
         self.coupling: np.ndarray | None = None
         self.inverse_diagonal = np.zeros(self.size)
@@ -42,9 +42,9 @@ class PartialCholesky:
             return
         unexplained = diagonal
         if is_wide and len(chosen):
-            scaled = np.multiply(cross, self.scale, order="F")
-            scaled[self.pivots] = 0.0
-            self.coupling = blas.dtrsm(1.0, self.lower, scaled, side=1, lower=1, trans_a=1, overwrite_b=1).T
+            # A product with the factor's inverse takes half the time of a triangular solve.
+            self.coupling = (np.tril(lapack.dtrtri(self.lower, lower=1)[0]) * self.scale) @ cross.T
+            self.coupling[:, self.pivots] = 0.0
             unexplained = diagonal - np.einsum("ij,ij->j", self.coupling, self.coupling)
         # The subtraction may cancel, and what it leaves below twelve digits is rounding.
         np.divide(1.0, np.maximum(unexplained, 1e-12 * diagonal) + ridge, out=self.inverse_diagonal, where=free)
@@ -82,11 +82,16 @@ class PartialCholesky:
         return solve
 
 
-def unit_cholesky(matrix: np.ndarray) -> np.ndarray:
-    """The lower factor, once the diagonal is set to one plus the least that rounding demands."""
+def unit_cholesky(matrix: np.ndarray, in_place: bool = False) -> np.ndarray:
+    """The lower factor, once the diagonal is set to one plus the least that rounding demands.
+
+    `in_place` saves a third of the time, and leaves entries of the matrix above the factor's diagonal.
+    """
     for jitter in JITTERS * max(len(matrix), 1) ** 0.5:
         np.fill_diagonal(matrix, 1 + jitter)
-        lower, failed = lapack.dpotrf(matrix.T, lower=1, clean=1)
+        lower, failed = lapack.dpotrf(matrix.T, lower=1, clean=not in_place, overwrite_a=in_place)
         if not failed:
             return lower
+        if in_place:  # the other triangle is untouched
+            matrix = np.tril(matrix) + np.tril(matrix, -1).T
     return np.eye(len(matrix), order="F")

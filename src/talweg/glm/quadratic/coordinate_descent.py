@@ -35,7 +35,7 @@ def solve_lasso(
         # The factor is of the matrix scaled to a unit diagonal.
         u, u_low, u_high = (each[free] / factor.scale for each in (x, face.low, face.high))
         pull = -(slope + face.gradient)[free] * factor.scale
-        face_minimum(np.ascontiguousarray(factor.lower.T), pull, u_low, u_high, u, np.empty(len(u)))
+        face_minimum(np.ascontiguousarray(np.triu(factor.lower.T)), pull, u_low, u_high, u, np.empty(len(u)))
         x[free] = np.where(u <= u_low, face.low[free], np.where(u >= u_high, face.high[free], u * factor.scale))
         x = penalty.project(x)
         slope = gradient + matrix @ (x - start)

@@ -177,6 +177,8 @@ class CostModel:
         ranked = columns[np.argsort(-self.stiffness[columns], kind="stable")]
         priced = partial(self._priced, wide=True, coupled=False, block_diagonal=block_diagonal)
         plan = priced(np.sort(ranked[:rank]))
+        if not problem.penalty.smooth:  # a few more pivots would not make up for a diagonal from fewer rows
+            priced = partial(priced, rows=plan.rows)
         # An active-set solver factorises again for each face, about four times a step.
         allowance = plan.cost + self.extra / (1 if problem.penalty.smooth else 4) + UNNOTICED
         has_common = self.density[ranked[:COMMON_COLUMNS]].sum() > self.nonzeros_per_row / 2

@@ -17,6 +17,8 @@ from talweg.maths.penalties.base import Face
 
 #: Solving stops when the decrease still to come is this share of the decrease so far.
 FORCING = 0.03
+#: With the Hessian of all the rows, the share falls to this multiple of the decrease over F, but no lower than that.
+MODEL_ERROR, MIN_FORCING = 3, 1e-3
 #: Products with the Hessian for one step, and for one that only has to give the best bound that it can.
 MAX_PRODUCTS, MAX_PROOF_PRODUCTS = 200, 20
 #: The gap is about the predicted decrease plus the penalty's part. Solving stops when the second fits into this share
@@ -117,10 +119,16 @@ class QuadraticModel:
     def _exhausted(self, W: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
         return left <= EXHAUSTED * abs(self.point.value)
 
+    def _forcing(self, decrease: float) -> float:
+        """Newton's method converges quadratically only if the model is solved as closely as it fits F."""
+        if self.hessian.share < 1:
+            return self.forcing
+        return min(self.forcing, max(MODEL_ERROR * decrease / abs(self.point.value or 1.0), MIN_FORCING))
+
     def _enough(self, W: np.ndarray, slope: np.ndarray, decrease: float, left: float) -> bool:
         """Whether the subproblem's iterate W, where the smooth part has this slope, will do."""
         if decrease > self.goal or not self.penalty.penalises:
-            return left <= self.forcing * decrease
+            return left <= self._forcing(decrease) * decrease
         if 0 < left <= ROUNDING * decrease:
             return True
         gap, _ = penalty_gap(self.oracle, W, slope - self.penalty.l2 * W)

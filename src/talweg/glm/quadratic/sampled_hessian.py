@@ -15,6 +15,7 @@ from talweg.glm.oracle import Oracle
 from talweg.glm.quadratic.cholesky import PartialCholesky
 from talweg.glm.quadratic.coarse_space import CoarseSpace, Directions, principal_directions
 from talweg.glm.quadratic.hessians import flattened, hessian_blocks, shared_curvature, uncentred, weighted_own_curvature
+from talweg.glm.quadratic.routines import blas
 from talweg.glm.quadratic.sampling import draw_sample, keep_all
 from talweg.kernels import compensated, passes
 from talweg.kernels.gram import GramRequest, gram
@@ -34,7 +35,7 @@ ROWS_PER_VARIABLE = 10
 CLASS_RATIO = 8
 #: In a proof the sample's rows stand in for the others, so the gap is about this multiple of the error over their
 #: share: a little less than one as they are drawn by curvature, and more if the step is only the preconditioner's.
-EXPLICIT_INFLATION, PARTIAL_INFLATION = 0.7, 1.7
+EXPLICIT_INFLATION, PARTIAL_INFLATION = 0.7, 1.2
 
 
 class HessianPlan(NamedTuple):
@@ -235,12 +236,13 @@ class SampledHessian:
         shift = sums[own, own].sum(axis=0) / (mass.trace() or 1.0)
         shift[-1] = 0.0
         at = self.pivots if len(self.columns) > len(self.pivots) else slice(None)
-        rest = sums - mass[..., None] * shift
-        cross -= shift[at if self.plan.block_diagonal else slice(None), None] * sums[..., None, at]
         if len(own) > 1:
-            cross -= rest[..., None] * shift[at]
-        else:  # the rest is rounding, but for the intercept's own row
-            cross[0, 0, -1, :-1] = cross[0, 0, :-1, -1] = 0.0
+            cross -= shift[:, None] * sums[..., None, :] + (sums - mass[..., None] * shift)[..., None] * shift
+        else:  # there the second term is rounding, but for the intercept's own row
+            of_rows = shift[at] if self.plan.block_diagonal else shift
+            block = blas.dger(-1.0, sums[0, 0, at], of_rows, a=cross[0, 0].T, overwrite_a=1).T
+            block[-1, :-1] = block[:-1, -1] = 0.0
+            self.cross = block[None, None]
         self.diagonal = np.maximum(self.diagonal - shift * sums[0, 0], 0.0)
         self.centre[self.columns] += shift
         far = self.columns[shift * sums[0, 0] > FAR_CENTRE * self.diagonal]

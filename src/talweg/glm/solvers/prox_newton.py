@@ -22,7 +22,7 @@ from talweg.glm.quadratic.sampled_hessian import MIN_CURVATURE, SampledHessian
 from talweg.glm.result import Status
 from talweg.glm.solvers.line_search import line_search
 from talweg.maths.elementary import EPSILON
-from talweg.maths.lbfgs import LBFGSMemory
+from talweg.maths.lbfgs import ConjugateMemory
 from talweg.maths.penalties.base import Penalty
 
 #: L-BFGS keeps this many pairs: fewer under a limit on memory, of which they may take a fiftieth.
@@ -112,7 +112,7 @@ class ProxNewton:
         self.costs = CostModel(oracle)
         by_time = max(USEFUL_PAIRS, self.costs.pass_cost / (PAIR_COST * point.W.size))
         by_memory = max(MIN_PAIRS, oracle.problem.rows.memory / 50 / (2 * point.W.nbytes))
-        self.lbfgs = LBFGSMemory(int(min(MAX_PAIRS, by_time, by_memory)))
+        self.lbfgs = ConjugateMemory(int(min(MAX_PAIRS, by_time, by_memory)))
         self.in_use: HessianInUse | None = None
         #: The width of the loss's smoothing, and how far its curvature leans to a parabola's.
         self.width = self.damping = 0.0
@@ -339,9 +339,12 @@ def _remove_shared_part(oracle: Oracle, W: np.ndarray, change: np.ndarray) -> No
     penalty = oracle.problem.penalty
     end = change + W * ((penalty.l1 > 0) | (penalty.l2 > 0))
     # Under a quadratic term the best shift leaves a mean of zero. Under a norm, the classes cannot all have one sign.
-    shared = np.where(penalty.l1 == 0, end.mean(axis=0), np.clip(0.0, end.min(axis=0), end.max(axis=0)))
-    change -= np.where(np.isinf(penalty.low) & np.isinf(penalty.high), shared, 0.0)
+    shared = end.mean(axis=0)
+    if penalty.has_norm:
+        shared = np.where(penalty.l1 == 0, shared, np.clip(0.0, end.min(axis=0), end.max(axis=0)))
+    change -= np.where(np.isinf(penalty.low) & np.isinf(penalty.high), shared, 0.0) if penalty.bounds else shared
     if oracle.problem.intercept:
-        shared_score = float(((W + change) @ oracle.centre + (W + change)[:, -1]).mean())
+        mean = (W + change).mean(axis=0)
+        shared_score = float(mean @ oracle.centre + mean[-1])
         if abs(shared_score) > MAX_SHARED_SCORE:
             change[:, -1] -= shared_score

@@ -15,6 +15,8 @@ POLISHED = 1e-22
 SMOOTHING_SHARE = 0.3
 #: A fit that has taken so many steps, or whose proof has failed, is checked for being held back by rounding.
 SLOW_EPOCHS = 30
+#: After a first proof that comes within this multiple of the goal, another plain step or two cost least.
+NEAR_MISS = 5
 
 
 class CertifiedStop:
@@ -50,8 +52,9 @@ class CertifiedStop:
             if converged or last:
                 monitor.record(point)
                 return converged
-            self.caution /= 4
-            self.checked = True
+            near_miss = self.caution == 1 and monitor.gap(point) < NEAR_MISS * monitor.goal(point)
+            self.caution /= 2 if near_miss else 4
+            self.checked = self.checked or not near_miss
         monitor.epoch += 1
         return False
 

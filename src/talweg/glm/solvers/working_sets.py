@@ -7,15 +7,11 @@ Johnson and Guestrin (2015), Blitz: a principled meta-algorithm for scaling spar
 """
 
 import math
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from talweg.blocks.column_subset import ColumnSubset
 from talweg.blocks.memory import MemoryRows
 from talweg.glm.certificate.monitor import Monitor
-from talweg.glm.column_stats import ColumnStats
 from talweg.glm.oracle import Oracle
 from talweg.glm.problem import Point
 from talweg.glm.quadratic.model import NewtonStep, penalty_gap
@@ -33,8 +29,8 @@ NEARLY_VIOLATING = 0.8
 #: While the columns that are missing number this share of those in use, a round is solved only roughly: until a step
 #: gains less than the second share of the round's progress.
 MANY_MISSING, ROUGH = 0.1, 0.1
-#: The share of the goal that a copy is solved to, which leaves room for rounding.
-GOAL_SHARE = 0.6
+#: Steps on a copy aim for the first share of the goal. The second will do, which leaves room for rounding.
+AIM_SHARE, GOAL_SHARE = 0.5, 0.9
 #: A round that needs more steps than this is left to the general solver, which can deal with rounding.
 MAX_STEPS = 25
 
@@ -68,7 +64,7 @@ def solve_on_working_sets(monitor: Monitor, point: Point, max_epochs: int) -> St
             if not _is_worth_copying(oracle, columns):
                 return None
             subproblem = None  # it frees the last copy before the next is made
-            subproblem = Subproblem(oracle, columns, point.W)
+            subproblem = Subproblem(oracle, columns)
         was_exact = missing.sum() <= MANY_MISSING * used.sum()
         W, finished = subproblem.solve(SubproblemStop(monitor, subproblem.solver.oracle, was_exact))
         before, point = point, oracle.evaluate(W)
@@ -81,16 +77,12 @@ def solve_on_working_sets(monitor: Monitor, point: Point, max_epochs: int) -> St
 class Subproblem:
     """The problem on a copy of some columns, with the others held at zero."""
 
-    def __init__(self, whole: Oracle, columns: np.ndarray, W: np.ndarray) -> None:
+    def __init__(self, whole: Oracle, columns: np.ndarray) -> None:
         self.whole, self.columns, self.entries = whole, columns, np.append(columns, -1)
-        problem = whole.problem
-        assert isinstance(problem.rows, MemoryRows)
-        rows: Any = ColumnSubset(problem.rows, columns)
-        stats = ColumnStats(*(each[columns] for each in whole.stats))
-        oracle = Oracle(replace(problem, rows=rows, penalty=problem.penalty.restricted(columns)), stats)
-        self.solver = ProxNewton(oracle, oracle.evaluate(W.take(self.entries, axis=1)))
+        oracle = whole.on_columns(columns)
+        assert oracle.latest
+        self.solver = ProxNewton(oracle, oracle.latest)
         self.counted = 0.0
-        whole.passes += 1
 
     def solve(self, rule: "SubproblemStop") -> tuple[np.ndarray, bool]:
         """Coefficients for all the columns, and whether the rule was met."""
@@ -117,10 +109,10 @@ class SubproblemStop:
         values.append(point.value)
         if not self.exact and len(values) > 2 and values[-2] - values[-1] <= ROUGH * (values[0] - values[-1]):
             return "converged"
-        return "converged" if _slope_gap(self.oracle, point) <= self.goal(point) else None
+        return "converged" if _slope_gap(self.oracle, point) <= GOAL_SHARE * self.monitor.goal(point) else None
 
     def goal(self, point: Point) -> float:
-        return GOAL_SHARE * self.monitor.goal(point)
+        return AIM_SHARE * self.monitor.goal(point)
 
     def is_met(self, solver: ProxNewton, step: NewtonStep, last: bool) -> bool:
         return False
