@@ -6,8 +6,12 @@ from reference import Case, assert_true, csr, draw_targets
 
 from talweg.blocks.column_subset import take_columns
 from talweg.blocks.matrix import Csr, as_matrix, row_range
+from talweg.blocks.memory import MemoryRows
 from talweg.glm import oracle
+from talweg.glm.problem import Problem
 from talweg.glm.solvers import working_sets
+from talweg.maths.losses.softmax import Softmax
+from talweg.maths.penalties.options import make_penalty
 
 
 @pytest.fixture
@@ -35,6 +39,23 @@ def test_a_copy_holds_the_columns_of_its_own_rows(layout, dtype):
     if isinstance(copy, Csr):
         copy = type(csr(X))((copy.data, copy.indices.astype(int), copy.indptr), shape=copy.shape).toarray()
     np.testing.assert_array_equal(copy, X[3:17, columns])
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr])
+def test_a_copy_starts_where_a_pass_over_it_would(layout):
+    case, columns = wide_case("softmax"), np.array([0, 3, 7, 599])
+    rows, W = MemoryRows(layout(case.X), case.y, None, None, 1), np.zeros((3, 601))
+    W[:, [3, 599, 600]] = np.random.default_rng(0).standard_normal((3, 3))
+    whole = oracle.Oracle(Problem(rows, Softmax(3), make_penalty(0.1, 0.5, np.ones(600), None, None, None), True))
+    whole.evaluate(W)
+    part = whole.on_columns(columns)
+    [block], taken_over = part.problem.rows.blocks, part.latest
+    before = {name: getattr(block.workspace, name).copy() for name in ("scores", "slopes", "curvature")}
+    evaluated = part.evaluate(taken_over.W)
+    assert taken_over.objective == pytest.approx(evaluated.objective, rel=1e-13)
+    np.testing.assert_allclose(taken_over.gradient, evaluated.gradient, atol=1e-13)
+    for name, array in before.items():
+        np.testing.assert_allclose(array, getattr(block.workspace, name), atol=1e-13)
 
 
 @pytest.mark.parametrize("layout", [np.asarray, csr])

@@ -8,10 +8,16 @@ from talweg.blocks.matrix import as_matrix, take_rows
 from talweg.blocks.memory import MemoryRows
 from talweg.blocks.random import draw, key_of
 from talweg.glm.column_stats import column_stats
+from talweg.glm.oracle import Oracle
+from talweg.glm.problem import Problem
 from talweg.glm.quadratic.cholesky import PartialCholesky
 from talweg.kernels import passes
 from talweg.kernels.gram import GramRequest, gram
 from talweg.kernels.moments import row_squares
+from talweg.kernels.products import ORDINARY_SIZE
+from talweg.maths.losses.logistic import Logistic
+from talweg.maths.losses.softmax import Softmax
+from talweg.maths.penalties.options import make_penalty
 
 pytestmark = pytest.mark.parametrize("layout", [np.asarray, csr])
 
@@ -95,3 +101,25 @@ def test_a_weighted_draw_is_unbiased(X, layout):
         counts[index] += 1 / chance / 400
     np.testing.assert_allclose(counts, importance > 0, atol=0.4)
     assert counts.sum() == pytest.approx(300, rel=0.02)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("outputs", [1, 5])
+def test_the_first_pass_bounds_each_column_whatever_the_others_hold(X, layout, outputs, dtype):
+    X[300, 3], X[0, 69], X[17, 3] = -1e6, 40.0, 500.0
+    X = X.astype(dtype)
+    rows = MemoryRows(layout(X), np.zeros(301), None, None, 1)
+    loss = Softmax(outputs) if outputs > 1 else Logistic()
+    oracle = Oracle(Problem(rows, loss, make_penalty(1.0, 0.0, np.ones(70), None, None, None), True))
+    oracle.evaluate(np.zeros((outputs, 71)))
+    largest, true = oracle.extent.largest[:-1], abs(X).max(axis=0)
+    assert (true <= largest).all() and (largest <= np.maximum(true, ORDINARY_SIZE)).all()
+
+
+@pytest.mark.parametrize("outputs", [3, 13])
+def test_a_row_that_overflows_in_one_score_leaves_the_others_alone(X, layout, outputs):
+    """The padding of a table takes up the next row's numbers."""
+    theta = np.ones((301, outputs))
+    theta[9, 0] = np.inf
+    sums = passes.weighted_sum(as_matrix(layout(X)), np.arange(301), theta)
+    np.testing.assert_allclose(sums[1:], theta.T[1:] @ padded(X), atol=1e-12)

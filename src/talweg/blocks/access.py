@@ -13,6 +13,10 @@ CACHE_LINE = 64
 PREFETCH_BYTES = 1024
 #: How far ahead neighbouring sparse entries, and scattered rows, are prefetched. It covers the latency of memory.
 ENTRIES_AHEAD, ROWS_AHEAD = 2048, 6
+#: Neighbouring rows are fetched at so many places at once, which lie this many cache lines apart.
+STREAMS, STREAM_LINES = 8, 128
+#: Rows of this many bytes are streams of their own, since products read four rows at once.
+STREAM_BYTES = 4096
 
 
 def row(X: Any, i: int | np.intp) -> tuple[Any, Any, int]:
@@ -86,10 +90,29 @@ def _prefetch_row(X: Any, i: Any) -> Any:
 
 
 @loop
+def prefetch_streams(array: Any, start: int, stop: int) -> None:
+    """For a reader that goes through an array in order: as it passes from `start` to `stop`, prefetch as much again.
+
+    A core gets half as much again from memory when it reads at several places at once. So the stretch of the array that
+    comes next is cut into `STREAMS` parts, which are fetched side by side.
+    """
+    line = CACHE_LINE // item_size(array)
+    part = STREAM_LINES * line
+    for turn in range(start // (STREAMS * line), stop // (STREAMS * line)):
+        first = (turn // STREAM_LINES + 1) * STREAMS * part + turn % STREAM_LINES * line
+        for stream in range(STREAMS):
+            prefetch_far(array, first + stream * part)
+
+
+@loop
 def prefetch_share(X: Any, rows: Any, coming: tuple[int, int], step: int, steps: int) -> None:
-    """Prefetch the part of rows[coming[0]:coming[1]] that falls to four of so many steps, from this one on."""
-    rate = (coming[1] - coming[0]) / steps
-    for r in range(coming[0] + int(rate * step), min(coming[0] + int(rate * (step + 4)), coming[1])):
+    """Prefetch the part of the dense rows[coming[0]:coming[1]] that falls to four of so many steps, from this one."""
+    d, rate = X.shape[1], (coming[1] - coming[0]) / steps
+    first, last = coming[0] + int(rate * step), min(coming[0] + int(rate * (step + 4)), coming[1])
+    if last > 1 and rows[last - 1] - rows[0] == last - 1 and d * item_size(X) < STREAM_BYTES:
+        prefetch_streams(X, (rows[0] + first) * d, (rows[0] + last) * d)
+        return
+    for r in range(first, last):
         prefetch_row(X, rows[r])
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.blocks.access import column, prefetch_row, row
+from talweg.blocks.access import column, prefetch_row, prefetch_streams, row
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel
 from talweg.errors import InputError
@@ -152,8 +152,9 @@ def _inspect(X: Csr) -> tuple[int, int]:
         return np.uint64(0), 0  # type: ignore[return-value]
     indices = pointer(X.indices, first)
     largest, falls = indices[0], 0
-    for start in range(0, X.shape[0], 256):  # so many rows are still in the cache when their first entries are read
-        stop = min(start + 256, X.shape[0])
+    for start in range(0, X.shape[0], 32):  # so many rows are still in the cache when their first entries are read
+        stop = min(start + 32, X.shape[0])
+        prefetch_streams(X.indices, X.indptr[start], X.indptr[stop])
         for p in range(max(X.indptr[start] - first, 1), X.indptr[stop] - first):
             largest = max(largest, indices[p])
             falls += indices[p] <= indices[p - 1]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.access import ROWS_AHEAD, prefetch_row
+from talweg.blocks.access import prefetch_streams
 from talweg.blocks.matrix import Csr, Matrix, as_matrix, read_only
 from talweg.compiler.intrinsics import pointer
 from talweg.compiler.jit import kernel
@@ -45,7 +45,7 @@ def packed(array: np.ndarray) -> Matrix:
 def _pack(X: Any, zeros: np.ndarray, room: int, data: np.ndarray, indices: np.ndarray, starts: np.ndarray) -> int:
     """Returns 0 once there are more than `room` entries, and otherwise 1."""
     for i in range(X.shape[0]):
-        prefetch_row(X, i + ROWS_AHEAD)
+        prefetch_streams(X, i * X.shape[1], (i + 1) * X.shape[1])
         at = starts[i]
         starts[i + 1] = at + list_nonzeros(X, i, pointer(zeros, 0), None, pointer(indices, at), pointer(data, at))
         if starts[i + 1] > room:
