@@ -44,7 +44,7 @@ def test_a_copy_holds_the_columns_of_its_own_rows(layout, dtype):
 @pytest.mark.parametrize("layout", [np.asarray, csr])
 def test_a_copy_starts_where_a_pass_over_it_would(layout):
     case, columns = wide_case("softmax"), np.array([0, 3, 7, 599])
-    rows, W = MemoryRows(layout(case.X), case.y, None, None, 1), np.zeros((3, 601))
+    rows, W = MemoryRows(layout(case.X), np.arange(70) % 3, None, None, 1), np.zeros((3, 601))
     W[:, [3, 599, 600]] = np.random.default_rng(0).standard_normal((3, 3))
     whole = oracle.Oracle(Problem(rows, Softmax(3), make_penalty(0.1, 0.5, np.ones(600), None, None, None), True))
     whole.evaluate(W)
