@@ -26,7 +26,8 @@ def check_offset(offset: Any, count: int, scores: int) -> np.ndarray | None:
     return _numbers(offset, "offset", (count,) if scores == 1 else (count, scores)).reshape(count, scores)
 
 
-def check_targets(y: np.ndarray, weight: np.ndarray | None, loss: Loss, intercept: bool) -> None:
+def check_targets(y: np.ndarray, weight: np.ndarray | None, loss: Loss, intercept: bool) -> np.ndarray:
+    """The targets as floats."""
     y = _numbers(y, "y", (len(y),))
     if invalid := loss.invalid_targets(y):
         wrong, need = invalid
@@ -34,6 +35,7 @@ def check_targets(y: np.ndarray, weight: np.ndarray | None, loss: Loss, intercep
     if intercept and loss.link != "identity" and not loss.classifies:
         live = y if weight is None or weight.min() > 0 else y[weight > 0]
         check_finite_intercept(loss, live.min(), live.max())
+    return y
 
 
 def check_finite_intercept(loss: Loss, low: float, high: float) -> None:

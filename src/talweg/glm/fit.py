@@ -73,7 +73,7 @@ def checked_rows(
 ) -> RowSource:
     count, scores = len(y), len(labels) if len(labels) > 2 else 1
     weight, offset = check_weight(weight, count), check_offset(offset, count, scores)
-    check_targets(y, weight, loss, settings.fit_intercept)
+    y = check_targets(y, weight, loss, settings.fit_intercept)
 
     def rows(against: int | None) -> Rows:
         if against is None:
