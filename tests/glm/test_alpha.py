@@ -13,6 +13,7 @@ import talweg
 from talweg.blocks.memory import MemoryRows
 from talweg.glm.paths.newton import WorkingSetNewton
 from talweg.glm.paths.warm_starts import WarmStarts
+from talweg.glm.selection import fold_path
 from talweg.glm.selection.folds import FOLDS, assign_folds
 from talweg.maths.losses.deviance import Poisson
 from talweg.maths.losses.logistic import Logistic
@@ -157,6 +158,19 @@ def test_the_general_solver_takes_the_alphas_at_which_screening_fails(wrong, mon
     search = case.fit(alpha="auto").result_.search
     assert search.alpha == expected.alpha
     np.testing.assert_allclose(search.losses[:9], expected.losses[:9], rtol=0.02)
+
+
+@pytest.mark.parametrize("limit", ["MAX_SURPLUS", "MAX_COPY"])
+def test_the_general_solver_takes_over_once_too_many_columns_are_in_use(limit, monkeypatch):
+    case, solve, tried = sparse_truth("logistic", (30, 400), l1_ratio=0.05), WorkingSetNewton.solve, []
+    monkeypatch.setattr(WorkingSetNewton, "solve", lambda *given: tried.append(given[1]) or solve(*given))
+    expected, screened_to = case.fit(alpha="auto").result_.search, min(tried)
+    tried.clear()
+    monkeypatch.setattr(fold_path, "_screening_pays", lambda *given: True)
+    monkeypatch.setattr(fold_path, limit, 0)
+    search = case.fit(alpha="auto").result_.search
+    assert min(tried) > screened_to
+    np.testing.assert_allclose(search.losses[:8], expected.losses[:8], rtol=0.02)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1.0, 1e6])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from talweg.blocks.matrix import Csr, Matrix, as_matrix, read_only
+from talweg.blocks.matrix import Csr, Matrix, as_matrix, read_only, stored
 from talweg.blocks.threads import in_parallel
 from talweg.glm.rounding import sum_error
 from talweg.kernels import passes
@@ -81,12 +81,21 @@ class Columns:
     def __init__(self, X: Any, threads: int) -> None:
         """X is an array, or a canonical CSR or CSC matrix. Nothing is read or copied until it is needed."""
         self.rows, self.count = X.shape
-        self.X, self.threads, self.sparse = X, threads, not isinstance(X, np.ndarray)
-        if isinstance(X, Csr):
-            self.X = _for_scipy(X)
+        self._given, self.threads, self.sparse = X, threads, not isinstance(X, np.ndarray)
+        self.stored = stored(X) if isinstance(X, Csr) else X.size
         self.slots = np.arange(self.count) if self.sparse else np.full(self.count, -1)
         self._copies, self._filled = np.empty((0, self.rows)), 0
-        self._density = self.X.size / self.count
+        self._density = self.stored / self.count
+
+    @cached_property
+    def X(self) -> Any:
+        """As NumPy or SciPy takes it."""
+        return _for_scipy(self._given) if isinstance(self._given, Csr) else self._given
+
+    @property
+    def copied(self) -> int:
+        """How many numbers of a dense matrix have been loaded."""
+        return self._filled * self.rows
 
     @cached_property
     def matrix(self) -> Matrix:

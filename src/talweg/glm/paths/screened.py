@@ -36,7 +36,7 @@ EXACT = 1e-14
 
 def suits_inner_products(columns: Columns, loss: Loss, points: int) -> bool:
     rows, count = columns.rows, columns.count
-    return type(loss) is Squared and rows > 2 * count and rows * count**2 <= COLUMNS_PER_ALPHA * points * columns.X.size
+    return type(loss) is Squared and rows > 2 * count and rows * count**2 <= COLUMNS_PER_ALPHA * points * columns.stored
 
 
 class ScreenedPath:

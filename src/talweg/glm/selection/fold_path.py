@@ -28,6 +28,9 @@ LOOSE = 0.01
 WIDE_DENSE, WIDE_SPARSE, MAX_GROUPED = 1, 5, 2_000_000
 #: The most numbers that the screened solver may come to copy, which take about a gigabyte.
 MAX_COPY = 10**8
+#: A ridge lets more columns into use than there are rows, and factoring their Hessian costs their cube. Past so many
+#: more, the general solver was quicker. Least squares keeps its factor from step to step, and affords the second.
+MAX_SURPLUS, MAX_SQUARES_SURPLUS = 200, 1000
 
 
 class FoldFit(NamedTuple):
@@ -67,11 +70,19 @@ class FoldPath:
             targets = Targets(problem.loss, rows.y, rows.weight, rows.offset[:, 0] if len(rows.offset) else None)
             tol = self.unseen if unit.l2.any() else LOOSE  # with a ridge, the gap may be no more than the error
             self.screened = screened_path(self.columns, targets, unit, problem.intercept, tol, len(alphas))
+        done, start = 0, None
         for point in follow(self.screened, alphas, self._in_general):
-            if isinstance(point, ProvedFit):
-                yield FoldFit(point.fit.whole(problem.rows.columns), point.objective, False)
-            else:
+            done += 1
+            if not isinstance(point, ProvedFit):
                 yield point
+                continue
+            start = point.fit.whole(problem.rows.columns)
+            yield FoldFit(start, point.objective, False)
+            if self.columns and _has_outgrown_screening(problem, self.columns, int(np.count_nonzero(start))):
+                break
+        for alpha in alphas[done:]:
+            yield self._in_general(alpha, start)
+            start = None
 
     def _in_general(self, alpha: float, start: np.ndarray | None) -> FoldFit:
         rule = EstimatedStop(of_objective=self.unseen, of_largest=self.close, smoothing=ROUGH)
@@ -84,7 +95,7 @@ def _screening_pays(problem: Problem, columns: Columns, points: int) -> bool:
 
     It is the slower one when its time goes on the columns, or on the model of a group lasso.
     """
-    rows, stored = columns.rows, columns.X.size
+    rows, stored = columns.rows, columns.stored
     if suits_inner_products(columns, problem.loss, points):
         return True
     if (stored if columns.sparse else min(stored, GROWTH * rows * rows)) > MAX_COPY:
@@ -92,3 +103,9 @@ def _screening_pays(problem: Problem, columns: Columns, points: int) -> bool:
     if not problem.penalty.separable and (problem.loss.constant_curvature or stored <= MAX_GROUPED):
         return True
     return columns.count >= (WIDE_SPARSE if columns.sparse else WIDE_DENSE) * rows
+
+
+def _has_outgrown_screening(problem: Problem, columns: Columns, used: int) -> bool:
+    most = MAX_SQUARES_SURPLUS if problem.loss.constant_curvature else MAX_SURPLUS
+    surplus = used - columns.rows if problem.penalty.separable else 0
+    return surplus > most or columns.copied > MAX_COPY
