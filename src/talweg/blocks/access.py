@@ -19,6 +19,13 @@ STREAMS, STREAM_LINES = 8, 128
 STREAM_BYTES = 4096
 
 
+def aligned_empty(size: int, dtype: Any) -> np.ndarray:
+    """A vector that starts on a cache line."""
+    item = np.dtype(dtype).itemsize
+    room = np.empty(size + CACHE_LINE // item, dtype)
+    return room[-room.ctypes.data % CACHE_LINE // item :][:size]
+
+
 def row(X: Any, i: int | np.intp) -> tuple[Any, Any, int]:
     """Pointers to row i's values and to their columns, and how many there are."""
     raise NotImplementedError("only inside a kernel")

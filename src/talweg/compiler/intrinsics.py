@@ -62,8 +62,14 @@ def truncate(typing: Any, x: Any) -> Any:
 
 @intrinsic
 def trailing_zeros(typing: Any, bits: Any) -> Any:
-    """The number of zeros below the lowest set bit of an integer."""
-    return bits(bits), lambda context, builder, _, values: builder.cttz(values[0], cgutils.false_bit)
+    """The number of zeros below the lowest set bit. There must be one."""
+    return types.intp(types.uint64), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
+
+
+@intrinsic
+def bit_count(typing: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return types.intp(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
 def _prefetcher(array: Any, locality: int) -> Any:
@@ -84,7 +90,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def prefetch_far(typing: Any, array: Any, index: Any) -> Any:
-    """As `prefetch`, but only into the second cache, for an element that is not needed for some time."""
+    """As `prefetch`, but not into the first cache, which has little room and takes few requests at a time."""
     return _prefetcher(array, locality=2)
 
 

@@ -257,7 +257,7 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if y.dtype.kind in "iub":
         whole, low, high = y.astype(np.intp, copy=False), y.min(), y.max()
         if low == 0 and high == 1:
-            return np.array([low, high]), whole
+            return np.array([low, high], y.dtype), whole
         if low >= 0 and high < len(y):  # counting is quicker than sorting
             present = np.bincount(whole) > 0
             return np.flatnonzero(present).astype(y.dtype), whole if present.all() else (present.cumsum() - 1)[whole]

@@ -108,10 +108,10 @@ class Oracle:
     def on_columns(self, columns: np.ndarray) -> "Oracle":
         """An oracle for a copy of these columns, at the latest point, which must be zero in all the others.
 
-        The rows must be in memory.
+        The rows must be in memory, and the sums plain.
         """
         problem, point, kept = self.problem, self.latest, np.append(columns, -1)
-        assert point and isinstance(problem.rows, MemoryRows)
+        assert point and not self.precise and isinstance(problem.rows, MemoryRows)
         rows: Any = ColumnSubset(problem.rows, columns)
         stats = ColumnStats(*(each[columns] for each in self.stats))
         other = Oracle(replace(problem, rows=rows, penalty=problem.penalty.restricted(columns)), stats)

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from talweg.compiler.deferred import cgutils, extending, ir, types
-from talweg.compiler.intrinsics import load_each, pointer, store_each
+from talweg.compiler.intrinsics import load_each, pointer, prefetch_far, store_each
 from talweg.compiler.jit import compiled_as, intrinsic
 from talweg.maths.elementary import sqrt, where
 from talweg.maths.methods.adaptive import AdaGrad
@@ -187,19 +187,6 @@ def _store_state(rule: Any, rule_state: Any, index: Any, state: Any) -> Any:
     return lambda rule, rule_state, index, state: store_each(rule_state, index, state)
 
 
-@intrinsic
-def prefetch_far(typing: Any, address: Any) -> Any:
-    """Ask for a cache line, but not into the first level, which has room for few requests and drops the rest."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, locality, is_data = map(cgutils.int32_t, (0, 1, 1))
-        builder.call(function, [builder.bitcast(values[0], cgutils.voidptr_t), for_reading, locality, is_data])
-
-    return types.void(address), build
-
-
 def prefetch_state(rule_state: Any, index: int) -> None:
     """Prefetch from the first of a rule's arrays, if it has any."""
     raise NotImplementedError("only inside a kernel")
@@ -208,5 +195,5 @@ def prefetch_state(rule_state: Any, index: int) -> None:
 @compiled_as(prefetch_state)
 def _prefetch_state(rule_state: Any, index: Any) -> Any:
     if len(rule_state):
-        return lambda rule_state, index: prefetch_far(pointer(rule_state[0], index))
+        return lambda rule_state, index: prefetch_far(rule_state[0], index)
     return lambda rule_state, index: None

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from talweg.compiler.intrinsics import pointer
+from talweg.compiler.intrinsics import pointer, prefetch_far
 from talweg.compiler.jit import formula, loop
-from talweg.incremental.ensemble import WIDTH, learner_count, load_vector, prefetch_far, store
+from talweg.incremental.ensemble import WIDTH, learner_count, load_vector, store
 from talweg.incremental.state import IDENTITY, LOG, LOGIT, STAGED_ENTRIES, STAGED_FIELDS, LearnerState, SparseRows
 from talweg.maths.elementary import Value, clip, maximum, minimum, sqrt, where
 
@@ -195,17 +195,17 @@ def _append_staged(s: LearnerState, n: int, count: int, linear: bool, limit: flo
 def _prefetch_ahead(s: LearnerState, rows: SparseRows, p: int, fetched: int, with_presence: bool) -> None:
     """Ask for the moments and coefficients of a later entry, which may be in a later row."""
     if s.coef.size > CACHED_COEFFICIENTS:
-        prefetch_far(pointer(rows.values, p + STREAM_DISTANCE))
-        prefetch_far(pointer(rows.slots, p + 2 * STREAM_DISTANCE))
+        prefetch_far(rows.values, p + STREAM_DISTANCE)
+        prefetch_far(rows.slots, p + 2 * STREAM_DISTANCE)
         slot = np.int64(pointer(rows.slots, 0)[min(p + PREFETCH_DISTANCE, len(rows.slots) - 1)])
         width = s.coef.shape[1] * s.coef.shape[2]
-        prefetch_far(pointer(s.columns, slot))
+        prefetch_far(s.columns, slot)
         if with_presence:
-            prefetch_far(pointer(s.columns, slot + 1))  # the later fields may reach into the next cache line
+            prefetch_far(s.columns, slot + 1)  # the later fields may reach into the next cache line
         if p + PREFETCH_DISTANCE >= fetched:
-            prefetch_far(pointer(s.coef, 2 * slot * width))
+            prefetch_far(s.coef, 2 * slot * width)
             if with_presence:
-                prefetch_far(pointer(s.coef, (2 * slot + 1) * width))
+                prefetch_far(s.coef, (2 * slot + 1) * width)
 
 
 @loop
@@ -271,7 +271,7 @@ def standardise_row(s: LearnerState, rows: SparseRows, i: int, learning: bool, f
     """
     h = s.header[0]
     n = _append(s, 0, 0, h.intercept, 0.0)
-    prefetch_far(pointer(rows.responses, i * rows.responses.shape[1] + STREAM_DISTANCE))
+    prefetch_far(rows.responses, i * rows.responses.shape[1] + STREAM_DISTANCE)
     linear = h.linear > 0
     steps = h.steps
     per_row = h.centring / (steps + 1)  # turns a count into a density, which without centring is taken as zero

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from talweg.compiler.intrinsics import advanced, call, float_to_bits, load_each, pointer
+from talweg.compiler.intrinsics import advanced, call, float_to_bits, load_each, pointer, prefetch_far
 from talweg.compiler.jit import compiled_as, kernel, loop
 from talweg.incremental.ensemble import (
     learner_count,
     load,
     load_state,
-    prefetch_far,
     prefetch_state,
     store,
     store_state,
@@ -388,7 +387,7 @@ def _prefetch_pack(s: LearnerState, rule: Any, coming: np.ndarray, p: int, k: in
     """Ask for score k's coefficients of the p-th coordinate of the slots that are `coming`, which have two each."""
     if p >> 1 < len(coming):
         coordinate = 2 * np.int64(pointer(coming, p >> 1)[0]) + (p & 1)
-        prefetch_far(pointer(s.coef, (coordinate * s.coef.shape[1] + k) * learner_count(rule)))
+        prefetch_far(s.coef, (coordinate * s.coef.shape[1] + k) * learner_count(rule))
 
 
 @loop

@@ -217,7 +217,7 @@ def list_nonzeros(X: Any, i: int, c: Any, shifted: Any, found: Any, found_x: Any
             for p in range(min(64, count - first)):
                 marks |= np.uint64(here[p] != middle[p]) << np.uint64(p)
             while marks:
-                p = first + np.intp(trailing_zeros(marks))  # type: ignore[assignment]
+                p = first + trailing_zeros(marks)
                 found[length], found_x[length] = p, values[p] - c[p]
                 length += 1
                 marks &= marks - np.uint64(1)

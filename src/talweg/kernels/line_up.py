@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.access import CACHE_LINE, PREFETCH_BYTES, prefetch_span
+from talweg.blocks.access import CACHE_LINE, PREFETCH_BYTES, aligned_empty, prefetch_span
 from talweg.blocks.matrix import Csr
 from talweg.compiler.deferred import ir, types
 from talweg.compiler.intrinsics import advanced, item_size, pointer
@@ -27,8 +27,7 @@ class LineUp:
     """Lines up as much of each run as there is time and room for. One room is filled while the other is read."""
 
     def __init__(self) -> None:
-        memory = np.empty(2 * ROOM_BYTES + CACHE_LINE, np.uint8)
-        self._rooms = cycle(memory[-memory.ctypes.data % CACHE_LINE :][: 2 * ROOM_BYTES].reshape(2, ROOM_BYTES))
+        self._rooms = cycle(aligned_empty(2 * ROOM_BYTES, np.uint8).reshape(2, ROOM_BYTES))
         #: Whether the sweep is waiting, where a running kernel can see it.
         self._waiting = np.ones(1, np.uint8)
 

@@ -16,8 +16,8 @@ from talweg.compiler.jit import ANY_ORDER, compiled_as, loop
 from talweg.kernels import lookups
 from talweg.kernels.tiles import add_sparse_row, add_tiles, aligned_table, score_sparse_row, score_tiles
 
-#: Sparse values up to this size share one bound, which costs almost nothing to find. Were larger ones to share it, one
-#: unscaled column would overstate the rounding of all the others, and the proof would need compensated sums.
+#: Sparse values up to this size, which most counts are, share one bound that costs almost nothing to find. If larger
+#: ones shared it, an unscaled column would overstate the rounding of all others, which can spoil a proof.
 ORDINARY_SIZE = 32.0
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from talweg.blocks.access import CACHE_LINE, prefetch_share, row
+from talweg.blocks.access import aligned_empty, prefetch_share, row
 from talweg.compiler.deferred import cgutils, ir, types
 from talweg.compiler.intrinsics import add_lanes, advanced, multiply_add, pointer, vector_at
 from talweg.compiler.jit import intrinsic, loop
@@ -25,10 +25,9 @@ def aligned_table(lines: int, scores: int) -> np.ndarray:
 
     What kernels add to the padding means nothing.
     """
-    size = lines * -(-scores // VECTOR) * VECTOR
-    room = np.zeros(size + CACHE_LINE // 8)
-    start = -room.ctypes.data % CACHE_LINE // 8
-    return room[start : start + size].reshape(lines, -1)
+    table = aligned_empty(lines * -(-scores // VECTOR) * VECTOR, float).reshape(lines, -1)
+    table.fill(0.0)
+    return table
 
 
 @loop

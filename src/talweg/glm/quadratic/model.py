@@ -17,7 +17,8 @@ from talweg.maths.penalties.base import Face
 
 #: Solving stops when the decrease still to come is this share of the decrease so far.
 FORCING = 0.03
-#: With the Hessian of all the rows, the share falls to this multiple of the decrease over F, but no lower than that.
+#: With the Hessian of all the rows, the share falls to this multiple of the decrease over F, which is about what a
+#: whole step leaves. It stops at the second number, below which no passes were saved.
 MODEL_ERROR, MIN_FORCING = 3, 1e-3
 #: Products with the Hessian for one step, and for one that only has to give the best bound that it can.
 MAX_PRODUCTS, MAX_PROOF_PRODUCTS = 200, 20

@@ -15,7 +15,7 @@ POLISHED = 1e-22
 SMOOTHING_SHARE = 0.3
 #: A fit that has taken so many steps, or whose proof has failed, is checked for being held back by rounding.
 SLOW_EPOCHS = 30
-#: After a first proof that comes within this multiple of the goal, another plain step or two cost least.
+#: A plain step or two gain about this factor, so they follow a first proof that misses the goal by less.
 NEAR_MISS = 5
 
 

@@ -25,7 +25,7 @@ MIN_COLUMNS = 1000
 #: A copy is made only if it holds less than this share of the stored numbers. A dense one is slower to gather.
 MAX_SPARSE_SHARE, MAX_DENSE_SHARE = 0.7, 0.3
 #: A column is copied once its gradient is this share of what it takes to leave zero. Missing one costs a new copy.
-NEARLY_VIOLATING = 0.8
+WORTH_COPYING = 0.8
 #: While the columns that are missing number this share of those in use, a round is solved only roughly: until a step
 #: gains less than the second share of the round's progress.
 MANY_MISSING, ROUGH = 0.1, 0.1
@@ -60,7 +60,7 @@ def solve_on_working_sets(monitor: Monitor, point: Point, max_epochs: int) -> St
         if monitor.epoch >= max_epochs or (was_exact and not missing.any()):
             return None
         if subproblem is None or missing.any():
-            columns = working_set(oracle, point, NEARLY_VIOLATING)
+            columns = working_set(oracle, point, WORTH_COPYING)
             if not _is_worth_copying(oracle, columns):
                 return None
             subproblem = None  # it frees the last copy before the next is made

@@ -24,18 +24,6 @@ def bytes_equal(typing: Any, chars: Any, start: Any, byte: Any) -> Any:
 
 
 @intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    """The position of the lowest bit that is set. There must be one."""
-    return types.intp(types.uint64), lambda context, builder, _, values: builder.cttz(values[0], ir.IntType(1)(1))
-
-
-@intrinsic
-def bit_count(typing: Any, bits: Any) -> Any:
-    """How many bits are set."""
-    return types.intp(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
-
-
-@intrinsic
 def word_at(typing: Any, chars: Any, start: Any) -> Any:
     """The eight bytes from `start`, wherever that is, with the first lowest on a little-endian machine."""
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from talweg.blocks.coded import code_type
-from talweg.compiler.intrinsics import pointer
+from talweg.compiler.intrinsics import pointer, trailing_zeros
 from talweg.compiler.jit import formula, kernel
 from talweg.io.arrays import TEXT, coded, pooled
-from talweg.io.fast_csv.bitmaps import LANES, bytes_equal, lowest_bit, word_at
+from talweg.io.fast_csv.bitmaps import LANES, bytes_equal, word_at
 
 LINE_FEED, RETURN = b"\n\r"
 #: No byte has this value, so it stands for the quotation mark of a file that has none.
@@ -127,7 +127,7 @@ def _find_cells(text: np.ndarray, length: int, sep: int, quote: int, all_bounds:
             quoted = _between(bytes_equal(chars, block, quote), quoted)
             ends &= ~quoted
         while ends:
-            end = block + lowest_bit(ends)
+            end = block + trailing_zeros(ends)
             ends &= ends - np.uint64(1)
             if (chars[end] == LINE_FEED) != (at >= last_column):
                 return -1, 0

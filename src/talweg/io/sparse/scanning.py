@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from talweg.compiler.intrinsics import fused, pointer
+from talweg.compiler.intrinsics import bit_count, fused, pointer
 from talweg.compiler.jit import formula, kernel
 from talweg.inputs import LARGEST
-from talweg.io.fast_csv.bitmaps import LANES, bit_count, bytes_equal
+from talweg.io.fast_csv.bitmaps import LANES, bytes_equal
 
 TAB, LINE_FEED, RETURN, SPACE, HASH, QUOTE, PLUS, MINUS, POINT, ZERO, COLON, BAR = b"\t\n\r #'+-.0:|"
 LOWER_E = ord("e")
