@@ -254,13 +254,10 @@ class LinearClassifier(ScoreMixin, ClassifierMixin, LinearModel):
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels, and each row's place among them."""
-    if y.dtype.kind in "iub":
-        whole, low, high = y.astype(np.intp, copy=False), y.min(), y.max()
-        if low == 0 and high == 1:
-            return np.array([low, high], y.dtype), whole
-        if low >= 0 and high < len(y):  # counting is quicker than sorting
-            present = np.bincount(whole) > 0
-            return np.flatnonzero(present).astype(y.dtype), whole if present.all() else (present.cumsum() - 1)[whole]
+    if y.dtype.kind in "iub" and (low := y.min()) >= 0 and (high := y.max()) < len(y):  # counting beats sorting
+        whole = y.astype(np.intp, copy=False)
+        present = np.full(2, True) if (low, high) == (0, 1) else np.bincount(whole) > 0
+        return np.flatnonzero(present).astype(y.dtype), whole if present.all() else (present.cumsum() - 1)[whole]
     if y.dtype.kind == "f":
         assert_all_finite(y, input_name="y")
     check_classification_targets(y)

@@ -40,26 +40,34 @@ def screened_path(
 
 
 def follow(
-    screened: ScreenedPath | None, alphas: list[float], in_general: Callable[[float, np.ndarray | None], T]
+    screened: ScreenedPath | None,
+    alphas: list[float],
+    in_general: Callable[[float, np.ndarray | None], T],
+    hands_over: Callable[[TrialFit], bool] = lambda fit: False,
 ) -> Iterator[ProvedFit | T]:
     """A fit for each of the falling alphas, made only when it is asked for.
 
     `in_general` takes any alpha that the screened solver does not prove, with the coefficients that it reached, if any.
+    It also takes all the alphas after a proved fit that `hands_over` accepts, starting from that fit.
     """
-    done = unsettled = 0
+    done, unsettled, start = 0, 0, None
     for fit, objective, gap in screened.follow([each for each in alphas if each]) if screened else ():
         assert screened
         done += 1
         if gap <= screened.tol * abs(objective):
             unsettled = 0
             yield ProvedFit(fit, objective, gap)
+            if hands_over(fit):
+                start = fit.whole(screened.count)
+                break
             continue
         yield in_general(fit.alpha, fit.whole(screened.count) if math.isfinite(objective) else None)
         unsettled = 0 if fit.settled else unsettled + 1
         if unsettled == MAX_UNSETTLED:
             break
     for alpha in alphas[done:]:
-        yield in_general(alpha, None)
+        yield in_general(alpha, start)
+        start = None
 
 
 def _suits_screening(loss: Loss, unit: Penalty) -> bool:

@@ -49,7 +49,7 @@ class ScreenedPath:
         X, threads, self.count, start = columns.X, columns.threads, columns.count, 0.0
         self.measurer: InnerProducts | RowPass
         #: How often all of X has been read, and what one read costs.
-        self.reads, self.read_cost = 1, max(X.size, 1) * (SPARSE_COST if columns.sparse else 1)
+        self.reads, self.read_cost = 1, max(columns.stored, 1) * (SPARSE_COST if columns.sparse else 1)
         if suits_inner_products(columns, self.loss, points):
             self.measurer = InnerProducts(
                 X.tocsr() if columns.sparse else X, targets, self.entering, intercept, threads

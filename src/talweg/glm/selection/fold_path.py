@@ -10,6 +10,7 @@ from talweg.blocks.memory import MemoryRows
 from talweg.glm.oracle import Oracle
 from talweg.glm.paths.choice import ProvedFit, follow, screened_path
 from talweg.glm.paths.columns import Columns, Targets
+from talweg.glm.paths.newton import TrialFit
 from talweg.glm.paths.screened import GROWTH, ScreenedPath, suits_inner_products
 from talweg.glm.paths.warm_starts import WarmStarts
 from talweg.glm.problem import Problem
@@ -28,8 +29,8 @@ LOOSE = 0.01
 WIDE_DENSE, WIDE_SPARSE, MAX_GROUPED = 1, 5, 2_000_000
 #: The most numbers that the screened solver may come to copy, which take about a gigabyte.
 MAX_COPY = 10**8
-#: A ridge lets more columns into use than there are rows, and factoring their Hessian costs their cube. Past so many
-#: more, the general solver was quicker. Least squares keeps its factor from step to step, and affords the second.
+#: A ridge lets more columns into use than there are rows, and factoring their Hessian costs their cube. So many more
+#: keep that cost small. Least squares keeps its factor from step to step, and affords the second number.
 MAX_SURPLUS, MAX_SQUARES_SURPLUS = 200, 1000
 
 
@@ -70,19 +71,18 @@ class FoldPath:
             targets = Targets(problem.loss, rows.y, rows.weight, rows.offset[:, 0] if len(rows.offset) else None)
             tol = self.unseen if unit.l2.any() else LOOSE  # with a ridge, the gap may be no more than the error
             self.screened = screened_path(self.columns, targets, unit, problem.intercept, tol, len(alphas))
-        done, start = 0, None
-        for point in follow(self.screened, alphas, self._in_general):
-            done += 1
-            if not isinstance(point, ProvedFit):
+        for point in follow(self.screened, alphas, self._in_general, self._has_outgrown_screening):
+            if isinstance(point, ProvedFit):
+                yield FoldFit(point.fit.whole(problem.rows.columns), point.objective, False)
+            else:
                 yield point
-                continue
-            start = point.fit.whole(problem.rows.columns)
-            yield FoldFit(start, point.objective, False)
-            if self.columns and _has_outgrown_screening(problem, self.columns, int(np.count_nonzero(start))):
-                break
-        for alpha in alphas[done:]:
-            yield self._in_general(alpha, start)
-            start = None
+
+    def _has_outgrown_screening(self, fit: TrialFit) -> bool:
+        assert self.columns
+        problem, used = self.general.oracle.problem, int(np.count_nonzero(np.append(fit.w, fit.intercept)))
+        most = MAX_SQUARES_SURPLUS if problem.loss.constant_curvature else MAX_SURPLUS
+        surplus = used - self.columns.rows if problem.penalty.separable else 0
+        return surplus > most or self.columns.copied > MAX_COPY
 
     def _in_general(self, alpha: float, start: np.ndarray | None) -> FoldFit:
         rule = EstimatedStop(of_objective=self.unseen, of_largest=self.close, smoothing=ROUGH)
@@ -103,9 +103,3 @@ def _screening_pays(problem: Problem, columns: Columns, points: int) -> bool:
     if not problem.penalty.separable and (problem.loss.constant_curvature or stored <= MAX_GROUPED):
         return True
     return columns.count >= (WIDE_SPARSE if columns.sparse else WIDE_DENSE) * rows
-
-
-def _has_outgrown_screening(problem: Problem, columns: Columns, used: int) -> bool:
-    most = MAX_SQUARES_SURPLUS if problem.loss.constant_curvature else MAX_SURPLUS
-    surplus = used - columns.rows if problem.penalty.separable else 0
-    return surplus > most or columns.copied > MAX_COPY
